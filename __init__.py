@@ -1,0 +1,32 @@
+"""Turn a folder of captioned audio into a model that describes sounds in words.
+
+The names in `__all__` are the public API. They load on first use, so importing the package costs nothing.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+if TYPE_CHECKING:
+    from .model.decoding.captioner import load
+    from .pipeline.errors import AacpipeError
+    from .pipeline.features.logmel import audio_features
+    from .pipeline.store.features import open_features
+
+__all__ = ["AacpipeError", "audio_features", "load", "open_features"]
+
+_HOMES = {
+    "AacpipeError": ".pipeline.errors",
+    "audio_features": ".pipeline.features.logmel",
+    "load": ".model.decoding.captioner",
+    "open_features": ".pipeline.store.features",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+    return getattr(import_module(_HOMES[name], __name__), name)
+
+
+def __dir__() -> list[str]:
+    return __all__

@@ -1,0 +1,1 @@
+"""Caption metrics and significance. Nothing here imports torch."""

@@ -1,0 +1,1 @@
+"""Presets, sampling, the training loop and its checkpoints."""

@@ -1,0 +1,1 @@
+"""Files in, HDF5 artifacts out."""

@@ -1,0 +1,1 @@
+"""Readers of datasets: one for each layout, all yielding the same items."""

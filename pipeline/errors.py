@@ -1,0 +1,15 @@
+"""The one kind of error that users are meant to see."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class AacpipeError(Exception):
+    """A problem that the user can mend. The message names the file, the cause and the way out."""
+
+
+def suggestion(given: str, known: Iterable[str]) -> str:
+    """Return a sentence that points from a wrong name to the likely one, or else to all of them."""
+    known = sorted(known)
+    close = get_close_matches(given, known, n=1)
+    return f"Did you mean '{close[0]}'?" if close else f"Choose from: {', '.join(known) or 'nothing yet'}."

@@ -1,0 +1,1 @@
+"""The artifacts on disk. Nothing else imports h5py."""

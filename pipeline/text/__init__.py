@@ -1,0 +1,1 @@
+"""Captions and tags in, vocabularies and weights out."""
