@@ -1,0 +1,44 @@
+"""The result of scoring one system."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+from .metric import Metric
+from .report import aligned, counted, not_computed, title
+from .resampling import Interval, bootstrap_intervals
+
+
+@dataclass(frozen=True)
+class Scores:
+    """Scores on the official scorer's scale (CIDEr-D 0.48, not 48), keyed by metric."""
+
+    corpus: dict[str, float]
+    intervals: dict[str, Interval]  # 95% bootstrap
+    predictions: dict[str, str] = field(repr=False)  # clip name -> what was scored
+    per_clip: dict[str, Sequence[float]] = field(repr=False)  # in the order of `predictions`
+    unavailable: dict[str, str] = field(default_factory=dict)  # metric -> why it was asked for in vain
+
+    @classmethod
+    def of(cls, metrics: Mapping[str, Metric], predictions: Mapping[str, str], *, seed: int = 0) -> "Scores":
+        return cls(
+            corpus={name: metric.corpus for name, metric in metrics.items()},
+            intervals=bootstrap_intervals(metrics, seed=seed),
+            predictions=dict(predictions),
+            per_clip={name: metric.per_clip.tolist() for name, metric in metrics.items()},
+        )
+
+    @property
+    def clips(self) -> int:
+        return len(self.predictions)
+
+    def as_json(self) -> dict[str, Any]:
+        intervals = {name: list(interval) for name, interval in self.intervals.items()}
+        return {**self.corpus, "clips": self.clips, "intervals": intervals, "unavailable": self.unavailable}
+
+    def describe(self) -> str:
+        rows = [(counted(self.clips, "clip"), "score", "95% interval")]
+        for name, score in self.corpus.items():
+            low, high = self.intervals[name]
+            rows.append((title(name), f"{score:.4f}", f"{low:.4f} to {high:.4f}"))
+        return "\n".join(aligned(rows) + not_computed(self.unavailable))
