@@ -13,3 +13,13 @@ class Item:
     source: Path | None  # None when the file is not on disk
     texts: tuple[str, ...] = ()
     tags: tuple[str, ...] = ()  # keywords from the metadata
+
+
+@dataclass(frozen=True, slots=True)
+class Finding:
+    """Something wrong with a clip that does not stop the work."""
+
+    kind: str  # "empty caption" or "duplicate row"
+    split: str
+    name: str
+    detail: str  # names the file and the line

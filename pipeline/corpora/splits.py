@@ -1,11 +1,18 @@
 """Which of a dataset's splits is for training, validation and testing, going by their names."""
 
+import re
 from collections.abc import Iterable
 from typing import NamedTuple
 
 _TRAINING = ("train", "training", "development", "dev")
 _VALIDATION = ("validation", "val", "valid", "dev", "development")
 _TEST = ("evaluation", "eval", "test", "testing")
+_SYNONYMS = {
+    **{"training": "train", "dev": "development", "val": "validation", "valid": "validation"},
+    **{"eval": "evaluation", "testing": "test"},
+}
+
+DEFAULT_SPLIT = "train"
 
 
 class SplitRoles(NamedTuple):
@@ -22,3 +29,14 @@ def split_roles(splits: Iterable[str]) -> SplitRoles:
         return next((unassigned.pop(name) for name in names if name in unassigned), None)
 
     return SplitRoles(take(_TRAINING), take(_VALIDATION), take(_TEST))
+
+
+def split_in(name: str) -> str | None:
+    """Return the one split that a file or folder is named after, as in "captions_train" or "val"."""
+    words = [word for word in re.findall(r"[a-z]+", name.lower()) if word in (*_TRAINING, *_VALIDATION, *_TEST)]
+    return words[0] if len(words) == 1 else None
+
+
+def split_key(split: str) -> str:
+    """Return what "val", "Valid" and "validation" share."""
+    return _SYNONYMS.get(split.lower(), split.lower())

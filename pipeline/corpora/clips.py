@@ -1,0 +1,108 @@
+"""Gathering rows into clips. Every layout goes through here, so all treat empty and repeated rows alike."""
+
+import ast
+import json
+import re
+from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+
+from ..errors import AacpipeError
+from .item import Finding
+from .names import name_key
+from .table import Table, is_blank
+
+MAX_CAPTION_CHARACTERS = 10_000
+
+_LIST_START = ('["', "['", "[]", "[null")
+
+
+@dataclass(slots=True)
+class Clip:
+    """An item in the making, with what its layout knows about the place of its audio."""
+
+    split: str
+    name: str
+    texts: tuple[str, ...] = ()
+    tags: tuple[str, ...] = ()
+    folders: tuple[str, ...] = ()  # what the name is relative to, the likeliest first
+    spellings: tuple[str, ...] = ()  # what the file may be called, as `name_key`s
+    group: str = ""  # its split or subset: a folder named after another one holds other clips
+
+
+@dataclass(slots=True)
+class ClipList:
+    clips: dict[tuple[str, str], Clip] = field(default_factory=dict)  # by split and `name_key`
+    findings: list[Finding] = field(default_factory=list)
+
+    def clip(self, split: str, name: str) -> Clip:
+        """Return the clip of that name, adding it if it is new."""
+        key = name_key(name)
+        clip = self.clips.get((split, key))
+        if clip is None:
+            clip = self.clips[split, key] = Clip(split, name, spellings=(key,), group=split)
+        return clip
+
+    def add_table(
+        self,
+        table: Table,
+        identify: Callable[[int, list[str]], Clip | None],
+        captions: Sequence[int],
+        keywords: Sequence[int] = (),
+    ) -> None:
+        """Add each row to the clip that `identify` gives for it, which is None if the row has no name."""
+        seen: dict[tuple[str, ...], int] = {}
+        for number, cells in table.rows:
+            written = [text.strip() for column in captions for text in cell_values(cells[column])]
+            clip = identify(number, cells)
+            if clip is None:
+                if is_blank(written):
+                    continue
+                raise AacpipeError(f"{table.where(number)} has a caption but no file name. Fill it in on every row.")
+            texts = tuple(filter(None, written))
+            if captions and (not texts or len(texts) < len(written)):
+                self._report("empty caption", clip, table.where(number))
+            if texts and max(map(len, texts)) > MAX_CAPTION_CHARACTERS:
+                raise caption_too_long(table.where(number))
+
+            # A row of several captions describes its clip in full, so any second row is suspect.
+            is_whole = len(written) > 1
+            first = seen.setdefault((clip.split, clip.name, *(() if is_whole else cells)), number)
+            if first != number:
+                self._report("duplicate row", clip, f"{table.where(number)} repeats {table.row_word} {first}")
+                if is_whole:  # a lone caption stays: two people can write the same words, and scores count both
+                    texts = tuple(text for text in texts if text not in clip.texts)
+            clip.texts += texts
+            for column in keywords:
+                add_tags(clip, split_keywords(cells[column]))
+
+    def _report(self, kind: str, clip: Clip, detail: str) -> None:
+        self.findings.append(Finding(kind, clip.split, clip.name, detail))
+
+
+def caption_too_long(where: str) -> AacpipeError:
+    return AacpipeError(
+        f"{where}: a caption is longer than the limit of {MAX_CAPTION_CHARACTERS:,} characters. "
+        "Shorten it, or look for a quote that is not closed."
+    )
+
+
+def cell_values(cell: str) -> Sequence[str]:
+    """Return the texts in a cell: itself, or the members of a list as JSON or pandas writes one."""
+    if cell.startswith(_LIST_START):
+        for parse in (json.loads, ast.literal_eval):
+            with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+                values = parse(cell)
+                if isinstance(values, list) and all(isinstance(value, str | None) for value in values):
+                    return [value or "" for value in values]
+    return (cell,)
+
+
+def split_keywords(cell: str) -> Sequence[str]:
+    if cell.startswith(_LIST_START):
+        return cell_values(cell)
+    return cell.split(";") if ";" in cell else re.split("[,|\n]", cell)
+
+
+def add_tags(clip: Clip, tags: Iterable[str]) -> None:
+    clip.tags = tuple(dict.fromkeys((*clip.tags, *filter(None, map(str.strip, tags)))))

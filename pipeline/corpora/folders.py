@@ -1,0 +1,84 @@
+"""Listing folders, each of them once: a call to the system for every row would dominate the reading time."""
+
+import logging
+import os
+from collections import deque
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+
+_log = logging.getLogger(__name__)
+
+ARTIFACTS_MARKER = "aacpipe.json"
+_ARTIFACT_FOLDERS = ("features", "text", "runs")
+_LITTER = (".", "~$", "__MACOSX", "$RECYCLE.BIN", "@eaDir")
+
+
+@dataclass(slots=True)
+class Folder:
+    path: Path
+    files: set[str] = field(default_factory=set)
+    subfolders: list[str] = field(default_factory=list)
+
+    def visible_files(self) -> list[str]:
+        return [name for name in self.files if not name.startswith(_LITTER)]
+
+
+class Folders:
+    """The file system as it was when first looked at."""
+
+    def __init__(self) -> None:
+        self._listed: dict[str, Folder] = {}
+
+    def at(self, path: str) -> Folder:
+        """Return a folder's listing, which is empty if there is no such folder."""
+        if path not in self._listed:
+            self._listed[path] = _list(Path(path))
+        return self._listed[path]
+
+    def walk(self, root: Path) -> Iterator[Folder]:
+        """Yield `root` and the folders below, shallow ones first and each once, less litter and aacpipe's output."""
+        visited = set()
+        real, linked = deque([root]), deque[Path]()  # links come last, so that a file keeps its real path
+        while real or linked:
+            path = (real or linked).popleft()
+            target = os.path.realpath(path)
+            # A link to a parent of the root would bring in everything beside it.
+            if target in visited or (path != root and root.resolve().is_relative_to(target)):
+                continue
+            visited.add(target)
+            folder = self.at(str(path))
+            is_artifacts = ARTIFACTS_MARKER in folder.files
+            if is_artifacts and path != root:
+                continue
+            yield folder
+            for name in sorted(folder.subfolders):
+                if not name.startswith(_LITTER) and not (is_artifacts and name in _ARTIFACT_FOLDERS):
+                    (linked if (path / name).is_symlink() else real).append(path / name)
+
+
+def absolute(path: Path | str) -> Path:
+    """Return an absolute path without "..". Links stay, as a linked table belongs to the folder that it is seen in."""
+    path = Path(path).absolute()
+    if ".." not in path.parts:
+        return path
+    return path.resolve() if path.name == ".." else path.parent.resolve() / path.name
+
+
+def _list(path: Path) -> Folder:
+    folder = Folder(path)
+    try:
+        with os.scandir(path) as entries:
+            for entry in entries:
+                try:
+                    if entry.is_file():
+                        folder.files.add(entry.name)
+                    elif entry.is_dir():
+                        folder.subfolders.append(entry.name)
+                except OSError:  # a link that points at itself
+                    continue
+    except PermissionError:
+        _log.warning("Cannot look into %s: permission denied.", path)
+    except (OSError, ValueError):  # a table may name any folder, even an impossible one
+        pass
+    return folder
