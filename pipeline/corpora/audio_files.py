@@ -5,18 +5,22 @@ away is out of the later ones, and a file that fits two names goes to neither: a
 wrong one would be trained on.
 """
 
+import unicodedata
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import cached_property
-from pathlib import Path, PurePath
+from pathlib import Path
+from typing import NamedTuple
 
 from ..errors import AacpipeError
 from .clips import Clip
 from .folders import Folder, Folders, absolute
 from .names import AUDIO_SUFFIXES, is_audio_name, name_key, split_audio_suffix
 from .splits import split_in, split_key
+from .wavcaps import subset_in
 
-_File = tuple[Path, str]  # its folder and its name: far cheaper to make and to compare than one Path
+_File = tuple[Folder, str]  # its folder and its name: far cheaper to make and to compare than a Path
+_Fit = tuple[int, bool]  # how many folders of the name's path agree, and whether one is named after the clip's split
 
 
 def find_audio(folder: Path) -> list[Path]:
@@ -30,97 +34,113 @@ def audio_below(root: Path, folders: Folders) -> list[Path]:
     return [folder / name for folder, name in files]
 
 
+class _Shelf(NamedTuple):
+    """A folder that holds audio."""
+
+    folder: Folder
+    steps: list[str]  # from the root, case-folded
+    groups: set[str]  # the splits or subsets that the steps are named after
+
+
 class AudioIndex:
     """Resolves clips to files. It walks `root` only if a name is not found where its table says."""
 
-    def __init__(self, root: Path, folders: Folders) -> None:
+    def __init__(self, root: Path, folders: Folders, clips: Sequence[Clip]) -> None:
         self._root = root
         self._folders = folders
+        self._clips = clips
+        self._splits = {split_key(split) for split in {clip.split for clip in clips if clip.group}}
         self._places: dict[tuple[str, str], Folder] = {}
-        self._stems: dict[Path, dict[str, list[str]]] = {}
+        self._stems: dict[Folder, dict[str, list[str]]] = {}
 
-    def resolve(self, clips: Sequence[Clip]) -> list[Path | None]:
+    def resolve(self) -> list[Path | None]:
         """Return each clip's file, or None where it is not on disk."""
-        self._groups = {split_key(group) for group in {clip.group for clip in clips}}
-        files = [self._exactly(clip) for clip in clips]
-        # One name in two splits may share a file; two spellings of it, such as those of a YouTube id, may not.
+        files = [self._exactly(clip) for clip in self._clips]
         for find in (self._nearby, self._anywhere):
-            unfound = [index for index, file in enumerate(files) if file is None]
-            if not unfound:
-                break
             taken = set(filter(None, files))
             claims = defaultdict(list)
-            for index in unfound:
-                if file := find(clips[index], taken):
-                    claims[file].append(index)
+            for index, clip in enumerate(self._clips):
+                if not files[index] and (claim := find(clip, taken)):
+                    claims[claim[0]].append((claim[1], index))
             for file, claimants in claims.items():
-                if len({clips[index].spellings for index in claimants}) == 1:
-                    for index in claimants:
-                        files[index] = file
-        return [file and file[0] / file[1] for file in files]
+                for index in self._winners(claimants):
+                    files[index] = file
+        return [file and file[0].path / file[1] for file in files]
+
+    def _winners(self, claimants: list[tuple[_Fit, int]]) -> list[int]:
+        """Return who gets a file: the clip that fits best, or several that have one name in different splits."""
+        if len(claimants) == 1:
+            return [claimants[0][1]]
+        best = max(claimants)[0]
+        winners = [index for fit, index in claimants if fit == best]
+        names = {(name_key(self._clips[index].name), self._clips[index].spellings) for index in winners}
+        return winners if len(names) == 1 else []
 
     def _exactly(self, clip: Clip) -> _File | None:
-        parent, _, name = clip.spellings[0].rpartition("/")
+        parent, name = _parent_and_name(clip.spellings[0])
+        written = clip.name.rpartition("/")[2]
+        # Where a name is on disk in both Unicode forms, the table's own form is the one meant.
+        forms = (written, name) if written != name and name_key(written) == name else (name,)
         for base in clip.folders:
             folder = self._place(base, parent)
-            # Where a name exists in both Unicode forms, the table's own form is the one meant.
-            for candidate in (clip.name[len(clip.name.rpartition("/")[0]) :].lstrip("/"), name):
-                if candidate in folder.files:
-                    return folder.path, candidate
+            for form in forms:
+                if form in folder.files:
+                    return folder, form
         return None
 
-    def _nearby(self, clip: Clip, taken: set[_File]) -> _File | None:
+    def _nearby(self, clip: Clip, taken: set[_File]) -> tuple[_File, _Fit] | None:
         """Look where the table says, for the name with another suffix, case, Unicode form or outer spaces."""
         for base in clip.folders:
             for spelling in clip.spellings:
-                parent, _, name = spelling.rpartition("/")
+                parent, name = _parent_and_name(spelling)
                 if file := self._closest(self._place(base, parent), name, taken):
-                    return file
+                    return file, (0, False)
         return None
 
-    def _anywhere(self, clip: Clip, taken: set[_File]) -> _File | None:
+    def _anywhere(self, clip: Clip, taken: set[_File]) -> tuple[_File, _Fit] | None:
         """Look in every folder whose path agrees with the name's, as for "x.wav" or "C:/data/audio/x.wav"."""
-        for spelling in clip.spellings if self._holders else ():
-            *parents, name = spelling.casefold().split("/")
-            name = spelling.rpartition("/")[2]
+        for spelling in clip.spellings:
+            parent, name = _parent_and_name(spelling)
+            if parent and any(self._place(base, parent).files for base in clip.folders):
+                continue  # the very folder is there, without the file
+            shelves = self._shelves_by_stem.get(_loose_stem(name))
+            if not shelves:
+                continue
+            parents = parent.casefold().split("/")[:-1]
             found = defaultdict(list)
-            for folder, steps in self._holders.get(_loose_stem(name), ()):
-                rank = self._rank(steps, parents, clip)
-                if rank and (file := self._closest(folder, name, taken)):
-                    found[rank].append(file)
+            for last_step in {parents[-1], ""} if parents else shelves:
+                for shelf in shelves.get(last_step, ()):
+                    if (fit := self._fit(shelf, parents, clip)) and (file := self._closest(shelf.folder, name, taken)):
+                        found[fit].append(file)
             if found:
-                first, *others = found[max(found)]
-                if others:
+                best = max(found)
+                if len(found[best]) > 1:
+                    first, second, *_ = (folder.path / name for folder, name in found[best])
                     raise AacpipeError(
-                        f"'{clip.name}' could be {PurePath(*first)} or {PurePath(*others[0])}. "
+                        f"'{clip.name}' could be {first} or {second}. "
                         "Name the folder of audio with --audio-dir, or put each file's folder in the table."
                     )
-                return first
+                return found[best][0], best
         return None
 
-    def _rank(self, steps: list[str], parents: list[str], clip: Clip) -> tuple[int, bool] | None:
-        """Rate a folder, given as the steps from the root, as the clip's home. None rules it out."""
-        shared = min(len(steps), len(parents))
-        if steps[len(steps) - shared :] != parents[len(parents) - shared :]:
+    def _fit(self, shelf: _Shelf, parents: list[str], clip: Clip) -> _Fit | None:
+        """Rate a folder as the clip's home, or rule it out."""
+        shared = min(len(shelf.steps), len(parents))
+        if shared and shelf.steps[-shared:] != parents[-shared:]:
             return None
-        groups = self._groups_of(steps)
         own = split_key(clip.group)
-        # A split without a folder of its own may have been carved out of another.
-        if groups and own not in groups and not shared and own in self._housed_groups:
-            return None
-        return shared, own in groups
-
-    def _groups_of(self, steps: Iterable[str]) -> set[str]:
-        keys = (step.removesuffix("_flac") for step in steps)
-        return {key if key in self._groups else split_key(split_in(key) or "") for key in keys} - {""}
+        if shared or not own or own in shelf.groups:
+            return shared, own in shelf.groups
+        # A split with no folder may have been carved out of another, whose own clips then have the first claim.
+        return (0, False) if own not in self._housed_groups and shelf.groups <= self._splits else None
 
     def _closest(self, folder: Folder, name: str, taken: set[_File]) -> _File | None:
-        names = self._by_stem(folder).get(_loose_stem(name))
-        if not names:
-            return None
-        if len(names) > 1:
-            names = _most_alike(name, names)
-        return next(((folder.path, other) for other in names if (folder.path, other) not in taken), None)
+        stems = self._by_stem(folder)
+        others = stems.get(_loose_stem(name), []) if stems else []
+        for other in _most_alike(name, others) if len(others) > 1 else others:
+            if (folder, other) not in taken:
+                return folder, other
+        return None
 
     def _place(self, base: str, parent: str) -> Folder:
         if (base, parent) not in self._places:
@@ -128,44 +148,50 @@ class AudioIndex:
         return self._places[base, parent]
 
     def _by_stem(self, folder: Folder) -> dict[str, list[str]]:
-        if folder.path not in self._stems:
-            stems = self._stems[folder.path] = {}
+        if folder not in self._stems:
+            stems = self._stems[folder] = {}
             for name in _audio_names(folder):
                 stems.setdefault(_loose_stem(name), []).append(name)
-        return self._stems[folder.path]
+        return self._stems[folder]
 
     @cached_property
-    def _tree(self) -> list[tuple[Folder, list[str]]]:
-        """The folders that hold audio, each with its steps from the root."""
-        return [
-            (folder, [name_key(step).casefold() for step in folder.path.relative_to(self._root).parts])
-            for folder in self._folders.walk(self._root)
-            if self._by_stem(folder)
-        ]
+    def _shelves(self) -> list[_Shelf]:
+        shelves = []
+        for folder in filter(self._by_stem, self._folders.walk(self._root)):
+            steps = [name_key(step).casefold() for step in folder.path.relative_to(self._root).parts]
+            groups = (step if step in self._splits else subset_in(step) or split_in(step) for step in steps)
+            shelves.append(_Shelf(folder, steps, {split_key(group) for group in groups if group}))
+        return shelves
 
     @cached_property
-    def _holders(self) -> dict[str, list[tuple[Folder, list[str]]]]:
-        holders = defaultdict(list)
-        for entry in self._tree:
-            for stem in self._by_stem(entry[0]):
-                holders[stem].append(entry)
-        return holders
+    def _shelves_by_stem(self) -> dict[str, dict[str, list[_Shelf]]]:
+        """By stem and then by the folder's name, since thousands of folders may each hold a "001.wav"."""
+        index: dict[str, dict[str, list[_Shelf]]] = {}
+        for shelf in self._shelves:
+            for stem in self._by_stem(shelf.folder):
+                index.setdefault(stem, {}).setdefault("".join(shelf.steps[-1:]), []).append(shelf)
+        return index
 
     @cached_property
     def _housed_groups(self) -> set[str]:
-        return self._groups_of(step for _, steps in self._tree for step in steps)
+        return {group for shelf in self._shelves for group in shelf.groups}
 
 
 def _audio_names(folder: Folder) -> list[str]:
     return [name for name in folder.visible_files() if is_audio_name(name)]
 
 
+def _parent_and_name(spelling: str) -> tuple[str, str]:
+    cut = spelling.rfind("/") + 1
+    return spelling[:cut], spelling[cut:]
+
+
 def _stem(name: str) -> str:
-    return split_audio_suffix(name_key(name).rstrip())[0]
+    return split_audio_suffix(name_key(name))[0]
 
 
 def _loose_stem(name: str) -> str:
-    return _stem(name).lstrip().casefold()
+    return unicodedata.normalize("NFKC", split_audio_suffix(name)[0]).strip().casefold()
 
 
 def _most_alike(name: str, others: list[str]) -> list[str]:

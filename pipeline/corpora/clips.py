@@ -2,19 +2,31 @@
 
 import ast
 import json
+import logging
 import re
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from ..errors import AacpipeError
 from .item import Finding
 from .names import name_key
 from .table import Table, is_blank
 
+_log = logging.getLogger(__name__)
+
 MAX_CAPTION_CHARACTERS = 10_000
 
 _LIST_START = ('["', "['", "[]", "[null")
+
+
+class Home(NamedTuple):
+    """Where a row's clip belongs."""
+
+    split: str
+    folders: tuple[str, ...] = ()  # what its name is relative to, the likeliest first
+    group: str = ""  # the split or subset, if known, that the folder of its audio may be named after
 
 
 @dataclass(slots=True)
@@ -22,12 +34,12 @@ class Clip:
     """An item in the making, with what its layout knows about the place of its audio."""
 
     split: str
+    folders: tuple[str, ...]
+    group: str
     name: str
+    spellings: tuple[str, ...]  # what the file may be called, as `name_key`s
     texts: tuple[str, ...] = ()
     tags: tuple[str, ...] = ()
-    folders: tuple[str, ...] = ()  # what the name is relative to, the likeliest first
-    spellings: tuple[str, ...] = ()  # what the file may be called, as `name_key`s
-    group: str = ""  # its split or subset: a folder named after another one holds other clips
 
 
 @dataclass(slots=True)
@@ -35,12 +47,12 @@ class ClipList:
     clips: dict[tuple[str, str], Clip] = field(default_factory=dict)  # by split and `name_key`
     findings: list[Finding] = field(default_factory=list)
 
-    def clip(self, split: str, name: str) -> Clip:
+    def clip(self, home: Home, name: str) -> Clip:
         """Return the clip of that name, adding it if it is new."""
         key = name_key(name)
-        clip = self.clips.get((split, key))
+        clip = self.clips.get((home.split, key))
         if clip is None:
-            clip = self.clips[split, key] = Clip(split, name, spellings=(key,), group=split)
+            clip = self.clips[home.split, key] = Clip(*home, name, (key,))
         return clip
 
     def add_table(
@@ -51,6 +63,7 @@ class ClipList:
         keywords: Sequence[int] = (),
     ) -> None:
         """Add each row to the clip that `identify` gives for it, which is None if the row has no name."""
+        warn_of_assumed_encoding(table, captions)
         seen: dict[tuple[str, ...], int] = {}
         for number, cells in table.rows:
             written = [text.strip() for column in captions for text in cell_values(cells[column])]
@@ -58,7 +71,7 @@ class ClipList:
             if clip is None:
                 if is_blank(written):
                     continue
-                raise AacpipeError(f"{table.where(number)} has a caption but no file name. Fill it in on every row.")
+                raise name_missing(table.where(number))
             texts = tuple(filter(None, written))
             if captions and (not texts or len(texts) < len(written)):
                 self._report("empty caption", clip, table.where(number))
@@ -80,6 +93,22 @@ class ClipList:
         self.findings.append(Finding(kind, clip.split, clip.name, detail))
 
 
+def warn_of_assumed_encoding(table: Table, captions: Sequence[int]) -> None:
+    """Show a caption that depends on the assumption, since any bytes pass for Windows-1252."""
+    if table.encoding_assumed:
+        cells = ((number, cells[column]) for number, cells in table.rows for column in captions)
+        if example := next(((number, text) for number, text in cells if not text.isascii()), None):
+            _log.warning(
+                "%s reads %r, taken as Windows-1252. If that is garbled, save the file as UTF-8.",
+                table.where(example[0]),
+                example[1][:200],
+            )
+
+
+def name_missing(where: str) -> AacpipeError:
+    return AacpipeError(f"{where} has a caption but no file name. Fill it in on every row.")
+
+
 def caption_too_long(where: str) -> AacpipeError:
     return AacpipeError(
         f"{where}: a caption is longer than the limit of {MAX_CAPTION_CHARACTERS:,} characters. "
@@ -99,6 +128,7 @@ def cell_values(cell: str) -> Sequence[str]:
 
 
 def split_keywords(cell: str) -> Sequence[str]:
+    """Split a list, or text at semicolons if it has any, since a keyword may then hold a comma."""
     if cell.startswith(_LIST_START):
         return cell_values(cell)
     return cell.split(";") if ";" in cell else re.split("[,|\n]", cell)

@@ -1,12 +1,13 @@
 """Clotho: for each split a table of captions, a table of metadata and a folder of audio."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
 from ..errors import AacpipeError
 from .audio_files import audio_below
-from .clips import ClipList, add_tags, split_keywords
+from .clips import ClipList, Home, add_tags, split_keywords
 from .columns import TableOptions, caption_columns, keyword_columns, name_column, read_clip_table
 from .folders import Folders
 from .names import name_key
@@ -31,24 +32,32 @@ def read_clotho(table: Path, audio: Path, folders: Folders, options: TableOption
     clips = ClipList()
     for split in (*_SPLITS, *sorted(listed.difference(_SPLITS))):
         captions, metadata = tables.get(("captions", split)), tables.get(("metadata", split))
-        home = _split_folder(audio, split, folders)
+        folder = _split_folder(audio, split, folders)
+        home = Home(split, (str(folder or audio),), split)
         if captions and split in listed:
-            _add_clips(clips, split, captions, options, with_captions=True)
-        elif home and metadata and split in listed:
-            _add_clips(clips, split, metadata, options, with_captions=False)
-        elif home and whole and split == "test":
-            for file in audio_below(home, folders):
-                clips.clip(split, file.relative_to(home).as_posix())
+            _add_clips(clips, home, captions, options, with_captions=True)
+        elif folder and metadata and split in listed:
+            _add_clips(clips, home, metadata, options, with_captions=False)
+        elif folder and whole and split == "test":
+            for file in audio_below(folder, folders):
+                clips.clip(home, file.relative_to(folder).as_posix())
         else:
             continue
         if metadata:
             _add_keywords(clips, split, metadata, options)
-        for clip in clips.clips.values():
-            if clip.split == split:
-                clip.folders = (str(home or audio),)
     if not clips.clips and not any(kind == "captions" for kind, _ in tables):
         raise AacpipeError(f"{table.parent} has Clotho's metadata only. Put the clotho_captions_*.csv files beside it.")
+    _keep_namesakes_apart(clips, str(audio))
     return clips
+
+
+def _keep_namesakes_apart(clips: ClipList, audio: str) -> None:
+    """A name in two splits is two recordings, so in one folder for all splits its file could be either."""
+    unhoused = [clip for clip in clips.clips.values() if clip.folders == (audio,)]
+    counts = Counter(clip.spellings for clip in unhoused)
+    for clip in unhoused:
+        if counts[clip.spellings] > 1:
+            clip.spellings = (f"{clip.split}/{clip.spellings[0]}",)
 
 
 def _by_kind_and_split(paths: Iterable[Path]) -> dict[tuple[str, str], Path]:
@@ -64,11 +73,11 @@ def _split_folder(audio: Path, split: str, folders: Folders) -> Path | None:
     return None
 
 
-def _add_clips(clips: ClipList, split: str, path: Path, options: TableOptions, *, with_captions: bool) -> None:
+def _add_clips(clips: ClipList, home: Home, path: Path, options: TableOptions, *, with_captions: bool) -> None:
     table = read_clip_table(path, options)
     name = name_column(table, options.name_column)
     captions = caption_columns(table, options.caption_columns) if with_captions else []
-    clips.add_table(table, lambda _, cells: clips.clip(split, cells[name]) if cells[name].strip() else None, captions)
+    clips.add_table(table, lambda _, cells: clips.clip(home, cells[name]) if cells[name].strip() else None, captions)
 
 
 def _add_keywords(clips: ClipList, split: str, path: Path, options: TableOptions) -> None:

@@ -65,7 +65,7 @@ def caption_columns(table: Table, given: Sequence[str], flag: str | None = "--ca
     families = {column_key(table.header[column]).rstrip("0123456789").removesuffix("s") for column in columns}
     if len(families) > 1:
         raise _ambiguous(table, columns, "captions", flag)
-    return columns
+    return sorted(columns, key=lambda column: re.sub(r"\D", "", table.header[column]).zfill(9))
 
 
 def prediction_column(table: Table) -> int:

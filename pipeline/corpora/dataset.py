@@ -1,14 +1,20 @@
 """Reading a dataset in any layout."""
 
+import stat
 from dataclasses import dataclass
 from pathlib import Path
 
 from ..errors import AacpipeError
-from .audio_files import AudioIndex, find_audio
-from .clotho import clotho_root, is_clotho_table, read_clotho
+from .audio_files import AudioIndex, audio_below, find_audio
+from .caption_tables import CaptionTable, as_caption_table, read_any_table
+from .clips import ClipList
+from .clotho import clotho_root, read_clotho
 from .columns import TableOptions
+from .discovery import assign_splits, find_caption_tables, find_clotho_table, table_files
 from .folders import Folders, absolute
 from .item import Finding, Item
+from .names import is_audio_name
+from .splits import DEFAULT_SPLIT
 
 __all__ = ["Dataset", "Finding", "TableOptions", "read_dataset"]
 
@@ -19,7 +25,7 @@ class Dataset:
     layout: str
     items: tuple[Item, ...]  # in the tables' order
     findings: tuple[Finding, ...]
-    audio_folder: Path
+    audio_folder: Path  # where `unlisted` looks
 
     def unlisted(self) -> list[Path]:
         """Return the audio files that no item refers to."""
@@ -30,15 +36,69 @@ class Dataset:
 def read_dataset(path: Path, options: TableOptions = TableOptions()) -> Dataset:  # noqa: B008 (it is frozen)
     """Read a folder or a table file, recognising its layout."""
     path = absolute(path)
+    is_folder = _is_folder(path)
+    root = path if is_folder else path.parent
+    audio_dir = _audio_dir(root, options)
     folders = Folders()
-    for folder in folders.walk(path):
-        for name in folder.files:
-            if is_clotho_table(name):
-                table = folder.path / name
-                audio = clotho_root(table)
-                found = read_clotho(table, audio, folders, options, whole=True)
-                clips = list(found.clips.values())
-                sources = AudioIndex(audio, folders).resolve(clips)
-                items = (Item(c.split, c.name, s, c.texts, c.tags) for c, s in zip(clips, sources, strict=True))
-                return Dataset(path, "Clotho", tuple(items), tuple(found.findings), audio)
-    raise AacpipeError(f"{path} is not a dataset.")
+    files = table_files(path, folders) if is_folder else [path]
+
+    if table := find_clotho_table(root, files):
+        audio = audio_dir or clotho_root(table)
+        layout, clips = "Clotho", read_clotho(table, audio, folders, options, whole=is_folder)
+    else:
+        audio = audio_dir or root
+        tables = (
+            find_caption_tables(files, options)
+            if is_folder
+            else [as_caption_table(read_any_table(path, options), options)]
+        )
+        if not tables:
+            return _read_audio_folder(path, audio, folders)
+        layout, clips = tables[0].layout, _read_tables(root, tables, audio_dir)
+    if not clips.clips:
+        raise AacpipeError(f"{path} lists no clips. Add a row for each clip or caption below the header.")
+
+    listed = list(clips.clips.values())
+    sources = AudioIndex(audio, folders, listed).resolve()
+    items = (
+        Item(clip.split, clip.name, source, clip.texts, clip.tags) for clip, source in zip(listed, sources, strict=True)
+    )
+    return Dataset(path, layout, tuple(items), tuple(clips.findings), audio)
+
+
+def _is_folder(path: Path) -> bool:
+    way_out = "Give a folder of audio, or a table of captions."
+    try:
+        is_folder = stat.S_ISDIR(path.stat().st_mode)
+    except OSError as error:
+        raise AacpipeError(f"Cannot read the dataset {path}: {error.strerror}. {way_out}") from error
+    if not is_folder and is_audio_name(path.name):
+        raise AacpipeError(f"{path} is one recording, not a dataset. {way_out}")
+    return is_folder
+
+
+def _audio_dir(root: Path, options: TableOptions) -> Path | None:
+    """Return the folder of audio that the user named, from the dataset's folder or else the working one."""
+    if not options.audio_dir:
+        return None
+    for base in (root, Path()):
+        if (base / options.audio_dir).is_dir():
+            return absolute(base / options.audio_dir)
+    raise AacpipeError(f"There is no folder {options.audio_dir}. Give --audio-dir the folder that holds the audio.")
+
+
+def _read_tables(root: Path, tables: list[CaptionTable], audio_dir: Path | None) -> ClipList:
+    clips = ClipList()
+    for table, split in assign_splits(root, tables):
+        table.add_to(clips, split, [audio_dir] if audio_dir else [table.table.path.parent, root])
+    return clips
+
+
+def _read_audio_folder(path: Path, audio: Path, folders: Folders) -> Dataset:
+    depth = len(audio.parts)
+    items = tuple(Item(DEFAULT_SPLIT, "/".join(file.parts[depth:]), file) for file in audio_below(audio, folders))
+    if not items:
+        raise AacpipeError(
+            f"{audio} holds no audio files and no table of captions. Give the dataset's folder or table."
+        )
+    return Dataset(path, "audio folder", items, (), audio)

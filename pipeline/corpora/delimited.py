@@ -24,6 +24,8 @@ _EXCEL_HINT = re.compile(r'"?sep=(.)"?[,;\t ]*$', re.IGNORECASE)
 
 def read_delimited(path: Path, text: str, is_column: IsColumn) -> Table:
     lines = [line + "\n" for line in text.removesuffix("\x1a").split("\n")]  # DOS ends a file with Ctrl-Z
+    if lines[0].startswith("```"):  # pasted from a chat or a web page
+        lines = ["\n" if line.startswith("```") else line for line in lines]
     hint = _EXCEL_HINT.match(lines[0])
     if hint:
         lines[0] = "\n"

@@ -14,7 +14,7 @@ _ARTIFACT_FOLDERS = ("features", "text", "runs")
 _LITTER = (".", "~$", "__MACOSX", "$RECYCLE.BIN", "@eaDir")
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, eq=False)
 class Folder:
     path: Path
     files: set[str] = field(default_factory=set)
@@ -36,15 +36,16 @@ class Folders:
             self._listed[path] = _list(Path(path))
         return self._listed[path]
 
-    def walk(self, root: Path) -> Iterator[Folder]:
+    def walk(self, root: Path, max_depth: int | None = None) -> Iterator[Folder]:
         """Yield `root` and the folders below, shallow ones first and each once, less litter and aacpipe's output."""
         visited = set()
+        above = set(map(str, root.resolve().parents))
         real, linked = deque([root]), deque[Path]()  # links come last, so that a file keeps its real path
         while real or linked:
             path = (real or linked).popleft()
             target = os.path.realpath(path)
             # A link to a parent of the root would bring in everything beside it.
-            if target in visited or (path != root and root.resolve().is_relative_to(target)):
+            if target in visited or (path != root and target in above):
                 continue
             visited.add(target)
             folder = self.at(str(path))
@@ -52,6 +53,8 @@ class Folders:
             if is_artifacts and path != root:
                 continue
             yield folder
+            if len(path.parts) - len(root.parts) == max_depth:
+                continue
             for name in sorted(folder.subfolders):
                 if not name.startswith(_LITTER) and not (is_artifacts and name in _ARTIFACT_FOLDERS):
                     (linked if (path / name).is_symlink() else real).append(path / name)

@@ -54,7 +54,7 @@ def _record_list(document: Any) -> list[Any] | None:
 
 
 def _tabulate(path: Path, records: Iterable[tuple[int, Any]], row_word: str) -> Table:
-    rows = []
+    rows: list[tuple[int, dict[str, str]]] = []
     keys: dict[str, str] = {}
     for number, record in records:
         if not isinstance(record, dict):

@@ -15,6 +15,8 @@ _IDLE_STEPS = re.compile(r"(?<![^/])\./|(?<=[^/]/)/+")  # "./" and doubled slash
 
 def name_key(name: str) -> str:
     """Return what a name's spellings share, whatever their Unicode form and slashes. Case and spaces count."""
+    if name[-1:].isspace() and is_audio_name(name.rstrip()):  # but not those after the suffix, which nobody can see
+        name = name.rstrip()
     key = unicodedata.normalize("NFC", name).replace("\\", "/")
     return _IDLE_STEPS.sub("", key) if "./" in key or "//" in key else key
 

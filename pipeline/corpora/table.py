@@ -25,6 +25,7 @@ class Table:
     header: tuple[str, ...]
     rows: list[Row]
     row_word: str = "line"  # what a row's number counts
+    encoding_assumed: bool = False  # the file is not Unicode, and was read as Windows-1252
 
     def where(self, number: int) -> str:
         return f"{self.path}, {self.row_word} {number}"

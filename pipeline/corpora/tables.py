@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from ..errors import AacpipeError
@@ -37,10 +38,10 @@ def read_table(path: Path, is_column: IsColumn = lambda key: False) -> Table:
     for signature, name in _UNREAD_FORMATS.items():
         if content.startswith(signature):
             raise AacpipeError(f"{path} is {name}, which cannot be read as a table. Save it as CSV or plain .xlsx.")
-    text = decode(path, content)
-    if path.suffix.lower() in (".json", ".jsonl", ".ndjson") or re.match(r'\s*(\[\s*)?\{\s*"', text):
-        return read_json(path, text)
-    return read_delimited(path, text, is_column)
+    text, assumed = decode(path, content)
+    is_json = path.suffix.lower() in (".json", ".jsonl", ".ndjson") or re.match(r'\s*(\[\s*)?\{\s*"', text)
+    table = read_json(path, text) if is_json else read_delimited(path, text, is_column)
+    return replace(table, encoding_assumed=assumed)
 
 
 def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]], *, for_people: bool) -> None:

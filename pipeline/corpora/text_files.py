@@ -1,13 +1,12 @@
 """Reading a user's file as text, whichever program saved it."""
 
+from codecs import BOM_UTF8
 from contextlib import suppress
 from pathlib import Path
 
 from ..errors import AacpipeError
 
 MAX_TABLE_BYTES = 2**30
-# Left to choose freely, the detector takes Western text for Central European and garbles its accents.
-_ENCODINGS = ["utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
 
 
 def read_bytes(path: Path) -> bytes:
@@ -29,19 +28,27 @@ def refuse_oversized(path: Path, size: int) -> None:
         )
 
 
-def decode(path: Path, content: bytes) -> str:
-    """Return the text without a byte-order mark, and with every line ending in a line feed."""
-    return _decode(path, content).lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n")
+def decode(path: Path, content: bytes) -> tuple[str, bool]:
+    """Return the text, its lines ending in line feeds, and whether it had to be taken for Windows-1252."""
+    text, assumed = _decode(path, content)
+    return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n"), assumed
 
 
-def _decode(path: Path, content: bytes) -> str:
-    if b"\0" not in content:  # UTF-16 can pass for UTF-8, but for its zero bytes
-        with suppress(UnicodeDecodeError):
-            return content.decode()
+def _decode(path: Path, content: bytes) -> tuple[str, bool]:
+    if b"\0" in content:  # as every separator and line end in UTF-16 has
+        from charset_normalizer import from_bytes
 
-    from charset_normalizer import from_bytes
-
-    match = from_bytes(content, cp_isolation=_ENCODINGS).best()
-    if match is None:
-        raise AacpipeError(f"{path} is not text in UTF-8, UTF-16 or Windows-1252. Save it as 'CSV UTF-8' or .xlsx.")
-    return str(match)
+        if match := from_bytes(content, cp_isolation=["utf_16", "utf_16_le", "utf_16_be", "utf_32"]).best():
+            return str(match), False
+        position = content.index(0)
+    else:
+        # No detector here: it takes Clotho's metadata for Central European, and short Western text for noise.
+        try:
+            return content.decode(), False
+        except UnicodeDecodeError as error:
+            position = error.start
+        if not content.startswith(BOM_UTF8):
+            with suppress(UnicodeDecodeError):
+                return content.decode("cp1252"), True
+    line = len(content[: position + 1].splitlines())
+    raise AacpipeError(f"{path}, line {line}: not text in UTF-8, UTF-16 or Windows-1252. Save the file as UTF-8.")

@@ -1,0 +1,107 @@
+"""A table of captions as a source of clips: one's own, or one of a published dataset."""
+
+import unicodedata
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from ..errors import AacpipeError
+from .audiocaps import AudioCapsNames, is_audiocaps
+from .clips import Clip, ClipList, Home
+from .columns import TableOptions, caption_columns, keyword_columns, name_column, read_clip_table, split_column
+from .macs import MACS_SUFFIXES, read_macs
+from .names import name_key
+from .splits import DEFAULT_SPLIT, split_in
+from .table import Table, is_blank
+from .wavcaps import WavCapsNames, is_wavcaps
+
+AUDIOCAPS, HUGGING_FACE, MACS, OWN, WAVCAPS = "AudioCaps", "Hugging Face audio folder", "MACS", "table", "WavCaps"
+
+# Gives the clip of a row, from its number and cells, or None if the row has no name.
+_Names = Callable[[ClipList, Home, int, list[str]], Clip | None]
+
+
+@dataclass(frozen=True, slots=True)
+class CaptionTable:
+    table: Table
+    layout: str
+    names: _Names
+    captions: list[int]
+    keywords: list[int]
+    split: int | None
+
+    def add_to(self, clips: ClipList, split: str | None, bases: list[Path]) -> None:
+        """Add the rows, to `split` unless they name their own. Names start from one of the `bases`."""
+        spelled = {_split_spelling(known): known for known, _ in clips.clips}
+        by_folder = {} if split else self._splits_by_folder()
+
+        @cache
+        def home(written: str) -> Home:
+            # A lone test.csv is all for training, but its audio is still that in test/, not that in train/.
+            group = written or split_in(self.table.path.stem) or ""
+            folders = dict.fromkeys(str(folder) for base in bases for folder in (base / group, base))
+            name = written or DEFAULT_SPLIT
+            return Home(spelled.setdefault(_split_spelling(name), name), tuple(folders), group)
+
+        def identify(number: int, cells: list[str]) -> Clip | None:
+            if self.split is None:
+                return self.names(clips, home(split or by_folder.get(number, "")), number, cells)
+            if written := cells[self.split].strip() or split:
+                return self.names(clips, home(written), number, cells)
+            if is_blank(cells[column] for column in self.captions):
+                return None
+            raise AacpipeError(f"{self.table.where(number)} has no split. Fill it in on every row.")
+
+        clips.add_table(self.table, identify, self.captions, self.keywords)
+
+    def _splits_by_folder(self) -> dict[int, str]:
+        """Return each row's split, if this is a Hugging Face table whose files all lie in splits' folders."""
+        if self.layout != HUGGING_FACE:
+            return {}
+        column, splits = self.table.columns("file_name")[0], {}
+        for number, cells in self.table.rows:
+            *folders, _ = name_key(cells[column]).split("/")
+            split = next(filter(None, map(split_in, folders)), None)
+            if not split or not folders[0]:  # the folders of an absolute path are not the dataset's
+                return {}
+            splits[number] = split
+        return splits
+
+
+def read_any_table(path: Path, options: TableOptions) -> Table:
+    return read_macs(path) if path.suffix.lower() in MACS_SUFFIXES else read_clip_table(path, options)
+
+
+def as_caption_table(table: Table, options: TableOptions) -> CaptionTable:
+    """Recognise the table's layout and columns."""
+    layout, names = recognise_names(table, options.name_column)
+    return CaptionTable(
+        table,
+        layout,
+        names,
+        caption_columns(table, options.caption_columns),
+        keyword_columns(table, options.keyword_column),
+        split_column(table, options.split_column),
+    )
+
+
+def recognise_names(table: Table, given: str | None, flag: str | None = "--name-column") -> tuple[str, _Names]:
+    """Return the table's layout, and its way of naming clips."""
+    if not given and is_audiocaps(table):
+        return AUDIOCAPS, AudioCapsNames(table)
+    if not given and is_wavcaps(table):
+        return WAVCAPS, WavCapsNames(table)
+    column = name_column(table, given, flag)
+
+    def names(clips: ClipList, home: Home, number: int, cells: list[str]) -> Clip | None:
+        return clips.clip(home, cells[column]) if cells[column].strip() else None
+
+    if table.path.suffix.lower() in MACS_SUFFIXES:
+        return MACS, names
+    return HUGGING_FACE if table.path.stem.lower() == "metadata" and table.columns("file_name") else OWN, names
+
+
+def _split_spelling(split: str) -> str:
+    """Return what "train", "Train" and "train." share, as people type them into a column."""
+    return unicodedata.normalize("NFKC", split).casefold().rstrip(".")
