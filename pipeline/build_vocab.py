@@ -1,0 +1,94 @@
+"""The `build-vocab` stage: vocabularies, keywords and sampling weights, from text alone."""
+
+import logging
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+
+import numpy as np
+
+from .corpora.item import Item
+from .corpora.splits import split_roles
+from .errors import AacpipeError
+from .freshness import text_digest
+from .last_dataset import DatasetChoice
+from .problems import Problem, counted, report_problems
+from .store.locks import sole_writer
+from .store.text import TextTables
+from .store.versions import DamagedArtifact
+from .text.settings import TextSettings
+from .text.vocabulary import UNK
+
+log = logging.getLogger(__name__)
+
+_WORRYING_UNKNOWN_SHARE = 0.1
+
+
+@dataclass(frozen=True)
+class VocabResult:
+    vocabulary_size: int
+    keyword_count: int
+    split: str  # the one that the statistics come from
+    captions: int  # in that split
+    rebuilt: bool
+
+    def describe(self) -> str:
+        return (
+            f"Text tables{'' if self.rebuilt else ' (unchanged)'}: {counted(self.vocabulary_size, 'word')} and "
+            f"{counted(self.keyword_count, 'keyword')}, from {counted(self.captions, 'caption')} of '{self.split}'."
+        )
+
+
+def build_vocab(choice: DatasetChoice, settings: TextSettings) -> VocabResult:
+    """Bring the text tables up to date."""
+    dataset, path = choice.read(), choice.artifacts.text_tables
+    split = _training_split(dataset.items, choice)
+    with sole_writer(path.parent):
+        tables = None
+        with suppress(DamagedArtifact):
+            tables = TextTables.read(path)
+        choice.remember(dataset)
+        digests = {(item.split, item.name): text_digest(item) for item in dataset.items}
+        rebuilt = tables is None or not tables.follow_from(digests, settings)
+        if tables is None or rebuilt:
+            from .text.tables import make_tables  # a run with nothing to do never loads NLTK
+
+            tables = make_tables(dataset.items, split, settings)
+            tables.write(path)
+        problems = [Problem(found.split, found.name, f"{found.kind}, {found.detail}") for found in dataset.findings]
+        problems += _wordless_captions(dataset.items, tables)
+        report_problems(f"{counted(len(problems), 'problem')} in the tables", problems, path.parent / "problems.csv")
+    captions = [caption for clip, row in tables.rows.items() if clip[0] == split for caption in tables.clip_captions[row]]
+    _warn_of_unknown_words(tables, captions)
+    return VocabResult(len(tables.words), len(tables.keywords), split, len(captions), rebuilt)
+
+
+def _training_split(items: Sequence[Item], choice: DatasetChoice) -> str:
+    captioned = sorted({item.split for item in items if item.texts})
+    if not captioned:
+        raise AacpipeError(f"{choice.path} has no captions. Add a table with the columns file_name and caption.")
+    split = split_roles(captioned).training
+    if split is None:
+        raise AacpipeError(
+            f"{choice.path} has no split to train on, only {', '.join(captioned)}. Name one 'train' or 'development'."
+        )
+    return split
+
+
+def _wordless_captions(items: Sequence[Item], tables: TextTables) -> list[Problem]:
+    return [
+        Problem(item.split, item.name, f"no words in the caption {text!r}")
+        for item in items
+        for text in sorted(set(item.texts).difference(tables.captions_of((item.split, item.name))))
+    ]
+
+
+def _warn_of_unknown_words(tables: TextTables, captions: list[int]) -> None:
+    unknown = np.concatenate([[], *(tables.caption_tokens[caption] for caption in captions)]) == UNK
+    if unknown.sum() > _WORRYING_UNKNOWN_SHARE * len(unknown):
+        log.warning(
+            "%.0f%% of the training words occur fewer than %d times, so the model can't learn them. "
+            "`aacpipe build-vocab --set min_word_count=1` keeps them all.",
+            100 * unknown.mean(),
+            tables.settings.min_word_count,
+        )

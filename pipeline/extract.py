@@ -1,0 +1,132 @@
+"""The `extract` stage: features for each clip whose audio the store has not seen."""
+
+import logging
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from .errors import AacpipeError
+from .features.settings import FeatureSettings
+from .freshness import audio_keys
+from .last_dataset import DatasetChoice
+from .problems import Problem, counted, report_problems
+from .progress import progress_bar
+from .store.artifacts import ClipId
+from .store.atomic import remove_partial_files
+from .store.content_keys import key_of_file
+from .store.features import FeatureSet, IndexEntry, feature_record
+from .store.locks import sole_writer
+from .store.shards import Location, ShardWriter, shard_contents
+from .store.versions import DamagedArtifact
+
+log = logging.getLogger(__name__)
+
+MISSING = "no such file"
+
+
+@dataclass(frozen=True)
+class ExtractResult:
+    extracted: int
+    reused: int
+    missing: int
+    failed: int
+    feature_set: str
+
+    def describe(self) -> str:
+        return (
+            f"Features {self.feature_set}: {self.extracted:,} extracted, {self.reused:,} reused, "
+            f"{self.missing:,} missing, {self.failed:,} failed."
+        )
+
+
+def extract(
+    choice: DatasetChoice, settings: FeatureSettings, *, jobs: int | None = None, verify: bool = False
+) -> ExtractResult:
+    """Bring one feature set up to date. Bad clips are reported and counted; they don't stop the others."""
+    artifacts, dataset = choice.artifacts, choice.read()
+    sources = {(item.split, item.name): item.source for item in dataset.items}
+    feature_set = FeatureSet(artifacts, settings.name)
+    if not any(sources.values()):  # whatever is stored stays as it is
+        _report(feature_set, {clip: IndexEntry("", None, MISSING) for clip in sources})
+        return ExtractResult(0, 0, len(sources), 0, settings.name)
+
+    with sole_writer(feature_set.folder):
+        remove_partial_files(feature_set.shards)
+        old_index = None
+        with suppress(DamagedArtifact):
+            old_index = feature_set.read_index()
+        choice.remember(dataset)
+        keys = audio_keys(artifacts, dataset)
+        before = _stored_arrays(feature_set, reread=verify)
+        pending = {key: source for clip, key in keys.items() if key and key not in before and (source := sources[clip])}
+        failures = _extract_files(pending, feature_set, settings, jobs) if pending else {}
+        after = _stored_arrays(feature_set) if pending else before
+
+        def entry(clip: ClipId, key: str) -> IndexEntry:
+            if key in after:
+                return IndexEntry(key, after[key])
+            return IndexEntry(key, None, failures.get(key, "it cannot be opened") if sources[clip] else MISSING)
+
+        index = {clip: entry(clip, key) for clip, key in keys.items()}
+        if index != old_index:
+            feature_set.write_index(index, settings)
+        artifacts.remember(features=settings.name)
+        _report(feature_set, index)
+
+    stored = sum(key in after for key in keys.values())
+    reused = sum(key in before for key in keys.values())
+    missing = sum(source is None for source in sources.values())
+    return ExtractResult(stored - reused, reused, missing, len(keys) - stored - missing, settings.name)
+
+
+def require_some_audio(result: ExtractResult, choice: DatasetChoice) -> None:
+    if not result.extracted + result.reused + result.failed:
+        raise AacpipeError(
+            f"None of the {counted(result.missing, 'clip')} that {choice.path} lists is on disk. "
+            "Put the audio beside the tables, or say where it is with --audio-dir."
+        )
+
+
+def _stored_arrays(feature_set: FeatureSet, *, reread: bool = False) -> dict[str, Location]:
+    intact, damaged = feature_set.sort_shards(reread=reread)
+    for path in damaged:
+        log.warning("%s is damaged. Its clips are extracted again.", path)
+        path.unlink()
+    return {key: location for path in intact for key, location in shard_contents(path).items()}
+
+
+def _extract_files(
+    sources: Mapping[str, Path], feature_set: FeatureSet, settings: FeatureSettings, jobs: int | None
+) -> dict[str, str]:
+    """Store the features of each source under its key, and return the causes of those that failed."""
+    from .features.logmel import extractor_for  # a run with nothing to do never loads numba
+    from .workers import for_each_file
+
+    work = partial(_features_and_key, extractor_for(settings).from_file)
+    keys = {source: key for key, source in sources.items()}
+    writer = ShardWriter(feature_set.shards, feature_record(settings))
+    failures = {}
+    with writer, progress_bar("Extracting", len(keys)) as bar:
+        for source, result, problem in for_each_file(work, list(keys), jobs):
+            if result is not None and result[1] == keys[source]:
+                writer.add(keys[source], result[0])
+            else:
+                failures[keys[source]] = problem or "it changed while it was being read"
+            bar.update()
+    return failures
+
+
+def _features_and_key(features: Callable[[Path], np.ndarray], path: Path) -> tuple[np.ndarray, str]:
+    # A file that is replaced meanwhile must not leave its features under the old content's key.
+    return features(path), key_of_file(path)
+
+
+def _report(feature_set: FeatureSet, index: Mapping[ClipId, IndexEntry]) -> None:
+    missing = [Problem(*clip) for clip, entry in index.items() if entry.problem == MISSING]
+    failed = [Problem(*clip, entry.problem) for clip, entry in index.items() if entry.problem not in ("", MISSING)]
+    report_problems(f"No audio file for {counted(len(missing), 'clip')}", missing, feature_set.folder / "missing.csv")
+    report_problems(f"Unusable audio in {counted(len(failed), 'clip')}", failed, feature_set.folder / "failed.csv")

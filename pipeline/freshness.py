@@ -1,0 +1,141 @@
+"""Whether the artifacts still follow from the dataset, and if not, why.
+
+Where the dataset is out of reach, as on a machine that only has a copy of the artifacts, they are trusted as long as
+they agree with each other.
+"""
+
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Literal
+
+from .corpora.dataset import Dataset
+from .corpora.item import Item
+from .features.settings import FeatureSettings
+from .last_dataset import DatasetChoice, clips_fingerprint
+from .problems import counted
+from .settings import as_flags, fingerprint
+from .store.artifacts import Artifacts, ClipId
+from .store.content_keys import content_keys, key_of_bytes
+from .store.features import FeatureSet
+from .store.text import TextSummary
+from .store.versions import DamagedArtifact
+from .text.settings import TEXT_VERSION, TextSettings
+
+
+@dataclass(frozen=True)
+class StageStatus:
+    stage: str  # the command that makes it
+    name: str  # which feature set or run; empty for a stage that there is one of
+    state: Literal["fresh", "stale", "missing", "unfinished"]
+    detail: str  # why it isn't fresh, or else what it holds
+    command: str = ""  # what would make it fresh
+
+
+def text_digest(item: Item) -> str:
+    return key_of_bytes("\0".join([*item.texts, "", *item.tags]).encode(errors="replace"))[:16]
+
+
+def audio_keys(artifacts: Artifacts, dataset: Dataset) -> dict[ClipId, str]:
+    """The content key of every clip; empty for a file that is missing or can't be opened."""
+    present = {(item.split, item.name): item.source for item in dataset.items if item.source}
+    keys = content_keys(list(present.values()), artifacts.audio_keys_cache if present else None)
+    return {(item.split, item.name): "" for item in dataset.items} | dict(zip(present, keys, strict=True))
+
+
+def splits_fingerprint(digests: Mapping[ClipId, str], splits: Collection[str]) -> str:
+    return fingerprint(sorted((*clip, digest) for clip, digest in digests.items() if digest and clip[0] in splits))
+
+
+class Freshness:
+    def __init__(self, artifacts: Artifacts) -> None:
+        self.artifacts = artifacts
+        self._last = artifacts.last_used().get("dataset")
+        self.dataset_path = Path(self._last["path"]) if self._last else None
+
+    @cached_property
+    def dataset(self) -> Dataset | None:
+        return DatasetChoice(self.artifacts).read() if self.dataset_path and self.dataset_path.exists() else None
+
+    @cached_property
+    def live_audio(self) -> dict[ClipId, str] | None:
+        """None also when all the audio is gone: features may be kept in its place."""
+        keys = audio_keys(self.artifacts, self.dataset) if self.dataset else {}
+        return keys if any(keys.values()) else None
+
+    @cached_property
+    def live_text(self) -> dict[ClipId, str] | None:
+        return {(item.split, item.name): text_digest(item) for item in self.dataset.items} if self.dataset else None
+
+    def current_audio(self, settings: FeatureSettings) -> dict[ClipId, str]:
+        if self.live_audio:
+            return self.live_audio
+        return {clip: entry.key for clip, entry in FeatureSet(self.artifacts, settings.name).read_index().items()}
+
+    def current_text(self) -> dict[ClipId, str]:
+        return self.live_text or TextSummary.read(self.artifacts.text_tables).digests
+
+    def features(self, settings: FeatureSettings) -> StageStatus:
+        feature_set = FeatureSet(self.artifacts, settings.name)
+        command = self._command("extract", settings)
+
+        def status(state: Literal["stale", "missing"], detail: str) -> StageStatus:
+            return StageStatus("extract", settings.name, state, detail, command)
+
+        if not feature_set.index_file.exists():
+            started = feature_set.shards.exists()
+            return status("missing", "extraction has not finished" if started else "no features with these settings")
+        try:
+            index = feature_set.read_index()
+        except DamagedArtifact:
+            return status("stale", "its index is damaged")
+        if changes := self._changes({clip: entry.key for clip, entry in index.items()}, self.live_audio, "audio"):
+            return status("stale", changes)
+        intact = {path.name for path in feature_set.sort_shards()[0]}
+        stored = [entry.location for entry in index.values() if entry.location]
+        if lost := sum(location.shard not in intact for location in stored):
+            return status("stale", f"damaged or deleted shards held {counted(lost, 'clip')}")
+        without = f", {len(index) - len(stored):,} without usable audio" if len(stored) < len(index) else ""
+        return StageStatus("extract", settings.name, "fresh", counted(len(stored), "clip") + without)
+
+    def text(self, wanted: TextSettings | None = None) -> StageStatus:
+        """The state of the text tables, for the `wanted` settings or else their own."""
+
+        def status(state: Literal["stale", "missing"], detail: str) -> StageStatus:
+            return StageStatus("build-vocab", "", state, detail, self._command("build-vocab", wanted or TextSettings()))
+
+        if not self.artifacts.text_tables.exists():
+            return status("missing", "no text tables")
+        try:
+            stored = TextSummary.read(self.artifacts.text_tables)
+        except DamagedArtifact:
+            return status("stale", "the tables are damaged")
+        wanted = wanted or stored.settings
+        if stored.text_version != TEXT_VERSION:
+            return status("stale", "built by another version of aacpipe")
+        if wanted != stored.settings:
+            return status("stale", f"built with other settings ({' '.join(as_flags(stored.settings)) or 'defaults'})")
+        if changes := self._changes(stored.digests, self.live_text, "captions or keywords"):
+            return status("stale", changes)
+        sizes = f"{counted(stored.vocabulary_size, 'word')}, {counted(stored.keyword_count, 'keyword')}"
+        return StageStatus("build-vocab", "", "fresh", sizes)
+
+    def _changes(self, stored: Mapping[ClipId, str], live: Mapping[ClipId, str] | None, what: str) -> str:
+        if live is None:
+            agrees = not self._last or self._last["clips"] == clips_fingerprint(list(stored))
+            return "" if agrees else "made from other clips than the dataset had when it was last read"
+        kinds = {
+            f"changed {what} in": [clip for clip in live if clip in stored and stored[clip] != live[clip]],
+            "added": [clip for clip in live if clip not in stored],
+            "removed": [clip for clip in stored if clip not in live],
+        }
+        return "; ".join(
+            f"{kind} {counted(len(clips), 'clip')} ({'/'.join(clips[0])}{', ...' if clips[1:] else ''})"
+            for kind, clips in kinds.items()
+            if clips
+        )
+
+    def _command(self, stage: str, settings: FeatureSettings | TextSettings) -> str:
+        dataset = self.dataset_path if self.dataset_path and self.dataset_path.exists() else "DATASET"
+        return self.artifacts.command(stage, dataset, *as_flags(settings))

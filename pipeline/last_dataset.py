@@ -1,0 +1,36 @@
+"""The dataset that an artifacts folder was last used with, so that later commands need not be told again."""
+
+from dataclasses import asdict
+from pathlib import Path
+
+from .corpora.dataset import Dataset, TableOptions, read_dataset
+from .errors import AacpipeError
+from .settings import build, fingerprint
+from .store.artifacts import Artifacts, ClipId
+
+
+class DatasetChoice:
+    """A dataset as the user named it. What they leave out is taken from the last time."""
+
+    def __init__(self, artifacts: Artifacts, path: Path | None = None, options: TableOptions | None = None) -> None:
+        last = artifacts.last_used().get("dataset")
+        if path is None:
+            if last is None:
+                raise AacpipeError(f"Name a dataset: none has been used with {artifacts.root} yet.")
+            path = Path(last["path"])
+        if options is None and last and Path(last["path"]) == path.resolve():
+            options = build(TableOptions, last["options"], origin=str(artifacts.root))
+        self.artifacts, self.path, self.options = artifacts, path, options or TableOptions()
+
+    def read(self) -> Dataset:
+        return read_dataset(self.path, self.options)
+
+    def remember(self, dataset: Dataset) -> None:
+        given = {key: value for key, value in asdict(self.options).items() if value}
+        options = {key: list(value) if isinstance(value, tuple) else value for key, value in given.items()}
+        clips = clips_fingerprint([(item.split, item.name) for item in dataset.items])
+        self.artifacts.remember(dataset={"path": str(self.path.resolve()), "options": options, "clips": clips})
+
+
+def clips_fingerprint(clips: list[ClipId]) -> str:
+    return fingerprint(sorted(clips))

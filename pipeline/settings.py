@@ -1,0 +1,141 @@
+"""Strict settings: nested mappings in, frozen dataclasses out, and a message for every key that doesn't fit."""
+
+import hashlib
+import json
+import math
+import tomllib
+from collections.abc import Iterable, Mapping
+from dataclasses import Field, field, fields, is_dataclass
+from difflib import get_close_matches
+from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
+
+from .errors import AacpipeError, suggestion
+
+Settings = TypeVar("Settings")
+
+_TYPE_NAMES = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
+
+
+def bounded(default: Any, low: float, high: float = math.inf) -> Any:
+    """Declare a numeric setting with its inclusive range."""
+    return field(default=default, metadata={"range": (low, high)})
+
+
+def build(kind: type[Settings], values: Mapping[str, Any], *, origin: str) -> Settings:
+    """Make a `kind` from its defaults and `values`. Errors name `origin`, where the values came from."""
+    known = setting_types(kind)
+    for key in flatten(values):
+        if key not in known:
+            raise AacpipeError(f"{origin}: there is no setting '{key}'. {_suggest_key(key, known)}")
+    try:
+        return _build(kind, values, "")
+    except ValueError as error:
+        raise AacpipeError(f"{origin}: {error}") from None
+
+
+def parse_assignments(kind: type, assignments: Iterable[str]) -> dict[str, Any]:
+    """Turn `KEY=VALUE` strings into nested values. A key may drop its section where that is unambiguous."""
+    known = setting_types(kind)
+    values: dict[str, Any] = {}
+    for assignment in assignments:
+        key, equals, text = (part.strip() for part in assignment.partition("="))
+        if not equals:
+            raise AacpipeError(f"--set {assignment}: write it as KEY=VALUE.")
+        matches = [name for name in known if name.endswith(f".{key}")]
+        if len(matches) > 1:
+            raise AacpipeError(f"--set {assignment}: say which one, {' or '.join(matches)}.")
+        key = matches[0] if matches else key
+        value = _parse_value(text, known.get(key))
+        for part in reversed(key.split(".")):
+            value = {part: value}
+        values = merge(values, value)
+    return values
+
+
+def setting_types(kind: Any) -> dict[str, Any]:
+    """Map the dotted name of every setting to its type."""
+    types = {}
+    for name, hint in get_type_hints(kind).items():
+        if is_dataclass(hint):
+            types |= {f"{name}.{key}": inner for key, inner in setting_types(hint).items()}
+        else:
+            types[name] = hint
+    return types
+
+
+def merge(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, Any]:
+    merged = dict(base)
+    for key, value in overrides.items():
+        both_sections = isinstance(value, Mapping) and isinstance(merged.get(key), Mapping)
+        merged[key] = merge(merged[key], value) if both_sections else value
+    return merged
+
+
+def flatten(values: Mapping[str, Any]) -> dict[str, Any]:
+    flat = {}
+    for name, value in values.items():
+        if isinstance(value, Mapping):
+            flat |= {f"{name}.{key}": inner for key, inner in flatten(value).items()}
+        else:
+            flat[name] = value
+    return flat
+
+
+def differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
+    """Describe each setting whose value differs."""
+    before, after = flatten(old), flatten(new)
+    pairs = {key: (json.dumps(before.get(key)), json.dumps(after.get(key))) for key in before | after}
+    return [f"{key} was {was}, now {now}" for key, (was, now) in pairs.items() if was != now]
+
+
+def as_flags(settings: Any) -> list[str]:
+    """The `--set` options that turn a flat dataclass's defaults into `settings`."""
+    changed = [spec.name for spec in fields(settings) if getattr(settings, spec.name) != spec.default]
+    return [word for name in changed for word in ("--set", f"{name}={json.dumps(getattr(settings, name))}")]
+
+
+def fingerprint(value: Any) -> str:
+    """A short digest of anything that JSON can hold."""
+    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
+
+
+def _suggest_key(key: str, known: Iterable[str]) -> str:
+    by_last_part = {name.rpartition(".")[2]: name for name in known}
+    close = get_close_matches(key.rpartition(".")[2], by_last_part, n=1)
+    return f"Did you mean '{by_last_part[close[0]]}'?" if close else suggestion(key, known)
+
+
+def _parse_value(text: str, hint: Any) -> Any:
+    try:
+        return tomllib.loads(f"value = {text}")["value"]
+    except tomllib.TOMLDecodeError:  # bare words need no quotes on a command line
+        return [word.strip() for word in text.strip("[]").split(",")] if get_origin(hint) is tuple else text
+
+
+def _build(kind: Any, values: Mapping[str, Any], prefix: str) -> Any:
+    hints = get_type_hints(kind)
+    given = [spec for spec in fields(kind) if spec.name in values]
+    return kind(**{spec.name: _check(prefix + spec.name, values[spec.name], hints[spec.name], spec) for spec in given})
+
+
+def _check(key: str, value: Any, hint: Any, spec: Field) -> Any:
+    if is_dataclass(hint):
+        return _build(hint, value, f"{key}.")
+    if get_origin(hint) is Literal:
+        if value not in get_args(hint):
+            raise ValueError(f"{key} cannot be {value!r}. {suggestion(str(value), get_args(hint))}")
+        return value
+    if get_origin(hint) is tuple:
+        if not isinstance(value, list | tuple):
+            raise ValueError(f"{key} must be a list, not {value!r}.")
+        return tuple(_check(key, element, get_args(hint)[0], spec) for element in value)
+    if hint is float and type(value) is int:
+        value = float(value)
+    if type(value) is not hint:
+        raise ValueError(f"{key} must be {_TYPE_NAMES[hint]}, not {value!r}.")
+    if "range" in spec.metadata:
+        low, high = spec.metadata["range"]
+        if not (low <= value <= high and math.isfinite(value)):
+            allowed = f"at least {low}" if high == math.inf else f"between {low} and {high}"
+            raise ValueError(f"{key} must be {allowed}, not {value}.")
+    return value

@@ -1,0 +1,54 @@
+"""The artifacts folder: where each thing lives, and what it was last used with."""
+
+import os
+import shlex
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+from .locks import sole_writer
+from .records import read_record, write_record
+
+DEFAULT_FOLDER = Path("artifacts")
+
+ClipId = tuple[str, str]  # split, name
+
+
+@dataclass(frozen=True)
+class Artifacts:
+    root: Path = DEFAULT_FOLDER
+
+    @property
+    def features(self) -> Path:
+        return self.root / "features"
+
+    @property
+    def text_tables(self) -> Path:
+        return self.root / "text" / "tables.h5"
+
+    @property
+    def runs(self) -> Path:
+        return self.root / "runs"
+
+    @property
+    def cache(self) -> Path:
+        return self.root / "cache"
+
+    @property
+    def audio_keys_cache(self) -> Path:
+        return self.cache / "audio.json"
+
+    def last_used(self) -> dict[str, Any]:
+        """The `dataset` that was last read and the `features` that were last extracted, where there are any."""
+        return read_record(self.root / "aacpipe.json") or {}
+
+    def remember(self, **entries: Any) -> None:
+        with sole_writer(self.root):
+            known = self.last_used()
+            if known | entries != known:
+                write_record(self.root / "aacpipe.json", known | entries)
+
+    def command(self, *words: str | os.PathLike[str]) -> str:
+        """A command line for these artifacts, quoted for a message."""
+        location = [] if self.root == DEFAULT_FOLDER else ["--artifacts", self.root]
+        return f"`{shlex.join(map(str, ['aacpipe', *words, *location]))}`"

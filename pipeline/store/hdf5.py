@@ -1,0 +1,67 @@
+"""Reading and writing HDF5. A file is built in memory and never changed, so a crash can't leave half of one."""
+
+import io
+import json
+import zlib
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import h5py
+import numpy as np
+
+from .atomic import publish
+from .versions import FORMAT_VERSION, DamagedArtifact, check_version
+
+Column = np.ndarray | list[str]
+
+
+def serialise(columns: Mapping[str, Column], record: Mapping[str, Any], *, compress: bool = False) -> memoryview:
+    """Return the bytes of an HDF5 file with a dataset for each column, and `record` as a JSON attribute."""
+    buffer = io.BytesIO()
+    with h5py.File(buffer, "w", libver=("v108", "v108")) as file:  # the oldest layout that checksums its metadata
+        file.attrs["format_version"] = FORMAT_VERSION
+        file.attrs["record"] = np.bytes_(json.dumps(record))
+        for name, column in columns.items():
+            if isinstance(column, list):
+                file.create_dataset(name, data=np.array(column, object), dtype=h5py.string_dtype())
+            else:
+                file.create_dataset(name, data=column, compression="gzip" if compress and column.size else None)
+    return buffer.getbuffer()
+
+
+@contextmanager
+def open_hdf5(path: Path) -> Iterator[h5py.File]:
+    try:
+        with h5py.File(path, "r", locking=False) as file:
+            version = file.attrs.get("format_version")
+            check_version(path, version.item() if isinstance(version, np.generic) else version)
+            yield file
+    except PermissionError:
+        raise
+    except (OSError, KeyError, ValueError, RuntimeError) as error:
+        raise DamagedArtifact(f"{path} is {'damaged' if path.exists() else 'gone'}.") from error
+
+
+def write_columns(path: Path, columns: Mapping[str, Column], record: Mapping[str, Any]) -> None:
+    checksums = {name: _checksum(column) for name, column in columns.items()}
+    publish(path, serialise(columns, {**record, "checksums": checksums}, compress=True))
+
+
+def read_columns(path: Path, names: Iterable[str] | None = None) -> tuple[dict[str, Any], dict[str, Any]]:
+    """Return the columns (all of them by default), verified, and the record."""
+    with open_hdf5(path) as file:
+        record = json.loads(file.attrs["record"])
+        checksums = record.pop("checksums")
+        columns = {}
+        for name in checksums if names is None else names:
+            dataset = file[name]
+            columns[name] = dataset.asstr()[()].tolist() if dataset.dtype == object else dataset[()]
+            if _checksum(columns[name]) != checksums[name]:
+                raise DamagedArtifact(f"{path} is damaged.")
+    return columns, record
+
+
+def _checksum(column: Column) -> int:
+    return zlib.crc32("\n".join(column).encode() if isinstance(column, list) else column.tobytes())

@@ -1,0 +1,25 @@
+"""Small versioned JSON files."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from .atomic import publish
+from .versions import FORMAT_VERSION, DamagedArtifact, check_version
+
+
+def write_record(path: Path, record: Mapping[str, Any]) -> None:
+    publish(path, json.dumps({"format_version": FORMAT_VERSION, **record}, indent=2).encode() + b"\n")
+
+
+def read_record(path: Path) -> dict[str, Any] | None:
+    """Return the record without its version, or None if there is no such file."""
+    try:
+        record = dict(json.loads(path.read_bytes()))
+    except FileNotFoundError:
+        return None
+    except (ValueError, TypeError) as error:
+        raise DamagedArtifact(f"{path} is damaged ({error}). Delete it and run the command again.") from error
+    check_version(path, record.pop("format_version", None))
+    return record

@@ -1,0 +1,101 @@
+"""Shards: immutable HDF5 files of packed, time-major feature arrays, each named after its own content."""
+
+import math
+import time
+import zlib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from .atomic import publish
+from .content_keys import content_keys, key_of_bytes
+from .hdf5 import open_hdf5, serialise
+from .versions import DamagedArtifact
+
+SHARD_BYTES = 64 << 20
+SHARD_SECONDS = 4  # the most work that a kill can cost
+
+
+class Location(NamedTuple):
+    shard: str  # file name
+    start: int  # first row of the shard's `features`
+    frames: int
+    checksum: int  # CRC-32 of the rows
+
+
+class ShardWriter:
+    """Collects arrays and publishes a shard whenever enough bytes or time have gone into one."""
+
+    def __init__(self, folder: Path, record: Mapping[str, Any]) -> None:
+        self._folder, self._record = folder, record
+        self._arrays: dict[str, np.ndarray] = {}
+        self._bytes = 0
+        self._opened = time.monotonic()
+
+    def __enter__(self) -> "ShardWriter":
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.flush()  # also on Ctrl-C
+
+    def add(self, key: str, array: np.ndarray) -> None:
+        self._arrays[key] = np.ascontiguousarray(array, "<f4")
+        self._bytes += array.nbytes
+        if self._bytes >= SHARD_BYTES or time.monotonic() - self._opened >= SHARD_SECONDS:
+            self.flush()
+
+    def flush(self) -> None:
+        keys, arrays = list(self._arrays), list(self._arrays.values())
+        self._arrays, self._bytes, self._opened = {}, 0, time.monotonic()
+        if arrays:
+            columns = {
+                "features": np.concatenate(arrays),
+                "keys": np.array(keys, "S"),
+                "offsets": np.cumsum([0, *map(len, arrays)], dtype=np.int64),
+                "checksums": np.array([zlib.crc32(array.data) for array in arrays], np.uint32),
+            }
+            content = serialise(columns, self._record)
+            publish(self._folder / f"{key_of_bytes(content)}.h5", content)
+
+
+def sort_shards(folder: Path, cache_file: Path | None) -> tuple[list[Path], list[Path]]:
+    """Return the intact shards and the damaged ones, whose content no longer fits their name."""
+    paths = sorted(path for path in folder.glob("*.h5") if not path.name.startswith("."))
+    keys = dict(zip(paths, content_keys(paths, cache_file), strict=True))
+    return [path for path in paths if keys[path] == path.stem], [path for path in paths if keys[path] != path.stem]
+
+
+def shard_contents(path: Path) -> dict[str, Location]:
+    with open_hdf5(path) as file:
+        keys, offsets, checksums = (file[name][()].tolist() for name in ("keys", "offsets", "checksums"))
+    spans = zip(keys, offsets, offsets[1:], checksums, strict=False)
+    return {key.decode(): Location(path.name, start, end - start, checksum) for key, start, end, checksum in spans}
+
+
+class ShardReader:
+    """Reads rows at their byte offset. It keeps no file open, so it can be forked, pickled and shared by threads."""
+
+    def __init__(self, folder: Path) -> None:
+        self._folder = folder
+        self._layouts: dict[str, tuple[int, tuple[int, ...]]] = {}  # byte offset of `features`, shape of a row
+
+    def read(self, location: Location, start: int = 0, stop: int | None = None) -> np.ndarray:
+        """Return frames `start` to `stop` of one array. A whole array is also verified."""
+        path = self._folder / location.shard
+        if location.shard not in self._layouts:
+            with open_hdf5(path) as file:
+                self._layouts[location.shard] = file["features"].id.get_offset(), file["features"].shape[1:]
+        offset, row_shape = self._layouts[location.shard]
+        stop = location.frames if stop is None else min(stop, location.frames)
+        rows = np.empty((stop - start, *row_shape), "<f4")
+        try:
+            with path.open("rb") as stream:
+                stream.seek(offset + (location.start + start) * math.prod(row_shape) * rows.itemsize)
+                complete = stream.readinto(rows.data) == rows.nbytes
+        except FileNotFoundError as error:
+            raise DamagedArtifact(f"{path} is gone.") from error
+        if not complete or (len(rows) == location.frames and zlib.crc32(rows.data) != location.checksum):
+            raise DamagedArtifact(f"{path} is damaged.")
+        return rows

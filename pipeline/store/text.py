@@ -1,0 +1,117 @@
+"""The text tables: everything that training needs to know about words, in one HDF5 file."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import asdict, dataclass, fields
+from functools import cached_property
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ..text.settings import TEXT_VERSION, TextSettings
+from .artifacts import ClipId
+from .hdf5 import Column, read_columns, write_columns
+
+
+@dataclass(frozen=True)
+class Ragged:
+    """Rows of different lengths: row `i` is `values[offsets[i]:offsets[i + 1]]`."""
+
+    values: np.ndarray
+    offsets: np.ndarray
+
+    @classmethod
+    def of(cls, rows: Iterable[Sequence[Any] | np.ndarray], dtype: type) -> "Ragged":
+        rows = list(rows)
+        return cls(np.fromiter(chain.from_iterable(rows), dtype), np.cumsum([0, *map(len, rows)], dtype=np.int64))
+
+    def __getitem__(self, row: int) -> np.ndarray:
+        return self.values[self.offsets[row] : self.offsets[row + 1]]
+
+
+@dataclass(frozen=True)
+class TextTables:
+    """Every clip of every split has rows here, but all statistics come from the training split alone."""
+
+    settings: TextSettings
+    text_version: int
+
+    # One row a word of the vocabulary.
+    words: list[str]
+    replacement_distribution: np.ndarray  # which word is put in by TF-IDF replacement
+
+    # One row a keyword.
+    keywords: list[str]
+    caption_keyword_prior: np.ndarray
+    meta_keyword_prior: np.ndarray
+    cooccurrence: np.ndarray  # (keywords, words), bool
+
+    # The word-to-lemma table.
+    keyword_forms: list[str]
+    keyword_of_form: np.ndarray
+
+    # One row a clip.
+    clip_split: list[str]
+    clip_name: list[str]
+    clip_digest: list[str]  # of its captions and tags
+    clip_probability: np.ndarray  # IDF sampling; sums to one within a split
+    clip_captions: Ragged  # rows of the caption columns
+    meta_keywords: Ragged
+
+    # One row a caption.
+    caption_text: list[str]
+    caption_length: np.ndarray  # words
+    caption_probability: np.ndarray  # IDF sampling; sums to one within a clip
+    caption_tokens: Ragged
+    caption_keywords: Ragged
+    replacement_weights: Ragged  # for each token, its chance of replacement at a rate of one
+
+    @cached_property
+    def rows(self) -> dict[ClipId, int]:
+        return {clip: row for row, clip in enumerate(zip(self.clip_split, self.clip_name, strict=True))}
+
+    def captions_of(self, clip: ClipId) -> list[str]:
+        return [self.caption_text[caption] for caption in self.clip_captions[self.rows[clip]]]
+
+    @property
+    def digests(self) -> dict[ClipId, str]:
+        return dict(zip(self.rows, self.clip_digest, strict=True))
+
+    def follow_from(self, digests: dict[ClipId, str], settings: TextSettings) -> bool:
+        return (self.digests, self.settings, self.text_version) == (digests, settings, TEXT_VERSION)
+
+    def write(self, path: Path) -> None:
+        columns: dict[str, Column] = {}
+        for field in fields(self)[2:]:
+            value = getattr(self, field.name)
+            if isinstance(value, Ragged):
+                columns |= {f"{field.name}/values": value.values, f"{field.name}/offsets": value.offsets}
+            else:
+                columns[field.name] = value
+        sizes = {"vocabulary_size": len(self.words), "keyword_count": len(self.keywords)}
+        write_columns(path, columns, {"settings": asdict(self.settings), "text_version": self.text_version, **sizes})
+
+    @classmethod
+    def read(cls, path: Path) -> "TextTables":
+        columns, record = read_columns(path)
+        for name in [field.name for field in fields(cls) if field.type is Ragged]:
+            columns[name] = Ragged(columns.pop(f"{name}/values"), columns.pop(f"{name}/offsets"))
+        return cls(TextSettings(**record["settings"]), record["text_version"], **columns)
+
+
+@dataclass(frozen=True)
+class TextSummary:
+    """What is quick to read of the tables: enough to tell whether they are stale."""
+
+    settings: TextSettings
+    text_version: int
+    vocabulary_size: int
+    keyword_count: int
+    digests: dict[ClipId, str]
+
+    @classmethod
+    def read(cls, path: Path) -> "TextSummary":
+        columns, record = read_columns(path, ["clip_split", "clip_name", "clip_digest"])
+        digests = {(split, name): digest for split, name, digest in zip(*columns.values(), strict=True)}
+        return cls(**record | {"settings": TextSettings(**record["settings"]), "digests": digests})

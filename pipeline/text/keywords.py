@@ -1,0 +1,53 @@
+"""The keyword vocabulary: frequent lemmas of content words (NTT paper, section 2.1), picked by rule, not by hand."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Iterable
+from functools import cache
+from itertools import groupby
+
+from lemminflect import getAllLemmas
+
+_FUNCTION_WORDS = """
+    about above across after again against all along also although among and another any are around because been
+    before behind being below beside between both but can could did does doing down during each either else for
+    from had has have having her here him his how however into its just may might more most much near nor not now
+    off once one onto other our out over own same several she should since some somebody someone something such than
+    that the their them then there these they this those though three through throughout too toward towards two under
+    until upon very was were what when where which while whilst who whose why will with within without would yet you
+"""
+_FILE_FORMATS = "aac aif aiff flac khz mkv mov ogg opus wav webm wma"
+_NEVER_KEYWORDS = frozenset(f"{_FUNCTION_WORDS} {_FILE_FORMATS}".split())
+
+# Where a word could be a verb's form, the verb wins ("singing", "broken"), except in these sounds' usual senses.
+_NOUNS_IN_DISGUISE = "bit building clothing evening ground lightning railing stove wedding"
+_EXCEPTIONS = {"leaves": "leaf", "buildings": "building"} | {noun: noun for noun in _NOUNS_IN_DISGUISE.split()}
+_CAMEL_CASE = re.compile(r"(?<=[a-z])(?=[A-Z][a-z])")
+
+
+def content_words(texts: Iterable[str]) -> set[str]:
+    """Split at spaces, punctuation, digits and camelCase, and keep what could be a noun, verb, adjective or adverb."""
+    text = unicodedata.normalize("NFC", _CAMEL_CASE.sub(" ", " ".join(texts)).lower())
+    runs = ("".join(run) for is_letter, run in groupby(text, _is_letter) if is_letter)
+    return {word for word in runs if (len(word) > 2 or not word.isascii()) and word not in _NEVER_KEYWORDS}
+
+
+@cache
+def lemma_of(word: str) -> str:
+    """A word that the English dictionary lacks, such as "foley" or any foreign one, is its own lemma."""
+    if word in _EXCEPTIONS:
+        return _EXCEPTIONS[word]
+    lemmas = getAllLemmas(word)
+    options = next((lemmas[part] for part in ("VERB", "NOUN", "ADJ", "ADV") if part in lemmas), (word,))
+    return word if word in lemmas.get("VERB", ()) else options[0]
+
+
+def frequent_lemmas(clips: Iterable[set[str]], min_count: int) -> list[str]:
+    """The lemmas that at least `min_count` clips have among their words, from common to rare."""
+    counts = Counter(lemma for words in clips for lemma in {lemma_of(word) for word in words})
+    return sorted((lemma for lemma in counts if counts[lemma] >= min_count), key=lambda lemma: (-counts[lemma], lemma))
+
+
+def _is_letter(character: str) -> bool:
+    return character.isalpha() or (not character.isascii() and unicodedata.category(character)[0] == "M")

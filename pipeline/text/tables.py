@@ -1,0 +1,113 @@
+"""A dataset's captions and tags to its text tables."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import accumulate, pairwise
+from pathlib import PurePosixPath
+
+import numpy as np
+
+from ..corpora.item import Item
+from ..freshness import text_digest
+from ..progress import progress_bar
+from ..store.text import Ragged, TextTables
+from .idf import Idf, caption_distribution, normalised, replacement_distribution, replacement_weights
+from .keywords import content_words, frequent_lemmas, lemma_of
+from .settings import TEXT_VERSION, TextSettings
+from .tokens import caption_words
+from .vocabulary import SPECIAL_WORDS, Vocabulary
+
+
+@dataclass(frozen=True)
+class _Caption:
+    text: str
+    words: list[str]
+    content: set[str]
+
+
+@dataclass(frozen=True)
+class _Clip:
+    item: Item
+    captions: list[_Caption]
+    meta_content: set[str]
+
+    @property
+    def words(self) -> list[str]:
+        return [word for caption in self.captions for word in caption.words]
+
+
+def make_tables(items: Sequence[Item], training_split: str, settings: TextSettings) -> TextTables:
+    """Rows for all `items`, from the statistics of `training_split` alone."""
+    clips = _analyse(items, has_metadata=any(item.tags for item in items if item.split == training_split))
+    captions = [caption for clip in clips for caption in clip.captions]
+    training = [clip for clip in clips if clip.item.split == training_split and clip.captions]
+    training_captions = [caption for clip in training for caption in clip.captions]
+    sentences = [caption.words for caption in training_captions]
+
+    vocabulary = Vocabulary.from_captions(sentences, settings.min_word_count)
+    word_idf = Idf(sentences)
+    substitutes = replacement_distribution(vocabulary.words[len(SPECIAL_WORDS) :], sentences, word_idf)
+
+    keywords = frequent_lemmas((clip.meta_content for clip in training), settings.min_keyword_count)
+    keyword_ids = {lemma: index for index, lemma in enumerate(keywords)}
+    meta_content = [clip.meta_content for clip in training]
+    caption_content = [caption.content for caption in training_captions]
+    forms = sorted(set(keywords).union(*meta_content, *caption_content))
+    table = {form: keyword_ids[lemma] for form in forms if (lemma := lemma_of(form)) in keyword_ids} | keyword_ids
+
+    def keywords_in(words: set[str]) -> list[int]:
+        return sorted({table[word] for word in words if word in table})
+
+    def prior(samples: list[set[str]]) -> np.ndarray:  # equation 2
+        found = np.array([keyword for words in samples for keyword in keywords_in(words)], np.int64)
+        return np.bincount(found, minlength=len(keywords)) / max(len(samples), 1)
+
+    cooccurrence = np.zeros((len(keywords), len(vocabulary)), bool)
+    for clip in training:
+        cooccurrence[np.ix_(keywords_in(clip.meta_content), vocabulary.encode(clip.words))] = True
+
+    caption_bounds = accumulate((len(clip.captions) for clip in clips), initial=0)
+    return TextTables(
+        settings=settings,
+        text_version=TEXT_VERSION,
+        words=vocabulary.words,
+        replacement_distribution=np.concatenate([np.zeros(len(SPECIAL_WORDS)), substitutes]),
+        keywords=keywords,
+        caption_keyword_prior=prior(caption_content),
+        meta_keyword_prior=prior(meta_content),
+        cooccurrence=cooccurrence,
+        keyword_forms=list(table),
+        keyword_of_form=np.array(list(table.values()), np.int32),
+        clip_split=[item.split for item in items],
+        clip_name=[item.name for item in items],
+        clip_digest=[text_digest(item) for item in items],
+        clip_probability=_clip_distribution(clips, Idf([clip.words for clip in training])),
+        clip_captions=Ragged.of((range(*bounds) for bounds in pairwise(caption_bounds)), np.int32),
+        meta_keywords=Ragged.of((keywords_in(clip.meta_content) for clip in clips), np.int32),
+        caption_text=[caption.text for caption in captions],
+        caption_length=np.array([len(caption.words) for caption in captions], np.int32),
+        caption_probability=np.concatenate([caption_distribution([c.words for c in clip.captions]) for clip in clips]),
+        caption_tokens=Ragged.of((vocabulary.encode(caption.words) for caption in captions), np.int32),
+        caption_keywords=Ragged.of((keywords_in(caption.content) for caption in captions), np.int32),
+        replacement_weights=Ragged.of((replacement_weights(c.words, word_idf) for c in captions), np.float32),
+    )
+
+
+def _analyse(items: Sequence[Item], *, has_metadata: bool) -> list[_Clip]:
+    clips = []
+    with progress_bar("Tokenising", len(items)) as bar:
+        for item in items:
+            tokenised = ((text, caption_words(text)) for text in item.texts)
+            captions = [_Caption(text, words, content_words([text])) for text, words in tokenised if words]
+            described_by = item.tags if has_metadata else item.texts
+            clips.append(_Clip(item, captions, content_words([PurePosixPath(item.name).name, *described_by])))
+            bar.update()
+    return clips
+
+
+def _clip_distribution(clips: Sequence[_Clip], idf: Idf) -> np.ndarray:
+    probabilities = np.zeros(len(clips))
+    for split in {clip.item.split for clip in clips}:
+        rows = [row for row, clip in enumerate(clips) if clip.item.split == split and clip.captions]
+        probabilities[rows] = normalised([idf.mean(clips[row].words) for row in rows])
+    return probabilities
