@@ -219,13 +219,20 @@ def test_outputs_and_stray_files_are_not_the_dataset(make, caplog):
         "artifacts/copy.csv": listing("x.wav"),
         "out.csv": "file_name,caption_predicted\na.wav,Rain\n",
         "predictions_test.csv": listing("a.wav"),
+        "about.json": '{"name": "Sounds", "description": "Mine"}',
         "truth.json": '{"a": 1}',
         "~$mine.xlsx": "lock",
     }
     root = make("a.wav", "sub/B.MP3", "artifacts/demo/x.wav", tables=strays)
     assert sources(root) == {"train a.wav": "a.wav", "train sub/B.MP3": "sub/B.MP3"}
     assert (read_dataset(root).layout, read_dataset(root).items[0].texts) == ("audio folder", ())
-    make(tables={"mine.csv": listing("a.wav"), "licences.csv": "file,licence\na.wav,CC0\n"})
+    make(
+        tables={
+            "mine.csv": listing("a.wav"),
+            "classes.csv": "name,description\ndog,Barks\n",
+            "licences.csv": "file,licence\na.wav,CC0\n",
+        }
+    )
     assert sources(root) == {"train a.wav": "a.wav"}
     assert read_dataset(root).unlisted() == [root / "sub/B.MP3"]
     assert not caplog.text

@@ -9,7 +9,7 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from aacpipe.pipeline.corpora import text_files
-from aacpipe.pipeline.corpora.captions import name_key, read_predictions, read_references
+from aacpipe.pipeline.corpora.captions import match_names, name_key, read_predictions, read_references
 from aacpipe.pipeline.corpora.clips import MAX_CAPTION_CHARACTERS
 from aacpipe.pipeline.corpora.tables import read_table, write_table
 from aacpipe.pipeline.errors import AacpipeError
@@ -195,6 +195,18 @@ def test_predictions_keep_repeats_and_empty_captions(save):
 def test_name_key_joins_spellings_but_not_different_names():
     assert name_key(".\\sub\\cafe\u0301.wav") == name_key("sub//café.wav") == "sub/café.wav"
     assert len({name_key(name) for name in ("a.wav", " a.wav", "a .wav", "A.wav", "../a.wav", "/a.wav")}) == 6
+
+
+def test_predictions_meet_their_references_or_none():
+    pairs = {
+        "a.flac": "a.wav",
+        "test\\b.wav": "b.wav",
+        "c.wav": "c.wav",
+        " D.wav": "d.wav",
+        "Y-abcdefghij.wav": "-abcdefghij_30",
+    }
+    predicted = [*pairs, "c.flac", "cats/1.wav", "x/2.wav", "y/2.wav"]
+    assert match_names(predicted, [*pairs.values(), "dogs/1.wav", "2.wav"]) == pairs
 
 
 def test_formulas_are_defused_for_people_only(tmp_path):

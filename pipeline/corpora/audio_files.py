@@ -5,7 +5,6 @@ away is out of the later ones, and a file that fits two names goes to neither: a
 wrong one would be trained on.
 """
 
-import unicodedata
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import cached_property
@@ -15,7 +14,7 @@ from typing import NamedTuple
 from ..errors import AacpipeError
 from .clips import Clip
 from .folders import Folder, Folders, absolute
-from .names import AUDIO_SUFFIXES, is_audio_name, name_key, split_audio_suffix
+from .names import AUDIO_SUFFIXES, is_audio_name, loose_stem, name_key, split_audio_suffix, stem_key
 from .splits import split_in, split_key
 from .wavcaps import subset_in
 
@@ -103,7 +102,7 @@ class AudioIndex:
             parent, name = _parent_and_name(spelling)
             if parent and any(self._place(base, parent).files for base in clip.folders):
                 continue  # the very folder is there, without the file
-            shelves = self._shelves_by_stem.get(_loose_stem(name))
+            shelves = self._shelves_by_stem.get(loose_stem(name))
             if not shelves:
                 continue
             parents = parent.casefold().split("/")[:-1]
@@ -136,7 +135,7 @@ class AudioIndex:
 
     def _closest(self, folder: Folder, name: str, taken: set[_File]) -> _File | None:
         stems = self._by_stem(folder)
-        others = stems.get(_loose_stem(name), []) if stems else []
+        others = stems.get(loose_stem(name), []) if stems else []
         for other in _most_alike(name, others) if len(others) > 1 else others:
             if (folder, other) not in taken:
                 return folder, other
@@ -151,7 +150,9 @@ class AudioIndex:
         if folder not in self._stems:
             stems = self._stems[folder] = {}
             for name in _audio_names(folder):
-                stems.setdefault(_loose_stem(name), []).append(name)
+                # Under an ASCII locale, the accents of a name on disk arrive as escaped bytes.
+                spelling = name.encode(errors="surrogateescape").decode(errors="replace")
+                stems.setdefault(loose_stem(spelling), []).append(name)
         return self._stems[folder]
 
     @cached_property
@@ -186,18 +187,10 @@ def _parent_and_name(spelling: str) -> tuple[str, str]:
     return spelling[:cut], spelling[cut:]
 
 
-def _stem(name: str) -> str:
-    return split_audio_suffix(name_key(name))[0]
-
-
-def _loose_stem(name: str) -> str:
-    return unicodedata.normalize("NFKC", split_audio_suffix(name)[0]).strip().casefold()
-
-
 def _most_alike(name: str, others: list[str]) -> list[str]:
     """Return the formats of the one recording that `name` means, best first. "Dog" and "DOG" are two recordings."""
-    others = [other for other in others if _stem(other) == _stem(name)] or others
-    if len({_stem(other) for other in others}) > 1:
+    others = [other for other in others if stem_key(other) == stem_key(name)] or others
+    if len({stem_key(other) for other in others}) > 1:
         return []
     order = (split_audio_suffix(name)[1], *AUDIO_SUFFIXES)
     return sorted(others, key=lambda other: (order.index(split_audio_suffix(other)[1]), other))

@@ -1,5 +1,8 @@
 """Reference and predicted captions, as the scorer needs them."""
 
+import re
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from ..errors import AacpipeError
@@ -14,9 +17,9 @@ from .clips import (
     warn_of_assumed_encoding,
 )
 from .columns import TableOptions, caption_columns, name_column, prediction_column, read_clip_table, split_column
-from .names import name_key
+from .names import loose_stem, name_key, stem_key
 
-__all__ = ["name_key", "read_predictions", "read_references"]
+__all__ = ["match_names", "name_key", "read_predictions", "read_references"]
 
 
 def read_references(path: Path) -> dict[str, list[str]]:
@@ -57,3 +60,39 @@ def read_predictions(path: Path) -> list[tuple[str, str]]:
         elif text:
             raise name_missing(table.where(number))
     return predictions
+
+
+def match_names(predicted: Iterable[str], referenced: Iterable[str]) -> dict[str, str]:
+    """Return the reference name that each predicted name means, leaving out those with none or with several.
+
+    Predictions are named after files and references as a table spells them: "x.flac" for "x.wav", "test/x.wav" for
+    "x.wav", or AudioCaps' "Y<id>.wav" for "<id>_<start>".
+    """
+    predicted, referenced = list(dict.fromkeys(predicted)), list(dict.fromkeys(referenced))
+    matches: dict[str, str] = {}
+    for predicted_key, referenced_key in (
+        (str, str),
+        (name_key, name_key),
+        (stem_key, stem_key),
+        (loose_stem, loose_stem),
+        (_file_key, stem_key),
+        (stem_key, _file_key),
+        (_file_key, lambda name: f"Y{name}"),
+        (_file_key, lambda name: re.sub(r"^(.{11})_[\d.]+$", r"Y\1", name)),
+    ):
+        taken = set(matches.values())
+        wanted = _unique((name for name in predicted if name not in matches), predicted_key)
+        offered = _unique((name for name in referenced if name not in taken), referenced_key)
+        matches.update({name: offered[key] for key, name in wanted.items() if key in offered})
+    return matches
+
+
+def _unique(names: Iterable[str], key: Callable[[str], str]) -> dict[str, str]:
+    groups = defaultdict(list)
+    for name in names:
+        groups[key(name)].append(name)
+    return {shared: group[0] for shared, group in groups.items() if len(group) == 1}
+
+
+def _file_key(name: str) -> str:
+    return stem_key(name).rpartition("/")[2]

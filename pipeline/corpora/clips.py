@@ -66,7 +66,9 @@ class ClipList:
         warn_of_assumed_encoding(table, captions)
         seen: dict[tuple[str, ...], int] = {}
         for number, cells in table.rows:
-            written = [text.strip() for column in captions for text in cell_values(cells[column])]
+            written = [cells[column].strip() for column in captions]
+            if "[" in "".join(written):
+                written = [text.strip() for cell in written for text in cell_values(cell)]
             clip = identify(number, cells)
             if clip is None:
                 if is_blank(written):

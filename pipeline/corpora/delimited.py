@@ -9,6 +9,7 @@ from pathlib import Path
 from ..errors import AacpipeError
 from .table import (
     HEADER_SEARCH_ROWS,
+    SURE_HEADER,
     IsColumn,
     NotATableError,
     Row,
@@ -43,6 +44,8 @@ def _find_header(path: Path, lines: list[str], separators: str, is_column: IsCol
             # Each line is tried alone, so a stray quote in a title cannot swallow the header.
             cells = next(csv.reader([lines[index][: csv.field_size_limit()]], delimiter=separator))
             candidates.append(((header_likeness(cells, is_column), -index, len(cells)), index, separator))
+        if max(candidates)[0][0] == SURE_HEADER:
+            break
     if not candidates:
         raise NotATableError(f"{path} is empty. A table needs a header and a row for each clip or caption.")
     _, index, separator = max(candidates, key=lambda candidate: candidate[0])
@@ -57,8 +60,9 @@ def _parse(path: Path, lines: list[str], start: int, separator: str) -> Iterator
     try:
         for cells in reader:
             if not is_blank(cells):
-                line = lines[index]
-                if padded and not line.lstrip(" ").startswith('"'):  # the first cell follows no separator
+                if padded and not (line := lines[index]).lstrip(" ").startswith(
+                    '"'
+                ):  # the first cell follows no separator
                     cells[0] = line[: len(line) - len(line.lstrip(" "))] + cells[0]
                 yield index + 1, cells
             index = start + reader.line_num

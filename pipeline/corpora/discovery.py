@@ -11,8 +11,9 @@ from .clotho import is_clotho_table
 from .columns import ColumnNotFoundError, TableOptions
 from .folders import ARTIFACTS_MARKER, Folders
 from .macs import MACS_SUFFIXES
+from .names import is_audio_name
 from .splits import split_in, split_key
-from .table import NotATableError
+from .table import NotATableError, Table
 from .tables import TABLE_SUFFIXES
 
 _log = logging.getLogger(__name__)
@@ -56,7 +57,7 @@ def find_caption_tables(files: list[Path], options: TableOptions) -> list[Captio
         for file in level:
             try:
                 table = read_any_table(file, options)
-                if not any(map(table.columns, _OUTPUT_COLUMNS)):
+                if not _is_stray(table):
                     tables.append(as_caption_table(table, options))
             except AacpipeError as error:
                 problems[file] = error
@@ -66,14 +67,27 @@ def find_caption_tables(files: list[Path], options: TableOptions) -> list[Captio
         _judge_beside_tables(problems, tables)
     else:
         _judge_without_tables(problems, columns_named=options != TableOptions(audio_dir=options.audio_dir))
-    return tables
+    return [table for table in tables if _is_plainly_captions(table.table)] or tables
+
+
+def _is_stray(table: Table) -> bool:
+    """Know predictions, scores, and a lone JSON object, which describes the dataset or sits beside one file."""
+    is_object = table.path.suffix.lower() == ".json" and table.row_word == "line" and len(table.rows) == 1
+    return is_object or any(map(table.columns, _OUTPUT_COLUMNS))
+
+
+def _is_plainly_captions(table: Table) -> bool:
+    """Tell a table of clips from, say, one of classes with a name and a description each."""
+    first_row = table.rows[0][1] if table.rows else []
+    is_headed = any("caption" in title.lower() for title in table.header)
+    return bool(is_headed or split_in(table.path.stem) or any(map(is_audio_name, first_row)))
 
 
 def _judge_beside_tables(problems: dict[Path, AacpipeError], tables: list[CaptionTable]) -> None:
     """Stop at an unusable file that is named like a good table, but for its split: that split would be lost."""
     patterns = {_name_pattern(table.table.path) for table in tables}
     for file, problem in problems.items():
-        if _name_pattern(file) in patterns:
+        if _name_pattern(file) in patterns and (split_in(file.stem) or split_in(file.parent.name)):
             raise problem
         if not isinstance(problem, ColumnNotFoundError | NotATableError):
             _log.warning("Passing over a table. %s", problem)
@@ -94,7 +108,7 @@ def _judge_without_tables(problems: dict[Path, AacpipeError], *, columns_named: 
 
 def _name_pattern(file: Path) -> str:
     """Return what "train/captions_train.csv" and "test/captions_test.csv" share."""
-    return re.sub("[a-z]+", lambda word: "*" if split_in(word[0]) else word[0], file.as_posix().lower())
+    return re.sub("[a-z]+", lambda word: "*" if split_in(word[0]) else word[0], file.with_suffix("").as_posix().lower())
 
 
 def assign_splits(root: Path, tables: list[CaptionTable]) -> list[tuple[CaptionTable, str | None]]:

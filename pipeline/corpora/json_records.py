@@ -85,6 +85,6 @@ def _flatten(record: dict[str, Any]) -> dict[str, str]:
 
 
 def _cell_text(value: Any) -> str:
-    if isinstance(value, str):
-        return value
-    return "" if value is None else json.dumps(value, ensure_ascii=False)
+    if not isinstance(value, str):
+        value = "" if value is None else json.dumps(value, ensure_ascii=False)
+    return value if value.isascii() else value.encode(errors="replace").decode()  # half an emoji cannot be stored

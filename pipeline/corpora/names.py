@@ -30,3 +30,13 @@ def split_audio_suffix(name: str) -> tuple[str, str]:
 
 def is_audio_name(name: str) -> bool:
     return bool(split_audio_suffix(name)[1])
+
+
+def stem_key(name: str) -> str:
+    """Return what "x.wav" and "x.flac" share."""
+    return split_audio_suffix(name_key(name))[0]
+
+
+def loose_stem(name: str) -> str:
+    """Return the stem without its case, outer spaces and odd kinds of space: a last resort for matching."""
+    return unicodedata.normalize("NFKC", split_audio_suffix(name.rstrip())[0]).strip().casefold()

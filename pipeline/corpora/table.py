@@ -8,6 +8,7 @@ from pathlib import Path
 from ..errors import AacpipeError
 
 HEADER_SEARCH_ROWS = 50
+SURE_HEADER = (2, True)  # the best `header_likeness`
 
 Row = tuple[int, list[str]]  # the line that it starts on, and its cells
 IsColumn = Callable[[str], bool]  # whether a `column_key` is one that the caller looks for
@@ -42,7 +43,7 @@ def column_key(title: str) -> str:
 
 
 def is_blank(cells: Iterable[str]) -> bool:
-    return not "".join(cells).strip()
+    return not any(map(str.strip, cells))
 
 
 def header_likeness(cells: Sequence[str], is_column: IsColumn) -> tuple[int, bool]:

@@ -31,7 +31,9 @@ def refuse_oversized(path: Path, size: int) -> None:
 def decode(path: Path, content: bytes) -> tuple[str, bool]:
     """Return the text, its lines ending in line feeds, and whether it had to be taken for Windows-1252."""
     text, assumed = _decode(path, content)
-    return text.lstrip("\ufeff").replace("\r\n", "\n").replace("\r", "\n"), assumed
+    if "\r" in text:
+        text = text.replace("\r\n", "\n").replace("\r", "\n")
+    return text.lstrip("\ufeff"), assumed
 
 
 def _decode(path: Path, content: bytes) -> tuple[str, bool]:
