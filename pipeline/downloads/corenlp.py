@@ -1,0 +1,64 @@
+"""Stanford CoreNLP 3.6.0, which SPICE parses with, in the user's cache."""
+
+import logging
+import shutil
+import zipfile
+import zlib
+from pathlib import Path
+
+from platformdirs import user_cache_path
+
+from ..errors import AacpipeError
+from ..store.locks import sole_writer
+from .fetch import fetch
+
+log = logging.getLogger(__name__)
+
+HOST = "https://nlp.stanford.edu"
+RELEASE = "stanford-corenlp-full-2015-12-09"
+JARS = ("stanford-corenlp-3.6.0.jar", "stanford-corenlp-3.6.0-models.jar")
+
+
+def corenlp_folder() -> Path:
+    return user_cache_path("aacpipe") / "corenlp-3.6.0"
+
+
+def find_corenlp() -> list[Path]:
+    """Return the two jars, or say how to get them."""
+    jars = [corenlp_folder() / name for name in JARS]
+    if not all(jar.is_file() for jar in jars):
+        raise AacpipeError(f"CoreNLP 3.6.0 is not in {corenlp_folder()}. Run `aacpipe download spice`.")
+    return jars
+
+
+def download_corenlp(*, mirror: str | None = None) -> Path:
+    """Fetch the release and keep the two jars that SPICE needs."""
+    folder = corenlp_folder()
+    log.warning("Stanford CoreNLP is under the GNU General Public License, version 3 or later.")
+    with sole_writer(folder):
+        archive = folder / f"{RELEASE}.zip"
+        if not all((folder / name).is_file() for name in JARS):
+            if not archive.exists():
+                # No checksum of this release is pinned. HTTPS and the archive's own CRCs stand in for one.
+                fetch(f"{(mirror or HOST).rstrip('/')}/software/{archive.name}", archive, md5=None)
+            _take_jars(archive, folder)
+        archive.unlink(missing_ok=True)
+    return folder
+
+
+def _take_jars(archive: Path, folder: Path) -> None:
+    """Copy the jars out by their known names, so that no name in the archive ever becomes a path."""
+    partial = folder / "jar.part"
+    try:
+        with zipfile.ZipFile(archive) as contents:
+            for name in JARS:
+                with contents.open(f"{RELEASE}/{name}") as source, partial.open("wb") as target:
+                    shutil.copyfileobj(source, target)
+                partial.replace(folder / name)
+    except (zipfile.BadZipFile, zlib.error, EOFError, KeyError) as error:
+        archive.unlink()
+        raise AacpipeError(
+            f"{archive} is damaged or is not CoreNLP 3.6.0 ({error}), and was deleted. Run the command again."
+        ) from error
+    finally:
+        partial.unlink(missing_ok=True)
