@@ -1,6 +1,18 @@
-"""METEOR, SPICE and SPIDEr, which only the official Java programs may compute."""
+"""METEOR, SPICE and SPIDEr, which only the official Java programs may compute. Their absence is never an error."""
 
+import logging
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+
+from ...pipeline.downloads.corenlp import find_corenlp
+from ...pipeline.errors import AacpipeError
+from .java import find_java, major_version, official_folder
+from .meteor import meteor
+from .metric import Metric
+from .report import title
+from .spice import require_javascript, spice
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -8,5 +20,59 @@ class OfficialOptions:
     """Which Java metrics to add, and the Java to run them with: a program, a Java home, or None for the default."""
 
     meteor: bool = False
-    spice: bool = False
+    spice: bool = False  # brings SPIDEr with it
     java: str | None = None
+
+
+def check_official(options: OfficialOptions | None) -> dict[str, str]:
+    """Warn of each wanted metric that cannot be computed, naming all that it lacks. Return those reasons by metric."""
+    if options is None:
+        return {}
+    needs: dict[str, list[Callable[[], object]]] = {}
+    if options.meteor:
+        needs["meteor"] = [lambda: official_folder("meteor"), lambda: major_version(find_java(options.java))]
+    if options.spice:
+        needs["spice"] = [
+            lambda: official_folder("spice"),
+            lambda: require_javascript(find_java(options.java)),
+            find_corenlp,
+        ]
+    unavailable = {name: reason for name, checks in needs.items() if (reason := _complaints(checks))}
+    for name, reason in unavailable.items():
+        log.warning("%s will be left out. %s", title(name), reason)
+    return unavailable
+
+
+class OfficialScorer:
+    """Runs the wanted jars on one system after another, and gives up on a jar once it has failed."""
+
+    def __init__(self, options: OfficialOptions | None) -> None:
+        self._options = options or OfficialOptions()
+        self._failures = check_official(options)
+
+    @property
+    def unavailable(self) -> dict[str, str]:
+        return {**self._failures, **({"spider": "It needs SPICE."} if "spice" in self._failures else {})}
+
+    def measure(self, predictions: Sequence[str], references: Sequence[Sequence[str]]) -> Mapping[str, Metric]:
+        """Score tokenised captions."""
+        metrics = {}
+        for name, wanted, measure in (("meteor", self._options.meteor, meteor), ("spice", self._options.spice, spice)):
+            if wanted and name not in self._failures:
+                log.info("Computing %s in Java", title(name))
+                try:
+                    metrics[name] = measure(predictions, references, find_java(self._options.java))
+                except AacpipeError as error:
+                    self._failures[name] = str(error)
+                    log.warning("%s failed and is left out. %s", title(name), error)
+        return metrics
+
+
+def _complaints(checks: Sequence[Callable[[], object]]) -> str:
+    complaints = []
+    for check in checks:
+        try:
+            check()
+        except AacpipeError as error:
+            complaints.append(str(error))
+    return " ".join(complaints)

@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping, Sequence
 
+from ...pipeline.problems import counted
+
 TITLES = {
     **{f"bleu_{order}": f"BLEU-{order}" for order in (1, 2, 3, 4)},
     "rouge_l": "ROUGE-L",
@@ -23,8 +25,8 @@ def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
 
 
 def not_computed(unavailable: Mapping[str, str]) -> list[str]:
-    return [f"{title(metric)} was not computed. {reason}" for metric, reason in unavailable.items()]
+    return [f"Not computed: {', '.join(map(title, unavailable))}"] if unavailable else []
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}{'' if number == 1 else 's'}"
+def clip_count(scored: int, missing: int) -> str:
+    return f"only {scored:,} of {scored + missing:,} clips" if missing else counted(scored, "clip")

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from .metric import Metric
-from .report import aligned, counted, not_computed, title
+from .report import aligned, clip_count, not_computed, title
 from .resampling import Interval, bootstrap_intervals
 
 
@@ -18,6 +18,7 @@ class Scores:
     predictions: dict[str, str] = field(repr=False)  # clip name -> what was scored
     per_clip: dict[str, Sequence[float]] = field(repr=False)  # in the order of `predictions`
     unavailable: dict[str, str] = field(default_factory=dict)  # metric -> why it was asked for in vain
+    missing: int = 0  # clips that have references but were left out for want of a prediction
 
     @classmethod
     def of(cls, metrics: Mapping[str, Metric], predictions: Mapping[str, str], *, seed: int = 0) -> "Scores":
@@ -33,11 +34,16 @@ class Scores:
         return len(self.predictions)
 
     def as_json(self) -> dict[str, Any]:
-        intervals = {name: list(interval) for name, interval in self.intervals.items()}
-        return {**self.corpus, "clips": self.clips, "intervals": intervals, "unavailable": self.unavailable}
+        return {
+            **self.corpus,
+            "clips": self.clips,
+            "missing": self.missing,
+            "intervals": {name: list(interval) for name, interval in self.intervals.items()},
+            "unavailable": self.unavailable,
+        }
 
     def describe(self) -> str:
-        rows = [(counted(self.clips, "clip"), "score", "95% interval")]
+        rows = [(clip_count(self.clips, self.missing), "score", "95% interval")]
         for name, score in self.corpus.items():
             low, high = self.intervals[name]
             rows.append((title(name), f"{score:.4f}", f"{low:.4f} to {high:.4f}"))

@@ -1,0 +1,71 @@
+"""Scoring from files, and writing predictions and scores to them."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from ...pipeline.corpora.captions import read_predictions, read_references
+from ...pipeline.corpora.tables import write_table
+from ...pipeline.errors import AacpipeError
+from .captions import compare_captions, score_captions
+from .comparison import Comparison
+from .matching import match_predictions
+from .official import OfficialOptions
+from .resampling import RANDOMISATION_TRIALS
+from .scores import Scores
+
+PREDICTION_COLUMNS = ("file_name", "caption_predicted")
+
+
+def write_predictions(path: Path, predictions: Mapping[str, str]) -> None:
+    """Write DCASE's submission format, with every name and caption exactly as given."""
+    write_table(path, PREDICTION_COLUMNS, predictions.items(), for_people=False)
+
+
+def write_clip_scores(path: Path, scores: Scores) -> None:
+    """Write each clip's caption and scores, safe to open in a spreadsheet."""
+    rows = zip(scores.predictions, scores.predictions.values(), *scores.per_clip.values(), strict=True)
+    write_table(path, [*PREDICTION_COLUMNS, *scores.per_clip], rows, for_people=True)
+
+
+def score_files(
+    predictions: Path,
+    references: Path,
+    *,
+    official: OfficialOptions | None = None,
+    partial: bool = False,
+    seed: int = 0,
+) -> Scores:
+    """Score any system's predictions. With `partial`, clips that lack one are left out, and the result says so."""
+    (predicted,), referenced, missing = _read([predictions], references, partial)
+    return replace(score_captions(predicted, referenced, official=official, seed=seed), missing=missing)
+
+
+def compare_files(
+    a: Path,
+    b: Path,
+    references: Path,
+    *,
+    official: OfficialOptions | None = None,
+    partial: bool = False,
+    trials: int = RANDOMISATION_TRIALS,
+    seed: int = 0,
+) -> Comparison:
+    """Test two systems against each other. With `partial`, on the clips that both have predicted."""
+    (system_a, system_b), referenced, missing = _read([a, b], references, partial)
+    comparison = compare_captions(system_a, system_b, referenced, official=official, trials=trials, seed=seed)
+    return replace(comparison, missing=missing)
+
+
+def _read(
+    sources: Sequence[Path], references: Path, partial: bool
+) -> tuple[list[dict[str, str]], dict[str, list[str]], int]:
+    """Return the systems and the references for the clips that all share, and how many clips that leaves out."""
+    clips = read_references(references)
+    if not clips:
+        raise AacpipeError(f"{references} holds no reference captions. Give the captions file of the predicted split.")
+    systems = [match_predictions(read_predictions(path), clips, source=path, partial=partial) for path in sources]
+    shared = {name: captions for name, captions in clips.items() if all(name in system for system in systems)}
+    if not shared:
+        raise AacpipeError(f"{' and '.join(map(str, sources))} have no clip in common. Predict the same split in both.")
+    return [{name: system[name] for name in shared} for system in systems], shared, len(clips) - len(shared)

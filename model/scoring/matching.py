@@ -1,0 +1,110 @@
+"""Joining a file's predictions to the references by name, and reporting whatever does not pair up."""
+
+import logging
+import tempfile
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Sequence
+from pathlib import Path
+
+from ...pipeline.corpora.names import name_key, split_audio_suffix
+from ...pipeline.corpora.tables import write_table
+from ...pipeline.errors import AacpipeError
+from ...pipeline.problems import SHOWN, counted, first_few
+
+log = logging.getLogger(__name__)
+
+
+def match_predictions(
+    rows: Sequence[tuple[str, str]], clips: Collection[str], *, source: Path, partial: bool
+) -> dict[str, str]:
+    """Return the captions of `source` under the names in `clips`.
+
+    What would change the score is an error: two captions for one clip, or none unless `partial` allows it.
+    What would not is a warning: a repeated row, or a clip without references.
+    """
+    captions: dict[str, list[str]] = defaultdict(list)
+    for name, caption in rows:
+        captions[name_key(name)].append(caption)
+    keys = _pair_names(captions, clips, source)
+    matched = set(keys.values())
+    extra = [key for key in captions if key not in matched]
+    missing = [clip for clip in clips if clip not in keys]
+    repeated = [clip for clip, key in keys.items() if len(captions[key]) > 1]
+    conflicting = [clip for clip in repeated if len(set(captions[keys[clip]])) > 1]
+
+    if not rows:
+        raise AacpipeError(f"{source} holds no predictions. It needs a file_name,caption_predicted row for each clip.")
+    if not keys:
+        raise AacpipeError(
+            f"No name in {source} is among the references. Its first is {rows[0][0]!r}, and theirs is "
+            f"{next(iter(clips))!r}. Check that both files are of the same split."
+        )
+    if extra:
+        log.warning("%s has %s without references, not scored:\n%s", source, _clips(extra), _listed(extra))
+    errors = []
+    if conflicting:
+        errors.append(
+            f"{source} has duplicate rows with different captions for {_clips(conflicting)}. "
+            f"Keep one row a clip:\n{_listed(conflicting)}"
+        )
+    if missing and not partial:
+        errors.append(
+            f"{source} is missing {len(missing):,} of the {_clips(clips)} that have references. "
+            f"Add them, or pass --partial to score the others alone:\n{_listed(missing)}"
+        )
+    if errors:
+        raise AacpipeError("\n".join(errors))
+    if repeated:
+        log.warning("%s has duplicate rows for %s, counted once:\n%s", source, _clips(repeated), _listed(repeated))
+    if missing:
+        log.warning(
+            "%s is missing %s, so its scores cannot be set beside any of the whole split:\n%s",
+            source,
+            _clips(missing),
+            _listed(missing),
+        )
+    return {clip: captions[key][0] for clip, key in keys.items()}
+
+
+def _pair_names(predicted: Collection[str], clips: Collection[str], source: Path) -> dict[str, str]:
+    """Map clips to predicted names: the same name, or else the only one with the same stem."""
+    pairs = {clip: name_key(clip) for clip in clips if name_key(clip) in predicted}
+    names_by_stem = _by_unique_stem(predicted)
+    loose = {
+        clip: names_by_stem[stem]
+        for stem, clip in _by_unique_stem(clips).items()
+        if clip not in pairs and stem in names_by_stem
+    }
+    if loose:
+        clip, name = next(iter(loose.items()))
+        log.warning(
+            "%s names %s with another folder, suffix or outer spaces. Taking %r for %r, and so on.",
+            source,
+            _clips(loose),
+            name,
+            clip,
+        )
+    return pairs | loose
+
+
+def _by_unique_stem(names: Iterable[str]) -> dict[str, str]:
+    groups = defaultdict(list)
+    for name in names:
+        groups[split_audio_suffix(name_key(name).rpartition("/")[2].strip())[0].strip()].append(name)
+    return {stem: group[0] for stem, group in groups.items() if len(group) == 1}
+
+
+def _clips(names: Collection[str]) -> str:
+    return counted(len(names), "clip")
+
+
+def _listed(names: Sequence[str]) -> str:
+    """Show the first few. Scoring has no folder of its own, so a long list goes among the temporary files."""
+    if len(names) <= SHOWN:
+        return first_few(names)
+    try:
+        path = Path(tempfile.mkdtemp(prefix="aacpipe-"), "names.csv")
+        write_table(path, ["file_name"], [[name] for name in names], for_people=True)
+    except (OSError, AacpipeError):
+        return first_few(names)
+    return first_few(names, path)
