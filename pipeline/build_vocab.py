@@ -58,7 +58,9 @@ def build_vocab(choice: DatasetChoice, settings: TextSettings) -> VocabResult:
         problems = [Problem(found.split, found.name, f"{found.kind}, {found.detail}") for found in dataset.findings]
         problems += _wordless_captions(dataset.items, tables)
         report_problems(f"{counted(len(problems), 'problem')} in the tables", problems, path.parent / "problems.csv")
-    captions = [caption for clip, row in tables.rows.items() if clip[0] == split for caption in tables.clip_captions[row]]
+    captions = [
+        caption for clip, row in tables.rows.items() if clip[0] == split for caption in tables.clip_captions[row]
+    ]
     _warn_of_unknown_words(tables, captions)
     return VocabResult(len(tables.words), len(tables.keywords), split, len(captions), rebuilt)
 

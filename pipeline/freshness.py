@@ -4,7 +4,7 @@ Where the dataset is out of reach, as on a machine that only has a copy of the a
 they agree with each other.
 """
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -13,13 +13,15 @@ from typing import Literal
 from .corpora.dataset import Dataset
 from .corpora.item import Item
 from .features.settings import FeatureSettings
+from .errors import AacpipeError
 from .last_dataset import DatasetChoice, clips_fingerprint
 from .problems import counted
 from .settings import as_flags, fingerprint
 from .store.artifacts import Artifacts, ClipId
 from .store.content_keys import content_keys, key_of_bytes
 from .store.features import FeatureSet
-from .store.text import TextSummary
+from .store.locks import has_writer, sole_writer
+from .store.text import TextSummary, TextTables
 from .store.versions import DamagedArtifact
 from .text.settings import TEXT_VERSION, TextSettings
 
@@ -54,6 +56,11 @@ class Freshness:
         self._last = artifacts.last_used().get("dataset")
         self.dataset_path = Path(self._last["path"]) if self._last else None
 
+    @property
+    def dataset_argument(self) -> Path | str:
+        """The dataset as a suggested command names it."""
+        return self.dataset_path if self.dataset_path and self.dataset_path.exists() else "DATASET"
+
     @cached_property
     def dataset(self) -> Dataset | None:
         return DatasetChoice(self.artifacts).read() if self.dataset_path and self.dataset_path.exists() else None
@@ -75,6 +82,12 @@ class Freshness:
 
     def current_text(self) -> dict[ClipId, str]:
         return self.live_text or TextSummary.read(self.artifacts.text_tables).digests
+
+    def current_captions(self) -> dict[ClipId, Sequence[str]]:
+        if self.dataset:
+            return {(item.split, item.name): item.texts for item in self.dataset.items}
+        tables = TextTables.read(self.artifacts.text_tables)
+        return {clip: tables.captions_of(clip) for clip in tables.rows}
 
     def features(self, settings: FeatureSettings) -> StageStatus:
         feature_set = FeatureSet(self.artifacts, settings.name)
@@ -137,5 +150,22 @@ class Freshness:
         )
 
     def _command(self, stage: str, settings: FeatureSettings | TextSettings) -> str:
-        dataset = self.dataset_path if self.dataset_path and self.dataset_path.exists() else "DATASET"
-        return self.artifacts.command(stage, dataset, *as_flags(settings))
+        return self.artifacts.command(stage, self.dataset_argument, *as_flags(settings))
+
+
+def require_fresh(artifacts: Artifacts, features: Iterable[FeatureSettings], text: TextSettings | None) -> Freshness:
+    """Stop with the commands to run unless these stages are fresh. One that is being written is waited for."""
+    features = list(features)
+    folders = [FeatureSet(artifacts, settings.name).folder for settings in features] + [artifacts.text_tables.parent]
+    while True:
+        writing = [folder for folder in folders if has_writer(folder)]
+        freshness = Freshness(artifacts)
+        stages = [*map(freshness.features, features), *([freshness.text(text)] if text else [])]
+        lacking = [stage for stage in stages if stage.state != "fresh"]
+        if not lacking:
+            return freshness
+        if not writing:
+            lines = (f"'{each.stage}' is {each.state}: {each.detail}. Run {each.command}." for each in lacking)
+            raise AacpipeError("\n".join(f"The stage {line}" for line in lines))
+        with sole_writer(writing[0]):
+            pass

@@ -1,6 +1,7 @@
 """Telling the user about many bad clips without flooding the terminal."""
 
 import logging
+import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -41,3 +42,11 @@ def report_problems(heading: str, problems: Sequence[Problem], list_file: Path) 
         return
     write_table(list_file, ["split", "file_name", "detail"], problems, for_people=True)
     log.warning("%s:\n%s", heading, first_few(problems, list_file))
+
+
+def report_once(heading: str, problems: Sequence[Problem]) -> None:
+    """The same for a command that has no folder of its own: a long list goes to a temporary file."""
+    if len(problems) > SHOWN:
+        report_problems(heading, problems, Path(tempfile.mkdtemp(prefix="aacpipe-")) / "problems.csv")
+    else:
+        log.warning("%s:\n%s", heading, first_few(problems))

@@ -2,12 +2,17 @@
 
 import logging
 import sys
+import threading
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 from tqdm import tqdm
 
 log = logging.getLogger(__name__)
 
-LOG_FILE_INTERVAL_SECONDS = 20
+LOG_FILE_INTERVAL_SECONDS = 10
+
+tqdm.set_lock(threading.RLock())  # its default is a process lock, which a kill would leave behind
 
 
 class _Lines:
@@ -19,6 +24,24 @@ class _Lines:
 
     def flush(self) -> None:
         pass
+
+
+class _AboveBars(logging.Handler):
+    def emit(self, record: logging.LogRecord) -> None:
+        tqdm.write(("Warning: " if record.levelno >= logging.WARNING else "") + record.getMessage(), file=sys.stderr)
+
+
+@contextmanager
+def log_to_stderr(level: int) -> Iterator[None]:
+    package, handler = logging.getLogger(__name__.partition(".")[0]), _AboveBars()
+    earlier_level = package.level
+    package.addHandler(handler)
+    package.setLevel(level)
+    try:
+        yield
+    finally:
+        package.removeHandler(handler)
+        package.setLevel(earlier_level)
 
 
 def progress_bar(label: str, total: int | None, *, unit: str = "clip", done: int = 0) -> tqdm:

@@ -23,14 +23,26 @@ def bounded(default: Any, low: float, high: float = math.inf) -> Any:
 
 def build(kind: type[Settings], values: Mapping[str, Any], *, origin: str) -> Settings:
     """Make a `kind` from its defaults and `values`. Errors name `origin`, where the values came from."""
-    known = setting_types(kind)
-    for key in flatten(values):
-        if key not in known:
-            raise AacpipeError(f"{origin}: there is no setting '{key}'. {_suggest_key(key, known)}")
+    check_keys(kind, values, origin=origin)
     try:
         return _build(kind, values, "")
     except ValueError as error:
         raise AacpipeError(f"{origin}: {error}") from None
+
+
+def check_keys(kind: type, values: Mapping[str, Any], *, origin: str) -> None:
+    known = setting_types(kind)
+    for key in flatten(values):
+        if key not in known:
+            raise AacpipeError(f"{origin}: there is no setting '{key}'. {_suggest_key(key, known)}")
+
+
+def from_flags(
+    kind: type[Settings], assignments: Iterable[str], *, section: str, base: Settings | None = None
+) -> Settings:
+    """Apply `--set` options to one section of the settings. A key may still name the section."""
+    values = parse_assignments(kind, (assignment.removeprefix(f"{section}.") for assignment in assignments))
+    return build(kind, merge(vars(base or kind()), values), origin="--set")
 
 
 def parse_assignments(kind: type, assignments: Iterable[str]) -> dict[str, Any]:
@@ -48,6 +60,7 @@ def parse_assignments(kind: type, assignments: Iterable[str]) -> dict[str, Any]:
         value = _parse_value(text, known.get(key))
         for part in reversed(key.split(".")):
             value = {part: value}
+        check_keys(kind, value, origin=f"--set {assignment}")
         values = merge(values, value)
     return values
 
@@ -121,6 +134,8 @@ def _build(kind: Any, values: Mapping[str, Any], prefix: str) -> Any:
 def _check(key: str, value: Any, hint: Any, spec: Field) -> Any:
     if is_dataclass(hint):
         return _build(hint, value, f"{key}.")
+    if type(None) in get_args(hint):  # None is only ever the default
+        hint = get_args(hint)[0]
     if get_origin(hint) is Literal:
         if value not in get_args(hint):
             raise ValueError(f"{key} cannot be {value!r}. {suggestion(str(value), get_args(hint))}")

@@ -42,7 +42,9 @@ def for_each_file(work: Callable[[Path], Result], paths: Sequence[Path], jobs: i
         yield from _surviving_deaths(work, tasks[first : first + round_size], workers)
 
 
-def _surviving_deaths(work: Callable[[Path], Result], tasks: list[list[Path]], workers: int) -> Iterator[Outcome[Result]]:
+def _surviving_deaths(
+    work: Callable[[Path], Result], tasks: list[list[Path]], workers: int
+) -> Iterator[Outcome[Result]]:
     done: set[Path] = set()
     while tasks:
         with suppress(BrokenExecutor):
@@ -64,7 +66,9 @@ def _alone(work: Callable[[Path], Result], path: Path, workers: int) -> Outcome[
     return Outcome(path, None, "it crashes the decoder, or memory ran out")
 
 
-def _in_workers(work: Callable[[Path], Result], tasks: list[list[Path]], workers: int) -> Iterator[list[Outcome[Result]]]:
+def _in_workers(
+    work: Callable[[Path], Result], tasks: list[list[Path]], workers: int
+) -> Iterator[list[Outcome[Result]]]:
     parallel = Parallel(
         workers,
         return_as="generator_unordered",

@@ -15,7 +15,7 @@ import scipy.fft
 import soxr
 from numpy.lib.stride_tricks import sliding_window_view
 
-from .audio import Audio, AudioError, open_audio
+from .audio import Audio, AudioError, audio_from_samples, open_audio
 from .hpss import MelBank, separated_mel_power
 from .median import REACH
 from .settings import FeatureSettings
@@ -64,6 +64,19 @@ class LogMelExtractor:
                 frames = sliding_window_view(pending, size)[::hop]
                 yield np.abs(scipy.fft.rfft(frames * self.window))
                 pending = pending[len(frames) * hop :]
+
+
+class EachKind:
+    """Features under several settings at once, for an ensemble whose members differ in them."""
+
+    def __init__(self, settings: Iterable[FeatureSettings]) -> None:
+        self._extractors = [extractor_for(each) for each in settings]
+
+    def from_file(self, path: Path) -> dict[FeatureSettings, np.ndarray]:
+        return {extractor.settings: extractor.from_file(path) for extractor in self._extractors}
+
+    def from_samples(self, samples: object, sample_rate: float) -> dict[FeatureSettings, np.ndarray]:
+        return {each.settings: each.from_audio(audio_from_samples(samples, sample_rate)) for each in self._extractors}
 
 
 @cache

@@ -40,7 +40,9 @@ def find_data_chunk(file: BinaryIO) -> DataChunk | None:
         if name == b"data":
             start = file.tell()
             after = size - start - length
-            return DataChunk(start, length, size - start if after < 0 or _samples_go_on(file, length, after) else length)
+            return DataChunk(
+                start, length, size - start if after < 0 or _samples_go_on(file, length, after) else length
+            )
         file.seek(length + length % 2, os.SEEK_CUR)
     return None
 

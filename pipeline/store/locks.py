@@ -32,3 +32,17 @@ def sole_writer(folder: Path, *, wait: bool = True) -> Iterator[None]:
         yield
     finally:
         lock.release()
+
+
+def has_writer(folder: Path) -> bool:
+    from filelock import FileLock, Timeout
+
+    if not (folder / LOCK_NAME).exists():
+        return False
+    try:
+        with FileLock(folder / LOCK_NAME, blocking=False):
+            return False
+    except Timeout:
+        return True
+    except OSError:  # nobody writes to a read-only folder
+        return False

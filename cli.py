@@ -1,0 +1,360 @@
+"""The command line: options in, one library call, results out.
+
+Each command imports what it needs, so that `--help` and commands with nothing to do answer at once.
+"""
+
+import json
+import logging
+import signal
+from collections.abc import Callable
+from dataclasses import asdict
+from functools import wraps
+from pathlib import Path
+from typing import Any
+
+import click
+
+from .pipeline.errors import AacpipeError
+
+log = logging.getLogger("aacpipe")
+
+EXISTING = click.Path(exists=True, path_type=Path)
+EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
+NEW_FILE = click.Path(dir_okay=False, path_type=Path)
+FOLDER = click.Path(file_okay=False, path_type=Path)
+INTERRUPTED = 130
+
+
+class _Commands(click.Group):
+    """Ends a user's mistake in one message instead of a traceback."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return list(self.commands)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        try:
+            return super().invoke(ctx)
+        except AacpipeError as error:
+            raise click.ClickException(str(error)) from error
+        except BrokenPipeError:
+            raise
+        except OSError as error:
+            where = f"{error.filename}: " if error.filename else ""
+            raise click.ClickException(f"{where}{error.strerror or error}. Finished work is kept.") from error
+        except KeyboardInterrupt:
+            log.info("Interrupted. Finished work is kept.")
+            ctx.exit(INTERRUPTED)
+
+
+def _bundle(name: str, make: Callable[..., Any], *options: Callable) -> Callable:
+    """Add several options to a command, which receives `make(**those options)` as its argument `name`."""
+
+    def decorate(command: Callable) -> Callable:
+        @wraps(command)
+        def bundled(**arguments: Any) -> Any:
+            own = {key: arguments.pop(key) for key in keys}
+            return command(**arguments, **{name: make(**own)})
+
+        for option in reversed(options):
+            option(bundled)
+        keys = [parameter.name for parameter in bundled.__click_params__[-len(options) :]]  # type: ignore[attr-defined]
+        return bundled
+
+    return decorate
+
+
+def _artifacts(artifacts: Path) -> Any:
+    from .pipeline.store.artifacts import Artifacts
+
+    return Artifacts(artifacts)
+
+
+def _table_options(**given: Any) -> Any:
+    from .pipeline.corpora.dataset import TableOptions
+
+    audio_dir = given["audio_dir"] and str(given["audio_dir"].absolute())
+    return TableOptions(**given | {"audio_dir": audio_dir}) if any(given.values()) else None
+
+
+def _train_request(**given: Any) -> Any:
+    from .model.allocator import keep_freed_memory
+    from .model.train import TrainRequest
+
+    keep_freed_memory()
+    return TrainRequest(**given)
+
+
+def _official(meteor: bool, spice: bool, java: str | None) -> Any:
+    from .model.scoring.official import OfficialOptions
+
+    return OfficialOptions(meteor, spice, java)
+
+
+def _set_option(example: str) -> Callable:
+    return click.option("--set", "assignments", multiple=True, metavar="KEY=VALUE", help=f"A setting, as in {example}.")
+
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+jobs_option = click.option(
+    "--jobs", "-j", type=click.IntRange(1), help="Processes that decode audio. [default: all cores]"
+)
+device_option = click.option("--device", default="auto", show_default=True, help="cpu, cuda, cuda:N or mps.")
+runs_option = click.option(
+    "--run", "runs", multiple=True, required=True, help="A run's name or path. Several make an ensemble."
+)
+output_option = click.option("--output", "-o", type=NEW_FILE, help="Write file_name,caption_predicted rows here.")
+clip_scores_option = click.option("--per-clip", type=NEW_FILE, help="Write each clip's scores to this CSV file.")
+partial_option = click.option("--partial", is_flag=True, help="Leave out clips that have no prediction.")
+artifacts_option = _bundle(
+    "artifacts",
+    _artifacts,
+    click.option("--artifacts", type=FOLDER, default="artifacts", show_default=True, help="Where results are kept."),
+)
+table_options = _bundle(
+    "table",
+    _table_options,
+    click.option("--name-column", help="The column of file names, if it can't be guessed."),
+    click.option("--caption-column", "caption_columns", multiple=True, help="A column of captions. Can be repeated."),
+    click.option("--split-column", help="The column of split names."),
+    click.option("--keyword-column", help="The column of keywords."),
+    click.option(
+        "--audio-dir", type=click.Path(exists=True, file_okay=False, path_type=Path), help="Where the audio is."
+    ),
+)
+schedule_options = (
+    _set_option("training.batch_size=16"),
+    click.option("--max-steps", type=click.IntRange(1), help="Stop at this step for now. The schedule stays as it is."),
+    click.option("--restart", is_flag=True, help="Start anew, keeping the earlier run under another name."),
+    device_option,
+)
+train_options = _bundle(
+    "request",
+    _train_request,
+    click.option("--preset", help="model1 to model6, and forms such as model1-short. [default: model1]"),
+    click.option("--name", help="The run to start or resume. [default: the preset's name]"),
+    click.option("--config", "config_file", type=EXISTING_FILE, help="A TOML file of settings to lay over the preset."),
+    click.option("--seed", type=int, help="Short for --set training.seed=N."),
+    *schedule_options,
+)
+official_options = _bundle(
+    "official",
+    _official,
+    click.option("--meteor", is_flag=True, help="Add METEOR (needs Java and the extra java-metrics)."),
+    click.option("--spice", is_flag=True, help="Add SPICE and SPIDEr (also needs `download spice` and Java 8 or 11)."),
+    click.option("--java", help="The Java program or home to use."),
+)
+
+
+def _show(result: Any, as_json: bool = False) -> None:
+    if as_json:
+        click.echo(json.dumps(result.as_json() if hasattr(result, "as_json") else asdict(result)))
+    else:
+        click.echo(result.describe())
+
+
+@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="aacpipe")
+@click.option("--quiet", "-q", is_flag=True, help="Show warnings, but no progress.")
+@click.pass_context
+def main(context: click.Context, quiet: bool) -> None:
+    """Turn a folder of captioned audio into a model that describes sounds in words.
+
+    Start with `aacpipe demo`, then `aacpipe run DATASET --preset model1-short`.
+    """
+    from .pipeline.progress import log_to_stderr
+
+    context.with_resource(log_to_stderr(logging.WARNING if quiet else logging.INFO))
+    earlier = signal.signal(signal.SIGTERM, signal.default_int_handler)  # a scheduler's stop is as gentle as Ctrl-C
+    context.call_on_close(lambda: signal.signal(signal.SIGTERM, earlier))
+
+
+@main.command()
+@device_option
+@artifacts_option
+def demo(device: str, artifacts: Any) -> None:
+    """Run every stage on a small synthetic dataset, offline."""
+    from .model.allocator import keep_freed_memory
+    from .model.demo import demo
+
+    keep_freed_memory()
+    _show(demo(artifacts, device=device))
+
+
+@main.command()
+@click.argument("dataset", type=EXISTING)
+@train_options
+@jobs_option
+@table_options
+@json_option
+@artifacts_option
+def run(dataset: Path, request: Any, jobs: int | None, table: Any, as_json: bool, artifacts: Any) -> None:
+    """Do whatever is stale: extract, build-vocab, train, evaluate."""
+    from .model.workflow import run_stages
+    from .pipeline.last_dataset import DatasetChoice
+
+    _show(run_stages(DatasetChoice(artifacts, dataset, table), request, jobs=jobs), as_json)
+
+
+@main.command()
+@click.argument("dataset", type=EXISTING, required=False)
+@click.option("--features", "kind", help="The kind of features. [default: logmel-hpss]")
+@_set_option("n_mels=128")
+@jobs_option
+@click.option("--verify", is_flag=True, help="Read all stored features back, and redo any that are damaged.")
+@table_options
+@json_option
+@artifacts_option
+def extract(
+    dataset: Path | None,
+    kind: str | None,
+    assignments: tuple[str, ...],
+    jobs: int | None,
+    verify: bool,
+    table: Any,
+    as_json: bool,
+    artifacts: Any,
+) -> None:
+    """Compute features for the clips that have none yet. DATASET defaults to the last one used."""
+    from .pipeline.extract import extract, require_some_audio
+    from .pipeline.features.settings import FeatureSettings
+    from .pipeline.last_dataset import DatasetChoice
+    from .pipeline.settings import from_flags
+
+    settings = from_flags(FeatureSettings, [*assignments, *([f"kind={kind}"] if kind else [])], section="features")
+    choice = DatasetChoice(artifacts, dataset, table)
+    result = extract(choice, settings, jobs=jobs, verify=verify)
+    _show(result, as_json)
+    require_some_audio(result, choice)
+    if result.failed:
+        raise SystemExit(1)
+
+
+@main.command("build-vocab")
+@click.argument("dataset", type=EXISTING, required=False)
+@_set_option("min_word_count=1")
+@table_options
+@json_option
+@artifacts_option
+def build_vocab(dataset: Path | None, assignments: tuple[str, ...], table: Any, as_json: bool, artifacts: Any) -> None:
+    """Build vocabularies and sampling weights from text. DATASET defaults to the last one used."""
+    from .pipeline.build_vocab import build_vocab
+    from .pipeline.last_dataset import DatasetChoice
+    from .pipeline.settings import from_flags
+    from .pipeline.text.settings import TextSettings
+
+    settings = from_flags(TextSettings, assignments, section="text")
+    _show(build_vocab(DatasetChoice(artifacts, dataset, table), settings), as_json)
+
+
+@main.command()
+@train_options
+@json_option
+@artifacts_option
+def train(request: Any, as_json: bool, artifacts: Any) -> None:
+    """Train a captioner from the artifacts, or resume one."""
+    from .model.train import train
+
+    _show(train(artifacts, request), as_json)
+
+
+@main.command()
+@click.argument("audio", type=EXISTING, nargs=-1, required=True)
+@runs_option
+@output_option
+@_set_option("beam=3")
+@jobs_option
+@device_option
+@json_option
+@artifacts_option
+def caption(
+    audio: tuple[Path, ...],
+    runs: tuple[str, ...],
+    output: Path | None,
+    assignments: tuple[str, ...],
+    jobs: int | None,
+    device: str,
+    as_json: bool,
+    artifacts: Any,
+) -> None:
+    """Describe audio files, or all those in folders."""
+    from .model.caption import caption_files
+    from .model.decoding.captioner import load
+
+    captioner = load(runs, artifacts=artifacts.root, device=device).with_decoding(assignments)
+    result = caption_files(captioner, audio, output=output, jobs=jobs)
+    _show(result, as_json)
+    if result.failures:
+        raise SystemExit(1)
+
+
+@main.command()
+@runs_option
+@click.option("--split", help="[default: the test split]")
+@output_option
+@clip_scores_option
+@_set_option("beam=3")
+@official_options
+@device_option
+@json_option
+@artifacts_option
+def evaluate(
+    runs: tuple[str, ...], assignments: tuple[str, ...], as_json: bool, artifacts: Any, **options: Any
+) -> None:
+    """Caption a split and score the captions."""
+    from .model.evaluate import evaluate
+
+    _show(evaluate(artifacts, runs, decoding=assignments, **options), as_json)
+
+
+@main.command()
+@json_option
+@artifacts_option
+def status(as_json: bool, artifacts: Any) -> None:
+    """Show which stages are fresh, and why the others are not."""
+    from .model.status import status
+
+    _show(status(artifacts), as_json)
+
+
+@main.command()
+@click.argument("predictions", type=EXISTING_FILE)
+@click.argument("references", type=EXISTING_FILE)
+@clip_scores_option
+@partial_option
+@official_options
+@json_option
+def score(predictions: Path, references: Path, per_clip: Path | None, as_json: bool, **options: Any) -> None:
+    """Score any system's predictions against reference captions."""
+    from .model.scoring.files import score_files, write_clip_scores
+
+    scores = score_files(predictions, references, **options)
+    _show(scores, as_json)
+    if per_clip:
+        write_clip_scores(per_clip, scores)
+
+
+@main.command()
+@click.argument("a", type=EXISTING_FILE)
+@click.argument("b", type=EXISTING_FILE)
+@click.argument("references", type=EXISTING_FILE)
+@partial_option
+@official_options
+@json_option
+def compare(a: Path, b: Path, references: Path, as_json: bool, **options: Any) -> None:
+    """Test whether two systems' predictions really differ in score."""
+    from .model.scoring.files import compare_files
+
+    _show(compare_files(a, b, references, **options), as_json)
+
+
+@main.command()
+@click.argument("name")
+@click.argument("folder", type=FOLDER, required=False)
+@click.option("--version", help="Clotho's: 2.1 or 1. [default: 2.1]")
+@click.option("--split", "splits", multiple=True, help="Only this split. Can be repeated.")
+@click.option("--mirror", metavar="URL", help="A server with the same paths as the original.")
+def download(name: str, folder: Path | None, **options: Any) -> None:
+    """Fetch and verify `clotho` into FOLDER, or what `spice` needs into your cache."""
+    from .pipeline.downloads.catalogue import download
+
+    click.echo(f"Ready in {download(name, folder, **options)}.")

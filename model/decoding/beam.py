@@ -1,0 +1,90 @@
+"""Beam search over a batch of inputs. It knows nothing of networks, only the two calls of a Decoder."""
+
+import math
+from dataclasses import dataclass
+from typing import Protocol
+
+import torch
+from torch import Tensor
+
+from ...pipeline.text.vocabulary import BOS, EOS, PAD, UNK
+from .settings import DecodingSettings
+
+
+class Decoder(Protocol):
+    """Holds a row of state for each hypothesis; at first, one for each input."""
+
+    def advance(self, tokens: Tensor) -> Tensor:
+        """Feed each row its latest token, and return the log-probabilities of the next, (rows, vocabulary)."""
+
+    def keep(self, rows: Tensor) -> None:
+        """Go on with these rows, in this order. A row may be named several times."""
+
+
+@dataclass(frozen=True)
+class Hypothesis:
+    tokens: tuple[int, ...]  # without BOS and EOS
+    score: float  # log-probability / (tokens scored) ** length_penalty
+
+
+def beam_search(decoder: Decoder, inputs: int, settings: DecodingSettings, max_length: int) -> list[Hypothesis]:
+    """Return each input's best hypothesis. One ends with EOS, or by reaching `max_length`."""
+    best = [Hypothesis((), -math.inf)] * inputs
+    searching = torch.arange(inputs)
+    history = torch.full((inputs, 1, 1), BOS)  # (searching, hypotheses, tokens)
+    scores = torch.zeros(inputs, 1)
+
+    def offer(final_scores: Tensor, length: int) -> None:
+        top, which = (final_scores / length**settings.length_penalty).max(dim=1)
+        for row, (index, score) in enumerate(zip(searching.tolist(), top.tolist(), strict=True)):
+            if score > best[index].score:
+                best[index] = Hypothesis(tuple(history[row, which[row], 1:].tolist()), score)
+
+    for length in range(1, max_length + 1):
+        count, width = scores.shape
+        log_probabilities = decoder.advance(history[..., -1].flatten())
+        _forbid(log_probabilities, history.flatten(0, 1).to(log_probabilities.device), settings.blocked_ngram)
+        endings = scores + log_probabilities[:, EOS].view(count, width).cpu()
+        log_probabilities[:, EOS] = -math.inf
+
+        scores, parents, tokens = _best_continuations(scores, log_probabilities, settings.beam)
+        # An ending counts only if it would have earned a place in the beam.
+        last_place = (
+            torch.cat([scores, endings], dim=1).topk(min(settings.beam, scores.shape[1] + width)).values[:, -1:]
+        )
+        offer(endings.masked_fill(endings < last_place, -math.inf), length)
+        rows = parents + width * torch.arange(count)[:, None]
+        history = torch.cat([history.flatten(0, 1)[rows], tokens[..., None]], dim=-1)
+        if length == max_length:
+            offer(scores, length)
+            break
+
+        # More words only lower a log-probability, which bounds what a hypothesis can still reach.
+        reachable = scores[:, 0] / max_length**settings.length_penalty
+        hopeful = reachable > torch.tensor([best[index].score for index in searching.tolist()])
+        if not hopeful.any():
+            break
+        searching, history, scores = searching[hopeful], history[hopeful], scores[hopeful]
+        decoder.keep(rows[hopeful].flatten())
+    return best
+
+
+def _best_continuations(scores: Tensor, log_probabilities: Tensor, beam: int) -> tuple[Tensor, Tensor, Tensor]:
+    """For each input, the scores of the best `beam`, the hypotheses that they continue, and their tokens."""
+    each = min(beam, log_probabilities.shape[1])
+    gains, tokens = (part.cpu().view(len(scores), -1) for part in log_probabilities.topk(each))
+    totals = scores.repeat_interleave(each, dim=1) + gains
+    totals, chosen = totals.topk(min(beam, totals.shape[1]))
+    return totals, chosen // each, tokens.gather(1, chosen)
+
+
+def _forbid(log_probabilities: Tensor, history: Tensor, blocked_ngram: int) -> None:
+    """Rule out the special tokens, an empty caption, and any word that would repeat an n-gram."""
+    log_probabilities[:, [PAD, BOS, UNK]] = -math.inf
+    words = history[:, 1:]
+    if not words.shape[1]:
+        log_probabilities[:, EOS] = -math.inf
+    if 0 < blocked_ngram <= words.shape[1]:
+        ngrams = words.unfold(1, blocked_ngram, 1)  # (rows, positions, n)
+        starts_alike = (ngrams[..., :-1] == ngrams[:, -1:, 1:]).all(dim=-1)
+        log_probabilities.scatter_(1, ngrams[..., -1].where(starts_alike, PAD), -math.inf)

@@ -1,0 +1,17 @@
+"""Choosing where torch computes."""
+
+import torch
+
+from ..pipeline.errors import AacpipeError
+
+
+def choose_device(name: str) -> torch.device:
+    """`auto` takes CUDA, then Apple's MPS, then the CPU."""
+    available = {"cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available()), "cpu": 1}
+    if name == "auto":
+        name = next(kind for kind, count in available.items() if count)
+    kind, _, index = name.partition(":")
+    if not (index or "0").isdecimal() or int(index or 0) >= available.get(kind, 0):
+        usable = [f"{kind}:{i}" if count > 1 else kind for kind, count in available.items() for i in range(count)]
+        raise AacpipeError(f"There is no device '{name}' here. Choose from: auto, {', '.join(usable)}.")
+    return torch.device(name)

@@ -1,0 +1,153 @@
+"""The `evaluate` stage: decode a split from its stored features, and score it."""
+
+import logging
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from ..pipeline.corpora.splits import split_roles
+from ..pipeline.errors import AacpipeError, suggestion
+from ..pipeline.freshness import Freshness, require_fresh
+from ..pipeline.problems import counted
+from ..pipeline.progress import progress_bar
+from ..pipeline.store.artifacts import Artifacts, ClipId
+from ..pipeline.store.content_keys import key_of_file
+from ..pipeline.store.features import FeatureSet, StoredFeatures
+from .scoring.baselines import HearingBaselines, hearing_baselines
+from .scoring.captions import score_captions
+from .scoring.files import write_clip_scores, write_predictions
+from .scoring.official import OfficialOptions, check_official
+from .scoring.scores import Scores
+from .training.evaluations import SavedEvaluation, predictions_file
+from .training.runs import Inputs, Run, RunRecord, find_model_file
+
+log = logging.getLogger(__name__)
+
+HELD_OUT = "held-out"  # stands for the validation clips that a run took from its training split
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    runs: Sequence[str]
+    split: str
+    predictions: dict[str, str]
+    scores: Scores | None  # None for a split without captions
+    baselines: HearingBaselines | None
+    saved_to: Path | None
+
+    def as_json(self) -> dict[str, Any]:
+        summary = self.scores.as_json() if self.scores else {"clips": len(self.predictions)}
+        summary |= {"baselines": self.baselines.as_json()} if self.baselines else {}
+        return summary | {
+            "runs": list(self.runs),
+            "split": self.split,
+            "predictions": self.saved_to and str(self.saved_to),
+        }
+
+    def describe(self) -> str:
+        who = f"Run '{self.runs[0]}'" if len(self.runs) == 1 else f"Ensemble of {len(self.runs)} runs"
+        scores = self.scores.describe() if self.scores else "The split has no captions to score against."
+        parts = [f"{who} on '{self.split}':\n{scores}", self.baselines and self.baselines.describe()]
+        return "\n\n".join(filter(None, [*parts, self.saved_to and f"Predictions are in {self.saved_to}."]))
+
+
+def evaluate(
+    artifacts: Artifacts,
+    runs: Sequence[str],
+    *,
+    split: str | None = None,
+    output: Path | None = None,
+    per_clip: Path | None = None,
+    decoding: Sequence[str] = (),
+    official: OfficialOptions | None = None,
+    device: str = "auto",
+) -> Evaluation:
+    """Several runs make an ensemble. A lone run, decoded by its own settings, keeps the result in its folder."""
+    from .decoding.captioner import load
+
+    check_official(official)
+    folders = [Run(find_model_file(artifacts, run).parent) for run in runs]
+    model_key = key_of_file(folders[0].model_file)
+    records = [folder.read() for folder in folders]
+    captioner = load(runs, artifacts=artifacts.root, device=device).with_decoding(decoding)
+    freshness = require_fresh(artifacts, captioner.feature_settings, text=None)
+    stores = {kind: StoredFeatures(FeatureSet(artifacts, kind.name)) for kind in captioner.feature_settings}
+    captions = freshness.current_captions()
+    usable = [clip for clip in captions if all(clip in store for store in stores.values())]
+    split = split or default_split(usable, captions, records[0])
+    clips = _clips_of(split, usable, captions, records[0])
+    for run, record in zip(runs, records, strict=True):
+        if record:
+            _warn_if_misleading(run, record, clips, freshness)
+
+    predictions = {}
+    with progress_bar("Decoding", len(clips)) as bar:
+        features = ({kind: store.frames(clip) for kind, store in stores.items()} for clip in clips)
+        for clip, caption in zip(clips, captioner.caption_features(features), strict=True):
+            predictions[clip] = caption
+            bar.update()
+    names = _prediction_names(clips)
+    named = {names[clip]: caption for clip, caption in predictions.items()}
+    own = folders[0] if len(runs) == 1 and not decoding and folders[0].folder == artifacts.runs / runs[0] else None
+    saved_to = [path for path in (own and predictions_file(own, split), output) if path]
+    for path in saved_to:
+        write_predictions(path, named)
+
+    scores = baselines = None
+    if references := {names[clip]: captions[clip] for clip in clips if captions[clip]}:
+        unscored = sum(clip[0] == split and bool(texts) for clip, texts in captions.items()) - len(references)
+        scores = replace(score_captions(named, references, official=official), missing=max(unscored, 0))
+        if per_clip:
+            write_clip_scores(per_clip, scores)
+        training_split = split_roles({clip[0] for clip in captions}).training
+        if training := {clip[1]: texts for clip, texts in captions.items() if clip[0] == training_split and texts}:
+            baselines = hearing_baselines(named, references, training)
+    evaluation = Evaluation(runs, split, named, scores, baselines, saved_to[-1] if saved_to else None)
+    if own:
+        inputs = Inputs.current(freshness, captioner.feature_settings[0], {clip[0] for clip in clips})
+        kept = replace(evaluation, saved_to=saved_to[0])
+        SavedEvaluation(split, model_key, inputs, kept.as_json(), kept.describe()).write(own)
+    return evaluation
+
+
+def default_split(
+    usable: Collection[ClipId], captions: Mapping[ClipId, Sequence[str]], record: RunRecord | None
+) -> str:
+    """The test split, or else the best stand-in for one, among those with audio and captions."""
+    splits = sorted({clip[0] for clip in usable if captions[clip]})
+    roles = split_roles(splits)
+    held_out = HELD_OUT if record and set(record.held_out) & set(usable) else None
+    chosen = roles.test or roles.validation or held_out or roles.training or next(iter(splits), None)
+    if chosen is None:
+        raise AacpipeError("No clip has both captions and usable audio. Name a split with --split to only decode it.")
+    return chosen
+
+
+def _clips_of(split: str, usable: list[ClipId], listed: Collection[ClipId], record: RunRecord | None) -> list[ClipId]:
+    known = {clip[0] for clip in listed}
+    held_out = set(record.held_out) if record else set()
+    if split not in known and not (split == HELD_OUT and held_out):
+        raise AacpipeError(f"The dataset has no split '{split}' with audio. {suggestion(split, known)}")
+    clips = [clip for clip in usable if (clip[0] == split if split in known else clip in held_out)]
+    if not clips:
+        raise AacpipeError(f"No clip of '{split}' has usable audio. `aacpipe check` tells why.")
+    if lacking := split in known and sum(clip[0] == split for clip in listed) - len(clips):
+        log.warning("Leaving out %s of '%s' without usable audio.", counted(lacking, "clip"), split)
+    return clips
+
+
+def _prediction_names(clips: Sequence[ClipId]) -> dict[ClipId, str]:
+    """The names as the table spells them, unless pooled splits make two of them alike."""
+    distinct = len({name for _, name in clips}) == len(clips)
+    return {clip: clip[1] if distinct else "/".join(clip) for clip in clips}
+
+
+def _warn_if_misleading(run: str, record: RunRecord, clips: Sequence[ClipId], freshness: Freshness) -> None:
+    held_out = set(record.held_out)
+    if changes := record.inputs.changes(Inputs.current(freshness, record.config.features, record.inputs.splits)):
+        log.warning("The run '%s' was trained on other data: %s.", run, changes)
+    elif seen := sum(clip[0] in record.training_splits and clip not in held_out for clip in clips):
+        log.warning("The run '%s' was trained on %s of these, so its scores are too high.", run, counted(seen, "clip"))
+    elif held_out.issuperset(clips):
+        log.warning("These clips also chose the model of '%s'. A split named 'test' would give unbiased scores.", run)

@@ -1,0 +1,32 @@
+"""What a network is given to learn from."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+
+class Batch(NamedTuple):
+    """Mix-up pairs each example with the one before it; the network does the mixing."""
+
+    features: Tensor  # (batch, time, 3, mels) decibels
+    frames: Tensor  # (batch,) how much of `time` is sound rather than padding
+    inputs: Tensor  # (batch, words + 1) BOS and the words, some of them replaced
+    targets: Tensor  # (batch, words + 1) the words and EOS, then PAD
+    lengths: Tensor  # (batch,) words, at most `max_words`
+    caption_keywords: Tensor  # (batch, keywords) 0 or 1
+    meta_keywords: Tensor  # (batch, keywords) 0 or 1
+    audio_share: Tensor  # (batch,) β, the example's own share in its mixture
+    text_share: Tensor  # (batch,) β again, or 1 where text is not mixed
+
+    def to(self, device: torch.device) -> "Batch":
+        return Batch(*(tensor.to(device) for tensor in self))
+
+
+def partners(values: Tensor) -> Tensor:
+    return values.roll(1, dims=0)
+
+
+def mixed(values: Tensor, share: Tensor) -> Tensor:
+    """β × each example + (1 − β) × its partner."""
+    return torch.lerp(partners(values), values, share.view(-1, *[1] * (values.ndim - 1)).to(values.dtype))

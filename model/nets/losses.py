@@ -1,0 +1,49 @@
+"""The losses of the NTT paper's section 2.4, each for a batch under mix-up.
+
+`share` is β: every loss is taken against an example's own labels and its partner's, and weighted β to 1 − β.
+"""
+
+import torch
+from torch import Tensor
+from torch.nn.functional import logsigmoid
+
+from ...pipeline.text.vocabulary import EOS, PAD
+from .batch import mixed, partners
+
+SMALLEST_PRIOR = 1e-5  # equation 1 divides by the prior and by its complement
+
+
+def word_loss(log_probabilities: Tensor, targets: Tensor, share: Tensor, smoothing: float) -> Tensor:
+    """Label-smoothed cross-entropy, as a mean over the targets that are not padding."""
+    uniform = log_probabilities.mean(-1)
+    total = count = log_probabilities.new_zeros(())
+    for labels, weight in ((targets, share), (partners(targets), 1 - share)):
+        weights = weight[:, None] * (labels != PAD)
+        chosen = log_probabilities.gather(-1, labels[..., None]).squeeze(-1)
+        total = total - (weights * torch.lerp(chosen, uniform, smoothing)).sum()
+        count = count + weights.sum()
+    return total / count
+
+
+def keyword_loss(logits: Tensor, present: Tensor, share: Tensor, prior: Tensor) -> Tensor:
+    """Equation 1: binary cross-entropy, weighted so that rare keywords count as much as common ones."""
+    prior = prior.clamp(SMALLEST_PRIOR, 1 - SMALLEST_PRIOR)
+    present = mixed(present, share)  # the loss is linear in the labels
+    return -(present / prior * logsigmoid(logits) + (1 - present) / (1 - prior) * logsigmoid(-logits)).mean()
+
+
+def length_loss(logits: Tensor, lengths: Tensor, share: Tensor) -> Tensor:
+    """Cross-entropy over the lengths 1 to L_max."""
+    is_length = torch.arange(1, logits.shape[1] + 1, device=logits.device) == lengths[:, None]
+    return -(mixed(is_length.float(), share) * logits.log_softmax(-1)).sum(-1).mean()
+
+
+def cooccurrence_loss(
+    log_probabilities: Tensor, targets: Tensor, share: Tensor, meta_keywords: Tensor, cooccurrence: Tensor
+) -> Tensor:
+    """Equation 3: the probability given to words that never occurred with any of the clip's meta keywords."""
+    unrelated = (meta_keywords @ cooccurrence.to(meta_keywords.dtype) == 0) & meta_keywords.bool().any(1, keepdim=True)
+    unrelated[:, EOS] = False
+    masks = torch.stack([unrelated, partners(unrelated)], dim=-1).float()  # (batch, vocabulary, 2)
+    weights = torch.stack([share[:, None] * (targets != PAD), (1 - share[:, None]) * partners(targets != PAD)], dim=-1)
+    return (log_probabilities.exp() @ masks * weights).sum((1, 2)).mean() / cooccurrence.shape[1]

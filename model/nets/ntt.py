@@ -1,0 +1,126 @@
+"""The captioner of Koizumi et al., "The NTT DCASE2020 Challenge Task 6 System" (2020), sections 2.3 and 2.4."""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from ...pipeline.features.settings import CHANNELS
+from . import losses
+from .batch import Batch, mixed
+from .blocks import (
+    CnnEmbedding,
+    KeywordAttention,
+    KeywordEstimator,
+    LengthBlock,
+    MetaKeywordBlock,
+    TransformerEmbedding,
+    remembering_lstm,
+)
+from .settings import LossSettings, NetworkSettings
+
+State = tuple[Tensor, ...]  # the decoder's hidden and cell state, then what it attends to; rows first
+
+
+class Encoding(NamedTuple):
+    audio: Tensor  # A, (batch, time / 8, hidden)
+    meta_keyword_logits: Tensor | None
+    length_logits: Tensor
+    state: State
+
+
+class LossTables(NamedTuple):
+    """What the losses know of the training text."""
+
+    caption_keyword_prior: Tensor  # (keywords,)
+    meta_keyword_prior: Tensor  # (keywords,)
+    cooccurrence: Tensor  # (keywords, vocabulary)
+
+
+class NttCaptioner(nn.Module):
+    """A dataset too small to have any keywords gets the network without its keyword blocks."""
+
+    feature_mean: Tensor
+    feature_deviation: Tensor
+
+    def __init__(self, settings: NetworkSettings, *, mels: int, words: int, keywords: int) -> None:
+        super().__init__()
+        self.settings = settings
+        self.channels = CHANNELS if settings.hpss else 1
+        hidden, decoder_size = settings.hidden, settings.hidden + settings.length_embedding
+        self.register_buffer("feature_mean", torch.zeros(CHANNELS, mels))
+        self.register_buffer("feature_deviation", torch.ones(CHANNELS, mels))
+
+        embedding = CnnEmbedding if settings.audio_embedding == "cnn" else TransformerEmbedding
+        self.audio_embedding = embedding(self.channels, mels, settings)
+        self.caption_keywords = self.meta_keywords = self.attention = None
+        if keywords:
+            attends = settings.caption_keyword_block == "attention"
+            self.caption_keywords = KeywordEstimator(keywords, settings, attention=attends)
+        if keywords and settings.meta_keyword_block:
+            self.meta_keywords = MetaKeywordBlock(keywords, settings)
+            self.attention = KeywordAttention(hidden, decoder_size)
+        self.encoder = remembering_lstm(hidden, hidden, layers=settings.encoder_layers, bidirectional=True)
+        self.length = LengthBlock(settings)
+        self.word_embedding = nn.Embedding(words, hidden)
+        self.decoder = remembering_lstm(hidden, decoder_size)
+        self.output = nn.Linear(decoder_size, words)
+
+    def forward(self, batch: Batch, step: int, tables: LossTables, weights: LossSettings) -> dict[str, Tensor]:
+        """Return each unweighted loss by name, and their weighted sum as "loss". `step` counts from 0."""
+        encoding = self.encode(mixed(self.standardise(batch.features, batch.frames), batch.audio_share))
+        log_probabilities, _ = self.decode(mixed(self.word_embedding(batch.inputs), batch.text_share), encoding.state)
+
+        decay = (1 - weights.keyword_decay) ** step
+        word = losses.word_loss(log_probabilities, batch.targets, batch.text_share, weights.label_smoothing)
+        length = losses.length_loss(encoding.length_logits.float(), batch.lengths, batch.text_share)
+        terms = {"word": (1.0, word), "length": (weights.length_weight, length)}
+        if self.caption_keywords:
+            logits = self.caption_keywords(encoding.audio).float()
+            loss = losses.keyword_loss(logits, batch.caption_keywords, batch.audio_share, tables.caption_keyword_prior)
+            terms["caption_keyword"] = decay * weights.caption_keyword_weight, loss
+            loss = losses.cooccurrence_loss(
+                log_probabilities, batch.targets, batch.text_share, batch.meta_keywords, tables.cooccurrence
+            )
+            terms["cooccurrence"] = weights.cooccurrence_weight, loss
+        if encoding.meta_keyword_logits is not None:
+            logits = encoding.meta_keyword_logits.float()
+            loss = losses.keyword_loss(logits, batch.meta_keywords, batch.audio_share, tables.meta_keyword_prior)
+            terms["meta_keyword"] = decay * weights.meta_keyword_weight, loss
+        total = torch.stack([weight * loss for weight, loss in terms.values()]).sum()
+        return {"loss": total} | {f"{name}_loss": loss for name, (_, loss) in terms.items()}
+
+    def start(self, features: Tensor, frames: Tensor) -> State:
+        """The decoder's state before its first word."""
+        return self.encode(self.standardise(features, frames)).state
+
+    def step(self, tokens: Tensor, state: State) -> tuple[Tensor, State]:
+        """Read one token a row, and return the next one's log-probabilities (rows, vocabulary)."""
+        log_probabilities, state = self.decode(self.word_embedding(tokens[:, None]), state)
+        return log_probabilities[:, 0], state
+
+    def standardise(self, features: Tensor, frames: Tensor) -> Tensor:
+        """Scale each band to the training data's, so that zero padding stands for an average sound, not for 0 dB."""
+        is_sound = torch.arange(features.shape[1], device=features.device) < frames[:, None]
+        kept = slice(self.channels)
+        standard = (features[:, :, kept] - self.feature_mean[kept]) / self.feature_deviation[kept]
+        return standard * is_sound[:, :, None, None]
+
+    def encode(self, standardised: Tensor) -> Encoding:
+        sequence = audio = self.audio_embedding(standardised)
+        meta_logits, memory = None, ()
+        if self.meta_keywords and self.attention:
+            meta_logits, keywords = self.meta_keywords(audio)
+            sequence = torch.cat([keywords, audio, keywords], dim=1)
+            memory = self.attention.memory(keywords)
+        hidden, cell = (state[-2] + state[-1] for state in self.encoder(sequence)[1])  # the top layer's two directions
+        length_logits, length = self.length(hidden, cell)
+        state = torch.cat([hidden, length], dim=-1), torch.cat([cell, length], dim=-1), *memory
+        return Encoding(audio, meta_logits, length_logits, state)
+
+    def decode(self, embedded_words: Tensor, state: State) -> tuple[Tensor, State]:
+        hidden, cell, *memory = state
+        decoded, (hidden, cell) = self.decoder(embedded_words, (hidden[None], cell[None]))
+        if self.attention:
+            decoded = self.attention(decoded, *memory)
+        return self.output(decoded).float().log_softmax(-1), (hidden[0], cell[0], *memory)

@@ -1,0 +1,91 @@
+"""The `status` command: each stage, fresh or stale and why. It never loads torch."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from ..pipeline.features.settings import FeatureSettings
+from ..pipeline.freshness import Freshness, StageStatus
+from ..pipeline.store.artifacts import Artifacts
+from ..pipeline.store.features import FeatureSet, feature_set_names
+from ..pipeline.store.versions import DamagedArtifact
+from .training.evaluations import saved_evaluations
+from .training.runs import Inputs, Run, RunRecord, all_runs
+
+
+@dataclass(frozen=True)
+class Status:
+    dataset: str | None
+    dataset_in_reach: bool
+    stages: list[StageStatus]
+
+    def as_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def describe(self) -> str:
+        reach = "" if self.dataset_in_reach else " (not on this machine, so the artifacts are taken as they are)"
+        lines = [f"Dataset: {self.dataset}{reach}" if self.dataset else "No dataset has been used here yet."]
+        titles = [f"{stage.stage} {stage.name}" for stage in self.stages]
+        for title, stage in zip(titles, self.stages, strict=True):
+            lines.append(f"{title:{max(map(len, titles))}}  {stage.state:10}  {stage.detail}")
+            if stage.command:
+                lines.append(f"    Run {stage.command}")
+        return "\n".join(lines)
+
+
+def status(artifacts: Artifacts) -> Status:
+    freshness = Freshness(artifacts)
+    stages = [*_feature_stages(freshness), freshness.text()]
+    for run in all_runs(artifacts):
+        stages += _run_stages(run, freshness)
+    if not all_runs(artifacts):
+        stages.append(StageStatus("train", "", "missing", "no runs", artifacts.command("train")))
+    dataset = freshness.dataset_path and str(freshness.dataset_path)
+    return Status(dataset, freshness.dataset is not None, stages)
+
+
+def _feature_stages(freshness: Freshness) -> Iterator[StageStatus]:
+    artifacts = freshness.artifacts
+    for name in feature_set_names(artifacts) or [None]:
+        try:
+            settings = FeatureSet(artifacts, name).settings() if name else FeatureSettings()
+        except DamagedArtifact:
+            yield StageStatus("extract", name or "", "stale", "its index is damaged", artifacts.command("extract"))
+        else:
+            yield freshness.features(settings)
+
+
+def _run_stages(run: Run, freshness: Freshness) -> Iterator[StageStatus]:
+    command = freshness.artifacts.command
+    try:
+        record = run.read()
+        assert record, "all_runs lists only runs with a record"
+        changes = _staleness(record, freshness)
+        evaluations = [(saved, changes or saved.staleness(run, record, freshness)) for saved in saved_evaluations(run)]
+    except DamagedArtifact as error:
+        yield StageStatus("train", run.name, "stale", f"can't be checked: {error}")
+        return
+
+    progress = f"step {record.step:,} of {record.total_steps:,}"
+    if record.best:
+        progress += f", validation CIDEr-D {record.best.cider_d:.3f} at step {record.best.step:,}"
+    if changes:
+        renew = "" if run.is_set_aside else command("run", freshness.dataset_argument, "--name", run.name)
+        yield StageStatus("train", run.name, "stale", changes, renew)
+    elif record.finished:
+        yield StageStatus("train", run.name, "fresh", progress)
+    else:
+        yield StageStatus("train", run.name, "unfinished", progress, command("train", "--name", run.name))
+
+    for saved, reason in evaluations:
+        name = f"{run.name} on {saved.split}"
+        if reason:
+            redo = "" if changes else command("evaluate", "--run", run.name, "--split", saved.split)
+            yield StageStatus("evaluate", name, "stale", "its run is stale" if changes else reason, redo)
+        else:
+            score = saved.summary.get("cider_d")
+            yield StageStatus("evaluate", name, "fresh", "not scored" if score is None else f"CIDEr-D {score:.3f}")
+
+
+def _staleness(record: RunRecord, freshness: Freshness) -> str:
+    return record.inputs.changes(Inputs.current(freshness, record.config.features, record.inputs.splits))

@@ -1,0 +1,142 @@
+"""The `train` stage: decide whether a run is new, resumed or done, and see it through."""
+
+import logging
+from contextlib import suppress
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from ..pipeline.errors import AacpipeError
+from ..pipeline.freshness import require_fresh
+from ..pipeline.problems import counted
+from ..pipeline.settings import build, differences, merge, parse_assignments
+from ..pipeline.store.artifacts import Artifacts
+from ..pipeline.store.locks import sole_writer
+from ..pipeline.store.text import TextSummary
+from ..pipeline.store.versions import DamagedArtifact
+from .training.config import Config
+from .training.data import TrainingData
+from .training.preset_files import DEFAULT_PRESET, file_values, preset_values
+from .training.runs import Inputs, Run, RunRecord
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class TrainRequest:
+    """The options of `aacpipe train`."""
+
+    preset: str | None = None
+    name: str | None = None
+    config_file: Path | None = None
+    assignments: tuple[str, ...] = ()
+    seed: int | None = None
+    max_steps: int | None = None  # where to stop for now; not a setting of the run
+    device: str = "auto"
+    restart: bool = False
+
+    def run(self, artifacts: Artifacts) -> Run:
+        by_default = self.config_file.stem if self.config_file else self.preset or DEFAULT_PRESET
+        return Run.named(artifacts, self.name or by_default)
+
+    def config(self, artifacts: Artifacts) -> Config:
+        """Later layers win: the text tables as built, a preset or else the run's own settings, the file, the flags."""
+        values: dict[str, Any] = {}
+        with suppress(DamagedArtifact):
+            values["text"] = asdict(TextSummary.read(artifacts.text_tables).settings)
+        record = None if self.preset or self.config_file else self.run(artifacts).read()
+        values = merge(values, asdict(record.config) if record else preset_values(self.preset or DEFAULT_PRESET))
+        if self.config_file:
+            values = merge(values, file_values(self.config_file))
+        flags = [*self.assignments, *([] if self.seed is None else [f"training.seed={self.seed}"])]
+        values = merge(values, parse_assignments(Config, flags))
+        return build(Config, values, origin=str(self.config_file or "--set"))
+
+
+@dataclass(frozen=True)
+class TrainResult:
+    run: Run
+    record: RunRecord
+    already_done: bool
+
+    def as_json(self) -> dict[str, Any]:
+        record = self.record
+        progress = {"step": record.step, "total_steps": record.total_steps, "finished": record.finished}
+        best = record.best and asdict(record.best)
+        return {
+            "run": self.run.name,
+            "folder": str(self.run.folder),
+            "parameters": record.parameters,
+            **progress,
+            "best": best,
+        }
+
+    def describe(self) -> str:
+        record, best = self.record, self.record.best
+        reached = f"at step {record.step:,} of {record.total_steps:,}" if not record.finished else "finished"
+        chosen = (
+            f" Its model is that of step {best.step:,}, with validation CIDEr-D {best.cider_d:.3f}." if best else ""
+        )
+        return f"Run '{self.run.name}' is {'already ' * self.already_done}{reached}, in {self.run.folder}.{chosen}"
+
+
+def train(artifacts: Artifacts, request: TrainRequest, *, renew_if_stale: bool = False) -> TrainResult:
+    """Train or resume a run. One whose data changed is refused or, with `renew_if_stale`, set aside and begun anew."""
+    run, config = request.run(artifacts), request.config(artifacts)
+    freshness = require_fresh(artifacts, [config.features], config.text)
+    data = TrainingData.read(artifacts, config)
+    inputs = Inputs.current(freshness, config.features, data.splits_read)
+
+    with sole_writer(run.folder, wait=False):
+        record = _record_to_continue(run, request, config, inputs, len(data.training), renew_if_stale)
+        goal = record and min(request.max_steps or record.total_steps, record.total_steps)
+        if record and goal and record.step >= goal and run.model_file.exists():
+            return TrainResult(run, record, already_done=True)
+
+        from .devices import choose_device  # a run with nothing to do never loads torch
+        from .training.loop import Trainer
+
+        trainer = Trainer(config, data, choose_device(request.device))
+        if record is None:
+            parameters = sum(parameter.numel() for parameter in trainer.network.parameters())
+            clips = data.training_splits, len(data.training), data.held_out
+            record = RunRecord(config, inputs, *clips, parameters, trainer.total_steps)
+            run.write(record)
+        log.info(
+            "Training '%s' on %s: %s, %s for training and %s for validation, %s.",
+            run.name,
+            trainer.device,
+            counted(record.parameters, "parameter"),
+            counted(len(data.training), "clip"),
+            f"{len(data.validation):,}{' held out' if data.held_out else ''}",
+            counted(record.total_steps, "step"),
+        )
+        data.warn_of_pitfalls()
+        return TrainResult(run, trainer.fit(run, record, request.max_steps), already_done=False)
+
+
+def _record_to_continue(
+    run: Run, request: TrainRequest, config: Config, inputs: Inputs, clips: int, renew_if_stale: bool
+) -> RunRecord | None:
+    """Return the record of the run to go on with, or None once the folder is free for a new one."""
+    if not run.resume_file.exists() and not run.model_file.exists():
+        return None  # nothing was learned, so nothing is lost
+    if not request.restart:
+        way_out = f"Give this one another --name, or pass --restart, which keeps the old run as {run.name}.old-N."
+        record = run.read()
+        if record is None:
+            raise AacpipeError(f"{run.folder} holds a model, but {run.record_file.name} is gone. {way_out}")
+        if other_settings := differences(asdict(record.config), asdict(config)):
+            raise AacpipeError(f"The run '{run.name}' has other settings: {'; '.join(other_settings)}. {way_out}")
+        changes = record.inputs.changes(inputs)
+        if not changes and clips != record.training_clips:
+            changes = f"it had {counted(record.training_clips, 'usable clip')}, now {clips:,}"
+        if not changes and not run.resume_file.exists() and not (record.finished and run.model_file.exists()):
+            raise AacpipeError(f"The run '{run.name}' can't go on: {run.resume_file} is gone. {way_out}")
+        if not changes:
+            return record
+        if not renew_if_stale:
+            raise AacpipeError(f"The run '{run.name}' was trained on other data: {changes}. {way_out}")
+        log.info("The run '%s' is stale: %s.", run.name, changes)
+    log.warning("Starting '%s' anew. The earlier run is kept as '%s'.", run.name, run.set_aside().name)
+    return None

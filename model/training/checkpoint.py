@@ -1,0 +1,81 @@
+"""Model and resume files. They hold only tensors and plain values, and are read by a loader that can't run code."""
+
+import io
+import pickle
+import zipfile
+import zlib
+from collections.abc import Mapping
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+import torch
+from torch import Tensor
+
+from ...pipeline.settings import build
+from ...pipeline.store.atomic import publish
+from ...pipeline.store.versions import FORMAT_VERSION, DamagedArtifact, check_version
+from ..nets.ntt import NttCaptioner
+from .config import Config
+
+
+def write_checkpoint(path: Path, content: Mapping[str, Any]) -> None:
+    buffer = io.BytesIO()
+    torch.save({"format_version": FORMAT_VERSION, **content}, buffer)
+    publish(path, buffer.getbuffer())
+
+
+def read_checkpoint(path: Path) -> dict[str, Any]:
+    """Read onto the CPU, whichever device wrote it."""
+    buffer = io.BytesIO(path.read_bytes())
+    try:
+        if zipfile.ZipFile(buffer).testzip():  # torch itself doesn't look at the checksums
+            raise zipfile.BadZipFile
+        buffer.seek(0)
+        content = torch.load(buffer, map_location="cpu", weights_only=True)
+    except pickle.UnpicklingError as error:
+        raise DamagedArtifact(f"{path} holds more than weights and could run code, so it was not loaded.") from error
+    except (zipfile.BadZipFile, zlib.error, RuntimeError, EOFError, ValueError, OSError) as error:
+        raise DamagedArtifact(f"{path} is damaged, or is not an aacpipe checkpoint.") from error
+    check_version(path, content.get("format_version") if isinstance(content, dict) else None)
+    return content
+
+
+@dataclass(frozen=True)
+class TrainedModel:
+    """A network with all that it takes to use it."""
+
+    config: Config
+    words: list[str]
+    keywords: list[str]
+    network: NttCaptioner
+
+    @classmethod
+    def untrained(cls, config: Config, words: list[str], keywords: list[str]) -> "TrainedModel":
+        network = NttCaptioner(config.network, mels=config.features.n_mels, words=len(words), keywords=len(keywords))
+        return cls(config, words, keywords, network)
+
+    @classmethod
+    def read(cls, path: Path, device: torch.device) -> "TrainedModel":
+        content = read_checkpoint(path)
+        try:
+            config = build(Config, content["config"], origin=str(path))
+            with torch.random.fork_rng(devices=[]):  # initialising weights must not disturb the caller's generator
+                model = cls.untrained(config, content["words"], content["keywords"])
+            model.network.load_state_dict(content["weights"])
+        except (KeyError, RuntimeError, TypeError, AttributeError) as error:
+            raise DamagedArtifact(f"{path} is not a model file. Name a run, or its model.pt.") from error
+        model.network.to(device).eval()
+        return model
+
+    def write(self, path: Path, weights: Mapping[str, Tensor]) -> None:
+        described = {"config": asdict(self.config), "words": self.words, "keywords": self.keywords}
+        write_checkpoint(path, {**described, "weights": weights})
+
+    def with_words(self, words: list[str]) -> "TrainedModel":
+        """Renumber the tokens, in place, to follow another order of the same words."""
+        position = {word: token for token, word in enumerate(self.words)}
+        order = [position[word] for word in words]
+        for parameter in (self.network.word_embedding.weight, *self.network.output.parameters()):
+            parameter.data = parameter.data[order]
+        return replace(self, words=words)

@@ -1,0 +1,95 @@
+"""Which clips a run trains and validates on, read from the artifacts alone."""
+
+import logging
+from dataclasses import dataclass
+
+import numpy as np
+
+from ...pipeline.corpora.splits import split_roles
+from ...pipeline.errors import AacpipeError, suggestion
+from ...pipeline.problems import counted
+from ...pipeline.progress import progress_bar
+from ...pipeline.settings import fingerprint
+from ...pipeline.store.artifacts import Artifacts, ClipId
+from ...pipeline.store.features import FeatureSet, StoredFeatures
+from ...pipeline.store.text import TextTables
+from ...pipeline.text.vocabulary import SPECIAL_WORDS
+from .config import Config
+
+log = logging.getLogger(__name__)
+
+_SMALLEST_DEVIATION_DB = 1.0  # a band that never varies in training must not blow up later
+
+
+@dataclass(frozen=True)
+class TrainingData:
+    features: StoredFeatures
+    text: TextTables
+    training: list[ClipId]  # sorted, so that the order of a table's rows changes nothing
+    validation: list[ClipId]
+    training_splits: list[str]
+    splits_read: set[str]  # all that the result depends on
+
+    @classmethod
+    def read(cls, artifacts: Artifacts, config: Config) -> "TrainingData":
+        features = StoredFeatures(FeatureSet(artifacts, config.features.name))
+        text = TextTables.read(artifacts.text_tables)
+        if len(text.words) == len(SPECIAL_WORDS):
+            raise AacpipeError(
+                f"No word occurs {text.settings.min_word_count} times in the training captions. "
+                "Add captions, or pass --set text.min_word_count=1 to `aacpipe run`."
+            )
+        captioned = sorted(clip for clip, row in text.rows.items() if len(text.clip_captions[row]))
+        known_splits = {split for split, _ in captioned}
+        roles = split_roles(known_splits)
+        assert roles.training, "build-vocab refuses a dataset without one"
+        splits = list(config.data.splits or [roles.training])
+        for split in set(splits) - known_splits:
+            raise AacpipeError(f"data.splits: there is no captioned split '{split}'. {suggestion(split, known_splits)}")
+
+        usable = [clip for clip in captioned if clip in features]
+        training = [clip for clip in usable if clip[0] in splits]
+        if not training:
+            raise AacpipeError(f"No clip of {' or '.join(splits)} has both a caption and usable audio.")
+        # Splits that are named outright are pooled as in the paper, which holds its validation clips out of the pool.
+        validation = [clip for clip in usable if clip[0] == roles.validation and not config.data.splits]
+        if not validation:
+            training, validation = hold_out(training, config.data.validation_clips)
+        read = {roles.training, *splits, *(split for split, _ in validation)}
+        return cls(features, text, training, validation, splits, read)
+
+    @property
+    def held_out(self) -> list[ClipId]:
+        return [clip for clip in self.validation if clip[0] in self.training_splits]
+
+    def warn_of_pitfalls(self) -> None:
+        listed = sum(split in self.training_splits for split in self.text.clip_split)
+        if left_out := listed - len({*self.training, *self.held_out}):
+            log.warning("Training leaves out %s without usable audio or captions.", counted(left_out, "clip"))
+        if self.validation == self.training:
+            log.warning("With only one clip, validation has to use the training clip.")
+        if not self.text.keywords:
+            log.warning("No keyword is frequent enough (text.min_keyword_count), so the keyword blocks are left out.")
+        test_split = split_roles(set(self.text.clip_split)).test
+        if test_split in self.training_splits:
+            log.warning("Training on '%s': this run's scores on that split will mean nothing.", test_split)
+
+    def feature_statistics(self) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and standard deviation of each band. Reading every clip whole also verifies it."""
+        total = squares = np.zeros(1)
+        frames = 0
+        with progress_bar("Reading features", len(self.training)) as bar:
+            for clip in self.training:
+                values = self.features.frames(clip).astype(np.float64)
+                total, squares = total + values.sum(axis=0), squares + np.einsum("t...,t...->...", values, values)
+                frames += len(values)
+                bar.update()
+        mean = total / frames
+        return mean, np.sqrt(np.maximum(squares / frames - mean**2, _SMALLEST_DEVIATION_DB**2))
+
+
+def hold_out(clips: list[ClipId], wanted: int) -> tuple[list[ClipId], list[ClipId]]:
+    """Split at random by name, not by seed, so that all members of an ensemble hold out the same clips."""
+    count = max(min(wanted, len(clips) // 10), 1)
+    shuffled = sorted(clips, key=fingerprint)
+    return sorted(shuffled[count:]) or clips, sorted(shuffled[:count])

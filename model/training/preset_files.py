@@ -1,0 +1,44 @@
+"""Presets and config files. A preset's name may end in forms, each laid over it: `model4-single-short`."""
+
+import re
+import tomllib
+from itertools import product
+from pathlib import Path
+from typing import Any
+
+from ...pipeline.errors import AacpipeError, suggestion
+from ...pipeline.settings import check_keys, merge
+from .config import Config
+
+DEFAULT_PRESET = "model1"
+
+_PRESETS = Path(__file__).parent / "presets"
+_FORMS = _PRESETS / "forms"
+
+
+def preset_values(name: str) -> dict[str, Any]:
+    presets, forms = _names(_PRESETS), _names(_FORMS)
+    # The paper writes "Model1single", so the hyphens and the case are optional.
+    match = re.fullmatch(rf"({'|'.join(presets)})((?:[-_]?(?:{'|'.join(forms)}))*)", name.lower())
+    if not match:
+        known = presets + [f"{preset}-{form}" for preset, form in product(presets, forms)]
+        raise AacpipeError(f"There is no preset '{name}'. {suggestion(name, known)}")
+    values = file_values(_PRESETS / f"{match[1]}.toml")
+    for form in re.findall("|".join(forms), match[2]):
+        values = merge(values, file_values(_FORMS / f"{form}.toml"))
+    return values
+
+
+def file_values(path: Path) -> dict[str, Any]:
+    """Read a TOML file of settings, laid over the preset that its `extends` names, if any."""
+    try:
+        values = tomllib.loads(path.read_text("utf-8-sig"))
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise AacpipeError(f"{path} is not valid TOML: {error}.") from error
+    base = values.pop("extends", None)
+    check_keys(Config, values, origin=str(path))
+    return merge(preset_values(str(base)), values) if base else values
+
+
+def _names(folder: Path) -> list[str]:
+    return sorted(path.stem for path in folder.glob("*.toml"))

@@ -1,0 +1,140 @@
+"""A run's folder and its record. This module is light, so `status` can import it."""
+
+import os
+import re
+from collections.abc import Collection
+from dataclasses import asdict, dataclass
+from itertools import count
+from pathlib import Path
+
+from ...pipeline.errors import AacpipeError, suggestion
+from ...pipeline.features.settings import FeatureSettings
+from ...pipeline.freshness import Freshness, splits_fingerprint
+from ...pipeline.settings import build
+from ...pipeline.store.artifacts import Artifacts
+from ...pipeline.store.locks import LOCK_NAME
+from ...pipeline.store.records import read_record, write_record
+from .config import Config
+
+MODEL_FILE = "model.pt"
+
+
+@dataclass(frozen=True)
+class Inputs:
+    """Fingerprints of the data in some splits."""
+
+    splits: list[str]
+    audio: str
+    text: str
+
+    @classmethod
+    def current(cls, freshness: Freshness, features: FeatureSettings, splits: Collection[str]) -> "Inputs":
+        audio, text = freshness.current_audio(features), freshness.current_text()
+        return cls(sorted(splits), splits_fingerprint(audio, splits), splits_fingerprint(text, splits))
+
+    def changes(self, now: "Inputs") -> str:
+        if self.splits != now.splits:
+            return f"the splits were {', '.join(self.splits)}, now {', '.join(now.splits)}"
+        changed = ["audio"] * (self.audio != now.audio) + ["captions or keywords"] * (self.text != now.text)
+        return f"the {' and the '.join(changed)} of {' or '.join(self.splits)} changed" if changed else ""
+
+
+@dataclass(frozen=True)
+class Validation:
+    step: int
+    cider_d: float
+    word_loss: float  # per token, without smoothing or mix-up
+
+
+@dataclass(frozen=True)
+class RunRecord:
+    config: Config
+    inputs: Inputs
+    training_splits: list[str]
+    training_clips: int
+    held_out: list[tuple[str, str]]  # validation clips that were taken from the training splits
+    parameters: int
+    total_steps: int
+    step: int = 0
+    best: Validation | None = None  # that of the model file
+
+    @property
+    def finished(self) -> bool:
+        return self.step >= self.total_steps
+
+
+@dataclass(frozen=True)
+class Run:
+    folder: Path
+
+    @classmethod
+    def named(cls, artifacts: Artifacts, name: str) -> "Run":
+        if not re.fullmatch(r"\w[\w.+=,@ -]{0,99}", name):
+            raise AacpipeError(f"'{name}' can't name a run. Use up to 100 letters, digits, '-', '_' and '.'.")
+        return cls(artifacts.runs / name)
+
+    @property
+    def name(self) -> str:
+        return self.folder.absolute().name
+
+    @property
+    def is_set_aside(self) -> bool:
+        return bool(re.search(r"\.old-\d+$", self.name))
+
+    @property
+    def model_file(self) -> Path:
+        return self.folder / MODEL_FILE
+
+    @property
+    def resume_file(self) -> Path:
+        return self.folder / "resume.pt"
+
+    @property
+    def metrics_file(self) -> Path:
+        return self.folder / "metrics.jsonl"
+
+    @property
+    def record_file(self) -> Path:
+        return self.folder / "run.json"
+
+    def read(self) -> RunRecord | None:
+        stored = read_record(self.record_file)
+        if stored is None:
+            return None
+        stored["config"] = build(Config, stored["config"], origin=str(self.record_file))
+        stored["inputs"] = Inputs(**stored["inputs"])
+        stored["held_out"] = [tuple(clip) for clip in stored["held_out"]]
+        stored["best"] = stored["best"] and Validation(**stored["best"])
+        return RunRecord(**stored)
+
+    def write(self, record: RunRecord) -> None:
+        write_record(self.record_file, asdict(record))
+
+    def set_aside(self) -> "Run":
+        """Move this run's files to a free name beside it. The caller holds the lock, which stays."""
+        kept = next(path for n in count(1) if not (path := self.folder.with_name(f"{self.name}.old-{n}")).exists())
+        kept.mkdir()
+        # The record goes last: a move that is cut short is then taken up again, not mistaken for a new run.
+        for path in sorted(self.folder.iterdir(), key=lambda path: path == self.record_file):
+            if path.name != LOCK_NAME:
+                path.rename(kept / path.name)
+        return Run(kept)
+
+
+def all_runs(artifacts: Artifacts) -> list[Run]:
+    return [Run(path.parent) for path in sorted(artifacts.runs.glob("*/run.json"))]
+
+
+def find_model_file(artifacts: Artifacts, run: str | os.PathLike[str]) -> Path:
+    """`run` is a name under the artifacts, a run's folder, or a model file."""
+    places = [artifacts.runs / run, Path(run)]
+    for place in places:
+        for path in (place / MODEL_FILE, place):
+            if path.is_file():
+                return path
+    if any(Run(place).record_file.exists() for place in places):
+        command = artifacts.command("train", "--name", Path(run).name)
+        raise AacpipeError(f"The run '{run}' has no model yet: it stopped before its first validation. Run {command}.")
+    names = [each.name for each in all_runs(artifacts)]
+    way_out = suggestion(str(run), names) if names else f"Train one with {artifacts.command('run', 'DATASET')}."
+    raise AacpipeError(f"There is no run '{run}', neither in {artifacts.runs} nor as a path. {way_out}")

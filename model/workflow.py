@@ -1,0 +1,80 @@
+"""The `run` command: every stage that is stale, in order."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from typing import Any
+
+from ..pipeline.build_vocab import VocabResult, build_vocab
+from ..pipeline.extract import ExtractResult, extract, require_some_audio
+from ..pipeline.freshness import Freshness
+from ..pipeline.last_dataset import DatasetChoice
+from ..pipeline.problems import counted
+from ..pipeline.store.artifacts import Artifacts
+from ..pipeline.store.features import FeatureSet, StoredFeatures
+from .evaluate import default_split, evaluate
+from .train import TrainRequest, TrainResult, train
+from .training.config import Config
+from .training.evaluations import SavedEvaluation, saved_evaluations
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class WorkflowResult:
+    extracted: ExtractResult
+    vocabulary: VocabResult
+    trained: TrainResult
+    evaluation: SavedEvaluation
+    bad_clips: str
+
+    def as_json(self) -> dict[str, Any]:
+        stages = {"extract": asdict(self.extracted), "build-vocab": asdict(self.vocabulary)}
+        return stages | {"train": self.trained.as_json(), "evaluate": self.evaluation.summary}
+
+    def describe(self) -> str:
+        return "\n\n".join(filter(None, [self.trained.describe(), self.evaluation.description, self.bad_clips]))
+
+
+def run_stages(choice: DatasetChoice, request: TrainRequest, *, jobs: int | None = None) -> WorkflowResult:
+    artifacts = choice.artifacts
+    extracted, vocabulary = prepare(choice, request.config(artifacts), jobs=jobs)
+    trained = train(artifacts, request, renew_if_stale=True)
+    evaluation = _fresh_evaluation(artifacts, trained, request.device)
+    return WorkflowResult(extracted, vocabulary, trained, evaluation, _bad_clips(artifacts, extracted))
+
+
+def prepare(choice: DatasetChoice, config: Config, *, jobs: int | None) -> tuple[ExtractResult, VocabResult]:
+    """Bring up to date what a run with this config reads."""
+    extracted = extract(choice, config.features, jobs=jobs)
+    require_some_audio(extracted, choice)
+    log.info(extracted.describe())
+    vocabulary = build_vocab(choice, config.text)
+    log.info(vocabulary.describe())
+    return extracted, vocabulary
+
+
+def _fresh_evaluation(artifacts: Artifacts, trained: TrainResult, device: str) -> SavedEvaluation:
+    run, record, freshness = trained.run, trained.record, Freshness(artifacts)
+    usable = StoredFeatures(FeatureSet(artifacts, record.config.features.name))
+    split = default_split(usable, freshness.current_captions(), record)
+
+    def saved() -> Sequence[SavedEvaluation]:
+        return [evaluation for evaluation in saved_evaluations(run) if evaluation.split == split]
+
+    if not saved() or saved()[0].staleness(run, record, freshness):
+        evaluate(artifacts, [run.name], split=split, device=device)
+    return saved()[0]
+
+
+def _bad_clips(artifacts: Artifacts, extracted: ExtractResult) -> str:
+    folder = FeatureSet(artifacts, extracted.feature_set).folder
+    kinds = {
+        "missing": (extracted.missing, "without an audio file"),
+        "failed": (extracted.failed, "with unusable audio"),
+    }
+    return "\n".join(
+        f"Left out {counted(count, 'clip')} {why}, listed in {folder / f'{name}.csv'}."
+        for name, (count, why) in kinds.items()
+        if count
+    )
