@@ -3,9 +3,11 @@
 Each command imports what it needs, so that `--help` and commands with nothing to do answer at once.
 """
 
+import io
 import json
 import logging
 import signal
+import sys
 from collections.abc import Callable
 from dataclasses import asdict
 from functools import wraps
@@ -72,8 +74,8 @@ def _artifacts(artifacts: Path) -> Any:
 def _table_options(**given: Any) -> Any:
     from .pipeline.corpora.dataset import TableOptions
 
-    audio_dir = given["audio_dir"] and str(given["audio_dir"].absolute())
-    return TableOptions(**given | {"audio_dir": audio_dir}) if any(given.values()) else None
+    given["audio_dir"] = given["audio_dir"] and str(given["audio_dir"].absolute())
+    return TableOptions(**given) if any(given.values()) else None
 
 
 def _train_request(**given: Any) -> Any:
@@ -105,6 +107,7 @@ runs_option = click.option(
 output_option = click.option("--output", "-o", type=NEW_FILE, help="Write file_name,caption_predicted rows here.")
 clip_scores_option = click.option("--per-clip", type=NEW_FILE, help="Write each clip's scores to this CSV file.")
 partial_option = click.option("--partial", is_flag=True, help="Leave out clips that have no prediction.")
+resampling_seed_option = click.option("--seed", type=click.IntRange(0), default=0, help="Seeds the resampling.")
 artifacts_option = _bundle(
     "artifacts",
     _artifacts,
@@ -163,6 +166,8 @@ def main(context: click.Context, quiet: bool) -> None:
     """
     from .pipeline.progress import log_to_stderr
 
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # no file name or caption is unprintable
     context.with_resource(log_to_stderr(logging.WARNING if quiet else logging.INFO))
     earlier = signal.signal(signal.SIGTERM, signal.default_int_handler)  # a scheduler's stop is as gentle as Ctrl-C
     context.call_on_close(lambda: signal.signal(signal.SIGTERM, earlier))
@@ -196,10 +201,29 @@ def run(dataset: Path, request: Any, jobs: int | None, table: Any, as_json: bool
 
 
 @main.command()
+@click.argument("dataset", type=EXISTING)
+@click.option("--output", "-o", type=NEW_FILE, help="Write all findings to this CSV file.")
+@jobs_option
+@table_options
+@json_option
+@click.option("--artifacts", hidden=True, expose_value=False)  # so that scripts can pass it to every command
+def check(dataset: Path, table: Any, as_json: bool, **options: Any) -> None:
+    """Report what is wrong with a dataset."""
+    from .pipeline.check import check
+    from .pipeline.corpora.dataset import TableOptions, read_dataset
+
+    result = check(read_dataset(dataset, table or TableOptions()), **options)
+    _show(result, as_json)
+    if result.serious:
+        raise SystemExit(1)
+
+
+@main.command()
 @click.argument("dataset", type=EXISTING, required=False)
 @click.option("--features", "kind", help="The kind of features. [default: logmel-hpss]")
 @_set_option("n_mels=128")
 @jobs_option
+@click.option("--scheduler", metavar="ADDRESS", help="Spread the work over this Dask cluster.")
 @click.option("--verify", is_flag=True, help="Read all stored features back, and redo any that are damaged.")
 @table_options
 @json_option
@@ -208,11 +232,10 @@ def extract(
     dataset: Path | None,
     kind: str | None,
     assignments: tuple[str, ...],
-    jobs: int | None,
-    verify: bool,
     table: Any,
     as_json: bool,
     artifacts: Any,
+    **options: Any,
 ) -> None:
     """Compute features for the clips that have none yet. DATASET defaults to the last one used."""
     from .pipeline.extract import extract, require_some_audio
@@ -222,7 +245,7 @@ def extract(
 
     settings = from_flags(FeatureSettings, [*assignments, *([f"kind={kind}"] if kind else [])], section="features")
     choice = DatasetChoice(artifacts, dataset, table)
-    result = extract(choice, settings, jobs=jobs, verify=verify)
+    result = extract(choice, settings, **options)
     _show(result, as_json)
     require_some_audio(result, choice)
     if result.failed:
@@ -253,8 +276,11 @@ def build_vocab(dataset: Path | None, assignments: tuple[str, ...], table: Any, 
 def train(request: Any, as_json: bool, artifacts: Any) -> None:
     """Train a captioner from the artifacts, or resume one."""
     from .model.train import train
+    from .model.training.team import Team
 
-    _show(train(artifacts, request), as_json)
+    result = train(artifacts, request)
+    if Team.from_environment().leads:
+        _show(result, as_json)
 
 
 @main.command()
@@ -321,6 +347,7 @@ def status(as_json: bool, artifacts: Any) -> None:
 @click.argument("references", type=EXISTING_FILE)
 @clip_scores_option
 @partial_option
+@resampling_seed_option
 @official_options
 @json_option
 def score(predictions: Path, references: Path, per_clip: Path | None, as_json: bool, **options: Any) -> None:
@@ -338,6 +365,8 @@ def score(predictions: Path, references: Path, per_clip: Path | None, as_json: b
 @click.argument("b", type=EXISTING_FILE)
 @click.argument("references", type=EXISTING_FILE)
 @partial_option
+@resampling_seed_option
+@click.option("--trials", type=click.IntRange(1), default=10_000, show_default=True, help="Random swaps to try.")
 @official_options
 @json_option
 def compare(a: Path, b: Path, references: Path, as_json: bool, **options: Any) -> None:
@@ -345,6 +374,41 @@ def compare(a: Path, b: Path, references: Path, as_json: bool, **options: Any) -
     from .model.scoring.files import compare_files
 
     _show(compare_files(a, b, references, **options), as_json)
+
+
+@main.command()
+@click.argument("recipe")
+@click.argument("dataset", type=EXISTING)
+@click.option("--form", "forms", multiple=True, help="Lay this form over every member: short or pooled.")
+@click.option("--split", help="The split to caption. [default: the test split]")
+@output_option
+@_bundle("shared", _train_request, click.option("--name", help="A prefix for the members' names."), *schedule_options)
+@official_options
+@jobs_option
+@table_options
+@json_option
+@artifacts_option
+def recipe(recipe: str, dataset: Path, shared: Any, table: Any, as_json: bool, artifacts: Any, **options: Any) -> None:
+    """Train and score one of the paper's ensembles: table1, or submission1 to submission4."""
+    from .model.recipes import follow_recipe
+    from .pipeline.last_dataset import DatasetChoice
+
+    _show(follow_recipe(recipe, DatasetChoice(artifacts, dataset, table), shared, **options), as_json)
+
+
+@main.command()
+@click.option("--yes", "-y", is_flag=True, help="Don't ask.")
+@click.option("--dry-run", is_flag=True, help="Only show what would go.")
+@artifacts_option
+def prune(yes: bool, dry_run: bool, artifacts: Any) -> None:
+    """Show the stored features that nothing refers to, and free them."""
+    from .model.prune import prune
+
+    def approve(listing: str) -> bool:
+        click.echo(listing)
+        return not dry_run and (yes or (sys.stdin.isatty() and click.confirm("Delete this?", err=True)))
+
+    click.echo(prune(artifacts, approve))
 
 
 @main.command()

@@ -8,8 +8,9 @@ from typing import Any
 
 from ..pipeline.corpora.audio_files import find_audio
 from ..pipeline.errors import AacpipeError
-from ..pipeline.problems import Problem, counted, report_once
+from ..pipeline.problems import Problem, report_once
 from ..pipeline.progress import progress_bar
+from ..pipeline.wording import counted
 from ..pipeline.workers import for_each_file
 from .decoding.captioner import Captioner, ClipFeatures
 from .scoring.files import write_predictions

@@ -3,15 +3,20 @@
 import torch
 
 from ..pipeline.errors import AacpipeError
+from .training.team import Team
 
 
-def choose_device(name: str) -> torch.device:
-    """`auto` takes CUDA, then Apple's MPS, then the CPU."""
+def choose_device(name: str, team: Team | None = None) -> torch.device:
+    """`auto` takes CUDA, then Apple's MPS, then the CPU. Each process of a team takes its own GPU."""
     available = {"cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available()), "cpu": 1}
     if name == "auto":
         name = next(kind for kind, count in available.items() if count)
+    if name == "cuda" and team and team.size > 1:
+        name = f"cuda:{team.local_rank}"
     kind, _, index = name.partition(":")
     if not (index or "0").isdecimal() or int(index or 0) >= available.get(kind, 0):
         usable = [f"{kind}:{i}" if count > 1 else kind for kind, count in available.items() for i in range(count)]
         raise AacpipeError(f"There is no device '{name}' here. Choose from: auto, {', '.join(usable)}.")
+    if kind == "cuda" and team and index:
+        torch.cuda.set_device(name)
     return torch.device(name)

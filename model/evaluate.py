@@ -9,15 +9,15 @@ from typing import Any
 from ..pipeline.corpora.splits import split_roles
 from ..pipeline.errors import AacpipeError, suggestion
 from ..pipeline.freshness import Freshness, require_fresh
-from ..pipeline.problems import counted
 from ..pipeline.progress import progress_bar
 from ..pipeline.store.artifacts import Artifacts, ClipId
 from ..pipeline.store.content_keys import key_of_file
 from ..pipeline.store.features import FeatureSet, StoredFeatures
+from ..pipeline.wording import counted
 from .scoring.baselines import HearingBaselines, hearing_baselines
 from .scoring.captions import score_captions
 from .scoring.files import write_clip_scores, write_predictions
-from .scoring.official import OfficialOptions, check_official
+from .scoring.official import Official, OfficialScorer
 from .scoring.scores import Scores
 from .training.evaluations import SavedEvaluation, predictions_file
 from .training.runs import Inputs, Run, RunRecord, find_model_file
@@ -48,8 +48,12 @@ class Evaluation:
     def describe(self) -> str:
         who = f"Run '{self.runs[0]}'" if len(self.runs) == 1 else f"Ensemble of {len(self.runs)} runs"
         scores = self.scores.describe() if self.scores else "The split has no captions to score against."
-        parts = [f"{who} on '{self.split}':\n{scores}", self.baselines and self.baselines.describe()]
-        return "\n\n".join(filter(None, [*parts, self.saved_to and f"Predictions are in {self.saved_to}."]))
+        parts = [f"{who} on '{self.split}':\n{scores}"]
+        if self.baselines:
+            parts.append(self.baselines.describe())
+        if self.saved_to:
+            parts.append(f"Predictions are in {self.saved_to}.")
+        return "\n\n".join(parts)
 
 
 def evaluate(
@@ -60,13 +64,14 @@ def evaluate(
     output: Path | None = None,
     per_clip: Path | None = None,
     decoding: Sequence[str] = (),
-    official: OfficialOptions | None = None,
+    official: Official = None,
+    with_baselines: bool = True,
     device: str = "auto",
 ) -> Evaluation:
     """Several runs make an ensemble. A lone run, decoded by its own settings, keeps the result in its folder."""
     from .decoding.captioner import load
 
-    check_official(official)
+    official = OfficialScorer.of(official)  # names what is missing before the decoding starts
     folders = [Run(find_model_file(artifacts, run).parent) for run in runs]
     model_key = key_of_file(folders[0].model_file)
     records = [folder.read() for folder in folders]
@@ -101,7 +106,8 @@ def evaluate(
         if per_clip:
             write_clip_scores(per_clip, scores)
         training_split = split_roles({clip[0] for clip in captions}).training
-        if training := {clip[1]: texts for clip, texts in captions.items() if clip[0] == training_split and texts}:
+        training = {clip[1]: texts for clip, texts in captions.items() if clip[0] == training_split and texts}
+        if training and with_baselines:
             baselines = hearing_baselines(named, references, training)
     evaluation = Evaluation(runs, split, named, scores, baselines, saved_to[-1] if saved_to else None)
     if own:

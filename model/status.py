@@ -40,19 +40,20 @@ def status(artifacts: Artifacts) -> Status:
         stages += _run_stages(run, freshness)
     if not all_runs(artifacts):
         stages.append(StageStatus("train", "", "missing", "no runs", artifacts.command("train")))
-    dataset = freshness.dataset_path and str(freshness.dataset_path)
+    dataset = str(freshness.dataset_path) if freshness.dataset_path else None
     return Status(dataset, freshness.dataset is not None, stages)
 
 
 def _feature_stages(freshness: Freshness) -> Iterator[StageStatus]:
     artifacts = freshness.artifacts
-    for name in feature_set_names(artifacts) or [None]:
+    names = feature_set_names(artifacts)
+    if not names:
+        yield freshness.features(FeatureSettings())
+    for name in names:
         try:
-            settings = FeatureSet(artifacts, name).settings() if name else FeatureSettings()
+            yield freshness.features(FeatureSet(artifacts, name).settings())
         except DamagedArtifact:
-            yield StageStatus("extract", name or "", "stale", "its index is damaged", artifacts.command("extract"))
-        else:
-            yield freshness.features(settings)
+            yield StageStatus("extract", name, "stale", "its index is damaged", artifacts.command("extract"))
 
 
 def _run_stages(run: Run, freshness: Freshness) -> Iterator[StageStatus]:

@@ -1,23 +1,24 @@
 """The `train` stage: decide whether a run is new, resumed or done, and see it through."""
 
 import logging
-from contextlib import suppress
+from contextlib import nullcontext, suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 from ..pipeline.errors import AacpipeError
 from ..pipeline.freshness import require_fresh
-from ..pipeline.problems import counted
 from ..pipeline.settings import build, differences, merge, parse_assignments
 from ..pipeline.store.artifacts import Artifacts
 from ..pipeline.store.locks import sole_writer
 from ..pipeline.store.text import TextSummary
 from ..pipeline.store.versions import DamagedArtifact
+from ..pipeline.wording import counted
 from .training.config import Config
 from .training.data import TrainingData
 from .training.preset_files import DEFAULT_PRESET, file_values, preset_values
 from .training.runs import Inputs, Run, RunRecord
+from .training.team import Team
 
 log = logging.getLogger(__name__)
 
@@ -87,32 +88,42 @@ def train(artifacts: Artifacts, request: TrainRequest, *, renew_if_stale: bool =
     data = TrainingData.read(artifacts, config)
     inputs = Inputs.current(freshness, config.features, data.splits_read)
 
-    with sole_writer(run.folder, wait=False):
-        record = _record_to_continue(run, request, config, inputs, len(data.training), renew_if_stale)
-        goal = record and min(request.max_steps or record.total_steps, record.total_steps)
-        if record and goal and record.step >= goal and run.model_file.exists():
+    team = Team.from_environment()
+    if team.size > config.training.batch_size:
+        raise AacpipeError(f"{team.size} processes can't share a batch of {config.training.batch_size}. Start fewer.")
+    total_steps = config.training.total_steps(len(data.training))
+    last_step = min(request.max_steps or total_steps, total_steps)
+
+    with team.joined(), sole_writer(run.folder, wait=False) if team.leads else nullcontext():
+        record = None
+        if team.leads:
+            record = _record_to_continue(run, request, config, inputs, len(data.training), renew_if_stale)
+        record, has_model = team.leaders((record, run.model_file.exists()))
+        if record and record.step >= last_step and has_model:
             return TrainResult(run, record, already_done=True)
 
         from .devices import choose_device  # a run with nothing to do never loads torch
-        from .training.loop import Trainer
+        from .training.learner import Learner
+        from .training.loop import fit
 
-        trainer = Trainer(config, data, choose_device(request.device))
+        learner = Learner(config, data, choose_device(request.device, team), team)
         if record is None:
-            parameters = sum(parameter.numel() for parameter in trainer.network.parameters())
+            parameters = sum(parameter.numel() for parameter in learner.network.parameters())
             clips = data.training_splits, len(data.training), data.held_out
-            record = RunRecord(config, inputs, *clips, parameters, trainer.total_steps)
-            run.write(record)
+            record = RunRecord(config, inputs, *clips, parameters, total_steps)
+            if team.leads:
+                run.write(record)
         log.info(
             "Training '%s' on %s: %s, %s for training and %s for validation, %s.",
             run.name,
-            trainer.device,
+            learner.device if team.size == 1 else f"{team.size} × {learner.device.type}",
             counted(record.parameters, "parameter"),
             counted(len(data.training), "clip"),
             f"{len(data.validation):,}{' held out' if data.held_out else ''}",
-            counted(record.total_steps, "step"),
+            counted(total_steps, "step"),
         )
         data.warn_of_pitfalls()
-        return TrainResult(run, trainer.fit(run, record, request.max_steps), already_done=False)
+        return TrainResult(run, fit(learner, run, record, last_step), already_done=False)
 
 
 def _record_to_continue(

@@ -6,16 +6,18 @@ from dataclasses import asdict, dataclass
 from typing import Any
 
 from ..pipeline.build_vocab import VocabResult, build_vocab
+from ..pipeline.errors import AacpipeError
 from ..pipeline.extract import ExtractResult, extract, require_some_audio
 from ..pipeline.freshness import Freshness
 from ..pipeline.last_dataset import DatasetChoice
-from ..pipeline.problems import counted
 from ..pipeline.store.artifacts import Artifacts
 from ..pipeline.store.features import FeatureSet, StoredFeatures
+from ..pipeline.wording import counted
 from .evaluate import default_split, evaluate
 from .train import TrainRequest, TrainResult, train
 from .training.config import Config
 from .training.evaluations import SavedEvaluation, saved_evaluations
+from .training.team import Team
 
 log = logging.getLogger(__name__)
 
@@ -46,6 +48,8 @@ def run_stages(choice: DatasetChoice, request: TrainRequest, *, jobs: int | None
 
 def prepare(choice: DatasetChoice, config: Config, *, jobs: int | None) -> tuple[ExtractResult, VocabResult]:
     """Bring up to date what a run with this config reads."""
+    if Team.from_environment().size > 1:
+        raise AacpipeError("Only `train` runs under torchrun. Run `extract` and `build-vocab` first, on their own.")
     extracted = extract(choice, config.features, jobs=jobs)
     require_some_audio(extracted, choice)
     log.info(extracted.describe())

@@ -12,12 +12,13 @@ from .corpora.splits import split_roles
 from .errors import AacpipeError
 from .freshness import text_digest
 from .last_dataset import DatasetChoice
-from .problems import Problem, counted, report_problems
+from .problems import Problem, report_problems
 from .store.locks import sole_writer
 from .store.text import TextTables
 from .store.versions import DamagedArtifact
 from .text.settings import TextSettings
 from .text.vocabulary import UNK
+from .wording import counted
 
 log = logging.getLogger(__name__)
 

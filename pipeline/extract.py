@@ -13,7 +13,7 @@ from .errors import AacpipeError
 from .features.settings import FeatureSettings
 from .freshness import audio_keys
 from .last_dataset import DatasetChoice
-from .problems import Problem, counted, report_problems
+from .problems import Problem, report_problems
 from .progress import progress_bar
 from .store.artifacts import ClipId
 from .store.atomic import remove_partial_files
@@ -22,6 +22,7 @@ from .store.features import FeatureSet, IndexEntry, feature_record
 from .store.locks import sole_writer
 from .store.shards import Location, ShardWriter, shard_contents
 from .store.versions import DamagedArtifact
+from .wording import counted
 
 log = logging.getLogger(__name__)
 
@@ -44,7 +45,12 @@ class ExtractResult:
 
 
 def extract(
-    choice: DatasetChoice, settings: FeatureSettings, *, jobs: int | None = None, verify: bool = False
+    choice: DatasetChoice,
+    settings: FeatureSettings,
+    *,
+    jobs: int | None = None,
+    scheduler: str | None = None,
+    verify: bool = False,
 ) -> ExtractResult:
     """Bring one feature set up to date. Bad clips are reported and counted; they don't stop the others."""
     artifacts, dataset = choice.artifacts, choice.read()
@@ -63,7 +69,7 @@ def extract(
         keys = audio_keys(artifacts, dataset)
         before = _stored_arrays(feature_set, reread=verify)
         pending = {key: source for clip, key in keys.items() if key and key not in before and (source := sources[clip])}
-        failures = _extract_files(pending, feature_set, settings, jobs) if pending else {}
+        failures = _extract_files(pending, feature_set, settings, jobs, scheduler) if pending else {}
         after = _stored_arrays(feature_set) if pending else before
 
         def entry(clip: ClipId, key: str) -> IndexEntry:
@@ -100,7 +106,11 @@ def _stored_arrays(feature_set: FeatureSet, *, reread: bool = False) -> dict[str
 
 
 def _extract_files(
-    sources: Mapping[str, Path], feature_set: FeatureSet, settings: FeatureSettings, jobs: int | None
+    sources: Mapping[str, Path],
+    feature_set: FeatureSet,
+    settings: FeatureSettings,
+    jobs: int | None,
+    scheduler: str | None,
 ) -> dict[str, str]:
     """Store the features of each source under its key, and return the causes of those that failed."""
     from .features.logmel import extractor_for  # a run with nothing to do never loads numba
@@ -111,7 +121,7 @@ def _extract_files(
     writer = ShardWriter(feature_set.shards, feature_record(settings))
     failures = {}
     with writer, progress_bar("Extracting", len(keys)) as bar:
-        for source, result, problem in for_each_file(work, list(keys), jobs):
+        for source, result, problem in for_each_file(work, list(keys), jobs, scheduler):
             if result is not None and result[1] == keys[source]:
                 writer.add(keys[source], result[0])
             else:

@@ -12,10 +12,9 @@ from typing import Literal
 
 from .corpora.dataset import Dataset
 from .corpora.item import Item
-from .features.settings import FeatureSettings
 from .errors import AacpipeError
+from .features.settings import FeatureSettings
 from .last_dataset import DatasetChoice, clips_fingerprint
-from .problems import counted
 from .settings import as_flags, fingerprint
 from .store.artifacts import Artifacts, ClipId
 from .store.content_keys import content_keys, key_of_bytes
@@ -24,6 +23,7 @@ from .store.locks import has_writer, sole_writer
 from .store.text import TextSummary, TextTables
 from .store.versions import DamagedArtifact
 from .text.settings import TEXT_VERSION, TextSettings
+from .wording import counted
 
 
 @dataclass(frozen=True)

@@ -4,6 +4,7 @@ from dataclasses import asdict
 from pathlib import Path
 
 from .corpora.dataset import Dataset, TableOptions, read_dataset
+from .corpora.folders import absolute
 from .errors import AacpipeError
 from .settings import build, fingerprint
 from .store.artifacts import Artifacts, ClipId
@@ -18,7 +19,7 @@ class DatasetChoice:
             if last is None:
                 raise AacpipeError(f"Name a dataset: none has been used with {artifacts.root} yet.")
             path = Path(last["path"])
-        if options is None and last and Path(last["path"]) == path.resolve():
+        if options is None and last and Path(last["path"]) == absolute(path):
             options = build(TableOptions, last["options"], origin=str(artifacts.root))
         self.artifacts, self.path, self.options = artifacts, path, options or TableOptions()
 
@@ -29,7 +30,7 @@ class DatasetChoice:
         given = {key: value for key, value in asdict(self.options).items() if value}
         options = {key: list(value) if isinstance(value, tuple) else value for key, value in given.items()}
         clips = clips_fingerprint([(item.split, item.name) for item in dataset.items])
-        self.artifacts.remember(dataset={"path": str(self.path.resolve()), "options": options, "clips": clips})
+        self.artifacts.remember(dataset={"path": str(dataset.path), "options": options, "clips": clips})
 
 
 def clips_fingerprint(clips: list[ClipId]) -> str:

@@ -2,15 +2,17 @@
 
 import logging
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
 from .corpora.tables import write_table
+from .errors import AacpipeError
 
 log = logging.getLogger(__name__)
 
 SHOWN = 10
+_COLUMNS = ("split", "file_name", "detail")
 
 
 class Problem(NamedTuple):
@@ -21,10 +23,6 @@ class Problem(NamedTuple):
     def __str__(self) -> str:
         clip = f"{self.split}/{self.name}" if self.split else self.name
         return f"{clip}: {self.detail}" if self.detail else clip
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
 def first_few(problems: Sequence[object], rest_in: object = None) -> str:
@@ -40,13 +38,21 @@ def report_problems(heading: str, problems: Sequence[Problem], list_file: Path) 
     if not problems:
         list_file.unlink(missing_ok=True)
         return
-    write_table(list_file, ["split", "file_name", "detail"], problems, for_people=True)
+    write_table(list_file, _COLUMNS, problems, for_people=True)
     log.warning("%s:\n%s", heading, first_few(problems, list_file))
 
 
 def report_once(heading: str, problems: Sequence[Problem]) -> None:
-    """The same for a command that has no folder of its own: a long list goes to a temporary file."""
-    if len(problems) > SHOWN:
-        report_problems(heading, problems, Path(tempfile.mkdtemp(prefix="aacpipe-")) / "problems.csv")
-    else:
-        log.warning("%s:\n%s", heading, first_few(problems))
+    """The same for a command that has no folder of its own."""
+    rest_in = scratch_list(_COLUMNS, problems) if len(problems) > SHOWN else None
+    log.warning("%s:\n%s", heading, first_few(problems, rest_in))
+
+
+def scratch_list(header: Sequence[str], rows: Iterable[Sequence[object]]) -> Path | None:
+    """Put a long list among the temporary files, if there is room."""
+    try:
+        path = Path(tempfile.mkdtemp(prefix="aacpipe-"), "problems.csv")
+        write_table(path, header, rows, for_people=True)
+    except (OSError, AacpipeError):
+        return None
+    return path

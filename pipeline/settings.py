@@ -67,7 +67,7 @@ def parse_assignments(kind: type, assignments: Iterable[str]) -> dict[str, Any]:
 
 def setting_types(kind: Any) -> dict[str, Any]:
     """Map the dotted name of every setting to its type."""
-    types = {}
+    types: dict[str, Any] = {}
     for name, hint in get_type_hints(kind).items():
         if is_dataclass(hint):
             types |= {f"{name}.{key}": inner for key, inner in setting_types(hint).items()}
@@ -85,7 +85,7 @@ def merge(base: Mapping[str, Any], overrides: Mapping[str, Any]) -> dict[str, An
 
 
 def flatten(values: Mapping[str, Any]) -> dict[str, Any]:
-    flat = {}
+    flat: dict[str, Any] = {}
     for name, value in values.items():
         if isinstance(value, Mapping):
             flat |= {f"{name}.{key}": inner for key, inner in flatten(value).items()}

@@ -5,14 +5,18 @@ import os
 import signal
 import threading
 import time
+import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
 from contextlib import suppress
+from functools import partial
+from importlib.util import find_spec
 from pathlib import Path
-from typing import Generic, NamedTuple, TypeVar
+from typing import Any, Generic, NamedTuple, TypeVar
 
 from joblib import Parallel, cpu_count, delayed
 
+from .errors import AacpipeError
 from .features.audio import AudioError
 
 log = logging.getLogger(__name__)
@@ -30,54 +34,59 @@ class Outcome(NamedTuple, Generic[Result]):
     problem: str = ""
 
 
-def for_each_file(work: Callable[[Path], Result], paths: Sequence[Path], jobs: int | None) -> Iterator[Outcome[Result]]:
-    """Yield the outcome of `work` on each path, in any order. `jobs` defaults to all cores."""
+def for_each_file(
+    work: Callable[[Path], Result], paths: Sequence[Path], jobs: int | None, scheduler: str | None = None
+) -> Iterator[Outcome[Result]]:
+    """Yield the outcome of `work` on each path, in any order, from `jobs` processes or else a Dask cluster."""
     tasks = list(_tasks(paths))
     workers = min(jobs or cpu_count(), len(tasks))
-    if workers <= 1:
+    if scheduler:
+        if not find_spec("distributed"):
+            raise AacpipeError("--scheduler needs Dask. Run `pip install distributed`, or add the extra dask.")
+        from .cluster import cluster_backend
+
+        with cluster_backend(scheduler, paths[0]) as backend:
+            yield from _Pool(work, max(backend.effective_n_jobs(-1), 2), backend=backend).run(tasks)
+    elif workers > 1:
+        yield from _Pool(work, workers, max_nbytes=None, initializer=_follow_parent, initargs=(os.getpid(),)).run(tasks)
+    else:
         yield from (_attempt(work, path) for path in paths)
-        return
-    round_size = workers * _TASKS_A_WORKER
-    for first in range(0, len(tasks), round_size):
-        yield from _surviving_deaths(work, tasks[first : first + round_size], workers)
 
 
-def _surviving_deaths(
-    work: Callable[[Path], Result], tasks: list[list[Path]], workers: int
-) -> Iterator[Outcome[Result]]:
-    done: set[Path] = set()
-    while tasks:
-        with suppress(BrokenExecutor):
-            for outcomes in _in_workers(work, tasks, workers):
-                done.update(outcome.path for outcome in outcomes)
-                yield from outcomes
-        tasks = [task for task in tasks if task[0] not in done]
-        if tasks:
-            log.warning("A worker died. Its clips are tried again, one at a time.")
-            suspects, tasks = tasks[:workers], tasks[workers:]
-            yield from (_alone(work, path, workers) for task in suspects for path in task)
+class _Pool(Generic[Result]):
+    def __init__(self, work: Callable[[Path], Result], workers: int, **joblib_options: Any) -> None:
+        self._work, self._workers, self._options = work, workers, joblib_options
 
+    def run(self, tasks: list[list[Path]]) -> Iterator[Outcome[Result]]:
+        round_size = self._workers * _TASKS_A_WORKER
+        for first in range(0, len(tasks), round_size):
+            yield from self._surviving_deaths(tasks[first : first + round_size])
 
-def _alone(work: Callable[[Path], Result], path: Path, workers: int) -> Outcome[Result]:
-    for _ in range(2):  # one more death may be chance
-        with suppress(BrokenExecutor):
-            [[outcome]] = _in_workers(work, [[path]], workers)
-            return outcome
-    return Outcome(path, None, "it crashes the decoder, or memory ran out")
+    def _surviving_deaths(self, tasks: list[list[Path]]) -> Iterator[Outcome[Result]]:
+        done: set[Path] = set()
+        while tasks:
+            with suppress(BrokenExecutor):
+                for outcomes in self._dispatch(tasks):
+                    done.update(outcome.path for outcome in outcomes)
+                    yield from outcomes
+            tasks = [task for task in tasks if task[0] not in done]
+            if tasks:
+                log.warning("A worker died. Its clips are tried again, one at a time.")
+                suspects, tasks = tasks[: self._workers], tasks[self._workers :]
+                yield from (self._alone(path) for task in suspects for path in task)
 
+    def _alone(self, path: Path) -> Outcome[Result]:
+        for _ in range(2):  # one more death may be chance
+            with suppress(BrokenExecutor):
+                [[outcome]] = self._dispatch([[path]])
+                return outcome
+        return Outcome(path, None, "it crashes the decoder, or memory ran out")
 
-def _in_workers(
-    work: Callable[[Path], Result], tasks: list[list[Path]], workers: int
-) -> Iterator[list[Outcome[Result]]]:
-    parallel = Parallel(
-        workers,
-        return_as="generator_unordered",
-        batch_size=1,
-        max_nbytes=None,
-        initializer=_follow_parent,
-        initargs=(os.getpid(),),
-    )
-    return parallel(delayed(_attempt_all)(work, task) for task in tasks)
+    def _dispatch(self, tasks: list[list[Path]]) -> Iterator[list[Outcome[Result]]]:
+        warnings.filterwarnings("ignore", r"\d+ tasks .*(cancelled|not used)", UserWarning, "joblib")  # after Ctrl-C
+        parallel = Parallel(self._workers, return_as="generator_unordered", batch_size=1, **self._options)
+        # Arguments are bound beforehand, or Dask would park them on one worker, whose death would lose them.
+        return parallel(delayed(partial(_attempt_all, self._work, task))() for task in tasks)
 
 
 def _follow_parent(parent: int) -> None:

@@ -1,4 +1,4 @@
-"""Test-time augmentation (NTT paper, section 2.5): a long clip is heard as several crops, and their outputs averaged."""
+"""Test-time augmentation (NTT paper, section 2.5): the outputs for several crops of a clip, averaged."""
 
 from collections.abc import Sequence
 

@@ -108,7 +108,8 @@ class NttCaptioner(nn.Module):
 
     def encode(self, standardised: Tensor) -> Encoding:
         sequence = audio = self.audio_embedding(standardised)
-        meta_logits, memory = None, ()
+        meta_logits = None
+        memory: State = ()
         if self.meta_keywords and self.attention:
             meta_logits, keywords = self.meta_keywords(audio)
             sequence = torch.cat([keywords, audio, keywords], dim=1)

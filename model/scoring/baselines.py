@@ -6,10 +6,11 @@ from typing import Any
 
 import numpy as np
 
+from ...pipeline.wording import aligned
 from .captions import Predictions, References, python_metrics, tokenize_predictions, tokenize_references
 from .cider import cider_of_each_as_constant
 from .ngrams import Ngrams
-from .report import aligned, title
+from .report import title
 from .scores import Scores
 
 MAX_TRAINING_CLIPS = 5000  # all of Clotho's; a larger dataset is sampled

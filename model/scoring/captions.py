@@ -6,13 +6,14 @@ from dataclasses import replace
 from itertools import islice
 
 from ...pipeline.errors import AacpipeError
-from ...pipeline.problems import counted, first_few
+from ...pipeline.problems import first_few
+from ...pipeline.wording import counted
 from .bleu import bleu
 from .cider import cider
 from .comparison import Comparison
 from .metric import Metric
 from .ngrams import Ngrams
-from .official import OfficialOptions, OfficialScorer, check_official
+from .official import Official, OfficialOptions, OfficialScorer, check_official
 from .ptb import tokenize_captions
 from .resampling import RANDOMISATION_TRIALS
 from .rouge import rouge_l
@@ -29,7 +30,7 @@ References = Mapping[str, Sequence[str]]
 
 
 def score_captions(
-    predictions: Predictions, references: References, *, official: OfficialOptions | None = None, seed: int = 0
+    predictions: Predictions, references: References, *, official: Official = None, seed: int = 0
 ) -> Scores:
     """Return every metric with its interval. Each clip of `references` needs a prediction."""
     (metrics,), unavailable = _measure_systems([predictions], references, official)
@@ -81,7 +82,7 @@ def tokenize_references(references: References) -> list[list[str]]:
 
 
 def _measure_systems(
-    systems: Sequence[Predictions], references: References, official: OfficialOptions | None
+    systems: Sequence[Predictions], references: References, official: Official
 ) -> tuple[list[dict[str, Metric]], dict[str, str]]:
     referenced = tokenize_references(references)
     tokenized = [tokenize_predictions(predictions, references) for predictions in systems]
@@ -90,7 +91,7 @@ def _measure_systems(
             "CIDEr-D means little on %s: it weighs words by their rarity among the scored clips, and is 0 on one.",
             counted(len(references), "clip"),
         )
-    scorer = OfficialScorer(official)
+    scorer = OfficialScorer.of(official)
     measured = []
     for predictions, predicted in zip(systems, tokenized, strict=True):
         if extra := [name for name in predictions if name not in references]:

@@ -4,8 +4,9 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Any
 
+from ...pipeline.wording import aligned
 from .metric import Metric
-from .report import aligned, clip_count, not_computed, title
+from .report import clip_count, not_computed, title
 from .resampling import RANDOMISATION_TRIALS, randomisation_p_values
 
 

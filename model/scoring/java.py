@@ -37,7 +37,9 @@ def official_folder(metric: str) -> Path:
     for package in (spec and spec.submodule_search_locations) or ():
         if any(Path(package, metric).glob("*.jar")):
             return Path(package, metric)
-    raise AacpipeError("The official jars are not installed. Run `pip install 'aacpipe[java-metrics]'`.")
+    raise AacpipeError(
+        "The official jars are not installed. Add the extra java-metrics: `pip install pycocoevalcap==1.2`."
+    )
 
 
 def major_version(java: str) -> int:

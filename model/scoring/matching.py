@@ -1,15 +1,14 @@
 """Joining a file's predictions to the references by name, and reporting whatever does not pair up."""
 
 import logging
-import tempfile
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Sequence
+from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from ...pipeline.corpora.names import name_key, split_audio_suffix
-from ...pipeline.corpora.tables import write_table
+from ...pipeline.corpora.captions import match_names, name_key
 from ...pipeline.errors import AacpipeError
-from ...pipeline.problems import SHOWN, counted, first_few
+from ...pipeline.problems import SHOWN, first_few, scratch_list
+from ...pipeline.wording import counted
 
 log = logging.getLogger(__name__)
 
@@ -67,31 +66,18 @@ def match_predictions(
 
 
 def _pair_names(predicted: Collection[str], clips: Collection[str], source: Path) -> dict[str, str]:
-    """Map clips to predicted names: the same name, or else the only one with the same stem."""
-    pairs = {clip: name_key(clip) for clip in clips if name_key(clip) in predicted}
-    names_by_stem = _by_unique_stem(predicted)
-    loose = {
-        clip: names_by_stem[stem]
-        for stem, clip in _by_unique_stem(clips).items()
-        if clip not in pairs and stem in names_by_stem
-    }
-    if loose:
+    """Map clips to predicted names, and say so where the two are spelt differently."""
+    pairs = {clip: name for name, clip in match_names(predicted, clips).items()}
+    if loose := {clip: name for clip, name in pairs.items() if name != name_key(clip)}:
         clip, name = next(iter(loose.items()))
         log.warning(
-            "%s names %s with another folder, suffix or outer spaces. Taking %r for %r, and so on.",
+            "%s names %s with another folder, suffix or spelling. Taking %r for %r, and so on.",
             source,
             _clips(loose),
             name,
             clip,
         )
-    return pairs | loose
-
-
-def _by_unique_stem(names: Iterable[str]) -> dict[str, str]:
-    groups = defaultdict(list)
-    for name in names:
-        groups[split_audio_suffix(name_key(name).rpartition("/")[2].strip())[0].strip()].append(name)
-    return {stem: group[0] for stem, group in groups.items() if len(group) == 1}
+    return pairs
 
 
 def _clips(names: Collection[str]) -> str:
@@ -99,12 +85,5 @@ def _clips(names: Collection[str]) -> str:
 
 
 def _listed(names: Sequence[str]) -> str:
-    """Show the first few. Scoring has no folder of its own, so a long list goes among the temporary files."""
-    if len(names) <= SHOWN:
-        return first_few(names)
-    try:
-        path = Path(tempfile.mkdtemp(prefix="aacpipe-"), "names.csv")
-        write_table(path, ["file_name"], [[name] for name in names], for_people=True)
-    except (OSError, AacpipeError):
-        return first_few(names)
-    return first_few(names, path)
+    rest_in = scratch_list(["file_name"], [[name] for name in names]) if len(names) > SHOWN else None
+    return first_few(names, rest_in)

@@ -50,6 +50,10 @@ class OfficialScorer:
         self._options = options or OfficialOptions()
         self._failures = check_official(options)
 
+    @classmethod
+    def of(cls, official: "Official") -> "OfficialScorer":
+        return official if isinstance(official, OfficialScorer) else cls(official)
+
     @property
     def unavailable(self) -> dict[str, str]:
         return {**self._failures, **({"spider": "It needs SPICE."} if "spice" in self._failures else {})}
@@ -66,6 +70,9 @@ class OfficialScorer:
                     self._failures[name] = str(error)
                     log.warning("%s failed and is left out. %s", title(name), error)
         return metrics
+
+
+Official = OfficialOptions | OfficialScorer | None  # a scorer that was made early has already said what it lacks
 
 
 def _complaints(checks: Sequence[Callable[[], object]]) -> str:

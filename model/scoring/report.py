@@ -1,8 +1,8 @@
 """Scores as text for people."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 
-from ...pipeline.problems import counted
+from ...pipeline.wording import counted
 
 TITLES = {
     **{f"bleu_{order}": f"BLEU-{order}" for order in (1, 2, 3, 4)},
@@ -16,12 +16,6 @@ TITLES = {
 
 def title(metric: str) -> str:
     return TITLES.get(metric, metric)
-
-
-def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
-    """Return a table's lines, with the first column flush left and the others flush right."""
-    first, *others = (max(map(len, column)) for column in zip(*rows, strict=True))
-    return ["  ".join([label.ljust(first), *map(str.rjust, cells, others)]) for label, *cells in rows]
 
 
 def not_computed(unavailable: Mapping[str, str]) -> list[str]:

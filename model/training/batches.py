@@ -15,6 +15,7 @@ from ..decoding.crops import stack_padded
 from ..nets.batch import Batch
 from .config import Config
 from .data import TrainingData
+from .team import Team
 
 
 class BatchSource:
@@ -28,9 +29,9 @@ class BatchSource:
         self._clip_totals = np.cumsum(normalised(weights if self._augmentation.idf_clip_sampling else 0 * weights))
         self._substitute_totals = np.cumsum(self._text.replacement_distribution)
 
-    def training_batch(self, step: int) -> Batch:
-        random = np.random.default_rng([self._config.training.seed, step])
-        clips = self.draw_clips(self._config.training.batch_size, random)
+    def training_batch(self, step: int, team: Team) -> Batch:
+        random = np.random.default_rng([self._config.training.seed, step, team.rank])
+        clips = self.draw_clips(team.share_of(self._config.training.batch_size), random)
         captions = [self.draw_caption(clip, random) for clip in clips]
         crops = [self.draw_crop(clip, random) for clip in clips]
         inputs = [self.replace_words(caption, random) for caption in captions]

@@ -7,13 +7,13 @@ import numpy as np
 
 from ...pipeline.corpora.splits import split_roles
 from ...pipeline.errors import AacpipeError, suggestion
-from ...pipeline.problems import counted
 from ...pipeline.progress import progress_bar
 from ...pipeline.settings import fingerprint
 from ...pipeline.store.artifacts import Artifacts, ClipId
 from ...pipeline.store.features import FeatureSet, StoredFeatures
 from ...pipeline.store.text import TextTables
 from ...pipeline.text.vocabulary import SPECIAL_WORDS
+from ...pipeline.wording import counted
 from .config import Config
 
 log = logging.getLogger(__name__)

@@ -34,4 +34,4 @@ def predictions_file(run: Run, split: str) -> Path:
 
 def saved_evaluations(run: Run) -> list[SavedEvaluation]:
     records = filter(None, map(read_record, sorted(run.folder.glob("evaluations/*.json"))))
-    return [SavedEvaluation(**record | {"inputs": Inputs(**record["inputs"])}) for record in records]
+    return [SavedEvaluation(inputs=Inputs(**record.pop("inputs")), **record) for record in records]

@@ -15,9 +15,9 @@ class MetricsLog:
         self._path = path
         publish(path, _lines(entry for entry in read_metrics(path) if entry["step"] <= resumed_step))
 
-    def add(self, entries: Iterable[Mapping[str, Any]]) -> None:
+    def add(self, entry: Mapping[str, Any]) -> None:
         with self._path.open("ab") as file:
-            file.write(_lines(entries))
+            file.write(_lines([entry]))
 
 
 def read_metrics(path: Path) -> list[dict[str, Any]]:

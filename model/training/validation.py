@@ -30,11 +30,11 @@ def validate(model: TrainedModel, data: TrainingData, batches: BatchSource, step
     return Validation(step, float(cider_d(predictions, references)), float(loss / tokens))
 
 
-def is_better(new: Validation, best: Validation | None, select_by: str) -> bool:
+def is_better(new: Validation, best: Validation, select_by: str) -> bool:
     def rank(validation: Validation) -> tuple[float, float]:
         return validation.cider_d if select_by == "cider_d" else 0, -validation.word_loss  # the loss breaks ties
 
-    return best is None or rank(new) > rank(best)
+    return rank(new) > rank(best)
 
 
 @torch.inference_mode()
@@ -45,7 +45,9 @@ def _summed_word_loss(
     network, device = model.network, model.network.feature_mean.device
     captions = [data.text.clip_captions[data.text.rows[clip]] for clip in clips]
     owners = np.repeat(np.arange(len(clips)), [len(own) for own in captions])
-    batch = batches.plain_batch([clips[owner] for owner in owners], np.concatenate(captions).tolist()).to(device)
+    batch = batches.plain_batch([clips[owner] for owner in owners.tolist()], np.concatenate(captions).tolist()).to(
+        device
+    )
     firsts = np.searchsorted(owners, np.arange(len(clips)))
     state = tuple(part[owners] for part in network.start(batch.features[firsts], batch.frames[firsts]))
     log_probabilities, _ = network.decode(network.word_embedding(batch.inputs), state)

@@ -12,7 +12,7 @@ from ..progress import progress_bar
 
 def require_py7zr() -> None:
     if find_spec("py7zr") is None:
-        raise AacpipeError("Unpacking .7z archives needs py7zr. Run `pip install 'aacpipe[download]'`.")
+        raise AacpipeError("Unpacking .7z archives needs py7zr. Run `pip install py7zr`, or add the extra download.")
 
 
 def unpack(archive: Path, folder: Path) -> None:

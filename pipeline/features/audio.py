@@ -38,20 +38,26 @@ class Audio:
     origin: str  # for messages
     sample_rate: int
     channel_blocks: Iterable[np.ndarray]  # each (samples, channels), float32; can be read once
-    declared_samples: int | None = None  # where the header gives an exact length
+    declared_samples: int | None = None  # by the header
+    decoder_log: str = ""
 
     @property
-    def blocks(self) -> Iterator[np.ndarray]:
-        """The mean of the channels. Raises AudioError at the first sign that this is no usable sound."""
+    def checked_blocks(self) -> Iterator[np.ndarray]:
+        """Raises AudioError at the first sign that this is no usable sound."""
         samples = 0
         for block in self.channel_blocks:
             samples += len(block)
             _check_duration(self.origin, samples / self.sample_rate)
             if not np.isfinite(block).all():
                 raise AudioError(self.origin, "it holds NaN or infinite samples")
-            yield _mean_of_channels(block)
+            yield block
         if not samples:
             raise AudioError(self.origin, "it holds no samples")
+
+    @property
+    def blocks(self) -> Iterator[np.ndarray]:
+        """The mean of the channels."""
+        return map(_mean_of_channels, self.checked_blocks)
 
 
 def audio_from_samples(samples: Any, sample_rate: float) -> Audio:
@@ -104,11 +110,9 @@ def _open(path: Path, stack: ExitStack) -> Audio:
         stream = stack.enter_context(_Stream(source))
     except (soundfile.SoundFileError, TypeError):  # the TypeError is soundfile's answer to a name ending in .raw
         return _open_with_ffmpeg(path, stack)
-    declared = None
-    if stream.frames < _UNKNOWN_LENGTH:
-        _check_duration(path, stream.frames / stream.samplerate)
-        declared = stream.frames if stream.format != "MP3" else None  # an MP3's length may be an estimate
-    return Audio(str(path), stream.samplerate, _read_blocks(path, stream), declared)
+    declared = stream.frames if stream.frames < _UNKNOWN_LENGTH else None
+    _check_duration(path, (declared or 0) / stream.samplerate)
+    return Audio(str(path), stream.samplerate, _read_blocks(path, stream), declared, stream.extra_info)
 
 
 def _open_with_ffmpeg(path: Path, stack: ExitStack) -> Audio:

@@ -96,4 +96,5 @@ def _fill_medians(padded: np.ndarray, medians: np.ndarray) -> None:
     for row in range(0, rows, _TILE):
         for column in range(0, columns, _LANES):
             # The last tile in each direction overlaps its neighbour, so none reaches outside.
-            _fill_tile(padded, medians, min(row, rows - _TILE) * columns + min(column, columns - _LANES), columns)
+            offset = min(row, rows - _TILE) * columns + min(column, columns - _LANES)
+            _fill_tile(padded, medians, offset, columns)  # type: ignore[call-arg]

@@ -25,7 +25,7 @@ def serialise(columns: Mapping[str, Column], record: Mapping[str, Any], *, compr
         file.attrs["record"] = np.bytes_(json.dumps(record))
         for name, column in columns.items():
             if isinstance(column, list):
-                file.create_dataset(name, data=np.array(column, object), dtype=h5py.string_dtype())
+                file.create_dataset(name, data=np.array(_encoded(column), object), dtype=h5py.string_dtype())
             else:
                 file.create_dataset(name, data=column, compression="gzip" if compress and column.size else None)
     return buffer.getbuffer()
@@ -57,11 +57,18 @@ def read_columns(path: Path, names: Iterable[str] | None = None) -> tuple[dict[s
         columns = {}
         for name in checksums if names is None else names:
             dataset = file[name]
-            columns[name] = dataset.asstr()[()].tolist() if dataset.dtype == object else dataset[()]
+            columns[name] = (
+                dataset.asstr(errors="surrogatepass")[()].tolist() if dataset.dtype == object else dataset[()]
+            )
             if _checksum(columns[name]) != checksums[name]:
                 raise DamagedArtifact(f"{path} is damaged.")
     return columns, record
 
 
 def _checksum(column: Column) -> int:
-    return zlib.crc32("\n".join(column).encode() if isinstance(column, list) else column.tobytes())
+    return zlib.crc32(b"\n".join(_encoded(column)) if isinstance(column, list) else column.tobytes())
+
+
+def _encoded(texts: list[str]) -> list[bytes]:
+    """A file name that isn't UTF-8 reaches Python as surrogates. HDF5's strings can't hold NUL."""
+    return [text.replace("\0", " ").encode(errors="surrogatepass") for text in texts]

@@ -31,6 +31,7 @@ class ShardWriter:
     def __init__(self, folder: Path, record: Mapping[str, Any]) -> None:
         self._folder, self._record = folder, record
         self._arrays: dict[str, np.ndarray] = {}
+        self.published: list[Path] = []
         self._bytes = 0
         self._opened = time.monotonic()
 
@@ -57,7 +58,9 @@ class ShardWriter:
                 "checksums": np.array([zlib.crc32(array.data) for array in arrays], np.uint32),
             }
             content = serialise(columns, self._record)
-            publish(self._folder / f"{key_of_bytes(content)}.h5", content)
+            path = self._folder / f"{key_of_bytes(content)}.h5"
+            publish(path, content)
+            self.published.append(path)
 
 
 def sort_shards(folder: Path, cache_file: Path | None) -> tuple[list[Path], list[Path]]:

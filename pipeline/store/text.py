@@ -114,4 +114,4 @@ class TextSummary:
     def read(cls, path: Path) -> "TextSummary":
         columns, record = read_columns(path, ["clip_split", "clip_name", "clip_digest"])
         digests = {(split, name): digest for split, name, digest in zip(*columns.values(), strict=True)}
-        return cls(**record | {"settings": TextSettings(**record["settings"]), "digests": digests})
+        return cls(TextSettings(**record.pop("settings")), digests=digests, **record)

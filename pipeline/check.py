@@ -1,0 +1,118 @@
+"""The `check` command: what is wrong with a dataset. It leaves the dataset and the artifacts alone."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, astuple, dataclass
+from pathlib import Path
+from typing import Any
+
+from .corpora.dataset import Dataset
+from .corpora.item import Finding, Item
+from .corpora.tables import write_table
+from .features.inspection import Inspection, inspect_recording
+from .problems import SHOWN, Problem, first_few, scratch_list
+from .progress import progress_bar
+from .wording import aligned, counted
+from .workers import Outcome, for_each_file
+
+# These lose data or spoil scores. The others may be meant.
+SERIOUS = ("missing", "unreadable", "truncated", "empty caption", "in two splits")
+KINDS = (*SERIOUS, "duplicate row", "silent", "clipped", "unlisted")
+_COLUMNS = ("finding", "split", "file_name", "detail")
+
+
+@dataclass(frozen=True)
+class SplitTotals:
+    clips: int
+    captions: int
+    readable: int
+    seconds: float
+    findings: dict[str, int]
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    dataset: str
+    layout: str
+    splits: dict[str, SplitTotals]
+    findings: list[Finding]
+    listed_in: str | None
+
+    @property
+    def serious(self) -> bool:
+        return any(finding.kind in SERIOUS for finding in self.findings)
+
+    def as_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def describe(self) -> str:
+        kinds = [kind for kind in KINDS if any(kind in totals.findings for totals in self.splits.values())]
+        rows = [["split", "clips", "captions", "readable", "hours", *kinds]]
+        for split, totals in self.splits.items():
+            counts = [f"{count:,}" for count in (totals.clips, totals.captions, totals.readable)]
+            rows.append(
+                [split, *counts, f"{totals.seconds / 3600:.2f}", *(f"{totals.findings.get(k, 0):,}" for k in kinds)]
+            )
+        parts = [f"{self.dataset} ({self.layout})", "\n".join(aligned(rows))]
+        for kind in KINDS:
+            if problems := [Problem(*astuple(finding)[1:]) for finding in self.findings if finding.kind == kind]:
+                parts.append(f"{kind.capitalize()} ({len(problems):,}):\n{first_few(problems, self.listed_in)}")
+        return "\n\n".join(
+            [*parts, f"{counted(len(self.findings), 'finding')}." if self.findings else "Nothing is wrong."]
+        )
+
+
+def check(dataset: Dataset, *, output: Path | None = None, jobs: int | None = None) -> CheckResult:
+    """Decode every recording. All findings go to `output`, or to a temporary file if there are too many to show."""
+    sources = list(dict.fromkeys(item.source for item in dataset.items if item.source))
+    outcomes = {}
+    with progress_bar("Checking", len(sources)) as bar:
+        for outcome in for_each_file(inspect_recording, sources, jobs):
+            outcomes[outcome.path] = outcome
+            bar.update()
+    heard = {item: result for item in dataset.items if item.source and (result := outcomes[item.source].result)}
+    findings = [finding for item in dataset.items for finding in _audio_findings(item, outcomes)]
+    findings += [*dataset.findings, *_leaks(heard), *_unlisted(dataset)]
+    findings.sort(key=lambda finding: KINDS.index(finding.kind))
+
+    rows = [astuple(finding) for finding in findings]
+    if output:
+        write_table(output, _COLUMNS, rows, for_people=True)
+    elif max(Counter(finding.kind for finding in findings).values(), default=0) > SHOWN:
+        output = scratch_list(_COLUMNS, rows)
+
+    def totals(split: str) -> SplitTotals:
+        items = [item for item in dataset.items if item.split == split]
+        seconds = [heard[item].seconds for item in items if item in heard]
+        found = Counter(finding.kind for finding in findings if finding.split == split)
+        return SplitTotals(len(items), sum(len(item.texts) for item in items), len(seconds), sum(seconds), dict(found))
+
+    splits = {split: totals(split) for split in dict.fromkeys(item.split for item in dataset.items)}
+    return CheckResult(str(dataset.path), dataset.layout, splits, findings, str(output) if output else None)
+
+
+def _audio_findings(item: Item, outcomes: Mapping[Path, Outcome[Inspection]]) -> Iterator[Finding]:
+    if item.source is None:
+        yield Finding("missing", item.split, item.name, "")
+        return
+    _, inspection, problem = outcomes[item.source]
+    faults = inspection.faults if inspection else {"truncated" if "truncated" in problem else "unreadable": problem}
+    yield from (Finding(kind, item.split, item.name, detail) for kind, detail in faults.items())
+
+
+def _leaks(heard: Mapping[Item, Inspection]) -> Iterator[Finding]:
+    first_in_split: dict[str, dict[str, Item]] = defaultdict(dict)
+    for item, inspection in heard.items():
+        firsts = first_in_split[inspection.sound_key]
+        twin = next((other for split, other in firsts.items() if split != item.split), None)
+        if twin and inspection.sound_key:
+            yield Finding("in two splits", item.split, item.name, f"the same audio as {twin.split}/{twin.name}")
+        firsts.setdefault(item.split, item)
+
+
+def _unlisted(dataset: Dataset) -> Iterator[Finding]:
+    splits = {item.split for item in dataset.items}
+    for path in dataset.unlisted():
+        folder, *rest = parts = path.relative_to(dataset.audio_folder).parts
+        split, name = (folder, rest) if rest and folder in splits else ("", parts)
+        yield Finding("unlisted", split, "/".join(name), "")
