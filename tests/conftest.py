@@ -1,8 +1,15 @@
+import contextlib
+import shutil
 from pathlib import Path
 
 import pytest
+from factories import TINY, cli, make_clotho
+from hypothesis import settings
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
 
 
 @pytest.fixture(scope="session")
@@ -11,3 +18,31 @@ def shared_data():
     if not (SHARED / "data").is_dir():
         pytest.skip("needs the real datasets in ../shared/data")
     return SHARED / "data"
+
+
+@pytest.fixture
+def here(tmp_path, monkeypatch):
+    """An empty working directory, so that commands use its ./artifacts."""
+    monkeypatch.chdir(tmp_path)
+    return tmp_path
+
+
+@pytest.fixture
+def dataset(here):
+    return make_clotho(here / "data")
+
+
+@pytest.fixture(scope="session")
+def trained_once(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("trained")
+    with contextlib.chdir(folder):
+        cli("run", make_clotho(folder / "data"), "--name=tiny", "--device=cpu", *TINY)
+    return folder
+
+
+@pytest.fixture
+def trained(trained_once, here):
+    """A private copy of a dataset in ./data, with every stage done and a run named "tiny"."""
+    shutil.copytree(trained_once, here, dirs_exist_ok=True)
+    cli("extract", "data")
+    return here

@@ -251,7 +251,7 @@ def test_a_file_in_place_of_the_folder_is_named(zenodo, tmp_path):
         ("cloto", {}, "Did you mean 'clotho'"),
         ("clotho", {"version": "2"}, "Choose from: 2.1, 1"),
         ("clotho", {"version": "1", "splits": ["validation"]}, "no split 'validation'"),
-        ("clotho", {}, r"aacpipe\[download\]"),
+        ("clotho", {}, r"pip install py7zr"),
         ("spice", {}, "takes no folder"),
     ],
 )

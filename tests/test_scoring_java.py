@@ -140,7 +140,7 @@ def test_all_that_is_missing_is_named_at_once(monkeypatch, tmp_path, caplog):
     scores = score_captions(PREDICTIONS, REFERENCES, official=OfficialOptions(meteor=True, spice=True))
     assert scores.corpus == PLAIN
     assert list(scores.as_json()["unavailable"]) == ["meteor", "spice", "spider"]
-    for way_out in ("aacpipe[java-metrics]", "Install Java", "aacpipe download spice"):
+    for way_out in ("java-metrics", "Install Java", "aacpipe download spice"):
         assert way_out in scores.unavailable["spice"]
         assert way_out in caplog.text
     assert scores.describe().endswith("Not computed: METEOR, SPICE, SPIDEr")

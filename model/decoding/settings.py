@@ -12,4 +12,4 @@ class DecodingSettings:
     beam: int = bounded(5, 1, 1_000)
     blocked_ngram: int = bounded(2, 0)  # no n-gram of this size occurs twice in a caption; 0 allows any
     crops: int = bounded(5, 1, 1_000)
-    length_penalty: float = bounded(0.0, 0, 4)  # captions are ranked by log-probability / length ** this
+    length_penalty: float = bounded(1.0, 0, 4)  # captions are ranked by log-probability / length ** this

@@ -1,5 +1,6 @@
 """The captioner of Koizumi et al., "The NTT DCASE2020 Challenge Task 6 System" (2020), sections 2.3 and 2.4."""
 
+from contextlib import nullcontext
 from typing import NamedTuple
 
 import torch
@@ -66,17 +67,17 @@ class NttCaptioner(nn.Module):
         self.decoder = remembering_lstm(hidden, decoder_size)
         self.output = nn.Linear(decoder_size, words)
 
-    def forward(self, batch: Batch, step: int, tables: LossTables, weights: LossSettings) -> dict[str, Tensor]:
+    def forward(self, batch: Batch, step: int, tables: LossTables, weights: LossSettings, *, bf16: bool = False) -> dict[str, Tensor]:
         """Return each unweighted loss by name, and their weighted sum as "loss". `step` counts from 0."""
-        encoding = self.encode(mixed(self.standardise(batch.features, batch.frames), batch.audio_share))
+        encoding = self.encode(mixed(self.standardise(batch.features, batch.frames), batch.audio_share), bf16=bf16)
         log_probabilities, _ = self.decode(mixed(self.word_embedding(batch.inputs), batch.text_share), encoding.state)
 
         decay = (1 - weights.keyword_decay) ** step
         word = losses.word_loss(log_probabilities, batch.targets, batch.text_share, weights.label_smoothing)
-        length = losses.length_loss(encoding.length_logits.float(), batch.lengths, batch.text_share)
+        length = losses.length_loss(encoding.length_logits, batch.lengths, batch.text_share)
         terms = {"word": (1.0, word), "length": (weights.length_weight, length)}
         if self.caption_keywords:
-            logits = self.caption_keywords(encoding.audio).float()
+            logits = self.caption_keywords(encoding.audio)
             loss = losses.keyword_loss(logits, batch.caption_keywords, batch.audio_share, tables.caption_keyword_prior)
             terms["caption_keyword"] = decay * weights.caption_keyword_weight, loss
             loss = losses.cooccurrence_loss(
@@ -84,7 +85,7 @@ class NttCaptioner(nn.Module):
             )
             terms["cooccurrence"] = weights.cooccurrence_weight, loss
         if encoding.meta_keyword_logits is not None:
-            logits = encoding.meta_keyword_logits.float()
+            logits = encoding.meta_keyword_logits
             loss = losses.keyword_loss(logits, batch.meta_keywords, batch.audio_share, tables.meta_keyword_prior)
             terms["meta_keyword"] = decay * weights.meta_keyword_weight, loss
         total = torch.stack([weight * loss for weight, loss in terms.values()]).sum()
@@ -106,8 +107,10 @@ class NttCaptioner(nn.Module):
         standard = (features[:, :, kept] - self.feature_mean[kept]) / self.feature_deviation[kept]
         return standard * is_sound[:, :, None, None]
 
-    def encode(self, standardised: Tensor) -> Encoding:
-        sequence = audio = self.audio_embedding(standardised)
+    def encode(self, standardised: Tensor, *, bf16: bool = False) -> Encoding:
+        # The audio embedding has most of the arithmetic. The LSTMs have no bf16 kernels on many devices.
+        with torch.autocast(standardised.device.type, torch.bfloat16) if bf16 else nullcontext():
+            sequence = audio = self.audio_embedding(standardised).float()
         meta_logits = None
         memory: State = ()
         if self.meta_keywords and self.attention:
@@ -124,4 +127,4 @@ class NttCaptioner(nn.Module):
         decoded, (hidden, cell) = self.decoder(embedded_words, (hidden[None], cell[None]))
         if self.attention:
             decoded = self.attention(decoded, *memory)
-        return self.output(decoded).float().log_softmax(-1), (hidden[0], cell[0], *memory)
+        return self.output(decoded).log_softmax(-1), (hidden[0], cell[0], *memory)

@@ -41,7 +41,7 @@ class TrainingSettings:
     schedule: Literal["constant", "cosine"] = "constant"
     weight_decay: float = bounded(0.01, 0)
     max_gradient_norm: float = bounded(0.0, 0)  # 0 never clips
-    precision: Literal["float32", "bf16"] = "float32"  # of the matrix products; the weights stay float32
+    precision: Literal["float32", "bf16"] = "float32"  # of the audio embedding; the weights stay float32
     validate_every: int = bounded(0, 0)  # steps; 0 is once an epoch
     select_by: Literal["cider_d", "word_loss"] = "cider_d"
 

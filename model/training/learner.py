@@ -45,8 +45,8 @@ class Learner:
         seeds = np.random.SeedSequence([self.settings.seed, self.step, self.team.rank, _DROPOUT_STREAM])
         torch.manual_seed(int(seeds.generate_state(1)[0]))
         self._optimizer.param_groups[0]["lr"] = self.settings.learning_rate_at(self.step, self.total_steps)
-        with torch.autocast(self.device.type, torch.bfloat16, enabled=self.settings.precision == "bf16"):
-            losses = self._losses_of(batch.to(self.device), self.step, self.loss_tables, self.model.config.loss)
+        bf16 = self.settings.precision == "bf16"
+        losses = self._losses_of(batch.to(self.device), self.step, self.loss_tables, self.model.config.loss, bf16=bf16)
         losses["loss"].backward()
         if self.settings.max_gradient_norm:
             torch.nn.utils.clip_grad_norm_(self.network.parameters(), self.settings.max_gradient_norm)

@@ -1,0 +1,98 @@
+"""Small datasets and short ways to run the command line."""
+
+import csv
+import json
+import subprocess
+import sys
+
+import numpy as np
+import soundfile
+from click.testing import CliRunner
+
+from aacpipe.cli import main
+
+SOUNDS = {"dog": "A dog barks", "bell": "A bell rings", "rain": "Rain is falling"}
+TINY = [
+    f"--set={setting}"
+    for setting in (
+        *("frames=16", "conv_channels=4", "hidden=8", "max_words=8"),
+        *("batch_size=4", "steps=12", "validate_every=4", "learning_rate=0.01"),
+    )
+]
+
+
+def write_sound(path, seed=0, seconds=1.0, rate=22_050, channels=1, **options):
+    random = np.random.default_rng(seed)
+    time = np.arange(round(seconds * rate))[:, None] / rate
+    tone = 0.3 * np.sin(2 * np.pi * random.uniform(200, 2000, channels) * time)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    soundfile.write(path, tone + random.normal(0, 0.02, tone.shape), rate, **options)
+    return path
+
+
+def write_rows(path, rows):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("w", newline="", encoding="utf-8") as file:
+        csv.writer(file).writerows(rows)
+    return path
+
+
+def read_rows(path):
+    with path.open(newline="", encoding="utf-8") as file:
+        return list(csv.reader(file))
+
+
+def replace_text(path, old, new):
+    text = path.read_text()
+    assert old in text
+    path.write_text(text.replace(old, new, 1))
+
+
+def make_clotho(folder, *, audio=True, **clips_by_split):
+    """Clips named <split's initial><number>.wav, of one to two and a half seconds."""
+    for split, count in (clips_by_split or {"development": 36, "validation": 3, "evaluation": 4}).items():
+        captions, metadata = [["file_name", "caption_1", "caption_2"]], [["file_name", "keywords"]]
+        for index in range(count):
+            name, (keyword, sentence) = f"{split[0]}{index}.wav", list(SOUNDS.items())[index % 3]
+            if audio:
+                write_sound(folder / split / name, [ord(split[0]), index], seconds=1 + index % 4 / 2)
+            captions.append([name, f"{sentence}.", f"{sentence} in the distance."])
+            metadata.append([name, keyword])
+        write_rows(folder / f"clotho_captions_{split}.csv", captions)
+        write_rows(folder / f"clotho_metadata_{split}.csv", metadata)
+    return folder
+
+
+def cli(*arguments, code=0):
+    result = CliRunner().invoke(main, [str(argument) for argument in arguments], catch_exceptions=False)
+    assert result.exit_code == code, result.output
+    return result
+
+
+def cli_json(*arguments, code=0):
+    return json.loads(cli(*arguments, "--json", code=code).stdout)
+
+
+def counts(*arguments, code=0):
+    result = cli_json("extract", *arguments, code=code)
+    return tuple(result[key] for key in ("extracted", "reused", "missing", "failed"))
+
+
+def states():
+    """Each stage's state by its name in `status`, less the feature set's hash."""
+    stages = cli_json("status")["stages"]
+    return {s["stage"] if s["stage"] == "extract" else f"{s['stage']} {s['name']}".strip(): s["state"] for s in stages}
+
+
+def spawn(*arguments, before="", **options):
+    """Start the command line as a real process, after the Python statements in `before`."""
+    program = f"{before}\nfrom aacpipe.cli import main\nmain()"
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    return subprocess.Popen([sys.executable, "-c", program, *map(str, arguments)], **pipes, **options)
+
+
+def finish(process, code=0):
+    stdout, stderr = process.communicate(timeout=240)
+    assert process.returncode == code, stderr
+    assert "Traceback" not in stderr
+    return stdout, stderr

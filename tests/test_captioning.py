@@ -1,0 +1,131 @@
+import shutil
+import zipfile
+from pathlib import Path
+
+import pytest
+import soundfile
+import torch
+from factories import TINY, cli, cli_json, read_rows, replace_text, write_rows, write_sound
+
+import aacpipe
+
+MODEL = Path("artifacts/runs/tiny/model.pt")
+CLIPS = [f"data/evaluation/e{index}.wav" for index in range(4)]
+
+
+def test_files_samples_lists_and_stored_features_all_get_the_same_captions(trained):
+    captioner = aacpipe.load("tiny")
+    captions = captioner.caption(CLIPS)
+    assert captions == [captioner.caption(Path(clip)) for clip in CLIPS]
+    assert captions == captioner.caption([soundfile.read(clip) for clip in CLIPS])
+    assert captions[0] == captioner.caption(soundfile.read(CLIPS[0])) == captioner.caption(*soundfile.read(CLIPS[0]))
+    assert captioner.caption([]) == []
+    cli("evaluate", "--run=tiny", "-o", "stored.csv")
+    cli("caption", "data/evaluation", "--run=tiny", "-o", "fresh.csv")
+    expected = [
+        ["file_name", "caption_predicted"],
+        *([Path(c).name, text] for c, text in zip(CLIPS, captions, strict=True)),
+    ]
+    assert read_rows(Path("stored.csv")) == read_rows(Path("fresh.csv")) == expected
+
+
+def test_the_model_file_alone_is_enough(trained):
+    expected = cli("caption", CLIPS[0], "--run=tiny").stdout
+    shutil.copy(MODEL, "alone.pt")
+    shutil.copy(CLIPS[0], "e0.wav")
+    shutil.rmtree("artifacts")
+    shutil.rmtree("data")
+    assert cli("caption", "e0.wav", "--run=alone.pt").stdout == expected
+    assert not Path("artifacts").exists()
+
+
+def test_a_bad_file_fails_alone(trained):
+    Path("data/evaluation/e1.wav").write_bytes(b"")
+    result = cli_json("caption", "data/evaluation", "--run=tiny", code=1)
+    assert list(result["captions"]) == ["e0.wav", "e2.wav", "e3.wav"]
+    assert result["failed"] == {"e1.wav": "the file is empty"}
+
+
+def test_files_of_the_same_name_go_by_path(trained):
+    paths = [write_sound(Path(folder, "x.wav")) for folder in "ab"]
+    assert list(cli_json("caption", *paths, "--run=tiny")["captions"]) == ["a/x.wav", "b/x.wav"]
+
+
+def test_evaluate_agrees_with_score_and_shows_the_deaf_systems(trained):
+    evaluated = cli_json("evaluate", "--run=tiny", "-o", "out.csv", "--per-clip", "each.csv")
+    scored = cli_json("score", "out.csv", "data/clotho_captions_evaluation.csv")
+    assert {"bleu_1", "bleu_4", "rouge_l", "cider_d"} < scored.keys()
+    assert scored.items() <= evaluated.items()
+    assert evaluated["baselines"].keys() == {"constant", "shuffled"}
+    assert len(read_rows(Path("each.csv"))) == 5
+    assert cli_json("compare", "out.csv", "out.csv", "data/clotho_captions_evaluation.csv")["cider_d"]["p_value"] == 1
+
+
+def test_a_split_without_captions_gives_a_submission_file(trained):
+    write_sound(trained / "data/test/test_0001.wav")
+    write_rows(trained / "data/clotho_metadata_test.csv", [["file_name"], ["test_0001.wav"]])
+    cli("extract")
+    assert "no captions to score" in cli("evaluate", "--run=tiny", "--split=test", "-o", "dcase.csv").stdout
+    assert [row[0] for row in read_rows(Path("dcase.csv"))] == ["file_name", "test_0001.wav"]
+
+
+def test_an_ensemble_may_mix_networks_features_and_orders_of_one_vocabulary(trained):
+    replace_text(Path("data/clotho_captions_development.csv"), "A dog barks.", "A dog barks" + " rings" * 30)
+    cli("run", "data", "--preset=model3-single", "--name=other", "--set=n_mels=16", *TINY, "--set=frames=8")
+    ours, theirs = (torch.load(f"artifacts/runs/{run}/model.pt")["words"] for run in ("tiny", "other"))
+    assert ours != theirs
+    ensemble = aacpipe.load(["tiny", "other"]).caption(CLIPS)
+    assert ensemble == aacpipe.load(["other", "tiny"]).caption(CLIPS)
+    assert aacpipe.load(["other", "other"]).caption(CLIPS) == aacpipe.load("other").caption(CLIPS)
+    cli("evaluate", "--run=tiny", "--run=other", "-o", "both.csv")
+    assert [row[1] for row in read_rows(Path("both.csv"))[1:]] == ensemble
+
+
+def test_an_ensemble_of_different_vocabularies_is_refused(trained):
+    cli("run", "data", "--name=fewer", "--set=min_word_count=30", *TINY)
+    assert "vocabularies differ" in cli("caption", CLIPS[0], "--run=tiny", "--run=fewer", code=1).stderr
+
+
+class Mischief:
+    def __reduce__(self):
+        return Path.touch, (Path("ran"),)
+
+
+def test_loading_a_checkpoint_cannot_run_code(here):
+    torch.save({"format_version": 1, "config": Mischief()}, "foreign.pt")
+    with pytest.raises(aacpipe.AacpipeError, match="could run code"):
+        aacpipe.load("foreign.pt")
+    assert not Path("ran").exists()
+
+
+def test_a_checkpoint_whose_tensors_were_on_a_gpu_loads_on_the_cpu(trained):
+    with zipfile.ZipFile(MODEL) as original, zipfile.ZipFile("gpu.pt", "w") as relabelled:
+        for name in original.namelist():
+            content = original.read(name)
+            if name.endswith("data.pkl"):
+                assert b"X\x03\0\0\0cpu" in content
+                content = content.replace(b"X\x03\0\0\0cpu", b"X\x06\0\0\0cuda:7")
+            relabelled.writestr(name, content)
+    assert aacpipe.load("gpu.pt", device="cpu").caption(CLIPS) == aacpipe.load("tiny", device="cpu").caption(CLIPS)
+
+
+def test_one_flipped_bit_in_the_weights_is_noticed(trained):
+    content = bytearray(MODEL.read_bytes())
+    content[content.index(torch.load(MODEL)["weights"]["output.weight"].numpy().tobytes())] ^= 1
+    MODEL.write_bytes(content)
+    with pytest.raises(aacpipe.AacpipeError, match="damaged"):
+        aacpipe.load("tiny")
+
+
+@pytest.mark.parametrize(
+    ("command", "message"),
+    [
+        (f"caption {CLIPS[0]} --run tinny", "Did you mean 'tiny'"),
+        (f"caption {CLIPS[0]} --run artifacts/runs/tiny/resume.pt", "not a model file"),
+        (f"caption {CLIPS[0]} --run tiny --set beem=1", "Did you mean 'beam'"),
+        ("caption artifacts --run tiny", "holds no audio"),
+        ("evaluate --run tiny --split evalution", "Did you mean 'evaluation'"),
+    ],
+)
+def test_mistakes_are_explained(trained, command, message):
+    assert message in cli(*command.split(), code=1).stderr
