@@ -25,6 +25,7 @@ EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 NEW_FILE = click.Path(dir_okay=False, path_type=Path)
 FOLDER = click.Path(file_okay=False, path_type=Path)
 INTERRUPTED = 130
+RUN_A_NETWORK = ("demo", "run", "train", "caption", "evaluate", "recipe")
 
 
 class _Commands(click.Group):
@@ -79,10 +80,8 @@ def _table_options(**given: Any) -> Any:
 
 
 def _train_request(**given: Any) -> Any:
-    from .model.allocator import keep_freed_memory
     from .model.train import TrainRequest
 
-    keep_freed_memory()
     return TrainRequest(**given)
 
 
@@ -164,8 +163,11 @@ def main(context: click.Context, quiet: bool) -> None:
 
     Start with `aacpipe demo`, then `aacpipe run DATASET --preset model1-short`.
     """
+    from .model.allocator import keep_freed_memory
     from .pipeline.progress import log_to_stderr
 
+    if context.invoked_subcommand in RUN_A_NETWORK:
+        keep_freed_memory()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # no file name or caption is unprintable
     context.with_resource(log_to_stderr(logging.WARNING if quiet else logging.INFO))
@@ -178,10 +180,8 @@ def main(context: click.Context, quiet: bool) -> None:
 @artifacts_option
 def demo(device: str, artifacts: Any) -> None:
     """Run every stage on a small synthetic dataset, offline."""
-    from .model.allocator import keep_freed_memory
     from .model.demo import demo
 
-    keep_freed_memory()
     _show(demo(artifacts, device=device))
 
 

@@ -1,13 +1,11 @@
 """The `extract` stage: features for each clip whose audio the store has not seen."""
 
 import logging
-from collections.abc import Callable, Mapping
+import time
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass
-from functools import partial
 from pathlib import Path
-
-import numpy as np
 
 from .errors import AacpipeError
 from .features.settings import FeatureSettings
@@ -17,7 +15,7 @@ from .problems import Problem, report_problems
 from .progress import progress_bar
 from .store.artifacts import ClipId
 from .store.atomic import remove_partial_files
-from .store.content_keys import key_of_file
+from .store.content_keys import key_of_file, may_have_changed
 from .store.features import FeatureSet, IndexEntry, feature_record
 from .store.locks import sole_writer
 from .store.shards import Location, ShardWriter, shard_contents
@@ -66,10 +64,11 @@ def extract(
         with suppress(DamagedArtifact):
             old_index = feature_set.read_index()
         choice.remember(dataset)
+        started_ns = time.time_ns()
         keys = audio_keys(artifacts, dataset)
         before = _stored_arrays(feature_set, reread=verify)
         pending = {key: source for clip, key in keys.items() if key and key not in before and (source := sources[clip])}
-        failures = _extract_files(pending, feature_set, settings, jobs, scheduler) if pending else {}
+        failures = _extract_files(pending, feature_set, settings, started_ns, jobs, scheduler) if pending else {}
         after = _stored_arrays(feature_set) if pending else before
 
         def entry(clip: ClipId, key: str) -> IndexEntry:
@@ -109,6 +108,7 @@ def _extract_files(
     sources: Mapping[str, Path],
     feature_set: FeatureSet,
     settings: FeatureSettings,
+    keyed_at_ns: int,
     jobs: int | None,
     scheduler: str | None,
 ) -> dict[str, str]:
@@ -116,23 +116,22 @@ def _extract_files(
     from .features.logmel import extractor_for  # a run with nothing to do never loads numba
     from .workers import for_each_file
 
-    work = partial(_features_and_key, extractor_for(settings).from_file)
     keys = {source: key for key, source in sources.items()}
-    writer = ShardWriter(feature_set.shards, feature_record(settings))
     failures = {}
-    with writer, progress_bar("Extracting", len(keys)) as bar:
-        for source, result, problem in for_each_file(work, list(keys), jobs, scheduler):
-            if result is not None and result[1] == keys[source]:
-                writer.add(keys[source], result[0])
+    outcomes = for_each_file(extractor_for(settings).from_file, list(keys), jobs, scheduler)
+    with (
+        ShardWriter(feature_set.shards, feature_record(settings)) as writer,
+        progress_bar("Extracting", len(keys)) as bar,
+    ):
+        for source, features, problem in outcomes:
+            if features is None:
+                failures[keys[source]] = problem
+            elif may_have_changed(source, keyed_at_ns) and key_of_file(source) != keys[source]:
+                failures[keys[source]] = "it changed while it was being read"  # these aren't that key's features
             else:
-                failures[keys[source]] = problem or "it changed while it was being read"
+                writer.add(keys[source], features)
             bar.update()
     return failures
-
-
-def _features_and_key(features: Callable[[Path], np.ndarray], path: Path) -> tuple[np.ndarray, str]:
-    # A file that is replaced meanwhile must not leave its features under the old content's key.
-    return features(path), key_of_file(path)
 
 
 def _report(feature_set: FeatureSet, index: Mapping[ClipId, IndexEntry]) -> None:

@@ -6,11 +6,12 @@ import pytest
 import torch
 
 from aacpipe.model.decoding.beam import beam_search
-from aacpipe.model.decoding.crops import CropAverage, crop_starts, stack_padded
+from aacpipe.model.decoding.crops import CropAverage, crop_starts
 from aacpipe.model.decoding.ensemble import Ensemble
 from aacpipe.model.decoding.settings import DecodingSettings
 from aacpipe.model.nets.ntt import NttCaptioner
 from aacpipe.model.nets.settings import NetworkSettings
+from aacpipe.model.training.batches import stack_padded
 from aacpipe.pipeline.text.vocabulary import BOS, EOS, UNK
 
 WORDS = A, B, C = 4, 5, 6
@@ -67,7 +68,9 @@ def from_table(table):
 
 def test_a_beam_finds_what_greedy_search_misses():
     rule = from_table({(): {A: 0.6, B: 0.4}, (A,): {B: 0.4, C: 0.35, EOS: 0.25}, (B,): {C: 0.9, EOS: 0.1}})
-    greedy, wider = (beam_search(Scripted(rule, 1), 1, DecodingSettings(beam=beam, length_penalty=0), 9)[0] for beam in (1, 2))
+    greedy, wider = (
+        beam_search(Scripted(rule, 1), 1, DecodingSettings(beam=beam, length_penalty=0), 9)[0] for beam in (1, 2)
+    )
     assert (greedy.tokens, greedy.score) == ((A, B), pytest.approx(log(0.6 * 0.4)))
     assert (wider.tokens, wider.score) == ((B, C), pytest.approx(log(0.4 * 0.9)))
 
@@ -95,21 +98,21 @@ def test_an_ensemble_searches_on_the_mean_log_probability():
 
 
 def test_crops_span_the_clip():
-    assert crop_starts(316, 216, 5) == [0, 25, 50, 75, 100]
-    assert crop_starts(316, 216, 1) == [50]
+    assert crop_starts(316, 216, 5) == [0, 24, 48, 80, 104]
+    assert crop_starts(316, 216, 1) == [48]
     assert crop_starts(216, 216, 5) == crop_starts(3, 216, 5) == [0]
 
 
 @torch.inference_mode()
 def test_batched_crop_averaging_equals_one_crop_and_one_hypothesis_at_a_time():
     torch.manual_seed(0)
-    network = NttCaptioner(NetworkSettings(frames=16, conv_channels=4, hidden=8), mels=8, words=7, keywords=3).eval()
-    clips = [np.random.default_rng(n).normal(0, 20, (n, 3, 8)).astype("f4") for n in (40, 5, 16, 23)]
+    network = NttCaptioner(NetworkSettings(frames=64, conv_channels=4, hidden=8), mels=8, words=7, keywords=3).eval()
+    clips = [np.random.default_rng(n).normal(0, 20, (n, 3, 8)).astype("f4") for n in (400, 5, 64, 83)]
 
     def rule(index, words):
         outputs = []
-        for start in crop_starts(len(clips[index]), 16, 5):
-            state = network.start(*stack_padded([clips[index][start : start + 16]], 16))
+        for start in crop_starts(len(clips[index]), 64, 5):
+            state = network.start(*stack_padded([clips[index][start : start + 64]], 64))
             outputs.append(network.decode(network.word_embedding(torch.tensor([[BOS, *words]])), state)[0][0, -1])
         return torch.stack(outputs).mean(dim=0).numpy()
 
@@ -119,3 +122,14 @@ def test_batched_crop_averaging_equals_one_crop_and_one_hypothesis_at_a_time():
     )
     assert [found.tokens for found in batched] == [found.tokens for found in plain]
     assert [found.score for found in batched] == pytest.approx([found.score for found in plain], abs=1e-5)
+
+
+@torch.inference_mode()
+@pytest.mark.parametrize("frames", [217, 237, 323])
+def test_sharing_the_overlap_of_crops_changes_nothing(frames):
+    torch.manual_seed(0)
+    network = NttCaptioner(NetworkSettings(conv_channels=8), mels=16, words=7, keywords=3).eval()
+    clip, starts = 20 * torch.randn(frames, 3, 16), crop_starts(frames, 216, 5)
+    apart = torch.cat([network.embed_crops(clip, [start]) for start in starts])
+    network.audio_embedding.forward = None  # only the shared path is left
+    torch.testing.assert_close(network.embed_crops(clip, starts), apart)

@@ -8,6 +8,7 @@ import pytest
 from factories import cli, cli_json, counts, make_clotho, read_rows, replace_text, states, write_rows, write_sound
 
 import aacpipe
+from aacpipe.pipeline.features.logmel import LogMelExtractor
 from aacpipe.pipeline.store import content_keys, shards
 
 
@@ -142,3 +143,14 @@ def test_column_options_are_remembered(here):
     assert counts(table, *options) == (1, 0, 0, 0)
     assert cli_json("build-vocab", "--set", "min_word_count=1")["vocabulary_size"] == 4 + 3
     assert counts(table) == (0, 1, 0, 0)
+
+
+def test_a_file_replaced_during_extraction_never_lends_its_features_to_the_old_content(dataset, monkeypatch):
+    path, from_file = dataset / "development/d0.wav", LogMelExtractor.from_file
+    original = path.read_bytes()
+    with monkeypatch.context() as patch:
+        patch.setattr(LogMelExtractor, "from_file", lambda *arguments: write_sound(path, 999) and from_file(*arguments))
+        assert counts(dataset, "--jobs=1", code=1) == (42, 0, 0, 1)
+    path.write_bytes(original)
+    assert counts(dataset) == (1, 42, 0, 0)
+    assert_stored_as_computed(dataset)

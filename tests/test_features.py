@@ -57,7 +57,7 @@ def test_the_median_is_exact_for_any_shape_and_any_ties(rows, columns, levels, s
     ("name", "options"),
     [
         ("8.wav", {"subtype": "PCM_U8", "rate": 8000}),
-        ("16.WAV", {"subtype": "PCM_16", "rate": 44_100, "channels": 2, "seconds": 11.3}),
+        ("16.WAV", {"subtype": "PCM_16", "rate": 44_100, "channels": 2, "seconds": 19.3}),
         ("24.wav", {"subtype": "PCM_24", "rate": 96_000, "channels": 6}),
         ("32.wav", {"subtype": "PCM_32", "rate": 11_111}),
         ("float.wav", {"subtype": "FLOAT"}),
@@ -188,4 +188,4 @@ def test_memory_holds_the_result_but_not_the_recording():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert len(features) == 1 + 1200 * 22_050 // 2048
-    assert peak < 2 * features.nbytes + 10e6 < 400 * block.nbytes / 5
+    assert peak < 2 * features.nbytes + 17e6 < 400 * block.nbytes / 5

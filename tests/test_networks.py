@@ -66,11 +66,12 @@ def test_shapes_are_section_2_3s(embedding):
     network = NttCaptioner(NetworkSettings(audio_embedding=embedding), mels=64, words=2144, keywords=421).eval()
     read = []
     network.encoder.register_forward_pre_hook(lambda _, inputs: read.append(inputs[0]))
-    encoding = network.encode(torch.randn(2, 216, 3, 64))
-    assert encoding.audio.shape == (2, 27, 120)
+    audio = network.audio_embedding(torch.randn(2, 216, 3, 64))
+    encoding = network.encode(audio)
+    assert audio.shape == (2, 27, 120)
     assert (encoding.meta_keyword_logits.shape, encoding.length_logits.shape) == ((2, 421), (2, 20))
     keywords = network.meta_keywords.embedding(encoding.meta_keyword_logits.argsort(descending=True)[:, :15])
-    assert read[0].equal(torch.cat([keywords, encoding.audio, keywords], dim=1))
+    assert read[0].equal(torch.cat([keywords, audio, keywords], dim=1))
     assert network.step(torch.tensor([1, 1]), encoding.state)[0].exp().sum(1).tolist() == pytest.approx([1, 1])
 
 

@@ -55,9 +55,9 @@ def test_a_word_needs_at_least_the_minimum_count():
 
 
 def test_lemmas():
-    words = "singing birds evening leaves broken saw louder children foley".split()
-    assert list(map(lemma_of, words)) == "sing bird evening leaf break saw loud child foley".split()
-    assert content_words(["01 BirdsSinging_in-the.park2.wav", "café;a"]) == {"birds", "singing", "park", "café"}
+    words = ["singing", "birds", "evening", "leaves", "broken", "saw", "louder", "children", "foley"]
+    assert list(map(lemma_of, words)) == ["sing", "bird", "evening", "leaf", "break", "saw", "loud", "child", "foley"]
+    assert content_words(["01 BirdsSinging_in-the.park2.wav", "café;a"]) == ["birds", "singing", "park", "café"]
 
 
 def test_clips_are_drawn_by_the_mean_idf_of_their_joined_captions():
@@ -93,7 +93,20 @@ def test_keywords_priors_and_the_papers_cooccurrence_example():
     assert tables.caption_keyword_prior.tolist() == pytest.approx([1, 2 / 3, 2 / 3, 1 / 3])
     assert tables.caption_length.tolist() == [7, 10, 5]
     with_sing = set(np.compress(tables.cooccurrence[2], tables.words))
-    assert with_sing == set("cars are driving and birds singing a car passes by while chirping".split())
+    assert with_sing == {
+        "cars",
+        "are",
+        "driving",
+        "and",
+        "birds",
+        "singing",
+        "a",
+        "car",
+        "passes",
+        "by",
+        "while",
+        "chirping",
+    }
 
 
 def test_file_names_give_keywords_and_captions_stand_in_for_metadata():

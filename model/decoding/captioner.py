@@ -25,7 +25,7 @@ from .settings import DecodingSettings
 Recording = str | os.PathLike[str] | tuple[Any, float]
 ClipFeatures = Mapping[FeatureSettings, np.ndarray]  # time-major, for each kind that some member reads
 
-_CLIPS_AT_ONCE = 64
+_CLIPS_AT_ONCE = 32
 _FRAMES_AT_ONCE = 1 << 17
 
 

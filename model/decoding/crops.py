@@ -1,30 +1,26 @@
 """Test-time augmentation (NTT paper, section 2.5): the outputs for several crops of a clip, averaged."""
 
+import math
 from collections.abc import Sequence
 
 import numpy as np
 import torch
 from torch import Tensor
 
+from ..nets.blocks import STRIDE
 from ..nets.ntt import NttCaptioner
-
-_FRAMES_AT_ONCE = 2048  # keeps the first convolution's output near the size of a CPU's cache
 
 
 def crop_starts(frames: int, crop: int, count: int) -> list[int]:
-    """Evenly spaced rather than random: the same clip always gets the same caption, and is covered better."""
-    spare = frames - crop
+    """Evenly spaced rather than random: the same clip always gets the same caption, and is covered better.
+
+    They lie on the network's stride, so that it can share their overlap. The last may end in a little padding.
+    """
+    spare = math.ceil((frames - crop) / STRIDE)
     if spare <= 0:
         return [0]
-    return [spare // 2] if count == 1 else [round(spare * index / (count - 1)) for index in range(count)]
-
-
-def stack_padded(crops: Sequence[np.ndarray], length: int) -> tuple[Tensor, Tensor]:
-    """Return (crops, length, ...) with zeros after each crop's end, and the crops' own lengths."""
-    stacked = np.empty((len(crops), length, *crops[0].shape[1:]), np.float32)
-    for row, crop in zip(stacked, crops, strict=True):
-        row[: len(crop)], row[len(crop) :] = crop, 0
-    return torch.from_numpy(stacked), torch.tensor([len(crop) for crop in crops])
+    steps = [spare // 2] if count == 1 else [round(spare * index / (count - 1)) for index in range(count)]
+    return [STRIDE * step for step in steps]
 
 
 class CropAverage:
@@ -32,13 +28,9 @@ class CropAverage:
 
     def __init__(self, network: NttCaptioner, clips: Sequence[np.ndarray], crops: int) -> None:
         self._network, self._device = network, network.feature_mean.device
-        length = network.settings.frames
-        starts = [crop_starts(len(clip), length, crops) for clip in clips]
-        pieces = [clip[start : start + length] for clip, some in zip(clips, starts, strict=True) for start in some]
-        at_once = max(_FRAMES_AT_ONCE // length, 1) if self._device.type == "cpu" else len(pieces)
-        groups = (stack_padded(pieces[first : first + at_once], length) for first in range(0, len(pieces), at_once))
-        states = [network.start(features.to(self._device), frames.to(self._device)) for features, frames in groups]
-        self._state = tuple(torch.cat(parts) for parts in zip(*states, strict=True))
+        starts = [crop_starts(len(clip), network.settings.frames, crops) for clip in clips]
+        audio = [network.embed_crops(torch.from_numpy(clip), some) for clip, some in zip(clips, starts, strict=True)]
+        self._state = network.encode(torch.cat(audio)).state
         self._counts = torch.tensor([len(some) for some in starts])
 
     def advance(self, tokens: Tensor) -> Tensor:

@@ -4,8 +4,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
 
-from .convolution import ConvBlock
+from .convolution import ConvBlock, in_cached_slices
 from .settings import NetworkSettings
+
+STRIDE = 8  # frames of audio in each step of its embedding
 
 
 def _as_images(spectrograms: Tensor) -> Tensor:
@@ -33,7 +35,22 @@ class CnnEmbedding(nn.Module):
         )
 
     def forward(self, spectrograms: Tensor) -> Tensor:
-        return self.dense(_as_sequence(self.convolutions(_as_images(spectrograms))))
+        return self.dense(self._convolved(spectrograms))
+
+    def overlapping_crops(self, spectrogram: Tensor, starts: list[int], length: int) -> Tensor:
+        """What `forward` gives for crops of one clip, convolving their overlap once. All lie on multiples of STRIDE.
+
+        Only a crop's first and last step can tell that it was cut out, and each of those depends on 15 frames.
+        """
+        whole = self._convolved(spectrogram[None])[0]
+        crops = torch.stack([whole[start // STRIDE : (start + length) // STRIDE] for start in starts])
+        edge_starts = [*starts, *(start + length - 2 * STRIDE for start in starts)]
+        firsts, lasts = self._convolved(torch.stack([spectrogram[at : at + 2 * STRIDE] for at in edge_starts])).chunk(2)
+        crops[:, 0], crops[:, -1] = firsts[:, 0], lasts[:, -1]
+        return self.dense(crops)
+
+    def _convolved(self, spectrograms: Tensor) -> Tensor:
+        return _as_sequence(in_cached_slices(self.convolutions, _as_images(spectrograms)))
 
 
 class TransformerEmbedding(nn.Module):
@@ -47,7 +64,7 @@ class TransformerEmbedding(nn.Module):
         self.transformer = nn.TransformerEncoderLayer(hidden, settings.heads, 4 * hidden, batch_first=True)
 
     def forward(self, spectrograms: Tensor) -> Tensor:
-        sequence = self.dense(_as_sequence(self.convolution(_as_images(spectrograms))))
+        sequence = self.dense(_as_sequence(in_cached_slices(self.convolution, _as_images(spectrograms))))
         for _ in range(2):
             sequence = self.transformer(sequence)[:, ::2]
         return sequence

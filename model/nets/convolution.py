@@ -48,6 +48,13 @@ class ConvBlock(nn.Module):
         return mean, variance.clamp(min=0)
 
 
+def in_cached_slices(blocks: nn.Module, images: Tensor) -> Tensor:
+    """Apply CNN blocks. Outside training they don't need the whole batch at once, and a CPU is faster without."""
+    if blocks.training or images.device.type != "cpu":
+        return blocks(images)
+    return torch.cat([blocks(images[part]) for part in _slices(images)])
+
+
 def _slices(images: Tensor) -> list[slice]:
     step = max(_PIXELS_AT_ONCE // images[0, 0].numel(), 1)
     return [slice(first, first + step) for first in range(0, len(images), step)]

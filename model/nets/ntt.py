@@ -10,6 +10,7 @@ from ...pipeline.features.settings import CHANNELS
 from . import losses
 from .batch import Batch, mixed
 from .blocks import (
+    STRIDE,
     CnnEmbedding,
     KeywordAttention,
     KeywordEstimator,
@@ -24,7 +25,6 @@ State = tuple[Tensor, ...]  # the decoder's hidden and cell state, then what it 
 
 
 class Encoding(NamedTuple):
-    audio: Tensor  # A, (batch, time / 8, hidden)
     meta_keyword_logits: Tensor | None
     length_logits: Tensor
     state: State
@@ -67,9 +67,15 @@ class NttCaptioner(nn.Module):
         self.decoder = remembering_lstm(hidden, decoder_size)
         self.output = nn.Linear(decoder_size, words)
 
-    def forward(self, batch: Batch, step: int, tables: LossTables, weights: LossSettings, *, bf16: bool = False) -> dict[str, Tensor]:
+    def forward(
+        self, batch: Batch, step: int, tables: LossTables, weights: LossSettings, *, bf16: bool = False
+    ) -> dict[str, Tensor]:
         """Return each unweighted loss by name, and their weighted sum as "loss". `step` counts from 0."""
-        encoding = self.encode(mixed(self.standardise(batch.features, batch.frames), batch.audio_share), bf16=bf16)
+        standardised = mixed(self.standardise(batch.features, batch.frames), batch.audio_share)
+        # The audio embedding has most of the arithmetic. The LSTMs have no bf16 kernels on many devices.
+        with torch.autocast(standardised.device.type, torch.bfloat16) if bf16 else nullcontext():
+            audio = self.audio_embedding(standardised).float()
+        encoding = self.encode(audio)
         log_probabilities, _ = self.decode(mixed(self.word_embedding(batch.inputs), batch.text_share), encoding.state)
 
         decay = (1 - weights.keyword_decay) ** step
@@ -77,7 +83,7 @@ class NttCaptioner(nn.Module):
         length = losses.length_loss(encoding.length_logits, batch.lengths, batch.text_share)
         terms = {"word": (1.0, word), "length": (weights.length_weight, length)}
         if self.caption_keywords:
-            logits = self.caption_keywords(encoding.audio)
+            logits = self.caption_keywords(audio)
             loss = losses.keyword_loss(logits, batch.caption_keywords, batch.audio_share, tables.caption_keyword_prior)
             terms["caption_keyword"] = decay * weights.caption_keyword_weight, loss
             loss = losses.cooccurrence_loss(
@@ -93,7 +99,22 @@ class NttCaptioner(nn.Module):
 
     def start(self, features: Tensor, frames: Tensor) -> State:
         """The decoder's state before its first word."""
-        return self.encode(self.standardise(features, frames)).state
+        return self.encode(self.audio_embedding(self.standardise(features, frames))).state
+
+    def embed_crops(self, clip: Tensor, starts: list[int]) -> Tensor:
+        """The embedded audio of each crop of one clip, which may be on any device. `starts` rise."""
+        length, span = self.settings.frames, starts[-1] + self.settings.frames
+
+        def standardised(start: int, frames: int) -> Tensor:
+            piece = clip[start : start + frames].to(self.feature_mean.device)
+            padded = nn.functional.pad(piece, (0, 0, 0, 0, 0, frames - len(piece)))
+            return self.standardise(padded[None], torch.tensor([len(piece)], device=piece.device))[0]
+
+        aligned = not any(frame % STRIDE for frame in (length, *starts))
+        sharing_pays = span + len(starts) * 4 * STRIDE < len(starts) * length
+        if isinstance(self.audio_embedding, CnnEmbedding) and aligned and sharing_pays:
+            return self.audio_embedding.overlapping_crops(standardised(0, span), starts, length)
+        return self.audio_embedding(torch.stack([standardised(start, length) for start in starts]))
 
     def step(self, tokens: Tensor, state: State) -> tuple[Tensor, State]:
         """Read one token a row, and return the next one's log-probabilities (rows, vocabulary)."""
@@ -107,10 +128,9 @@ class NttCaptioner(nn.Module):
         standard = (features[:, :, kept] - self.feature_mean[kept]) / self.feature_deviation[kept]
         return standard * is_sound[:, :, None, None]
 
-    def encode(self, standardised: Tensor, *, bf16: bool = False) -> Encoding:
-        # The audio embedding has most of the arithmetic. The LSTMs have no bf16 kernels on many devices.
-        with torch.autocast(standardised.device.type, torch.bfloat16) if bf16 else nullcontext():
-            sequence = audio = self.audio_embedding(standardised).float()
+    def encode(self, audio: Tensor) -> Encoding:
+        """Read the embedded audio A, (batch, time / 8, hidden)."""
+        sequence = audio
         meta_logits = None
         memory: State = ()
         if self.meta_keywords and self.attention:
@@ -120,7 +140,7 @@ class NttCaptioner(nn.Module):
         hidden, cell = (state[-2] + state[-1] for state in self.encoder(sequence)[1])  # the top layer's two directions
         length_logits, length = self.length(hidden, cell)
         state = torch.cat([hidden, length], dim=-1), torch.cat([cell, length], dim=-1), *memory
-        return Encoding(audio, meta_logits, length_logits, state)
+        return Encoding(meta_logits, length_logits, state)
 
     def decode(self, embedded_words: Tensor, state: State) -> tuple[Tensor, State]:
         hidden, cell, *memory = state

@@ -11,7 +11,6 @@ import torch
 from ...pipeline.store.artifacts import ClipId
 from ...pipeline.text.idf import normalised
 from ...pipeline.text.vocabulary import BOS, EOS, PAD
-from ..decoding.crops import stack_padded
 from ..nets.batch import Batch
 from .config import Config
 from .data import TrainingData
@@ -98,6 +97,14 @@ class BatchSource:
         text_share = audio_share if self._augmentation.mixup_text else np.ones_like(audio_share)
         labels = inputs, targets, lengths, caption_keywords, meta_keywords, audio_share, text_share
         return Batch(*stack_padded(crops, self._config.network.frames), *map(torch.from_numpy, labels))
+
+
+def stack_padded(crops: Sequence[np.ndarray], length: int) -> tuple[torch.Tensor, torch.Tensor]:
+    """Return (crops, length, ...) with zeros after each crop's end, and the crops' own lengths."""
+    stacked = np.empty((len(crops), length, *crops[0].shape[1:]), np.float32)
+    for row, crop in zip(stacked, crops, strict=True):
+        row[: len(crop)], row[len(crop) :] = crop, 0
+    return torch.from_numpy(stacked), torch.tensor([len(crop) for crop in crops])
 
 
 def _draw(running_totals: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:

@@ -17,7 +17,7 @@ from ..errors import AacpipeError
 from .wav_length import CorrectedWav, find_data_chunk
 
 LONGEST_CLIP_HOURS = 24
-_BLOCK_SECONDS = 3
+_BLOCK_SECONDS = 6
 _BLOCK_VALUES = 1 << 20  # bounds a block of many channels at a high rate
 _UNKNOWN_LENGTH = 1 << 62  # libsndfile's frame count for a stream is at least this
 

@@ -16,6 +16,7 @@ import soxr
 from numpy.lib.stride_tricks import sliding_window_view
 
 from .audio import Audio, AudioError, audio_from_samples, open_audio
+from .compiler import import_despite_cache
 from .hpss import MelBank, separated_mel_power
 from .median import REACH
 from .settings import FeatureSettings
@@ -33,17 +34,19 @@ class LogMelExtractor:
     """Gives time-major float32 decibels, (frames, 3, mels). It pickles small, so workers need not load librosa."""
 
     def __init__(self, settings: FeatureSettings) -> None:
-        import librosa
-
+        filters = import_despite_cache("librosa.filters")
         self.settings = settings
-        self.window = librosa.filters.get_window("hann", settings.n_fft).astype(np.float32)
-        self.bank = MelBank(librosa.filters.mel(sr=settings.sample_rate, n_fft=settings.n_fft, n_mels=settings.n_mels))
+        self.window = filters.get_window("hann", settings.n_fft).astype(np.float32)
+        self.bank = MelBank(filters.mel(sr=settings.sample_rate, n_fft=settings.n_fft, n_mels=settings.n_mels))
 
     def from_file(self, path: Path) -> np.ndarray:
         with open_audio(path) as audio:
             return self.from_audio(audio)
 
     def from_audio(self, audio: Audio) -> np.ndarray:
+        # Once glibc has seen a block this large freed, it stops returning the smaller ones below to the system and
+        # faulting them in again, which took a third of the time. The block is never touched, so it costs nothing.
+        np.empty(16 << 20, np.uint8)
         with np.errstate(over="ignore", invalid="ignore"):
             magnitudes = self._magnitudes(_resampled(audio, self.settings.sample_rate))
             power = np.concatenate([separated_mel_power(block, self.bank) for block in _with_context(magnitudes)])

@@ -55,6 +55,10 @@ def content_keys(paths: Sequence[Path], cache_file: Path | None) -> list[str]:
     return keys
 
 
+def may_have_changed(path: Path, since_ns: int) -> bool:
+    return not _stamp(path, since_ns - _CLOCK_RESOLUTION_NS)
+
+
 def _stamp(path: Path, settled_before: int) -> str:
     """What stays the same while a file does; empty if that can't be told. The ctime shows edits that fake the mtime."""
     try:

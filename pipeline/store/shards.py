@@ -57,6 +57,7 @@ class ShardWriter:
                 "offsets": np.cumsum([0, *map(len, arrays)], dtype=np.int64),
                 "checksums": np.array([zlib.crc32(array.data) for array in arrays], np.uint32),
             }
+            arrays.clear()  # two copies in memory are enough
             content = serialise(columns, self._record)
             path = self._folder / f"{key_of_bytes(content)}.h5"
             publish(path, content)

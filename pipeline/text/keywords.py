@@ -4,7 +4,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable
-from functools import cache
+from functools import cache, lru_cache
 from itertools import groupby
 
 from lemminflect import getAllLemmas
@@ -26,11 +26,16 @@ _EXCEPTIONS = {"leaves": "leaf", "buildings": "building"} | {noun: noun for noun
 _CAMEL_CASE = re.compile(r"(?<=[a-z])(?=[A-Z][a-z])")
 
 
-def content_words(texts: Iterable[str]) -> set[str]:
+def content_words(texts: Iterable[str]) -> list[str]:
     """Split at spaces, punctuation, digits and camelCase, and keep what could be a noun, verb, adjective or adverb."""
-    text = unicodedata.normalize("NFC", _CAMEL_CASE.sub(" ", " ".join(texts)).lower())
-    runs = ("".join(run) for is_letter, run in groupby(text, _is_letter) if is_letter)
-    return {word for word in runs if (len(word) > 2 or not word.isascii()) and word not in _NEVER_KEYWORDS}
+    return [word for text in texts for run in text.split() for word in _content_words_in(run)]
+
+
+@lru_cache(maxsize=1 << 18)
+def _content_words_in(run: str) -> list[str]:
+    text = unicodedata.normalize("NFC", _CAMEL_CASE.sub(" ", run).lower())
+    words = ("".join(letters) for is_letter, letters in groupby(text, _is_letter) if is_letter)
+    return [word for word in words if (len(word) > 2 or not word.isascii()) and word not in _NEVER_KEYWORDS]
 
 
 @cache
@@ -43,7 +48,7 @@ def lemma_of(word: str) -> str:
     return word if word in lemmas.get("VERB", ()) else options[0]
 
 
-def frequent_lemmas(clips: Iterable[set[str]], min_count: int) -> list[str]:
+def frequent_lemmas(clips: Iterable[list[str]], min_count: int) -> list[str]:
     """The lemmas that at least `min_count` clips have among their words, from common to rare."""
     counts = Counter(lemma for words in clips for lemma in {lemma_of(word) for word in words})
     return sorted((lemma for lemma in counts if counts[lemma] >= min_count), key=lambda lemma: (-counts[lemma], lemma))

@@ -18,18 +18,18 @@ from .tokens import caption_words
 from .vocabulary import SPECIAL_WORDS, Vocabulary
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class _Caption:
     text: str
     words: list[str]
-    content: set[str]
+    content: list[str]
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class _Clip:
     item: Item
     captions: list[_Caption]
-    meta_content: set[str]
+    meta_content: list[str]
 
     @property
     def words(self) -> list[str]:
@@ -55,10 +55,10 @@ def make_tables(items: Sequence[Item], training_split: str, settings: TextSettin
     forms = sorted(set(keywords).union(*meta_content, *caption_content))
     table = {form: keyword_ids[lemma] for form in forms if (lemma := lemma_of(form)) in keyword_ids} | keyword_ids
 
-    def keywords_in(words: set[str]) -> list[int]:
+    def keywords_in(words: list[str]) -> list[int]:
         return sorted({table[word] for word in words if word in table})
 
-    def prior(samples: list[set[str]]) -> np.ndarray:  # equation 2
+    def prior(samples: list[list[str]]) -> np.ndarray:  # equation 2
         found = np.array([keyword for words in samples for keyword in keywords_in(words)], np.int64)
         return np.bincount(found, minlength=len(keywords)) / max(len(samples), 1)
 

@@ -1,0 +1,32 @@
+# Each target sets up what it needs in .venv, from the versions pinned in requirements.txt.
+
+PYTHON ?= python3
+BIN := .venv/bin
+
+.PHONY: demo test lint install-check benchmark
+
+demo: .venv/ready
+	$(BIN)/aacpipe demo
+
+test: .venv/ready
+	$(BIN)/pytest
+
+# mypy takes the package's name from its folder, so it looks at the checkout through a link.
+lint: .venv/ready
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	link=$$(mktemp -d) && trap 'rm -r "$$link"' EXIT && ln -s "$(CURDIR)" "$$link/aacpipe" && cd "$$link" && \
+	"$(CURDIR)/$(BIN)/mypy" --config-file aacpipe/pyproject.toml --cache-dir aacpipe/.mypy_cache -p aacpipe
+
+install-check: .venv/ready
+	bash .ci/install-check
+
+benchmark: .venv/ready
+	$(BIN)/python benchmarks/speed.py
+
+.venv/ready: requirements.txt pyproject.toml
+	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "aacpipe needs Python 3.11 or newer: make PYTHON=python3.12")'
+	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
+	$(BIN)/pip install --quiet --requirement requirements.txt
+	$(BIN)/pip install --quiet --no-deps --no-build-isolation --editable .
+	touch $@

@@ -1,0 +1,142 @@
+"""Both sides of each comparison. `python sides.py NAME ARGUMENT...` times one of them and prints JSON.
+
+The plain sides are what a competent user of librosa or PyTorch would write. They get none of aacpipe's tuning.
+"""
+
+import json
+import statistics
+import sys
+import time
+from functools import partial
+from itertools import pairwise
+from pathlib import Path
+
+
+def timed(function, *arguments):
+    start = time.perf_counter()
+    result = function(*arguments)
+    return time.perf_counter() - start, result
+
+
+def librosa_features(path):
+    import librosa
+    import numpy as np
+
+    spectrum = np.abs(librosa.stft(librosa.load(path, sr=22_050)[0], n_fft=4096, hop_length=2048))
+    power = np.square([spectrum, *librosa.decompose.hpss(spectrum)])
+    return librosa.power_to_db(librosa.feature.melspectrogram(S=power, sr=22_050, n_mels=64), top_db=None)
+
+
+def features(side, path):
+    import aacpipe
+
+    compute, repeats = (librosa_features, 6) if side == "plain" else (aacpipe.audio_features, 150)
+    result = compute(path)
+    return {"seconds": statistics.median(timed(compute, path)[0] for _ in range(repeats)), "values": result.tolist()}
+
+
+def librosa_under_joblib(folder):
+    """Seconds a clip, once the workers are warm."""
+    from joblib import Parallel, cpu_count, delayed
+
+    def extract(paths):
+        return Parallel(-1)(delayed(librosa_features)(path) for path in paths)
+
+    paths = sorted(Path(folder).glob("*.wav"))[: 20 * cpu_count()]
+    extract(paths[: 2 * cpu_count()])
+    return {"seconds": timed(extract, paths)[0] / len(paths)}
+
+
+def prepare(side):
+    import torch
+
+    from aacpipe.model.allocator import keep_freed_memory
+    from aacpipe.model.nets import blocks, convolution
+
+    def textbook_block(self, images):
+        return torch.nn.functional.max_pool2d(self.norm(self.convolution(images)).relu(), 2)
+
+    if side == "plain":
+        convolution.ConvBlock.forward = textbook_block
+        blocks.in_cached_slices = lambda layers, images: layers(images)
+        blocks._as_images = lambda spectrograms: spectrograms.transpose(1, 2).contiguous()
+        torch.optim.AdamW = partial(lambda adamw, *args, fused, **kwargs: adamw(*args, **kwargs), torch.optim.AdamW)
+    else:
+        keep_freed_memory()  # as the command line does
+
+
+def training_step(side, artifacts, device, precision):
+    prepare(side)
+    from aacpipe.model.devices import choose_device
+    from aacpipe.model.training.config import Config, TrainingSettings
+    from aacpipe.model.training.data import TrainingData
+    from aacpipe.model.training.learner import Learner
+    from aacpipe.model.training.team import Team
+    from aacpipe.pipeline.store.artifacts import Artifacts
+
+    config = Config(training=TrainingSettings(precision="float32" if side == "plain" else precision))
+    learner = Learner(config, TrainingData.read(Artifacts(Path(artifacts)), config), choose_device(device), Team())
+    assembly, steps, losses = [], [], []
+    for _ in range(100 if device != "cpu" else 7 if side == "plain" else 20):
+        seconds, batch = timed(learner.next_batch)
+        assembly.append(seconds)
+        seconds, loss = timed(lambda batch: learner.learn_from(batch)["loss"].item(), batch)
+        steps.append(seconds)
+        losses.append(loss)
+    return {"seconds": statistics.median(steps[2:]), "assembly": statistics.median(assembly[2:]), "losses": losses[:5]}
+
+
+def one_at_a_time(model, clip):
+    """The same search as aacpipe's, with only a hypothesis's five crops batched."""
+    import torch
+
+    from aacpipe.model.decoding.crops import crop_starts
+    from aacpipe.model.training.batches import stack_padded
+    from aacpipe.pipeline.text.vocabulary import BOS, EOS, PAD, UNK
+
+    crops = [clip[start : start + 216] for start in crop_starts(len(clip), 216, 5)]
+    alive, finished = [(0.0, (BOS,), model.network.start(*stack_padded(crops, 216)))], []
+    for length in range(1, 21):
+        candidates = []
+        for score, tokens, state in alive:
+            each_crop, state = model.network.step(torch.full([len(crops)], tokens[-1]), state)
+            mean = each_crop.mean(dim=0)
+            repeats = [second for first, second in pairwise(tokens) if first == tokens[-1]]
+            mean[[PAD, BOS, UNK, *repeats] + [EOS] * (length == 1)] = -torch.inf
+            gains, following = (part.tolist() for part in mean.topk(6))
+            candidates += [
+                (score + gain, (*tokens, token), state) for gain, token in zip(gains, following, strict=True)
+            ]
+        candidates.sort(key=lambda candidate: -candidate[0])
+        finished += [(score / length, tokens[1:-1]) for score, tokens, _ in candidates[:5] if tokens[-1] == EOS]
+        alive = [candidate for candidate in candidates if candidate[1][-1] != EOS][:5]
+        if finished and max(finished)[0] >= alive[0][0] / 20:
+            break
+    else:
+        finished += [(score / 20, tokens[1:]) for score, tokens, _ in alive]
+    return " ".join(model.words[token] for token in max(finished)[1])
+
+
+def decoding(side, artifacts, run):
+    """Seconds a clip. The plain side is timed on a sample."""
+    prepare(side)
+    import torch
+
+    import aacpipe
+
+    captioner, store = aacpipe.load(run, artifacts=artifacts, device="cpu"), aacpipe.open_features(artifacts)
+    [model], clips = captioner.models, [store.frames(clip) for clip in store if clip[0] == "evaluation"]
+
+    @torch.inference_mode()
+    def decode(clips):
+        if side == "plain":
+            return [one_at_a_time(model, clip) for clip in clips]
+        return list(captioner.caption_features({model.config.features: clip} for clip in clips))
+
+    decode(clips[:2])
+    seconds, captions = timed(decode, clips[:100] if side == "plain" else clips)
+    return {"seconds": seconds / len(captions), "captions": captions[:100]}
+
+
+if __name__ == "__main__":
+    print(json.dumps(globals()[sys.argv[1]](*sys.argv[2:])))
