@@ -3,26 +3,47 @@
 Each command imports what it needs, so that `--help` and commands with nothing to do answer at once.
 """
 
+from __future__ import annotations
+
 import io
 import json
 import logging
+import os
 import signal
 import sys
 from collections.abc import Callable
 from dataclasses import asdict
 from functools import wraps
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from .pipeline.errors import AacpipeError
 
+if TYPE_CHECKING:
+    from .model.scoring.official import OfficialOptions
+    from .model.train import TrainRequest
+    from .pipeline.corpora.dataset import TableOptions
+    from .pipeline.store.artifacts import Artifacts
+
 log = logging.getLogger("aacpipe")
+
+
+class _NewFile(click.Path):
+    """An output that can't be written is found before the work, not after it."""
+
+    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
+        path = Path(value).absolute()
+        folder = next(parent for parent in path.parents if parent.exists())
+        if not path.exists() and not (folder.is_dir() and os.access(folder, os.W_OK)):
+            self.fail(f"{folder} is not a folder that you can write to.", param, ctx)
+        return super().convert(value, param, ctx)
+
 
 EXISTING = click.Path(exists=True, path_type=Path)
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
-NEW_FILE = click.Path(dir_okay=False, path_type=Path)
+NEW_FILE = _NewFile(dir_okay=False, writable=True, path_type=Path)
 FOLDER = click.Path(file_okay=False, path_type=Path)
 INTERRUPTED = 130
 RUN_A_NETWORK = ("demo", "run", "train", "caption", "evaluate", "recipe")
@@ -66,26 +87,26 @@ def _bundle(name: str, make: Callable[..., Any], *options: Callable) -> Callable
     return decorate
 
 
-def _artifacts(artifacts: Path) -> Any:
+def _artifacts(artifacts: Path) -> Artifacts:
     from .pipeline.store.artifacts import Artifacts
 
     return Artifacts(artifacts)
 
 
-def _table_options(**given: Any) -> Any:
+def _table_options(**given: Any) -> TableOptions | None:
     from .pipeline.corpora.dataset import TableOptions
 
     given["audio_dir"] = given["audio_dir"] and str(given["audio_dir"].absolute())
     return TableOptions(**given) if any(given.values()) else None
 
 
-def _train_request(**given: Any) -> Any:
+def _train_request(**given: Any) -> TrainRequest:
     from .model.train import TrainRequest
 
     return TrainRequest(**given)
 
 
-def _official(meteor: bool, spice: bool, java: str | None) -> Any:
+def _official(meteor: bool, spice: bool, java: str | None) -> OfficialOptions:
     from .model.scoring.official import OfficialOptions
 
     return OfficialOptions(meteor, spice, java)
@@ -178,7 +199,7 @@ def main(context: click.Context, quiet: bool) -> None:
 @main.command()
 @device_option
 @artifacts_option
-def demo(device: str, artifacts: Any) -> None:
+def demo(device: str, artifacts: Artifacts) -> None:
     """Run every stage on a small synthetic dataset, offline."""
     from .model.demo import demo
 
@@ -192,7 +213,14 @@ def demo(device: str, artifacts: Any) -> None:
 @table_options
 @json_option
 @artifacts_option
-def run(dataset: Path, request: Any, jobs: int | None, table: Any, as_json: bool, artifacts: Any) -> None:
+def run(
+    dataset: Path,
+    request: TrainRequest,
+    jobs: int | None,
+    table: TableOptions | None,
+    as_json: bool,
+    artifacts: Artifacts,
+) -> None:
     """Do whatever is stale: extract, build-vocab, train, evaluate."""
     from .model.workflow import run_stages
     from .pipeline.last_dataset import DatasetChoice
@@ -207,7 +235,7 @@ def run(dataset: Path, request: Any, jobs: int | None, table: Any, as_json: bool
 @table_options
 @json_option
 @click.option("--artifacts", hidden=True, expose_value=False)  # so that scripts can pass it to every command
-def check(dataset: Path, table: Any, as_json: bool, **options: Any) -> None:
+def check(dataset: Path, table: TableOptions | None, as_json: bool, **options: Any) -> None:
     """Report what is wrong with a dataset."""
     from .pipeline.check import check
     from .pipeline.corpora.dataset import TableOptions, read_dataset
@@ -232,9 +260,9 @@ def extract(
     dataset: Path | None,
     kind: str | None,
     assignments: tuple[str, ...],
-    table: Any,
+    table: TableOptions | None,
     as_json: bool,
-    artifacts: Any,
+    artifacts: Artifacts,
     **options: Any,
 ) -> None:
     """Compute features for the clips that have none yet. DATASET defaults to the last one used."""
@@ -258,7 +286,9 @@ def extract(
 @table_options
 @json_option
 @artifacts_option
-def build_vocab(dataset: Path | None, assignments: tuple[str, ...], table: Any, as_json: bool, artifacts: Any) -> None:
+def build_vocab(
+    dataset: Path | None, assignments: tuple[str, ...], table: TableOptions | None, as_json: bool, artifacts: Artifacts
+) -> None:
     """Build vocabularies and sampling weights from text. DATASET defaults to the last one used."""
     from .pipeline.build_vocab import build_vocab
     from .pipeline.last_dataset import DatasetChoice
@@ -273,7 +303,7 @@ def build_vocab(dataset: Path | None, assignments: tuple[str, ...], table: Any, 
 @train_options
 @json_option
 @artifacts_option
-def train(request: Any, as_json: bool, artifacts: Any) -> None:
+def train(request: TrainRequest, as_json: bool, artifacts: Artifacts) -> None:
     """Train a captioner from the artifacts, or resume one."""
     from .model.train import train
     from .model.training.team import Team
@@ -300,7 +330,7 @@ def caption(
     jobs: int | None,
     device: str,
     as_json: bool,
-    artifacts: Any,
+    artifacts: Artifacts,
 ) -> None:
     """Describe audio files, or all those in folders."""
     from .model.caption import caption_files
@@ -324,7 +354,7 @@ def caption(
 @json_option
 @artifacts_option
 def evaluate(
-    runs: tuple[str, ...], assignments: tuple[str, ...], as_json: bool, artifacts: Any, **options: Any
+    runs: tuple[str, ...], assignments: tuple[str, ...], as_json: bool, artifacts: Artifacts, **options: Any
 ) -> None:
     """Caption a split and score the captions."""
     from .model.evaluate import evaluate
@@ -335,7 +365,7 @@ def evaluate(
 @main.command()
 @json_option
 @artifacts_option
-def status(as_json: bool, artifacts: Any) -> None:
+def status(as_json: bool, artifacts: Artifacts) -> None:
     """Show which stages are fresh, and why the others are not."""
     from .model.status import status
 
@@ -388,7 +418,15 @@ def compare(a: Path, b: Path, references: Path, as_json: bool, **options: Any) -
 @table_options
 @json_option
 @artifacts_option
-def recipe(recipe: str, dataset: Path, shared: Any, table: Any, as_json: bool, artifacts: Any, **options: Any) -> None:
+def recipe(
+    recipe: str,
+    dataset: Path,
+    shared: TrainRequest,
+    table: TableOptions | None,
+    as_json: bool,
+    artifacts: Artifacts,
+    **options: Any,
+) -> None:
     """Train and score one of the paper's ensembles: table1, or submission1 to submission4."""
     from .model.recipes import follow_recipe
     from .pipeline.last_dataset import DatasetChoice
@@ -400,7 +438,7 @@ def recipe(recipe: str, dataset: Path, shared: Any, table: Any, as_json: bool, a
 @click.option("--yes", "-y", is_flag=True, help="Don't ask.")
 @click.option("--dry-run", is_flag=True, help="Only show what would go.")
 @artifacts_option
-def prune(yes: bool, dry_run: bool, artifacts: Any) -> None:
+def prune(yes: bool, dry_run: bool, artifacts: Artifacts) -> None:
     """Show the stored features that nothing refers to, and free them."""
     from .model.prune import prune
 
@@ -418,7 +456,7 @@ def prune(yes: bool, dry_run: bool, artifacts: Any) -> None:
 @click.option("--split", "splits", multiple=True, help="Only this split. Can be repeated.")
 @click.option("--mirror", metavar="URL", help="A server with the same paths as the original.")
 def download(name: str, folder: Path | None, **options: Any) -> None:
-    """Fetch and verify `clotho` into FOLDER, or what `spice` needs into your cache."""
+    """Fetch `clotho` into FOLDER, or `spice` into your cache."""
     from .pipeline.downloads.catalogue import download
 
     click.echo(f"Ready in {download(name, folder, **options)}.")

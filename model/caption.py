@@ -1,5 +1,6 @@
 """The `caption` command: files and folders in, a caption for each recording out."""
 
+import logging
 from collections import deque
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -8,12 +9,14 @@ from typing import Any
 
 from ..pipeline.corpora.audio_files import find_audio
 from ..pipeline.errors import AacpipeError
-from ..pipeline.problems import Problem, report_once
+from ..pipeline.problems import Problem, report_once, scratch_list
 from ..pipeline.progress import progress_bar
 from ..pipeline.wording import counted
 from ..pipeline.workers import for_each_file
 from .decoding.captioner import Captioner, ClipFeatures
-from .scoring.files import write_predictions
+from .scoring.files import PREDICTION_COLUMNS, write_predictions
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -50,8 +53,13 @@ def caption_files(
                     waiting.append(path)
                     yield features
 
-        for caption in captioner.caption_features(readable()):
-            captions[waiting.popleft()] = caption
+        try:
+            for caption in captioner.caption_features(readable()):
+                captions[waiting.popleft()] = caption
+        except KeyboardInterrupt:  # `output` is left alone: it may hold a whole earlier result
+            if captions and (kept := scratch_list(PREDICTION_COLUMNS, [(names[p], c) for p, c in captions.items()])):
+                log.warning("The %s so far are in %s.", counted(len(captions), "caption"), kept)
+            raise
 
     in_order = {name: captions[path] for path, name in names.items() if path in captions}
     saved_to = output if in_order else None  # an empty result must not replace an earlier one

@@ -9,6 +9,10 @@ from .training.team import Team
 def choose_device(name: str, team: Team | None = None) -> torch.device:
     """`auto` takes CUDA, then Apple's MPS, then the CPU. Each process of a team takes its own GPU."""
     available = {"cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available()), "cpu": 1}
+    if team and team.size > 1:
+        available["mps"] = 0  # gloo can't average its gradients
+        if name.startswith("cuda:"):
+            raise AacpipeError("Under torchrun each process takes its own GPU. Choose them with CUDA_VISIBLE_DEVICES.")
     if name == "auto":
         name = next(kind for kind, count in available.items() if count)
     if name == "cuda" and team and team.size > 1:

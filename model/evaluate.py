@@ -72,9 +72,9 @@ def evaluate(
     from .decoding.captioner import load
 
     official = OfficialScorer.of(official)  # names what is missing before the decoding starts
-    folders = [Run(find_model_file(artifacts, run).parent) for run in runs]
-    model_key = key_of_file(folders[0].model_file)
-    records = [folder.read() for folder in folders]
+    model_files = [find_model_file(artifacts, run) for run in runs]
+    model_key = key_of_file(model_files[0])
+    records = [Run(path.parent).read() for path in model_files]
     captioner = load(runs, artifacts=artifacts.root, device=device).with_decoding(decoding)
     freshness = require_fresh(artifacts, captioner.feature_settings, text=None)
     stores = {kind: StoredFeatures(FeatureSet(artifacts, kind.name)) for kind in captioner.feature_settings}
@@ -94,7 +94,7 @@ def evaluate(
             bar.update()
     names = _prediction_names(clips)
     named = {names[clip]: caption for clip, caption in predictions.items()}
-    own = folders[0] if len(runs) == 1 and not decoding and folders[0].folder == artifacts.runs / runs[0] else None
+    own = _run_to_keep_result(artifacts, model_files) if not decoding else None
     saved_to = [path for path in (own and predictions_file(own, split), output) if path]
     for path in saved_to:
         write_predictions(path, named)
@@ -115,6 +115,12 @@ def evaluate(
         kept = replace(evaluation, saved_to=saved_to[0])
         SavedEvaluation(split, model_key, inputs, kept.as_json(), kept.describe()).write(own)
     return evaluation
+
+
+def _run_to_keep_result(artifacts: Artifacts, model_files: Sequence[Path]) -> Run | None:
+    """Only a lone run of these artifacts is written to; one that was given by path may be someone else's."""
+    run = Run(artifacts.runs / model_files[0].absolute().parent.name)
+    return run if [path.resolve() for path in model_files] == [run.model_file.resolve()] else None
 
 
 def default_split(

@@ -9,7 +9,7 @@ from functools import partial
 from ..pipeline.errors import AacpipeError
 from ..pipeline.freshness import Freshness
 from ..pipeline.store.artifacts import Artifacts
-from ..pipeline.store.atomic import PARTIAL_SUFFIX
+from ..pipeline.store.atomic import PARTIAL_FILES
 from ..pipeline.store.compaction import compact, wasted_space
 from ..pipeline.store.features import FeatureSet
 from ..pipeline.store.locks import has_writer, sole_writer
@@ -27,10 +27,11 @@ class Waste:
 def prune(artifacts: Artifacts, approve: Callable[[str], bool]) -> str:
     """Show `approve` what would go, free it if that agrees, and return what happened."""
     folders = [path for path in (*artifacts.features.glob("*"), *artifacts.runs.glob("*")) if path.is_dir()]
-    for folder in filter(has_writer, folders):
+    if folder := next(filter(has_writer, folders), None):
         raise AacpipeError(f"Another process is writing to {folder}, and may need what would go. Let it finish.")
     leftovers = _leftovers(artifacts)  # before the locks, whose taking would sweep some of them away unannounced
-    wastes = [*leftovers, *_unused_features(artifacts)]
+    unused = list(_unused_features(artifacts))
+    wastes = leftovers + unused
     if not wastes:
         return "Nothing to free."
     if not approve("\n".join(f"{_megabytes(waste.size):>12}  {waste.what}" for waste in wastes)):
@@ -39,7 +40,7 @@ def prune(artifacts: Artifacts, approve: Callable[[str], bool]) -> str:
         for folder in folders:
             locks.enter_context(sole_writer(folder, wait=False))
         # The user may have thought it over for a long time.
-        if [waste.what for waste in _unused_features(artifacts)] != [waste.what for waste in wastes[len(leftovers) :]]:
+        if [waste.what for waste in _unused_features(artifacts)] != [waste.what for waste in unused]:
             raise AacpipeError("The artifacts changed in the meantime, so nothing was deleted. Run prune again.")
         for waste in wastes:
             waste.free()
@@ -66,7 +67,7 @@ def _unused_features(artifacts: Artifacts) -> Iterator[Waste]:
 
 
 def _leftovers(artifacts: Artifacts) -> list[Waste]:
-    paths = [path for folder in (artifacts.features, artifacts.runs) for path in folder.rglob(f".*{PARTIAL_SUFFIX}")]
+    paths = [path for folder in (artifacts.features, artifacts.runs) for path in folder.rglob(PARTIAL_FILES)]
     return [
         Waste(f"{path}: left by a killed process", path.stat().st_size, partial(path.unlink, missing_ok=True))
         for path in sorted(paths)

@@ -23,7 +23,7 @@ class Status:
         return asdict(self)
 
     def describe(self) -> str:
-        reach = "" if self.dataset_in_reach else " (not on this machine, so the artifacts are taken as they are)"
+        reach = "" if self.dataset_in_reach else " (out of reach, so the artifacts are taken as they are)"
         lines = [f"Dataset: {self.dataset}{reach}" if self.dataset else "No dataset has been used here yet."]
         titles = [f"{stage.stage} {stage.name}" for stage in self.stages]
         for title, stage in zip(titles, self.stages, strict=True):
@@ -73,6 +73,9 @@ def _run_stages(run: Run, freshness: Freshness) -> Iterator[StageStatus]:
     if changes:
         renew = "" if run.is_set_aside else command("run", freshness.dataset_argument, "--name", run.name)
         yield StageStatus("train", run.name, "stale", changes, renew)
+    elif record.finished and not run.has_model_of(record):
+        damage = f"{run.model_file.name} is damaged or gone"
+        yield StageStatus("train", run.name, "stale", damage, command("train", "--name", run.name))
     elif record.finished:
         yield StageStatus("train", run.name, "fresh", progress)
     else:

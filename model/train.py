@@ -41,11 +41,13 @@ class TrainRequest:
         return Run.named(artifacts, self.name or by_default)
 
     def config(self, artifacts: Artifacts) -> Config:
-        """Later layers win: the text tables as built, a preset or else the run's own settings, the file, the flags."""
+        """Later layers win: the text settings in use, a preset or else the run's own settings, the file, the flags."""
         values: dict[str, Any] = {}
+        record = self.run(artifacts).read()
         with suppress(DamagedArtifact):
-            values["text"] = asdict(TextSummary.read(artifacts.text_tables).settings)
-        record = None if self.preset or self.config_file else self.run(artifacts).read()
+            values["text"] = asdict(record.config.text if record else TextSummary.read(artifacts.text_tables).settings)
+        if self.preset or self.config_file:
+            record = None
         values = merge(values, asdict(record.config) if record else preset_values(self.preset or DEFAULT_PRESET))
         if self.config_file:
             values = merge(values, file_values(self.config_file))
@@ -97,8 +99,8 @@ def train(artifacts: Artifacts, request: TrainRequest, *, renew_if_stale: bool =
     with team.joined(), sole_writer(run.folder, wait=False) if team.leads else nullcontext():
         record = None
         if team.leads:
-            record = _record_to_continue(run, request, config, inputs, len(data.training), renew_if_stale)
-        record, has_model = team.leaders((record, run.model_file.exists()))
+            record = _record_to_continue(run, request, config, inputs, renew_if_stale)
+        record, has_model = team.leaders((record, record and run.has_model_of(record)))
         if record and record.step >= last_step and has_model:
             return TrainResult(run, record, already_done=True)
 
@@ -111,7 +113,9 @@ def train(artifacts: Artifacts, request: TrainRequest, *, renew_if_stale: bool =
             parameters = sum(parameter.numel() for parameter in learner.network.parameters())
             clips = data.training_splits, len(data.training), data.held_out
             record = RunRecord(config, inputs, *clips, parameters, total_steps)
-            if team.leads:
+            if team.leads:  # only now, when nothing is left that could stop the new run from being recorded
+                if run.has_learned:
+                    log.warning("Starting '%s' anew. The earlier run is kept as '%s'.", run.name, run.set_aside().name)
                 run.write(record)
         log.info(
             "Training '%s' on %s: %s, %s for training and %s for validation, %s.",
@@ -127,27 +131,22 @@ def train(artifacts: Artifacts, request: TrainRequest, *, renew_if_stale: bool =
 
 
 def _record_to_continue(
-    run: Run, request: TrainRequest, config: Config, inputs: Inputs, clips: int, renew_if_stale: bool
+    run: Run, request: TrainRequest, config: Config, inputs: Inputs, renew_if_stale: bool
 ) -> RunRecord | None:
-    """Return the record of the run to go on with, or None once the folder is free for a new one."""
-    if not run.resume_file.exists() and not run.model_file.exists():
-        return None  # nothing was learned, so nothing is lost
-    if not request.restart:
-        way_out = f"Give this one another --name, or pass --restart, which keeps the old run as {run.name}.old-N."
-        record = run.read()
-        if record is None:
-            raise AacpipeError(f"{run.folder} holds a model, but {run.record_file.name} is gone. {way_out}")
-        if other_settings := differences(asdict(record.config), asdict(config)):
-            raise AacpipeError(f"The run '{run.name}' has other settings: {'; '.join(other_settings)}. {way_out}")
-        changes = record.inputs.changes(inputs)
-        if not changes and clips != record.training_clips:
-            changes = f"it had {counted(record.training_clips, 'usable clip')}, now {clips:,}"
-        if not changes and not run.resume_file.exists() and not (record.finished and run.model_file.exists()):
-            raise AacpipeError(f"The run '{run.name}' can't go on: {run.resume_file} is gone. {way_out}")
-        if not changes:
-            return record
+    """Return the record of the run to go on with, or None if a new one is to begin."""
+    if request.restart or not run.has_learned:
+        return None
+    way_out = f"Give this one another --name, or pass --restart, which keeps the old run as {run.name}.old-N."
+    record = run.read()
+    if record is None:
+        raise AacpipeError(f"{run.folder} holds a model, but {run.record_file.name} is gone. {way_out}")
+    if other_settings := differences(asdict(record.config), asdict(config)):
+        raise AacpipeError(f"The run '{run.name}' has other settings: {'; '.join(other_settings)}. {way_out}")
+    if changes := record.inputs.changes(inputs):
         if not renew_if_stale:
             raise AacpipeError(f"The run '{run.name}' was trained on other data: {changes}. {way_out}")
         log.info("The run '%s' is stale: %s.", run.name, changes)
-    log.warning("Starting '%s' anew. The earlier run is kept as '%s'.", run.name, run.set_aside().name)
-    return None
+        return None
+    if not run.resume_file.exists() and not (record.finished and run.has_model_of(record)):
+        raise AacpipeError(f"The run '{run.name}' can't go on: {run.resume_file} is gone. {way_out}")
+    return record

@@ -100,7 +100,7 @@ def _stored_arrays(feature_set: FeatureSet, *, reread: bool = False) -> dict[str
     intact, damaged = feature_set.sort_shards(reread=reread)
     for path in damaged:
         log.warning("%s is damaged. Its clips are extracted again.", path)
-        path.unlink()
+        path.unlink(missing_ok=True)
     return {key: location for path in intact for key, location in shard_contents(path).items()}
 
 
@@ -114,11 +114,15 @@ def _extract_files(
 ) -> dict[str, str]:
     """Store the features of each source under its key, and return the causes of those that failed."""
     from .features.logmel import extractor_for  # a run with nothing to do never loads numba
-    from .workers import for_each_file
+    from .workers import CRASHES, for_each_file
 
     keys = {source: key for key, source in sources.items()}
     failures = {}
-    outcomes = for_each_file(extractor_for(settings).from_file, list(keys), jobs, scheduler)
+    crashed = feature_set.folder / ".crashed"  # stays if a file takes this process down, or a worker
+    outcomes = for_each_file(
+        extractor_for(settings).from_file, list(keys), jobs, scheduler=scheduler, wary=crashed.exists()
+    )
+    crashed.touch()
     with (
         ShardWriter(feature_set.shards, feature_record(settings)) as writer,
         progress_bar("Extracting", len(keys)) as bar,
@@ -131,6 +135,8 @@ def _extract_files(
             else:
                 writer.add(keys[source], features)
             bar.update()
+    if CRASHES not in failures.values():
+        crashed.unlink()
     return failures
 
 

@@ -4,6 +4,7 @@ Where the dataset is out of reach, as on a machine that only has a copy of the a
 they agree with each other.
 """
 
+import logging
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -24,6 +25,8 @@ from .store.text import TextSummary, TextTables
 from .store.versions import DamagedArtifact
 from .text.settings import TEXT_VERSION, TextSettings
 from .wording import counted
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -63,7 +66,13 @@ class Freshness:
 
     @cached_property
     def dataset(self) -> Dataset | None:
-        return DatasetChoice(self.artifacts).read() if self.dataset_path and self.dataset_path.exists() else None
+        if not (self.dataset_path and self.dataset_path.exists()):
+            return None
+        try:
+            return DatasetChoice(self.artifacts).read()
+        except AacpipeError as error:
+            log.warning("The artifacts can't be checked against the dataset. %s", error)
+            return None
 
     @cached_property
     def live_audio(self) -> dict[ClipId, str] | None:
@@ -76,9 +85,16 @@ class Freshness:
         return {(item.split, item.name): text_digest(item) for item in self.dataset.items} if self.dataset else None
 
     def current_audio(self, settings: FeatureSettings) -> dict[ClipId, str]:
-        if self.live_audio:
-            return self.live_audio
-        return {clip: entry.key for clip, entry in FeatureSet(self.artifacts, settings.name).read_index().items()}
+        """The keys of the audio, less those that are known to be unusable."""
+        try:
+            index = FeatureSet(self.artifacts, settings.name).read_index()
+        except DamagedArtifact:
+            if self.live_audio is None:
+                raise
+            index = {}
+        unusable = {entry.key for entry in index.values() if not entry.location}
+        keys = self.live_audio or {clip: entry.key for clip, entry in index.items()}
+        return {clip: key for clip, key in keys.items() if key not in unusable}
 
     def current_text(self) -> dict[ClipId, str]:
         return self.live_text or TextSummary.read(self.artifacts.text_tables).digests

@@ -23,6 +23,8 @@ log = logging.getLogger(__name__)
 
 Result = TypeVar("Result")
 
+CRASHES = "it crashes the decoder, or memory ran out"
+
 _TASK_BYTES = 16 << 20
 _TASK_FILES = 32
 _TASKS_A_WORKER = 32  # in one round; results that outrun the disk can't pile up beyond a round
@@ -35,11 +37,19 @@ class Outcome(NamedTuple, Generic[Result]):
 
 
 def for_each_file(
-    work: Callable[[Path], Result], paths: Sequence[Path], jobs: int | None, scheduler: str | None = None
+    work: Callable[[Path], Result],
+    paths: Sequence[Path],
+    jobs: int | None,
+    *,
+    scheduler: str | None = None,
+    wary: bool = False,
 ) -> Iterator[Outcome[Result]]:
-    """Yield the outcome of `work` on each path, in any order, from `jobs` processes or else a Dask cluster."""
+    """Yield the outcome of `work` on each path, in any order, from `jobs` processes or else a Dask cluster.
+
+    Work for one process is done in this one, which saves starting another, unless it is `wary` of a crash.
+    """
     tasks = list(_tasks(paths))
-    workers = min(jobs or cpu_count(), len(tasks))
+    workers = max(min(jobs or cpu_count(), len(tasks)), 2 if wary else 1)
     if scheduler:
         if not find_spec("distributed"):
             raise AacpipeError("--scheduler needs Dask. Run `pip install distributed`, or add the extra dask.")
@@ -80,7 +90,7 @@ class _Pool(Generic[Result]):
             with suppress(BrokenExecutor):
                 [[outcome]] = self._dispatch([[path]])
                 return outcome
-        return Outcome(path, None, "it crashes the decoder, or memory ran out")
+        return Outcome(path, None, CRASHES)
 
     def _dispatch(self, tasks: list[list[Path]]) -> Iterator[list[Outcome[Result]]]:
         warnings.filterwarnings("ignore", r"\d+ tasks .*(cancelled|not used)", UserWarning, "joblib")  # after Ctrl-C

@@ -13,7 +13,21 @@ MODEL = Path("artifacts/runs/tiny/model.pt")
 CLIPS = [f"data/evaluation/e{index}.wav" for index in range(4)]
 
 
+def make_sensitive(run):
+    """After a few steps a model says the same of every clip. With large random weights it tells them apart."""
+    path, generator = Path("artifacts/runs", run, "model.pt"), torch.Generator().manual_seed(0)
+    content = torch.load(path)
+    for name, weights in content["weights"].items():
+        if weights.ndim > 1 and "feature_" not in name:
+            weights.normal_(0, 3 / weights[0].numel() ** 0.5, generator=generator)
+        elif "bias" in name:
+            weights.zero_()
+    torch.save(content, path)
+    assert len(set(aacpipe.load(run).caption(CLIPS))) == len(CLIPS)
+
+
 def test_files_samples_lists_and_stored_features_all_get_the_same_captions(trained):
+    make_sensitive("tiny")
     captioner = aacpipe.load("tiny")
     captions = captioner.caption(CLIPS)
     assert captions == [captioner.caption(Path(clip)) for clip in CLIPS]
@@ -74,7 +88,10 @@ def test_an_ensemble_may_mix_networks_features_and_orders_of_one_vocabulary(trai
     cli("run", "data", "--preset=model3-single", "--name=other", "--set=n_mels=16", *TINY, "--set=frames=8")
     ours, theirs = (torch.load(f"artifacts/runs/{run}/model.pt")["words"] for run in ("tiny", "other"))
     assert ours != theirs
+    make_sensitive("tiny")
+    make_sensitive("other")
     ensemble = aacpipe.load(["tiny", "other"]).caption(CLIPS)
+    assert aacpipe.load("tiny").caption(CLIPS) != ensemble != aacpipe.load("other").caption(CLIPS)
     assert ensemble == aacpipe.load(["other", "tiny"]).caption(CLIPS)
     assert aacpipe.load(["other", "other"]).caption(CLIPS) == aacpipe.load("other").caption(CLIPS)
     cli("evaluate", "--run=tiny", "--run=other", "-o", "both.csv")
@@ -99,6 +116,7 @@ def test_loading_a_checkpoint_cannot_run_code(here):
 
 
 def test_a_checkpoint_whose_tensors_were_on_a_gpu_loads_on_the_cpu(trained):
+    make_sensitive("tiny")
     with zipfile.ZipFile(MODEL) as original, zipfile.ZipFile("gpu.pt", "w") as relabelled:
         for name in original.namelist():
             content = original.read(name)
@@ -121,7 +139,7 @@ def test_one_flipped_bit_in_the_weights_is_noticed(trained):
     ("command", "message"),
     [
         (f"caption {CLIPS[0]} --run tinny", "Did you mean 'tiny'"),
-        (f"caption {CLIPS[0]} --run artifacts/runs/tiny/resume.pt", "not a model file"),
+        (f"caption {CLIPS[0]} --run artifacts/runs/tiny/run.json", "not an aacpipe checkpoint"),
         (f"caption {CLIPS[0]} --run tiny --set beem=1", "Did you mean 'beam'"),
         ("caption artifacts --run tiny", "holds no audio"),
         ("evaluate --run tiny --split evalution", "Did you mean 'evaluation'"),
@@ -129,3 +147,13 @@ def test_one_flipped_bit_in_the_weights_is_noticed(trained):
 )
 def test_mistakes_are_explained(trained, command, message):
     assert message in cli(*command.split(), code=1).stderr
+
+
+def test_evaluating_a_run_from_elsewhere_leaves_its_folder_alone(trained):
+    theirs = shutil.copytree(MODEL.parent, trained / "theirs/tiny", ignore=shutil.ignore_patterns("evaluations"))
+    assert cli_json("evaluate", "--run", theirs)["predictions"] is None
+    assert not (theirs / "evaluations").exists()
+
+
+def test_an_output_that_cannot_be_written_is_refused_at_once(trained):
+    assert "not a folder" in cli("caption", CLIPS[0], "--run=tiny", "-o", f"{CLIPS[0]}/out.csv", code=2).stderr

@@ -13,7 +13,12 @@ import torch
 from factories import TINY, cli, counts, finish
 
 import aacpipe
+from aacpipe.model.train import TrainRequest
+from aacpipe.model.training.data import TrainingData
+from aacpipe.model.training.learner import Learner
+from aacpipe.model.training.team import Team
 from aacpipe.pipeline import workers
+from aacpipe.pipeline.store.artifacts import Artifacts
 from aacpipe.pipeline.store.shards import ShardWriter
 
 
@@ -79,12 +84,26 @@ def torchrun(*arguments):
     return json.loads(stdout), stderr
 
 
-def test_two_processes_train_one_run_and_resume_it_exactly(trained):
+def test_two_processes_train_one_run_and_resume_it_exactly(trained, monkeypatch):
     result, messages = torchrun("--name=whole")
     assert result["finished"]
     assert messages.count("on 2 × cpu") == 1
-    assert torchrun("--name=pieces", "--max-steps=5")[0]["step"] == 5
-    assert "Resuming from step 5" in torchrun("--name=pieces")[1]
+    assert torchrun("--name=pieces", "--max-steps=1")[0]["step"] == 1
+
+    # After one step, Adam's first moment is a tenth of the gradient, which must be the mean of both processes'.
+    config = TrainRequest(name="pieces").config(Artifacts())
+    monkeypatch.setattr(Team, "synchronised", lambda self, network: network)
+    alone = [Learner(config, TrainingData.read(Artifacts(), config), torch.device("cpu"), Team(r, 2)) for r in (0, 1)]
+    for learner in alone:
+        learner.learn_from(learner.next_batch())
+    states = [*(learner.state() for learner in alone), torch.load("artifacts/runs/pieces/resume.pt")]
+    first, second, together = (
+        torch.cat([s["exp_avg"].flatten() for s in each["optimizer"].values()]) for each in states
+    )
+    assert not torch.allclose(first, second, atol=1e-3)
+    torch.testing.assert_close(together, (first + second) / 2)
+
+    assert "Resuming from step 1" in torchrun("--name=pieces")[1]
     whole, pieces = (torch.load(Path("artifacts/runs", run, "resume.pt"))["weights"] for run in ("whole", "pieces"))
     torch.testing.assert_close(pieces, whole, rtol=0, atol=0)
     assert aacpipe.load("whole").caption("data/evaluation/e0.wav")

@@ -154,3 +154,11 @@ def test_a_file_replaced_during_extraction_never_lends_its_features_to_the_old_c
     path.write_bytes(original)
     assert counts(dataset) == (1, 42, 0, 0)
     assert_stored_as_computed(dataset)
+
+
+def test_a_shard_that_cannot_be_read_is_not_taken_for_damaged(trained, monkeypatch):
+    before = sorted(trained.glob("artifacts/features/*/shards/*.h5"))
+    key_of_file = content_keys.key_of_file
+    monkeypatch.setattr(content_keys, "key_of_file", lambda path: "" if path.suffix == ".h5" else key_of_file(path))
+    assert "Cannot read" in cli("extract", "--verify", code=1).stderr
+    assert sorted(trained.glob("artifacts/features/*/shards/*.h5")) == before

@@ -69,7 +69,8 @@ def results_in(artifacts):
         "features": features_in(artifacts),
         "tables": repr(tables),
         "weights": [{name: value.numpy().tobytes() for name, value in each.items()} for each in weights],
-        "files": [(run / name).read_text() for name in ("metrics.jsonl", "run.json", "evaluations/evaluation.csv")],
+        "files": [(run / name).read_text() for name in ("metrics.jsonl", "evaluations/evaluation.csv")],
+        "record": json.loads((run / "run.json").read_text()) | {"model_key": "differs with the pickle's layout"},
     }
 
 
@@ -96,7 +97,7 @@ def test_kills_all_through_every_stage_end_as_an_undisturbed_run(dataset, traine
 
 def test_ctrl_c_and_sigterm_save_the_step_that_was_running(trained, trained_once):
     Path("artifacts/runs/tiny").rename("undisturbed")
-    for name, step in [("SIGINT", 2), ("SIGTERM", 7)]:
+    for name, step in [("SIGINT", 2), ("SIGTERM", 12)]:
         signal_in_step = f"""
 import os, signal
 from aacpipe.model.training.learner import Learner
@@ -141,6 +142,21 @@ def test_a_dead_worker_costs_nothing_and_a_file_that_always_kills_fails_alone(tm
     outcomes = list(for_each_file(crash_on_bad, [tmp_path / name for name in names], jobs=2))
     assert sorted(outcome.path.name for outcome in outcomes) == sorted(names)
     assert [outcome.path.name for outcome in outcomes if outcome.result != outcome.path.name] == ["always"]
+
+
+def test_a_file_that_takes_a_small_extraction_down_fails_alone_from_then_on(trained):
+    write_sound(Path("data/development/d0.wav"), seed=999)
+    crashing_decoder = f"""
+import os, signal
+from aacpipe.pipeline.features import logmel
+class Crashing:
+    def from_file(self, path):
+        {KILL}
+logmel.extractor_for = lambda settings: Crashing()
+"""
+    finish(spawn("extract", before=crashing_decoder), code=-signal.SIGKILL)
+    assert "d0.wav: it crashes the decoder" in finish(spawn("extract", before=crashing_decoder), code=1)[1]
+    assert counts() == (1, 42, 0, 0)
 
 
 def test_a_full_disk_gets_a_message_and_loses_nothing(trained):
@@ -194,6 +210,7 @@ def test_a_parallel_first_run_needs_no_numba_cache(dataset, trained_once, cache)
     if cache == "unwritable":  # a file in the folder's place stops root too
         Path(cache).touch()
     only_there = {
+        "XDG_CACHE_HOME": str(Path(cache).absolute()),
         "NUMBA_CACHE_DIR": str(Path(cache).absolute()),
         "NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator",
     }

@@ -19,7 +19,7 @@ def test_prune_shows_first_and_frees_only_what_nothing_refers_to(trained):
     cli("extract", "--set=n_mels=32")
     cli("extract")
     cli("extract", "--set=n_mels=32")
-    leftover = Path("artifacts/runs/tiny/.dead.partial")
+    leftover = Path("artifacts/runs/tiny/.0123456789abcdef.partial")
     leftover.write_bytes(b"x")
     assert stored_arrays() == 3 * 43 + 1
 

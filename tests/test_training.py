@@ -172,3 +172,24 @@ def test_pooling_warns_when_training_and_when_scoring(trained):
 )
 def test_wrong_options_are_explained(trained, option, message):
     assert message in cli("train", option, code=1).stderr
+
+
+def test_a_restart_that_cannot_begin_leaves_the_run_in_place(trained):
+    cli("train", "--name=tiny", "--restart", "--device=tpu", code=1)
+    assert states()["train tiny"] == "fresh"
+
+
+def test_a_damaged_model_is_stale_and_comes_back_from_the_resume_file(trained):
+    shutil.copytree("artifacts/runs/tiny", "artifacts/runs/copy")
+    Path("artifacts/runs/tiny/model.pt").write_bytes(b"junk")
+    assert states()["train tiny"] == "stale"
+    cli("train", "--name=tiny")
+    assert states()["train tiny"] == "fresh"
+    assert same_weights("tiny", "copy")
+
+
+def test_the_same_command_resumes_after_the_tables_were_built_another_way(trained):
+    command = ["run", "data", "--preset=model2", *TINY]
+    cli(*command, "--max-steps=2")
+    cli("build-vocab", "--set=min_word_count=30")
+    assert "Resuming from step 2" in cli(*command).stderr

@@ -6,6 +6,8 @@ from factories import TINY, cli, cli_json, read_rows, replace_text, states, writ
 
 from aacpipe.model.recipes import members
 from aacpipe.model.train import TrainRequest
+from aacpipe.pipeline.features.audio import AudioError
+from aacpipe.pipeline.features.logmel import LogMelExtractor
 
 FRESH = dict.fromkeys(["extract", "build-vocab", "train tiny", "evaluate tiny on evaluation"], "fresh")
 
@@ -104,3 +106,28 @@ def test_the_demo_learns_to_hear(here):
     output = cli("demo").stdout
     assert "Synthetic clips that the model never trained on" in output
     assert int(re.search(r"(\d+) of 60 captions name the right sounds in the right order", output)[1]) >= 54
+
+
+def test_staleness_follows_the_clips_that_are_usable(dataset, monkeypatch):
+    from_file = LogMelExtractor.from_file
+
+    def without_ffmpeg(self, path):
+        if path.name == "e1.wav":
+            raise AudioError(path, "it needs ffmpeg")
+        return from_file(self, path)
+
+    (dataset / "development/d1.wav").write_bytes(b"")
+    with monkeypatch.context() as patch:
+        patch.setattr(LogMelExtractor, "from_file", without_ffmpeg)
+        assert cli_json("run", dataset, "--jobs=1", *TINY)["evaluate"]["clips"] == 3
+    (dataset / "development/d1.wav").unlink()
+    output = cli("run", dataset, *TINY).stdout
+    assert "already finished" in output
+    assert "\n4 clips" in output
+
+
+def test_a_dataset_that_cannot_be_read_is_out_of_reach(trained):
+    shutil.rmtree("data")
+    Path("data").mkdir()
+    assert states() == FRESH
+    assert "can't be checked against the dataset" in cli("status").stderr

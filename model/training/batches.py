@@ -25,7 +25,9 @@ class BatchSource:
         if len(data.training_splits) > 1:  # each split's probabilities sum to one, however many clips it has
             sizes = {split: self._text.clip_split.count(split) for split in data.training_splits}
             weights = weights * [sizes[split] for split, _ in data.training]
-        self._clip_totals = np.cumsum(normalised(weights if self._augmentation.idf_clip_sampling else 0 * weights))
+        if not self._augmentation.idf_clip_sampling:
+            weights = np.ones(len(weights))
+        self._clip_totals = np.cumsum(normalised(weights))
         self._substitute_totals = np.cumsum(self._text.replacement_distribution)
 
     def training_batch(self, step: int, team: Team) -> Batch:

@@ -12,6 +12,7 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from ...pipeline.features.settings import EXTRACTOR_VERSION
 from ...pipeline.settings import build
 from ...pipeline.store.atomic import publish
 from ...pipeline.store.versions import FORMAT_VERSION, DamagedArtifact, check_version
@@ -36,7 +37,10 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
     except pickle.UnpicklingError as error:
         raise DamagedArtifact(f"{path} holds more than weights and could run code, so it was not loaded.") from error
     except (zipfile.BadZipFile, zlib.error, RuntimeError, EOFError, ValueError, OSError) as error:
-        raise DamagedArtifact(f"{path} is damaged, or is not an aacpipe checkpoint.") from error
+        raise DamagedArtifact(
+            f"{path} is damaged, or is not an aacpipe checkpoint. `train --name RUN` restores a run's model.pt "
+            "from its resume.pt; without a sound resume.pt it needs --restart."
+        ) from error
     check_version(path, content.get("format_version") if isinstance(content, dict) else None)
     return content
 
@@ -69,8 +73,15 @@ class TrainedModel:
         return model
 
     def write(self, path: Path, weights: Mapping[str, Tensor]) -> None:
-        described = {"config": asdict(self.config), "words": self.words, "keywords": self.keywords}
-        write_checkpoint(path, {**described, "weights": weights})
+        write_checkpoint(path, {**self.description(), "weights": weights})
+
+    def description(self) -> dict[str, Any]:
+        return {
+            "config": asdict(self.config),
+            "extractor_version": EXTRACTOR_VERSION,
+            "words": self.words,
+            "keywords": self.keywords,
+        }
 
     def with_words(self, words: list[str]) -> "TrainedModel":
         """Renumber the tokens, in place, to follow another order of the same words."""

@@ -8,7 +8,7 @@ import numpy as np
 from ...pipeline.corpora.splits import split_roles
 from ...pipeline.errors import AacpipeError, suggestion
 from ...pipeline.progress import progress_bar
-from ...pipeline.settings import fingerprint
+from ...pipeline.settings import as_flags, fingerprint
 from ...pipeline.store.artifacts import Artifacts, ClipId
 from ...pipeline.store.features import FeatureSet, StoredFeatures
 from ...pipeline.store.text import TextTables
@@ -44,7 +44,7 @@ class TrainingData:
         roles = split_roles(known_splits)
         assert roles.training, "build-vocab refuses a dataset without one"
         splits = list(config.data.splits or [roles.training])
-        for split in set(splits) - known_splits:
+        if split := next((split for split in splits if split not in known_splits), None):
             raise AacpipeError(f"data.splits: there is no captioned split '{split}'. {suggestion(split, known_splits)}")
 
         usable = [clip for clip in captioned if clip in features]
@@ -68,6 +68,8 @@ class TrainingData:
             log.warning("Training leaves out %s without usable audio or captions.", counted(left_out, "clip"))
         if self.validation == self.training:
             log.warning("With only one clip, validation has to use the training clip.")
+        if flags := as_flags(self.text.settings):
+            log.info("The text tables were built with %s.", " ".join(flags))
         if not self.text.keywords:
             log.warning("No keyword is frequent enough (text.min_keyword_count), so the keyword blocks are left out.")
         test_split = split_roles(set(self.text.clip_split)).test

@@ -6,6 +6,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ...pipeline.errors import AacpipeError
 from ..nets.batch import Batch
 from ..nets.ntt import LossTables
 from .batches import BatchSource
@@ -46,8 +47,13 @@ class Learner:
         torch.manual_seed(int(seeds.generate_state(1)[0]))
         self._optimizer.param_groups[0]["lr"] = self.settings.learning_rate_at(self.step, self.total_steps)
         bf16 = self.settings.precision == "bf16"
-        losses = self._losses_of(batch.to(self.device), self.step, self.loss_tables, self.model.config.loss, bf16=bf16)
-        losses["loss"].backward()
+        try:
+            losses = self._losses_of(
+                batch.to(self.device), self.step, self.loss_tables, self.model.config.loss, bf16=bf16
+            )
+            losses["loss"].backward()
+        except torch.OutOfMemoryError as error:
+            raise AacpipeError(f"{self.device} is out of memory. Free some, or lower training.batch_size.") from error
         if self.settings.max_gradient_norm:
             torch.nn.utils.clip_grad_norm_(self.network.parameters(), self.settings.max_gradient_norm)
         self._optimizer.step()
@@ -56,13 +62,12 @@ class Learner:
         return {name: loss.detach() for name, loss in losses.items()}
 
     def state(self) -> dict[str, Any]:
-        return {
-            "step": self.step,
-            "weights": self.network.state_dict(),
-            "optimizer": self._optimizer.state_dict()["state"],
-        }
+        learned = {"weights": self.network.state_dict(), "optimizer": self._optimizer.state_dict()["state"]}
+        return {**self.model.description(), "step": self.step, **learned}
 
     def restore(self, state: dict[str, Any]) -> None:
+        if (state["words"], state["keywords"]) != (self.model.words, self.model.keywords):
+            raise AacpipeError("The vocabulary or the keywords have changed since this run began. Pass --restart.")
         self.step = state["step"]
         self.network.load_state_dict(state["weights"])
         # How the optimiser computes depends on the device, so only what it has learned is taken over.

@@ -10,6 +10,7 @@ from torch import Tensor
 
 from ...pipeline.errors import AacpipeError
 from ...pipeline.progress import progress_bar
+from ...pipeline.store.content_keys import key_of_file
 from .checkpoint import read_checkpoint, write_checkpoint
 from .interrupts import deferred_interrupts
 from .learner import Learner
@@ -46,13 +47,12 @@ def fit(learner: Learner, run: Run, record: RunRecord, last_step: int) -> RunRec
                 supervisor.after_step(losses)
                 bar.set_postfix_str(f"loss {supervisor.latest_loss:.3f}", refresh=False)
             bar.update()
-        interrupted = learner.step < last_step
         if supervisor:
-            record = supervisor.save() if interrupted else supervisor.conclude()
+            record = supervisor.save() if learner.step < last_step else supervisor.conclude()
         record = team.leaders(record)  # nobody leaves before the checkpoint is safe
-    if interrupted:
-        log.info("Saved step %d. The same command goes on from here.", learner.step)
-        raise KeyboardInterrupt
+        if team.anyone(stop.is_set()):
+            log.info("Saved step %d. The same command goes on from here.", learner.step)
+            raise KeyboardInterrupt
     return record
 
 
@@ -90,8 +90,8 @@ class _Supervisor:
         write_checkpoint(self._run.resume_file, state | {"best": best})
         if chosen:
             self._learner.model.write(self._run.model_file, chosen.weights)
-        validation = chosen.validation if chosen else self._record.best
-        self._record = replace(self._record, step=self._learner.step, best=validation)
+            self._record = replace(self._record, best=chosen.validation, model_key=key_of_file(self._run.model_file))
+        self._record = replace(self._record, step=self._learner.step)
         self._run.write(self._record)
         self._saved_at = time.monotonic()
         return self._record
@@ -134,5 +134,5 @@ class _Supervisor:
         kept = f"The last good checkpoint stays in {self._run.folder}. " if self._run.resume_file.exists() else ""
         return AacpipeError(
             f"Training diverged: the loss is not finite at step {step}. {kept}"
-            "Start again with a lower training.learning_rate, or with training.max_gradient_norm=1."
+            "Pass --restart with a lower training.learning_rate, or with training.max_gradient_norm=1."
         )

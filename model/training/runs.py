@@ -8,12 +8,14 @@ from itertools import count
 from pathlib import Path
 
 from ...pipeline.errors import AacpipeError, suggestion
-from ...pipeline.features.settings import FeatureSettings
+from ...pipeline.features.settings import EXTRACTOR_VERSION, FeatureSettings
 from ...pipeline.freshness import Freshness, splits_fingerprint
 from ...pipeline.settings import build
 from ...pipeline.store.artifacts import Artifacts
+from ...pipeline.store.content_keys import key_of_file
 from ...pipeline.store.locks import LOCK_NAME
 from ...pipeline.store.records import read_record, write_record
+from ...pipeline.text.settings import TEXT_VERSION
 from .config import Config
 
 MODEL_FILE = "model.pt"
@@ -26,6 +28,8 @@ class Inputs:
     splits: list[str]
     audio: str
     text: str
+    extractor_version: int = EXTRACTOR_VERSION
+    text_version: int = TEXT_VERSION
 
     @classmethod
     def current(cls, freshness: Freshness, features: FeatureSettings, splits: Collection[str]) -> "Inputs":
@@ -35,6 +39,8 @@ class Inputs:
     def changes(self, now: "Inputs") -> str:
         if self.splits != now.splits:
             return f"the splits were {', '.join(self.splits)}, now {', '.join(now.splits)}"
+        if (self.extractor_version, self.text_version) != (now.extractor_version, now.text_version):
+            return "this version of aacpipe computes features or text tables differently"
         changed = ["audio"] * (self.audio != now.audio) + ["captions or keywords"] * (self.text != now.text)
         return f"the {' and the '.join(changed)} of {' or '.join(self.splits)} changed" if changed else ""
 
@@ -57,6 +63,7 @@ class RunRecord:
     total_steps: int
     step: int = 0
     best: Validation | None = None  # that of the model file
+    model_key: str = ""  # its content key
 
     @property
     def finished(self) -> bool:
@@ -110,6 +117,13 @@ class Run:
     def write(self, record: RunRecord) -> None:
         write_record(self.record_file, asdict(record))
 
+    def has_model_of(self, record: RunRecord) -> bool:
+        return bool(record.model_key) and key_of_file(self.model_file) == record.model_key
+
+    @property
+    def has_learned(self) -> bool:
+        return self.resume_file.exists() or self.model_file.exists()
+
     def set_aside(self) -> "Run":
         """Move this run's files to a free name beside it. The caller holds the lock, which stays."""
         kept = next(path for n in count(1) if not (path := self.folder.with_name(f"{self.name}.old-{n}")).exists())
@@ -134,7 +148,7 @@ def find_model_file(artifacts: Artifacts, run: str | os.PathLike[str]) -> Path:
                 return path
     if any(Run(place).record_file.exists() for place in places):
         command = artifacts.command("train", "--name", Path(run).name)
-        raise AacpipeError(f"The run '{run}' has no model yet: it stopped before its first validation. Run {command}.")
+        raise AacpipeError(f"The run '{run}' has no model file: it stopped early, or the file is gone. Run {command}.")
     names = [each.name for each in all_runs(artifacts)]
     way_out = suggestion(str(run), names) if names else f"Train one with {artifacts.command('run', 'DATASET')}."
     raise AacpipeError(f"There is no run '{run}', neither in {artifacts.runs} nor as a path. {way_out}")

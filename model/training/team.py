@@ -24,7 +24,7 @@ class Team:
 
     @classmethod
     def from_environment(cls) -> "Team":
-        if "LOCAL_RANK" not in os.environ:
+        if not {"LOCAL_RANK", "WORLD_SIZE"} <= os.environ.keys():
             return cls()
         return cls(*(int(os.environ.get(name, 0)) for name in ("RANK", "WORLD_SIZE", "LOCAL_RANK")))
 
@@ -45,9 +45,14 @@ class Team:
 
         if not self.leads:
             logging.disable(logging.WARNING)
-        distributed.init_process_group("cpu:gloo,cuda:nccl" if cuda.is_available() else "gloo", timeout=_PATIENCE)
+        has_nccl = cuda.is_available() and distributed.is_nccl_available()
+        distributed.init_process_group("cpu:gloo,cuda:nccl" if has_nccl else "gloo", timeout=_PATIENCE)
         try:
             yield
+        except RuntimeError as error:
+            if "by peer" in str(error):  # the process that left has said why
+                raise SystemExit(1) from error
+            raise
         finally:
             distributed.destroy_process_group()
 

@@ -1,11 +1,6 @@
 """How the numba kernels are compiled."""
 
-import atexit
-import shutil
-import tempfile
 from collections.abc import Callable
-from importlib import import_module
-from types import ModuleType
 from typing import Any
 
 import numba
@@ -21,14 +16,3 @@ def kernel(signature: str, **options: Any) -> Callable[[Callable], Callable]:
             return numba.njit(signature, nogil=True, error_model="numpy", **options)(function)
 
     return compile_function
-
-
-def import_despite_cache(name: str) -> ModuleType:
-    """Import a module whose numba functions insist on a disk cache, as librosa's do, even where none is writable."""
-    try:
-        return import_module(name)
-    except RuntimeError:
-        folder = tempfile.mkdtemp(prefix="aacpipe-")
-        atexit.register(shutil.rmtree, folder, ignore_errors=True)
-        numba.config.CACHE_DIR = folder  # type: ignore[attr-defined]
-        return import_module(name)

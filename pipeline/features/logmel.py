@@ -16,7 +16,7 @@ import soxr
 from numpy.lib.stride_tricks import sliding_window_view
 
 from .audio import Audio, AudioError, audio_from_samples, open_audio
-from .compiler import import_despite_cache
+from .filters import window_and_mel_bank
 from .hpss import MelBank, separated_mel_power
 from .median import REACH
 from .settings import FeatureSettings
@@ -34,10 +34,9 @@ class LogMelExtractor:
     """Gives time-major float32 decibels, (frames, 3, mels). It pickles small, so workers need not load librosa."""
 
     def __init__(self, settings: FeatureSettings) -> None:
-        filters = import_despite_cache("librosa.filters")
         self.settings = settings
-        self.window = filters.get_window("hann", settings.n_fft).astype(np.float32)
-        self.bank = MelBank(filters.mel(sr=settings.sample_rate, n_fft=settings.n_fft, n_mels=settings.n_mels))
+        self.window, bank = window_and_mel_bank(settings.sample_rate, settings.n_fft, settings.n_mels)
+        self.bank = MelBank(bank)
 
     def from_file(self, path: Path) -> np.ndarray:
         with open_audio(path) as audio:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 from ..errors import AacpipeError
 
-PARTIAL_SUFFIX = ".partial"
+PARTIAL_FILES = f".{'[0-9a-f]' * 16}.partial"  # a glob pattern
 
 
 def publish(path: Path, content: bytes | memoryview) -> None:
@@ -25,13 +25,13 @@ def publish(path: Path, content: bytes | memoryview) -> None:
 
 def remove_partial_files(folder: Path) -> None:
     """Remove what killed writers left in a folder. The caller holds the folder's lock."""
-    for path in folder.glob(f".*{PARTIAL_SUFFIX}"):
+    for path in folder.glob(PARTIAL_FILES):
         path.unlink(missing_ok=True)
 
 
 def _replace(path: Path, content: bytes | memoryview) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{secrets.token_hex(8)}{PARTIAL_SUFFIX}")
+    partial = path.with_name(f".{secrets.token_hex(8)}.partial")
     try:
         with partial.open("wb") as file:
             file.write(content)

@@ -65,7 +65,7 @@ def _stamp(path: Path, settled_before: int) -> str:
         status = path.stat()
     except OSError:
         return ""
-    if status.st_ctime_ns > settled_before:
+    if (status.st_ctime_ns if os.name == "posix" else max(status.st_ctime_ns, status.st_mtime_ns)) > settled_before:
         return ""
     return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {os.fspath(path)}"
 

@@ -89,12 +89,6 @@ class StoredFeatures(Mapping[ClipId, np.ndarray]):
     def __len__(self) -> int:
         return len(self._locations)
 
-    def __enter__(self) -> "StoredFeatures":
-        return self
-
-    def __exit__(self, *_: object) -> None:
-        pass
-
     def frame_count(self, clip: ClipId) -> int:
         return self._location(clip).frames
 
@@ -104,7 +98,9 @@ class StoredFeatures(Mapping[ClipId, np.ndarray]):
             return self._reader.read(self._location(clip), start, stop)
         except DamagedArtifact as error:
             command = self._set.artifacts.command("extract", "--verify", *as_flags(self._set.settings()))
-            raise DamagedArtifact(f"{error} {command} redoes only its clips.") from error
+            raise DamagedArtifact(
+                f"The features of {'/'.join(clip)} are damaged or gone. {command} redoes only what is."
+            ) from error
 
     def _location(self, clip: ClipId) -> Location:
         if clip not in self:

@@ -41,7 +41,9 @@ def open_hdf5(path: Path) -> Iterator[h5py.File]:
     except PermissionError:
         raise
     except (OSError, KeyError, ValueError, RuntimeError) as error:
-        raise DamagedArtifact(f"{path} is {'damaged' if path.exists() else 'gone'}.") from error
+        raise DamagedArtifact(
+            f"{path} is {'damaged' if path.exists() else 'gone'}. `aacpipe status` tells what to run."
+        ) from error
 
 
 def write_columns(path: Path, columns: Mapping[str, Column], record: Mapping[str, Any]) -> None:

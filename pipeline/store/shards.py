@@ -9,12 +9,13 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from ..errors import AacpipeError
 from .atomic import publish
-from .content_keys import content_keys, key_of_bytes
+from .content_keys import UNREADABLE, content_keys, key_of_bytes
 from .hdf5 import open_hdf5, serialise
 from .versions import DamagedArtifact
 
-SHARD_BYTES = 64 << 20
+SHARD_BYTES = 16 << 20  # small enough for the allocator to reuse one shard's buffers for the next
 SHARD_SECONDS = 4  # the most work that a kill can cost
 
 
@@ -68,6 +69,8 @@ def sort_shards(folder: Path, cache_file: Path | None) -> tuple[list[Path], list
     """Return the intact shards and the damaged ones, whose content no longer fits their name."""
     paths = sorted(path for path in folder.glob("*.h5") if not path.name.startswith("."))
     keys = dict(zip(paths, content_keys(paths, cache_file), strict=True))
+    if unreadable := [path for path in paths if keys[path] == UNREADABLE and path.exists()]:
+        raise AacpipeError(f"Cannot read {unreadable[0]}. Check its permissions and its disk, or else delete it.")
     return [path for path in paths if keys[path] == path.stem], [path for path in paths if keys[path] != path.stem]
 
 
