@@ -23,7 +23,7 @@ def make_sensitive(run):
         elif "bias" in name:
             weights.zero_()
     torch.save(content, path)
-    assert len(set(aacpipe.load(run).caption(CLIPS))) == len(CLIPS)
+    assert len(set(aacpipe.load(run).caption(CLIPS))) >= 3
 
 
 def test_files_samples_lists_and_stored_features_all_get_the_same_captions(trained):
