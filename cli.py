@@ -30,20 +30,29 @@ if TYPE_CHECKING:
 log = logging.getLogger("aacpipe")
 
 
-class _NewFile(click.Path):
-    """An output that can't be written is found before the work, not after it."""
+class _OutputTable(click.Path):
+    """Refuses, before the work, a file that can't be written, or that is anything but an earlier table of its kind."""
+
+    def __init__(self, header_start: bytes) -> None:
+        super().__init__(dir_okay=False, writable=True, path_type=Path)
+        self._header_start = header_start
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         path = Path(value).absolute()
-        folder = next(parent for parent in path.parents if parent.exists())
+        folder = next((parent for parent in path.parents if parent.exists()), path)
         if not path.exists() and not (folder.is_dir() and os.access(folder, os.W_OK)):
             self.fail(f"{folder} is not a folder that you can write to.", param, ctx)
+        if path.suffix.lower() in (".xls", ".xlsx"):
+            self.fail("the output is CSV, so name it .csv.", param, ctx)
+        if path.is_file() and path.stat().st_size:
+            with path.open("rb") as file:
+                if file.read(len(self._header_start)) != self._header_start:
+                    self.fail(f"{value} holds something else. Choose another name, or delete it first.", param, ctx)
         return super().convert(value, param, ctx)
 
 
 EXISTING = click.Path(exists=True, path_type=Path)
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
-NEW_FILE = _NewFile(dir_okay=False, writable=True, path_type=Path)
 FOLDER = click.Path(file_okay=False, path_type=Path)
 INTERRUPTED = 130
 RUN_A_NETWORK = ("demo", "run", "train", "caption", "evaluate", "recipe")
@@ -124,8 +133,17 @@ device_option = click.option("--device", default="auto", show_default=True, help
 runs_option = click.option(
     "--run", "runs", multiple=True, required=True, help="A run's name or path. Several make an ensemble."
 )
-output_option = click.option("--output", "-o", type=NEW_FILE, help="Write file_name,caption_predicted rows here.")
-clip_scores_option = click.option("--per-clip", type=NEW_FILE, help="Write each clip's scores to this CSV file.")
+output_option = click.option(
+    "--output",
+    "-o",
+    type=_OutputTable(b"file_name,caption_predicted"),
+    help="Write file_name,caption_predicted rows here.",
+)
+clip_scores_option = click.option(
+    "--per-clip",
+    type=_OutputTable(b"file_name,caption_predicted,bleu_1"),
+    help="Write each clip's scores to this CSV file.",
+)
 partial_option = click.option("--partial", is_flag=True, help="Leave out clips that have no prediction.")
 resampling_seed_option = click.option("--seed", type=click.IntRange(0), default=0, help="Seeds the resampling.")
 artifacts_option = _bundle(
@@ -230,7 +248,7 @@ def run(
 
 @main.command()
 @click.argument("dataset", type=EXISTING)
-@click.option("--output", "-o", type=NEW_FILE, help="Write all findings to this CSV file.")
+@click.option("--output", "-o", type=_OutputTable(b"finding,split"), help="Write all findings to this CSV file.")
 @jobs_option
 @table_options
 @json_option

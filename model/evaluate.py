@@ -139,8 +139,9 @@ def default_split(
 def _clips_of(split: str, usable: list[ClipId], listed: Collection[ClipId], record: RunRecord | None) -> list[ClipId]:
     known = {clip[0] for clip in listed}
     held_out = set(record.held_out) if record else set()
-    if split not in known and not (split == HELD_OUT and held_out):
-        raise AacpipeError(f"The dataset has no split '{split}' with audio. {suggestion(split, known)}")
+    offered = known | ({HELD_OUT} if held_out else set())
+    if split not in offered:
+        raise AacpipeError(f"The dataset has no split '{split}' with audio. {suggestion(split, offered)}")
     clips = [clip for clip in usable if (clip[0] == split if split in known else clip in held_out)]
     if not clips:
         raise AacpipeError(f"No clip of '{split}' has usable audio. `aacpipe check` tells why.")
@@ -156,10 +157,13 @@ def _prediction_names(clips: Sequence[ClipId]) -> dict[ClipId, str]:
 
 
 def _warn_if_misleading(run: str, record: RunRecord, clips: Sequence[ClipId], freshness: Freshness) -> None:
-    held_out = set(record.held_out)
+    held_out, keys = set(record.held_out), freshness.current_audio(record.config.features)
+    trained_on = {key for clip, key in keys.items() if clip[0] in record.training_splits and clip not in held_out}
     if changes := record.inputs.changes(Inputs.current(freshness, record.config.features, record.inputs.splits)):
         log.warning("The run '%s' was trained on other data: %s.", run, changes)
-    elif seen := sum(clip[0] in record.training_splits and clip not in held_out for clip in clips):
-        log.warning("The run '%s' was trained on %s of these, so its scores are too high.", run, counted(seen, "clip"))
+    elif seen := sum(keys.get(clip) in trained_on for clip in clips):  # by content, so copies count too
+        log.warning(
+            "The run '%s' was trained on the audio of %s here, so its scores are too high.", run, counted(seen, "clip")
+        )
     elif held_out.issuperset(clips):
         log.warning("These clips also chose the model of '%s'. A split named 'test' would give unbiased scores.", run)

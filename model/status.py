@@ -73,6 +73,10 @@ def _run_stages(run: Run, freshness: Freshness) -> Iterator[StageStatus]:
     if changes:
         renew = "" if run.is_set_aside else command("run", freshness.dataset_argument, "--name", run.name)
         yield StageStatus("train", run.name, "stale", changes, renew)
+    elif record.diverged_at:
+        slower = f"learning_rate={record.config.training.learning_rate / 10:g}"
+        retry = command("train", "--name", run.name, "--restart", "--set", slower)
+        yield StageStatus("train", run.name, "unfinished", f"diverged at step {record.diverged_at:,}", retry)
     elif record.finished and not run.has_model_of(record):
         damage = f"{run.model_file.name} is damaged or gone"
         yield StageStatus("train", run.name, "stale", damage, command("train", "--name", run.name))

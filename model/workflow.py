@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from ..pipeline.build_vocab import VocabResult, build_vocab
+from ..pipeline.build_vocab import VocabResult, build_vocab, training_split_of
 from ..pipeline.errors import AacpipeError
 from ..pipeline.extract import ExtractResult, extract, require_some_audio
 from ..pipeline.freshness import Freshness
@@ -50,6 +50,7 @@ def prepare(choice: DatasetChoice, config: Config, *, jobs: int | None) -> tuple
     """Bring up to date what a run with this config reads."""
     if Team.from_environment().size > 1:
         raise AacpipeError("Only `train` runs under torchrun. Run `extract` and `build-vocab` first, on their own.")
+    training_split_of(choice.read().items, choice)  # a dataset without one is refused before it replaces the last
     extracted = extract(choice, config.features, jobs=jobs)
     require_some_audio(extracted, choice)
     log.info(extracted.describe())

@@ -35,7 +35,7 @@ class VocabResult:
 
     def describe(self) -> str:
         return (
-            f"Text tables{'' if self.rebuilt else ' (unchanged)'}: {counted(self.vocabulary_size, 'word')} and "
+            f"Text tables{'' if self.rebuilt else ' (unchanged)'}: a vocabulary of {self.vocabulary_size:,} and "
             f"{counted(self.keyword_count, 'keyword')}, from {counted(self.captions, 'caption')} of '{self.split}'."
         )
 
@@ -43,7 +43,7 @@ class VocabResult:
 def build_vocab(choice: DatasetChoice, settings: TextSettings) -> VocabResult:
     """Bring the text tables up to date."""
     dataset, path = choice.read(), choice.artifacts.text_tables
-    split = _training_split(dataset.items, choice)
+    split = training_split_of(dataset.items, choice)
     with sole_writer(path.parent):
         tables = None
         with suppress(DamagedArtifact):
@@ -66,10 +66,13 @@ def build_vocab(choice: DatasetChoice, settings: TextSettings) -> VocabResult:
     return VocabResult(len(tables.words), len(tables.keywords), split, len(captions), rebuilt)
 
 
-def _training_split(items: Sequence[Item], choice: DatasetChoice) -> str:
+def training_split_of(items: Sequence[Item], choice: DatasetChoice) -> str:
     captioned = sorted({item.split for item in items if item.texts})
     if not captioned:
-        raise AacpipeError(f"{choice.path} has no captions. Add a table with the columns file_name and caption.")
+        raise AacpipeError(
+            f"{choice.path} has no captions. Name the folder that holds their table, or add one with the columns "
+            "file_name and caption."
+        )
     split = split_roles(captioned).training
     if split is None:
         raise AacpipeError(

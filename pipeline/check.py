@@ -57,9 +57,12 @@ class CheckResult:
         for kind in KINDS:
             if problems := [Problem(*astuple(finding)[1:]) for finding in self.findings if finding.kind == kind]:
                 parts.append(f"{kind.capitalize()} ({len(problems):,}):\n{first_few(problems, self.listed_in)}")
-        return "\n\n".join(
-            [*parts, f"{counted(len(self.findings), 'finding')}." if self.findings else "Nothing is wrong."]
-        )
+        verdict = f"{counted(len(self.findings), 'finding')}." if self.findings else "Nothing is wrong."
+        if not any(totals.captions for totals in self.splits.values()):
+            verdict = (
+                f"{counted(len(self.findings), 'finding')}, but no captions were found, so this can't train a model."
+            )
+        return "\n\n".join([*parts, verdict])
 
 
 def check(dataset: Dataset, *, output: Path | None = None, jobs: int | None = None) -> CheckResult:

@@ -126,6 +126,8 @@ class Freshness:
         if lost := sum(location.shard not in intact for location in stored):
             return status("stale", f"damaged or deleted shards held {counted(lost, 'clip')}")
         without = f", {len(index) - len(stored):,} without usable audio" if len(stored) < len(index) else ""
+        if self.dataset and self.live_audio is None:
+            without += "; the audio files are gone"
         return StageStatus("extract", settings.name, "fresh", counted(len(stored), "clip") + without)
 
     def text(self, wanted: TextSettings | None = None) -> StageStatus:
@@ -182,6 +184,6 @@ def require_fresh(artifacts: Artifacts, features: Iterable[FeatureSettings], tex
             return freshness
         if not writing:
             lines = (f"'{each.stage}' is {each.state}: {each.detail}. Run {each.command}." for each in lacking)
-            raise AacpipeError("\n".join(f"The stage {line}" for line in lines))
+            raise AacpipeError("\n".join(f"The stage {line}" for line in lines) + artifacts.hint_if_unused())
         with sole_writer(writing[0]):
             pass

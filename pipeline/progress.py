@@ -27,8 +27,19 @@ class _Lines:
 
 
 class _AboveBars(logging.Handler):
+    """Writes without breaking a bar, and gives each warning once, however many stages come across its cause."""
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._warnings: set[str] = set()
+
     def emit(self, record: logging.LogRecord) -> None:
-        tqdm.write(("Warning: " if record.levelno >= logging.WARNING else "") + record.getMessage(), file=sys.stderr)
+        message = record.getMessage()
+        if record.levelno < logging.WARNING:
+            tqdm.write(message, file=sys.stderr)
+        elif message not in self._warnings:
+            self._warnings.add(message)
+            tqdm.write(f"Warning: {message}", file=sys.stderr)
 
 
 @contextmanager
@@ -48,6 +59,6 @@ def progress_bar(label: str, total: int | None, *, unit: str = "clip", done: int
     """Return a bar with an ETA. It is silent unless the package logs at INFO level, as the command line does."""
     shared = {"desc": label, "total": total, "initial": done, "unit": unit, "unit_scale": unit == "B", "leave": False}
     if sys.stderr.isatty():
-        return tqdm(**shared, delay=0.5, dynamic_ncols=True, disable=not log.isEnabledFor(logging.INFO))
+        return tqdm(**shared, dynamic_ncols=True, disable=total == 0 or not log.isEnabledFor(logging.INFO))
     line = "{desc}: {n_fmt}/{total_fmt}, {elapsed} elapsed, ETA {remaining}{postfix}"
     return tqdm(**shared, file=_Lines(), bar_format=line, delay=2, mininterval=LOG_FILE_INTERVAL_SECONDS, miniters=1)

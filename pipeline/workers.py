@@ -8,7 +8,7 @@ import time
 import warnings
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
-from contextlib import suppress
+from contextlib import contextmanager, suppress
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -96,7 +96,21 @@ class _Pool(Generic[Result]):
         warnings.filterwarnings("ignore", r"\d+ tasks .*(cancelled|not used)", UserWarning, "joblib")  # after Ctrl-C
         parallel = Parallel(self._workers, return_as="generator_unordered", batch_size=1, **self._options)
         # Arguments are bound beforehand, or Dask would park them on one worker, whose death would lose them.
-        return parallel(delayed(partial(_attempt_all, self._work, task))() for task in tasks)
+        with _interrupts_ignored():
+            return parallel(delayed(partial(_attempt_all, self._work, task))() for task in tasks)
+
+
+@contextmanager
+def _interrupts_ignored() -> Iterator[None]:
+    """Processes that start meanwhile inherit this, so Ctrl-C can't break into their imports with a traceback."""
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    earlier = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGINT, earlier)
 
 
 def _follow_parent(parent: int) -> None:

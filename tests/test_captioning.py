@@ -89,7 +89,6 @@ def test_an_ensemble_may_mix_networks_features_and_orders_of_one_vocabulary(trai
     ours, theirs = (torch.load(f"artifacts/runs/{run}/model.pt")["words"] for run in ("tiny", "other"))
     assert ours != theirs
     make_sensitive("tiny")
-    make_sensitive("other")
     ensemble = aacpipe.load(["tiny", "other"]).caption(CLIPS)
     assert aacpipe.load("tiny").caption(CLIPS) != ensemble != aacpipe.load("other").caption(CLIPS)
     assert ensemble == aacpipe.load(["other", "tiny"]).caption(CLIPS)
@@ -157,3 +156,25 @@ def test_evaluating_a_run_from_elsewhere_leaves_its_folder_alone(trained):
 
 def test_an_output_that_cannot_be_written_is_refused_at_once(trained):
     assert "not a folder" in cli("caption", CLIPS[0], "--run=tiny", "-o", f"{CLIPS[0]}/out.csv", code=2).stderr
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        f"caption --run tiny -o {CLIPS[0]} {CLIPS[1]}",
+        "evaluate --run tiny -o data/clotho_captions_evaluation.csv",
+        "check data -o data/clotho_captions_evaluation.csv",
+        "score earlier.csv data/clotho_captions_evaluation.csv --per-clip earlier.csv",
+    ],
+)
+def test_an_output_replaces_only_an_earlier_one_of_its_kind(trained, command):
+    for _ in range(2):
+        cli("evaluate", "--run=tiny", "-o", "earlier.csv")
+    assert "holds something else" in cli(*command.split(), code=2).stderr
+
+
+def test_copies_of_training_audio_in_the_test_split_are_warned_of(trained):
+    assert "too high" not in cli("evaluate", "--run=tiny").stderr
+    shutil.copy("data/development/d0.wav", CLIPS[0])
+    cli("extract")
+    assert "trained on the audio of 1 clip" in cli("evaluate", "--run=tiny").stderr

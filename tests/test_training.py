@@ -140,6 +140,7 @@ def test_a_non_finite_loss_stops_the_run_and_keeps_the_last_good_checkpoint(trai
         patch.setattr(loop, "CHECKPOINT_SECONDS", 0)
         patch.setattr(BatchSource, "training_batch", poisoned)
         assert "not finite at step 7" in cli("train", "--name=nan", *ON_CPU, code=1).stderr
+    assert "diverged at step 7" in cli("status").stdout
     assert stored("nan", "resume.pt")["step"] == 6
     cli("train", "--name=nan", *ON_CPU)
     assert same_weights("tiny", "nan")

@@ -131,3 +131,8 @@ def test_a_dataset_that_cannot_be_read_is_out_of_reach(trained):
     Path("data").mkdir()
     assert states() == FRESH
     assert "can't be checked against the dataset" in cli("status").stderr
+
+
+def test_naming_the_audio_folder_by_mistake_changes_nothing(trained):
+    assert "has no captions" in cli("run", "data/development", code=1).stderr
+    assert states() == FRESH

@@ -10,6 +10,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import conv2d, max_pool2d, max_unpool2d, pad
+from torch.nn.grad import conv2d_weight
 
 _FEW_CHANNELS = 3  # up to here, the covariance of the 3×3 patches is cheaper than that of the outputs
 _PIXELS_AT_ONCE = 30_000  # at 64 channels, 8 MB: a slice of the batch that stays in the cache
@@ -92,6 +93,6 @@ class _PooledConvolution(torch.autograd.Function):
         images, weight = context.saved_tensors
         total = torch.zeros_like(weight)
         for part, winners in zip(_slices(images), context.winners, strict=True):
-            unpooled = max_unpool2d(gradient[part], winners.long(), 2, output_size=images.shape[2:])
-            total += nn.grad.conv2d_weight(images[part], weight.shape, unpooled, padding=1)
+            unpooled = max_unpool2d(gradient[part], winners.long(), (2, 2), output_size=images.shape[2:])
+            total += conv2d_weight(images[part], weight.shape, unpooled, padding=1)
         return None, total

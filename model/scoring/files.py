@@ -5,6 +5,7 @@ from dataclasses import replace
 from pathlib import Path
 
 from ...pipeline.corpora.captions import read_predictions, read_references
+from ...pipeline.corpora.columns import ColumnNotFoundError
 from ...pipeline.corpora.tables import write_table
 from ...pipeline.errors import AacpipeError
 from .captions import compare_captions, score_captions
@@ -61,7 +62,10 @@ def _read(
     sources: Sequence[Path], references: Path, partial: bool
 ) -> tuple[list[dict[str, str]], dict[str, list[str]], int]:
     """Return the systems and the references for the clips that all share, and how many clips that leaves out."""
-    clips = read_references(references)
+    try:
+        clips = read_references(references)
+    except ColumnNotFoundError as error:
+        raise AacpipeError(f"The references must come last, after the predictions. If they do: {error}") from error
     if not clips:
         raise AacpipeError(f"{references} holds no reference captions. Give the captions file of the predicted split.")
     systems = [match_predictions(read_predictions(path), clips, source=path, partial=partial) for path in sources]

@@ -45,7 +45,7 @@ def fit(learner: Learner, run: Run, record: RunRecord, last_step: int) -> RunRec
             losses = learner.learn_from(learner.next_batch())
             if supervisor:
                 supervisor.after_step(losses)
-                bar.set_postfix_str(f"loss {supervisor.latest_loss:.3f}", refresh=False)
+                bar.set_postfix_str(supervisor.latest_loss, refresh=False)
             bar.update()
         if supervisor:
             record = supervisor.save() if learner.step < last_step else supervisor.conclude()
@@ -64,7 +64,7 @@ class _Supervisor:
         self._metrics = MetricsLog(run.metrics_file, learner.step)
         self._unreported: dict[int, dict[str, Tensor]] = {}
         self._saved_at = self._reported_at = time.monotonic()
-        self.latest_loss = math.nan
+        self.latest_loss = ""
 
     def after_step(self, losses: dict[str, Tensor]) -> None:
         self._unreported[self._learner.step] = losses
@@ -91,7 +91,7 @@ class _Supervisor:
         if chosen:
             self._learner.model.write(self._run.model_file, chosen.weights)
             self._record = replace(self._record, best=chosen.validation, model_key=key_of_file(self._run.model_file))
-        self._record = replace(self._record, step=self._learner.step)
+        self._record = replace(self._record, step=self._learner.step, diverged_at=None)
         self._run.write(self._record)
         self._saved_at = time.monotonic()
         return self._record
@@ -108,7 +108,7 @@ class _Supervisor:
                 raise self._divergence(step)
             rate = self._learner.settings.learning_rate_at(step - 1, self._learner.total_steps)
             self._metrics.add({"step": step, "learning_rate": rate, **values})
-            self.latest_loss = values["loss"]
+            self.latest_loss = f"loss {values['loss']:.3f}"
         self._unreported.clear()
         self._reported_at = time.monotonic()
 
@@ -131,6 +131,7 @@ class _Supervisor:
         )
 
     def _divergence(self, step: int) -> AacpipeError:
+        self._run.write(replace(self._record, diverged_at=step))
         kept = f"The last good checkpoint stays in {self._run.folder}. " if self._run.resume_file.exists() else ""
         return AacpipeError(
             f"Training diverged: the loss is not finite at step {step}. {kept}"

@@ -64,6 +64,7 @@ class RunRecord:
     step: int = 0
     best: Validation | None = None  # that of the model file
     model_key: str = ""  # its content key
+    diverged_at: int | None = None  # the step whose loss was not finite
 
     @property
     def finished(self) -> bool:
@@ -151,4 +152,6 @@ def find_model_file(artifacts: Artifacts, run: str | os.PathLike[str]) -> Path:
         raise AacpipeError(f"The run '{run}' has no model file: it stopped early, or the file is gone. Run {command}.")
     names = [each.name for each in all_runs(artifacts)]
     way_out = suggestion(str(run), names) if names else f"Train one with {artifacts.command('run', 'DATASET')}."
-    raise AacpipeError(f"There is no run '{run}', neither in {artifacts.runs} nor as a path. {way_out}")
+    raise AacpipeError(
+        f"There is no run '{run}', neither in {artifacts.runs} nor as a path. {way_out}{artifacts.hint_if_unused()}"
+    )

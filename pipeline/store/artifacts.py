@@ -48,6 +48,14 @@ class Artifacts:
             if known | entries != known:
                 write_record(self.root / "aacpipe.json", known | entries)
 
+    def hint_if_unused(self) -> str:
+        """For messages about something missing, whose likeliest cause is another working directory."""
+        return (
+            ""
+            if self.last_used()
+            else f" There is nothing in {self.root.absolute()} yet; --artifacts names another folder."
+        )
+
     def command(self, *words: str | os.PathLike[str]) -> str:
         """A command line for these artifacts, quoted for a message."""
         location = [] if self.root == DEFAULT_FOLDER else ["--artifacts", self.root]
