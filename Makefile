@@ -8,8 +8,9 @@ BIN := .venv/bin
 demo: .venv/ready
 	$(BIN)/aacpipe demo
 
+# Much of the time goes into starting real processes, so two at once, of one thread each, are quickest.
 test: .venv/ready
-	$(BIN)/pytest
+	OMP_NUM_THREADS=1 $(BIN)/pytest --quiet --numprocesses 2 --dist worksteal
 
 # mypy takes the package's name from its folder, so it looks at the checkout through a link.
 lint: .venv/ready
