@@ -1,7 +1,6 @@
 """The `run` command: every stage that is stale, in order."""
 
 import logging
-from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -64,12 +63,14 @@ def _fresh_evaluation(artifacts: Artifacts, trained: TrainResult, device: str) -
     usable = StoredFeatures(FeatureSet(artifacts, record.config.features.name))
     split = default_split(usable, freshness.current_captions(), record)
 
-    def saved() -> Sequence[SavedEvaluation]:
-        return [evaluation for evaluation in saved_evaluations(run) if evaluation.split == split]
+    def saved() -> dict[str, SavedEvaluation]:
+        return {evaluation.split: evaluation for evaluation in saved_evaluations(run)}
 
-    if not saved() or saved()[0].staleness(run, record, freshness):
-        evaluate(artifacts, [run.name], split=split, device=device)
-    return saved()[0]
+    earlier = saved().get(split)
+    if earlier and not earlier.staleness(run, record, freshness):
+        return earlier
+    evaluate(artifacts, [run.name], split=split, device=device)
+    return saved()[split]
 
 
 def _bad_clips(artifacts: Artifacts, extracted: ExtractResult) -> str:
