@@ -1,0 +1,155 @@
+// The list of clips. All are searched and sorted as data, and one page of them is made into elements.
+
+const PAGE_SIZE = 20;
+
+const folded = (text) =>
+  text
+    .normalize("NFKD")
+    .replace(/[\u0300-\u036f]/g, "")
+    .toLowerCase();
+
+// Against the first run.
+const difference = ({ scores }, index) =>
+  scores[index] === null || scores[0] === null ? null : scores[index] - scores[0];
+
+function searchable(clip, row) {
+  const [name, captions, references] = [[clip.name], clip.captions, clip.references].map((texts) =>
+    folded(texts.join("\n")),
+  );
+  return { ...clip, row, text: { name, captions, references, all: [name, captions, references].join("\n") } };
+}
+
+// A word matches anywhere, and "several words" in quotes match together.
+function matcher(query, scope) {
+  const terms = [...folded(query).matchAll(/"([^"]+)"|\S+/g)].map(([word, phrase]) => phrase ?? word);
+  return (clip) => terms.every((term) => clip.text[scope].includes(term));
+}
+
+function orders({ runs, metrics }) {
+  const names = runs.map((run) => isolated(run.name));
+  const scored = metrics.length ? [...runs.keys()] : [];
+  return [
+    { title: "name", of: (clip) => clip.name, compare: new Intl.Collator("en", { numeric: true }).compare },
+    { title: "length", of: (clip) => clip.seconds },
+    ...scored.map((index) => ({ title: `score of ${names[index]}`, of: (clip) => clip.scores[index] })),
+    ...scored
+      .slice(1)
+      .map((index) => ({ title: `${names[index]} − ${names[0]}`, of: (clip) => difference(clip, index) })),
+  ];
+}
+
+// Clips without a value come last in both directions.
+function sorted(clips, { of, compare = (a, b) => a - b }, descending) {
+  const known = clips.filter((clip) => of(clip) !== null);
+  known.sort((a, b) => (descending ? compare(of(b), of(a)) : compare(of(a), of(b))));
+  return [...known, ...clips.filter((clip) => of(clip) === null)];
+}
+
+function showClips(content) {
+  const clips = content.clips.map(searchable);
+  const choices = orders(content);
+  const [list, search, scope, sort, page] = ["clip-list", "search", "scope", "sort", "page"].map(byId);
+  let descending = false;
+  let ordered, found;
+
+  const showPage = () => {
+    const first = page.selectedIndex * PAGE_SIZE;
+    const shown = found.slice(first, first + PAGE_SIZE);
+    const isLast = first + PAGE_SIZE >= found.length;
+    releasePlayers(list);
+    list.replaceChildren(...shown.map((clip) => clipCard(clip, content.runs)));
+    const range = `${grouped(first + 1)}–${grouped(first + shown.length)} of ${counted(found.length, "clip")}`;
+    byId("count").textContent = found.length ? range : "No clip matches";
+    byId("previous").setAttribute("aria-disabled", !first); // `disabled` would drop the keyboard's focus
+    byId("next").setAttribute("aria-disabled", isLast);
+    byId("more").hidden = isLast;
+    if (byId("clips").getBoundingClientRect().top < 0) byId("clips").scrollIntoView();
+  };
+  const filter = () => {
+    found = ordered.filter(matcher(search.value, scope.value));
+    const length = Math.max(Math.ceil(found.length / PAGE_SIZE), 1);
+    page.replaceChildren(...Array.from({ length }, (_, index) => new Option(index + 1)));
+    showPage();
+  };
+  const order = () => {
+    byId("direction").textContent = descending ? "↓ descending" : "↑ ascending";
+    ordered = sorted(clips, choices[sort.selectedIndex], descending);
+    filter();
+  };
+  const turn = (by) => {
+    if (!page.options[page.selectedIndex + by]) return;
+    page.selectedIndex += by;
+    showPage();
+  };
+
+  sort.append(...choices.map(({ title }) => new Option(title)));
+  sort.addEventListener("change", order);
+  search.addEventListener("input", filter);
+  scope.addEventListener("change", filter);
+  page.addEventListener("change", showPage);
+  byId("previous").addEventListener("click", () => turn(-1));
+  byId("next").addEventListener("click", () => turn(1));
+  byId("more").addEventListener("click", () => {
+    turn(1);
+    byId("next").focus();
+  });
+  byId("direction").addEventListener("click", () => {
+    descending = !descending;
+    order();
+  });
+  document.addEventListener("keydown", (event) => {
+    if (event.key !== "/" || event.target === search || event.ctrlKey || event.metaKey) return;
+    event.preventDefault();
+    search.focus();
+  });
+  const legend = content.metrics.length ? ["A clip's score is its CIDEr-D, from 0 to 10."] : [];
+  byId("sound-notes").textContent = [...legend, ...content.soundNotes].join(" ");
+  order();
+}
+
+function clipCard(clip, runs) {
+  const length =
+    clip.seconds !== null &&
+    html("span", { class: "muted" }, clip.seconds < 60 ? `${clip.seconds.toFixed(1)} s` : clock(clip.seconds));
+  const references = clip.references.map((text) => html("li", {}, verbatim(text)));
+  return html(
+    "li",
+    { class: "clip card" },
+    html("h3", {}, verbatim(clip.name), length),
+    media(clip),
+    html(
+      "div",
+      {},
+      html(
+        "ul",
+        { class: "captions" },
+        runs.map((_, index) => captionLine(clip, runs, index)),
+      ),
+      html("h4", {}, references.length ? "References" : "No references"),
+      html("ul", { class: "references" }, references),
+    ),
+  );
+}
+
+function captionLine(clip, runs, index) {
+  const [caption, score] = [clip.captions[index], clip.scores[index]];
+  const gain = index ? difference(clip, index) : null;
+  const text = caption
+    ? verbatim(caption)
+    : html("span", { class: "muted" }, caption === null ? "not captioned" : "no words");
+  return html(
+    "li",
+    {},
+    runs.length > 1 && runName(runs[index], index),
+    html("span", { class: "caption" }, text),
+    score !== null && html("b", { class: "score" }, score.toFixed(2)),
+    runs.length > 1 && html("small", { class: "gain" }, gain === null ? "" : signed(gain)),
+  );
+}
+
+function signed(value) {
+  const size = Math.abs(value).toFixed(2);
+  return Number(size)
+    ? html("span", { class: value > 0 ? "better" : "worse" }, `${value > 0 ? "+" : "−"}${size}`)
+    : "±0.00";
+}

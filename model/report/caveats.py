@@ -1,0 +1,42 @@
+"""What a reader who has only the page must know before trusting its scores."""
+
+from collections.abc import Iterator
+
+from ...pipeline.freshness import Freshness
+from ...pipeline.wording import counted
+from ..scoring.captions import FEW_CLIPS
+from ..training.runs import Inputs
+from .results import Results, RunResult
+
+
+def split_caveats(results: Results) -> Iterator[str]:
+    scored = sum(map(bool, results.references.values()))
+    if not scored:
+        yield "The split has no captions to score against."
+    elif scored < FEW_CLIPS:
+        yield f"CIDEr-D means little on {counted(scored, 'clip')}: it weighs words by their rarity among them."
+    if any(len(run.captions) != len(results.references) for run in results.runs):
+        yield "The runs did not all caption the same clips, so their scores can't be compared."
+    yield from results.left_out
+
+
+def run_caveats(freshness: Freshness, result: RunResult) -> Iterator[str]:
+    if missing := result.summary.get("missing"):
+        yield f"Its scores leave out {counted(missing, 'clip')} without usable audio."
+    record = result.record
+    if not record:
+        yield "It comes without a record of its training, so it may have been trained on these clips."
+        return
+    if record.diverged_at:
+        yield f"Its training diverged at step {record.diverged_at:,}."
+    elif not record.finished:
+        yield f"Its training stands at step {record.step:,} of {record.total_steps:,}."
+
+    held_out, keys = set(record.held_out), freshness.current_audio(record.config.features)
+    trained_on = {key for clip, key in keys.items() if clip[0] in record.training_splits and clip not in held_out}
+    if changes := record.inputs.changes(Inputs.current(freshness, record.config.features, record.inputs.splits)):
+        yield f"It was trained on other data: {changes}."
+    elif seen := sum(keys.get(clip) in trained_on for clip in result.clip_scores):
+        yield f"It was trained on the audio of {counted(seen, 'clip')} here, so its scores are too high."
+    elif result.clip_scores and all(clip in held_out or clip[0] in record.inputs.splits for clip in result.clip_scores):
+        yield "These clips also chose its model, so its scores are a little high."

@@ -1,0 +1,109 @@
+"""How each clip is played: from a small copy inside the page, or from its file."""
+
+import logging
+import os
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import accumulate
+from pathlib import Path
+from typing import Literal
+from urllib.parse import quote
+
+from ...pipeline.progress import progress_bar
+from ...pipeline.store.artifacts import ClipId
+from ...pipeline.wording import counted
+from ...pipeline.workers import for_each_file
+from .mp3 import LONGEST_SECONDS, cached_mp3
+
+log = logging.getLogger(__name__)
+
+AudioChoice = Literal["auto", "embed", "link", "none"]
+
+EMBEDDED_MINUTES = 60  # what "auto" embeds at most: about 19 MB of the page
+BROWSERS_PLAY = frozenset({".wav", ".mp3", ".flac", ".ogg", ".oga", ".opus", ".m4a", ".aac", ".mp4", ".webm"})
+
+
+@dataclass(frozen=True)
+class Sound:
+    mp3: dict[ClipId, bytes] = field(default_factory=dict)
+    excerpts: dict[ClipId, int] = field(default_factory=dict)  # seconds, where the MP3 is only the clip's start
+    links: dict[ClipId, str] = field(default_factory=dict)
+    silences: dict[ClipId, str] = field(default_factory=dict)  # why a clip has no player
+    notes: list[str] = field(default_factory=list)
+
+
+def gather_sound(
+    seconds: Mapping[ClipId, float | None],
+    sources: Mapping[ClipId, Path],
+    choice: AudioChoice,
+    *,
+    page: Path,
+    cache: Path,
+    jobs: int | None,
+) -> Sound:
+    """`seconds` has every clip, and `sources` those whose files are there."""
+    if choice == "none":
+        return Sound(notes=["The audio was left out, so there are no players."])
+    if not sources:
+        return Sound(notes=["The audio files are gone, so there are no players."])
+
+    sound = Sound(silences={clip: "its file is gone" for clip in seconds if clip not in sources})
+    embedded = _to_embed(seconds, sources, choice)
+    paths = list(dict.fromkeys(sources[clip] for clip in embedded))
+    outcomes = {}
+    with progress_bar("Encoding", len(paths)) as bar:
+        for outcome in for_each_file(partial(cached_mp3, cache), paths, jobs):
+            outcomes[outcome.path] = outcome
+            bar.update()
+    for clip, path in sources.items():
+        if path not in outcomes:
+            sound.links[clip] = _link(path, page)
+        elif mp3 := outcomes[path].result:
+            sound.mp3[clip] = mp3.content
+            if mp3.is_cut:
+                sound.excerpts[clip] = LONGEST_SECONDS
+        else:
+            log.warning("There is no player for %s: %s.", path, outcomes[path].problem)
+            sound.silences[clip] = outcomes[path].problem
+    sound.notes.extend(_notes(sound, choice))
+    return sound
+
+
+def _to_embed(
+    seconds: Mapping[ClipId, float | None], sources: Mapping[ClipId, Path], choice: AudioChoice
+) -> list[ClipId]:
+    if choice == "link":
+        return []
+    minutes = {clip: min(seconds[clip] or LONGEST_SECONDS, LONGEST_SECONDS) / 60 for clip in sources}
+    if choice == "embed" or sum(minutes.values()) <= EMBEDDED_MINUTES:
+        return list(sources)
+    # A link is of no use for these, so they get what room there is.
+    unplayable = [clip for clip, path in sources.items() if path.suffix.lower() not in BROWSERS_PLAY]
+    totals = accumulate(minutes[clip] for clip in unplayable)
+    return [clip for clip, total in zip(unplayable, totals, strict=True) if total <= EMBEDDED_MINUTES]
+
+
+def _link(source: Path, page: Path) -> str:
+    """Relative, so that the page and the dataset can move together. Browsers too resolve ".." by the spelling."""
+    try:
+        relative = Path(os.path.relpath(source, page.parent))
+    except ValueError:  # another drive
+        return source.absolute().as_uri()
+    return "./" + quote(os.fsencode(relative.as_posix()))
+
+
+def _notes(sound: Sound, choice: AudioChoice) -> Iterator[str]:
+    if sound.mp3:
+        yield f"The audio of {counted(len(sound.mp3), 'clip')} is in the page, as small mono MP3."
+    if sound.excerpts:
+        yield f"For {counted(len(sound.excerpts), 'long clip')}, that is the first {LONGEST_SECONDS} seconds."
+    if sound.links:
+        yield (
+            f"The audio of {counted(len(sound.links), 'clip')} is linked, "
+            "and plays only while the page keeps its place relative to the files."
+        )
+        if choice == "auto":
+            yield f"It lasts over {EMBEDDED_MINUTES} minutes in all; --audio embed puts it in the page anyway."
+    if sound.silences:
+        yield f"There is no player for {counted(len(sound.silences), 'clip')} without usable audio."
