@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .model.decoding.captioner import load
+    from .model.loading import load
     from .pipeline.errors import AacpipeError
     from .pipeline.features.logmel import audio_features
     from .pipeline.store.features import open_features
@@ -17,7 +17,7 @@ __all__ = ["AacpipeError", "audio_features", "load", "open_features"]
 _HOMES = {
     "AacpipeError": ".pipeline.errors",
     "audio_features": ".pipeline.features.logmel",
-    "load": ".model.decoding.captioner",
+    "load": ".model.loading",
     "open_features": ".pipeline.store.features",
 }
 

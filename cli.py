@@ -22,18 +22,21 @@ import click
 from .pipeline.errors import AacpipeError
 
 if TYPE_CHECKING:
+    from .model.caption_formats import CaptionRequest
     from .model.scoring.official import OfficialOptions
-    from .model.train import TrainRequest
+    from .model.training.request import TrainRequest
     from .pipeline.corpora.dataset import TableOptions
     from .pipeline.store.artifacts import Artifacts
 
 log = logging.getLogger("aacpipe")
 
+_TAKEN = "holds something else. Choose another name, or delete it first."
+
 
 class _OutputTable(click.Path):
     """Refuses, before the work, a file that can't be written, or that is anything but an earlier table of its kind."""
 
-    def __init__(self, header_start: bytes) -> None:
+    def __init__(self, header_start: bytes = b"") -> None:
         super().__init__(dir_okay=False, writable=True, path_type=Path)
         self._header_start = header_start
 
@@ -47,7 +50,7 @@ class _OutputTable(click.Path):
         if path.is_file() and path.stat().st_size:
             with path.open("rb") as file:
                 if file.read(len(self._header_start)) != self._header_start:
-                    self.fail(f"{value} holds something else. Choose another name, or delete it first.", param, ctx)
+                    self.fail(f"{value} {_TAKEN}", param, ctx)
         return super().convert(value, param, ctx)
 
 
@@ -55,7 +58,7 @@ EXISTING = click.Path(exists=True, path_type=Path)
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 FOLDER = click.Path(file_okay=False, path_type=Path)
 INTERRUPTED = 130
-RUN_A_NETWORK = ("demo", "run", "train", "caption", "evaluate", "recipe")
+RUN_A_NETWORK = ("demo", "run", "train", "caption", "evaluate", "recipe", "export", "report")
 
 
 class _Commands(click.Group):
@@ -110,9 +113,18 @@ def _table_options(**given: Any) -> TableOptions | None:
 
 
 def _train_request(**given: Any) -> TrainRequest:
-    from .model.train import TrainRequest
+    from .model.training.request import TrainRequest
 
     return TrainRequest(**given)
+
+
+def _caption_request(**given: Any) -> CaptionRequest:
+    from .model.caption_formats import CaptionRequest
+
+    request = CaptionRequest.of(**given)
+    if request.would_replace_something_else:
+        raise click.BadParameter(f"{request.output} {_TAKEN}", param_hint="'--output' / '-o'")
+    return request
 
 
 def _official(meteor: bool, spice: bool, java: str | None) -> OfficialOptions:
@@ -131,7 +143,7 @@ jobs_option = click.option(
 )
 device_option = click.option("--device", default="auto", show_default=True, help="cpu, cuda, cuda:N or mps.")
 runs_option = click.option(
-    "--run", "runs", multiple=True, required=True, help="A run's name or path. Several make an ensemble."
+    "--run", "runs", multiple=True, required=True, help="A run's name or path, or an export. Several make an ensemble."
 )
 output_option = click.option(
     "--output",
@@ -171,11 +183,29 @@ schedule_options = (
 train_options = _bundle(
     "request",
     _train_request,
-    click.option("--preset", help="model1 to model6, and forms such as model1-short. [default: model1]"),
+    click.option("--preset", help="compact, pretrained, or the paper's model1 to model6. [default: model1]"),
     click.option("--name", help="The run to start or resume. [default: the preset's name]"),
     click.option("--config", "config_file", type=EXISTING_FILE, help="A TOML file of settings to lay over the preset."),
     click.option("--seed", type=int, help="Short for --set training.seed=N."),
+    click.option("--features", metavar="KIND", help="Short for --set features.kind=KIND, as in hf:MODEL."),
+    click.option("--init", metavar="RUN", help="Fine-tune this run or export, as RUN-tuned unless --name is given."),
     *schedule_options,
+)
+caption_options = _bundle(
+    "request",
+    _caption_request,
+    click.option("--output", "-o", type=_OutputTable(), help="A .csv, .json, .srt or .vtt file to write."),
+    click.option(
+        "--format",
+        type=click.Choice(["text", "json", "csv", "srt", "vtt"], case_sensitive=False),
+        help="[default: by the ending of -o, or text]",
+    ),
+    click.option("--timestamps", is_flag=True, help="Describe long recordings part by part. Subtitles imply it."),
+    click.option("--window", type=float, metavar="SECONDS", help="The length of a part. [default: a training clip's]"),
+    click.option(
+        "--alternatives", type=click.IntRange(0, 100), default=0, metavar="N", help="Show the N best captions."
+    ),
+    click.option("--keywords", type=click.IntRange(0), default=0, metavar="N", help="Show the N likeliest keywords."),
 )
 official_options = _bundle(
     "official",
@@ -200,7 +230,7 @@ def _show(result: Any, as_json: bool = False) -> None:
 def main(context: click.Context, quiet: bool) -> None:
     """Turn a folder of captioned audio into a model that describes sounds in words.
 
-    Start with `aacpipe demo`, then `aacpipe run DATASET --preset model1-short`.
+    Start with `aacpipe demo`, then `aacpipe run DATASET --preset compact`.
     """
     from .model.allocator import keep_freed_memory
     from .pipeline.progress import log_to_stderr
@@ -266,11 +296,12 @@ def check(dataset: Path, table: TableOptions | None, as_json: bool, **options: A
 
 @main.command()
 @click.argument("dataset", type=EXISTING, required=False)
-@click.option("--features", "kind", help="The kind of features. [default: logmel-hpss]")
+@click.option("--features", "kind", help="logmel-hpss, or hf:MODEL for a pretrained encoder. [default: logmel-hpss]")
 @_set_option("n_mels=128")
 @jobs_option
 @click.option("--scheduler", metavar="ADDRESS", help="Spread the work over this Dask cluster.")
 @click.option("--verify", is_flag=True, help="Read all stored features back, and redo any that are damaged.")
+@device_option
 @table_options
 @json_option
 @artifacts_option
@@ -285,11 +316,13 @@ def extract(
 ) -> None:
     """Compute features for the clips that have none yet. DATASET defaults to the last one used."""
     from .pipeline.extract import extract, require_some_audio
+    from .pipeline.feature_choice import choose_features
     from .pipeline.features.settings import FeatureSettings
     from .pipeline.last_dataset import DatasetChoice
-    from .pipeline.settings import from_flags
+    from .pipeline.settings import section_values
 
-    settings = from_flags(FeatureSettings, [*assignments, *([f"kind={kind}"] if kind else [])], section="features")
+    given = section_values(FeatureSettings, assignments, "features") | ({"kind": kind} if kind else {})
+    settings = choose_features(artifacts, given, origin="--set" if assignments else "--features")
     choice = DatasetChoice(artifacts, dataset, table)
     result = extract(choice, settings, **options)
     _show(result, as_json)
@@ -334,7 +367,7 @@ def train(request: TrainRequest, as_json: bool, artifacts: Artifacts) -> None:
 @main.command()
 @click.argument("audio", type=EXISTING, nargs=-1, required=True)
 @runs_option
-@output_option
+@caption_options
 @_set_option("beam=3")
 @jobs_option
 @device_option
@@ -343,7 +376,7 @@ def train(request: TrainRequest, as_json: bool, artifacts: Artifacts) -> None:
 def caption(
     audio: tuple[Path, ...],
     runs: tuple[str, ...],
-    output: Path | None,
+    request: CaptionRequest,
     assignments: tuple[str, ...],
     jobs: int | None,
     device: str,
@@ -352,12 +385,12 @@ def caption(
 ) -> None:
     """Describe audio files, or all those in folders."""
     from .model.caption import caption_files
-    from .model.decoding.captioner import load
+    from .model.loading import load
 
     captioner = load(runs, artifacts=artifacts.root, device=device).with_decoding(assignments)
-    result = caption_files(captioner, audio, output=output, jobs=jobs)
+    result = caption_files(captioner, audio, request, jobs=jobs)
     _show(result, as_json)
-    if result.failures:
+    if result.captions.failures:
         raise SystemExit(1)
 
 
@@ -378,6 +411,40 @@ def evaluate(
     from .model.evaluate import evaluate
 
     _show(evaluate(artifacts, runs, decoding=assignments, **options), as_json)
+
+
+@main.command()
+@click.option("--run", "runs", multiple=True, help="A run or an export. Can be repeated. [default: all runs]")
+@click.option("--output", "-o", type=click.Path(path_type=Path), help="[default: report.html in the artifacts]")
+@click.option("--split", help="[default: the test split]")
+@click.option(
+    "--audio",
+    type=click.Choice(["auto", "embed", "link", "none"]),
+    default="auto",
+    help="Put the sound into the page, or link to its files. [default: embed up to an hour]",
+)
+@jobs_option
+@device_option
+@json_option
+@artifacts_option
+def report(runs: tuple[str, ...], as_json: bool, artifacts: Artifacts, **options: Any) -> None:
+    """Write one offline HTML page with curves, scores and every clip."""
+    from .model.report.page import write_report
+
+    _show(write_report(artifacts, runs, **options), as_json)
+
+
+@main.command()
+@runs_option
+@click.option("--output", "-o", type=FOLDER, help="The folder to write. [default: exports/RUN in the artifacts]")
+@device_option
+@json_option
+@artifacts_option
+def export(runs: tuple[str, ...], as_json: bool, artifacts: Artifacts, **options: Any) -> None:
+    """Write a run or an ensemble as one portable folder, with a model card."""
+    from .model.export import export
+
+    _show(export(artifacts, runs, **options), as_json)
 
 
 @main.command()

@@ -67,11 +67,11 @@ def prepare(side):
 
 def training_step(side, artifacts, device, precision):
     prepare(side)
-    from aacpipe.model.devices import choose_device
     from aacpipe.model.training.config import Config, TrainingSettings
     from aacpipe.model.training.data import TrainingData
     from aacpipe.model.training.learner import Learner
     from aacpipe.model.training.team import Team
+    from aacpipe.pipeline.devices import choose_device
     from aacpipe.pipeline.store.artifacts import Artifacts
 
     config = Config(training=TrainingSettings(precision="float32" if side == "plain" else precision))

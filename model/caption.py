@@ -1,74 +1,124 @@
-"""The `caption` command: files and folders in, a caption for each recording out."""
+"""The `caption` command: files and folders in, captions for each recording out."""
 
 import logging
 from collections import deque
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from ..pipeline.corpora.audio_files import find_audio
 from ..pipeline.errors import AacpipeError
+from ..pipeline.features.audio import AudioError
+from ..pipeline.features.extractors import suitable_jobs
 from ..pipeline.problems import Problem, report_once, scratch_list
 from ..pipeline.progress import progress_bar
 from ..pipeline.wording import counted
 from ..pipeline.workers import for_each_file
+from .caption_formats import SUBTITLES, CaptionRequest, Captions
 from .decoding.captioner import Captioner, ClipFeatures
-from .scoring.files import PREDICTION_COLUMNS, write_predictions
+from .decoding.descriptions import Description
 
 log = logging.getLogger(__name__)
 
+_LONG_SECONDS = 60  # worth a hint at --timestamps
+
 
 @dataclass(frozen=True)
-class Captions:
-    captions: dict[str, str]  # by name, in the order given
-    failures: dict[str, str]  # causes, by name
-    saved_to: Path | None
+class CaptionResult:
+    captions: Captions
+    request: CaptionRequest  # without `output` if nothing was written
 
     def as_json(self) -> dict[str, Any]:
-        return {"captions": self.captions, "failed": self.failures}
+        return self.captions.as_json()
 
     def describe(self) -> str:
-        if self.saved_to:
-            return f"Wrote {counted(len(self.captions), 'caption')} to {self.saved_to}."
-        return "\n".join(f"{name}\t{caption}" for name, caption in self.captions.items())
+        if self.request.output:
+            count = sum(map(len, self.captions.described.values()))
+            return f"Wrote {counted(count, 'caption')} to {self.request.output}."
+        return self.captions.as_text(self.request.format if self.captions.described else "text").removesuffix("\n")
 
 
 def caption_files(
-    captioner: Captioner, inputs: Sequence[Path], *, output: Path | None = None, jobs: int | None = None
-) -> Captions:
+    captioner: Captioner, inputs: Sequence[Path], request: CaptionRequest, *, jobs: int | None = None
+) -> CaptionResult:
     """A recording that can't be read fails alone."""
     names = name_recordings(inputs)
-    captions, failures = {}, {}
-    waiting: deque[Path] = deque()
+    if request.format in SUBTITLES and len(names) > 1:
+        raise AacpipeError(f"Subtitles are for one recording, not {len(names):,}. For several, use --format json.")
+    described: dict[Path, Sequence[Description]] = {}
+    failures: dict[str, str] = {}
+    paths = list(names)
+    try:
+        outcomes = _in_segments(captioner, paths, request) if request.timed else _whole(captioner, paths, request, jobs)
+        for path, outcome in outcomes:
+            if isinstance(outcome, str):
+                failures[names[path]] = outcome
+            else:
+                described[path] = outcome
+    except KeyboardInterrupt:  # the output is left alone: it may hold a whole earlier result
+        so_far = Captions({names[path]: own for path, own in described.items()}, {}, request)
+        if described and (kept := scratch_list(*so_far.as_table())):
+            log.warning("The %s so far are in %s.", counted(sum(map(len, described.values())), "caption"), kept)
+        raise
 
-    with progress_bar("Captioning", len(names)) as bar:
-
-        def readable() -> Iterator[ClipFeatures]:
-            for path, features, problem in for_each_file(captioner.file_reader(), list(names), jobs):
-                bar.update()
-                if features is None:
-                    failures[names[path]] = problem
-                else:
-                    waiting.append(path)
-                    yield features
-
-        try:
-            for caption in captioner.caption_features(readable()):
-                captions[waiting.popleft()] = caption
-        except KeyboardInterrupt:  # `output` is left alone: it may hold a whole earlier result
-            if captions and (kept := scratch_list(PREDICTION_COLUMNS, [(names[p], c) for p, c in captions.items()])):
-                log.warning("The %s so far are in %s.", counted(len(captions), "caption"), kept)
-            raise
-
-    in_order = {name: captions[path] for path, name in names.items() if path in captions}
-    saved_to = output if in_order else None  # an empty result must not replace an earlier one
-    if saved_to:
-        write_predictions(saved_to, in_order)
+    captions = Captions({name: described[path] for path, name in names.items() if path in described}, failures, request)
+    if not described:  # an empty result must not replace an earlier one
+        request = replace(request, output=None)
+    if request.output:
+        captions.write(request.output)
     if failures:
         problems = [Problem("", name, cause) for name, cause in sorted(failures.items())]
         report_once(f"Unusable audio in {counted(len(problems), 'file')}", problems)
-    return Captions(in_order, failures, saved_to)
+    return CaptionResult(captions, request)
+
+
+def _whole(
+    captioner: Captioner, paths: list[Path], request: CaptionRequest, jobs: int | None
+) -> Iterator[tuple[Path, Sequence[Description] | str]]:
+    """Yield each recording's description, or the cause of its failure."""
+    waiting: deque[Path] = deque()
+    failed, long = [], []
+    kinds = captioner.feature_settings
+
+    def readable() -> Iterator[ClipFeatures]:
+        with progress_bar("Captioning", len(paths)) as bar:
+            for path, features, problem in for_each_file(captioner.file_reader(), paths, suitable_jobs(kinds, jobs)):
+                bar.update()
+                if features is None:
+                    failed.append((path, problem))
+                    continue
+                if len(features[kinds[0]]) * kinds[0].seconds_a_frame > _LONG_SECONDS:
+                    long.append(path)
+                waiting.append(path)
+                yield features
+
+    for description in captioner.describe(readable(), request.detail):
+        yield waiting.popleft(), [description]
+    yield from failed
+    if long:
+        log.warning("%s is long for one caption. --timestamps describes it part by part.", long[0])
+
+
+def _in_segments(
+    captioner: Captioner, paths: list[Path], request: CaptionRequest
+) -> Iterator[tuple[Path, Sequence[Description] | str]]:
+    """The same for segments. Ctrl-C still yields those that are done."""
+    with progress_bar("Captioning", None, unit="segment") as bar:
+        for number, path in enumerate(paths, start=1):
+            segments: list[Description] = []
+            try:
+                for segment in captioner.segments(path, request.window, request.detail):
+                    segments.append(segment)
+                    bar.set_postfix_str(f"recording {number} of {len(paths)}, at {segment.end:,.0f} s", refresh=False)
+                    bar.update()
+            except AudioError as error:
+                yield path, error.cause
+            except KeyboardInterrupt:
+                yield path, segments
+                raise
+            else:
+                yield path, segments
 
 
 def name_recordings(inputs: Sequence[Path]) -> dict[Path, str]:

@@ -7,8 +7,8 @@ from pathlib import Path
 from ..pipeline.last_dataset import DatasetChoice
 from ..pipeline.store.artifacts import Artifacts
 from ..pipeline.synthetic import SOUNDS, make_synthetic_dataset
-from .decoding.captioner import load
-from .train import TrainRequest
+from .loading import load
+from .training.request import TrainRequest
 from .workflow import WorkflowResult, run_stages
 
 log = logging.getLogger(__name__)

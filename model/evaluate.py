@@ -4,11 +4,12 @@ import logging
 from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..pipeline.corpora.splits import split_roles
 from ..pipeline.errors import AacpipeError, suggestion
-from ..pipeline.freshness import Freshness, require_fresh
+from ..pipeline.features.settings import FeatureSettings
+from ..pipeline.freshness import require_fresh
 from ..pipeline.progress import progress_bar
 from ..pipeline.store.artifacts import Artifacts, ClipId
 from ..pipeline.store.content_keys import key_of_file
@@ -19,8 +20,12 @@ from .scoring.captions import score_captions
 from .scoring.files import write_clip_scores, write_predictions
 from .scoring.official import Official, OfficialScorer
 from .scoring.scores import Scores
+from .training.bias import bias_of
 from .training.evaluations import SavedEvaluation, predictions_file
 from .training.runs import Inputs, Run, RunRecord, find_model_file
+
+if TYPE_CHECKING:
+    from .decoding.captioner import Captioner
 
 log = logging.getLogger(__name__)
 
@@ -69,7 +74,7 @@ def evaluate(
     device: str = "auto",
 ) -> Evaluation:
     """Several runs make an ensemble. A lone run, decoded by its own settings, keeps the result in its folder."""
-    from .decoding.captioner import load
+    from .loading import load
 
     official = OfficialScorer.of(official)  # names what is missing before the decoding starts
     model_files = [find_model_file(artifacts, run) for run in runs]
@@ -83,17 +88,11 @@ def evaluate(
     split = split or default_split(usable, captions, records[0])
     clips = _clips_of(split, usable, captions, records[0])
     for run, record in zip(runs, records, strict=True):
-        if record:
-            _warn_if_misleading(run, record, clips, freshness)
+        if record and (bias := bias_of(record, clips, freshness)):
+            log.warning("The run '%s' %s", run, bias)
 
-    predictions = {}
-    with progress_bar("Decoding", len(clips)) as bar:
-        features = ({kind: store.frames(clip) for kind, store in stores.items()} for clip in clips)
-        for clip, caption in zip(clips, captioner.caption_features(features), strict=True):
-            predictions[clip] = caption
-            bar.update()
     names = _prediction_names(clips)
-    named = {names[clip]: caption for clip, caption in predictions.items()}
+    named = dict(zip(names.values(), _decoded(captioner, stores, clips), strict=True))
     own = _run_to_keep_result(artifacts, model_files) if not decoding else None
     saved_to = [path for path in (own and predictions_file(own, split), output) if path]
     for path in saved_to:
@@ -105,16 +104,33 @@ def evaluate(
         scores = replace(score_captions(named, references, official=official), missing=max(unscored, 0))
         if per_clip:
             write_clip_scores(per_clip, scores)
-        training_split = split_roles({clip[0] for clip in captions}).training
-        training = {clip[1]: texts for clip, texts in captions.items() if clip[0] == training_split and texts}
-        if training and with_baselines:
-            baselines = hearing_baselines(named, references, training)
+        baselines = _baselines(named, references, captions) if with_baselines else None
     evaluation = Evaluation(runs, split, named, scores, baselines, saved_to[-1] if saved_to else None)
     if own:
         inputs = Inputs.current(freshness, captioner.feature_settings[0], {clip[0] for clip in clips})
         kept = replace(evaluation, saved_to=saved_to[0])
-        SavedEvaluation(split, model_key, inputs, kept.as_json(), kept.describe()).write(own)
+        SavedEvaluation(split, model_key, inputs, kept.as_json(), kept.describe(), artifacts.dataset_name).write(own)
     return evaluation
+
+
+def _decoded(
+    captioner: "Captioner", stores: Mapping[FeatureSettings, StoredFeatures], clips: list[ClipId]
+) -> list[str]:
+    features = ({kind: store.frames(clip) for kind, store in stores.items()} for clip in clips)
+    predictions = []
+    with progress_bar("Decoding", len(clips)) as bar:
+        for caption in captioner.caption_features(features):
+            predictions.append(caption)
+            bar.update()
+    return predictions
+
+
+def _baselines(
+    predictions: Mapping[str, str], references: Mapping[str, Sequence[str]], captions: Mapping[ClipId, Sequence[str]]
+) -> HearingBaselines | None:
+    training_split = split_roles({clip[0] for clip in captions}).training
+    training = {clip[1]: texts for clip, texts in captions.items() if clip[0] == training_split and texts}
+    return hearing_baselines(predictions, references, training) if training else None
 
 
 def _run_to_keep_result(artifacts: Artifacts, model_files: Sequence[Path]) -> Run | None:
@@ -154,16 +170,3 @@ def _prediction_names(clips: Sequence[ClipId]) -> dict[ClipId, str]:
     """The names as the table spells them, unless pooled splits make two of them alike."""
     distinct = len({name for _, name in clips}) == len(clips)
     return {clip: clip[1] if distinct else "/".join(clip) for clip in clips}
-
-
-def _warn_if_misleading(run: str, record: RunRecord, clips: Sequence[ClipId], freshness: Freshness) -> None:
-    held_out, keys = set(record.held_out), freshness.current_audio(record.config.features)
-    trained_on = {key for clip, key in keys.items() if clip[0] in record.training_splits and clip not in held_out}
-    if changes := record.inputs.changes(Inputs.current(freshness, record.config.features, record.inputs.splits)):
-        log.warning("The run '%s' was trained on other data: %s.", run, changes)
-    elif seen := sum(keys.get(clip) in trained_on for clip in clips):  # by content, so copies count too
-        log.warning(
-            "The run '%s' was trained on the audio of %s here, so its scores are too high.", run, counted(seen, "clip")
-        )
-    elif held_out.issuperset(clips):
-        log.warning("These clips also chose the model of '%s'. A split named 'test' would give unbiased scores.", run)

@@ -49,7 +49,8 @@ def prune(artifacts: Artifacts, approve: Callable[[str], bool]) -> str:
 
 def _unused_features(artifacts: Artifacts) -> Iterator[Waste]:
     in_use = {record.config.features.name for run in all_runs(artifacts) if (record := run.read())}
-    in_use.add(artifacts.last_used().get("features", ""))
+    last_used = artifacts.last_used()
+    in_use.update([last_used.get("features", ""), *last_used.get("embeddings", [])[:1]])
     # What the dataset holds now counts too: an interrupted `extract` has stored it, but not yet indexed it.
     listed = set((Freshness(artifacts).live_audio or {}).values())
     for index_file in sorted(artifacts.features.glob("*/index.h5")):

@@ -14,7 +14,8 @@ from ..pipeline.wording import aligned
 from .evaluate import Evaluation, evaluate
 from .scoring.official import OfficialOptions, OfficialScorer
 from .scoring.report import not_computed, title
-from .train import TrainRequest, train
+from .train import train
+from .training.request import TrainRequest
 from .workflow import prepare
 
 log = logging.getLogger(__name__)
@@ -89,7 +90,7 @@ def follow_recipe(
     scorer = OfficialScorer(official)  # names what is missing now, not after days of training
     if split and split not in (splits := {item.split for item in choice.read().items}):
         raise AacpipeError(f"{choice.path} has no split '{split}' with audio. {suggestion(split, splits)}")
-    prepare(choice, requests[0].config(artifacts), jobs=jobs)
+    prepare(choice, requests[0].config(artifacts), jobs=jobs, device=shared.device)
     trained = []
     for number, request in enumerate(requests, start=1):
         log.info("Member %d of %d: %s", number, len(requests), request.name)

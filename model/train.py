@@ -1,59 +1,26 @@
 """The `train` stage: decide whether a run is new, resumed or done, and see it through."""
 
 import logging
-from contextlib import nullcontext, suppress
+from contextlib import nullcontext
 from dataclasses import asdict, dataclass
-from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from ..pipeline.errors import AacpipeError
 from ..pipeline.freshness import require_fresh
-from ..pipeline.settings import build, differences, merge, parse_assignments
+from ..pipeline.settings import differences
 from ..pipeline.store.artifacts import Artifacts
 from ..pipeline.store.locks import sole_writer
-from ..pipeline.store.text import TextSummary
-from ..pipeline.store.versions import DamagedArtifact
 from ..pipeline.wording import counted
 from .training.config import Config
 from .training.data import TrainingData
-from .training.preset_files import DEFAULT_PRESET, file_values, preset_values
-from .training.runs import Inputs, Run, RunRecord
+from .training.request import TrainRequest
+from .training.runs import Inputs, Run, RunRecord, find_model_file
 from .training.team import Team
 
+if TYPE_CHECKING:
+    from .training.checkpoint import TrainedModel
+
 log = logging.getLogger(__name__)
-
-
-@dataclass(frozen=True)
-class TrainRequest:
-    """The options of `aacpipe train`."""
-
-    preset: str | None = None
-    name: str | None = None
-    config_file: Path | None = None
-    assignments: tuple[str, ...] = ()
-    seed: int | None = None
-    max_steps: int | None = None  # where to stop for now; not a setting of the run
-    device: str = "auto"
-    restart: bool = False
-
-    def run(self, artifacts: Artifacts) -> Run:
-        by_default = self.config_file.stem if self.config_file else self.preset or DEFAULT_PRESET
-        return Run.named(artifacts, self.name or by_default)
-
-    def config(self, artifacts: Artifacts) -> Config:
-        """Later layers win: the text settings in use, a preset or else the run's own settings, the file, the flags."""
-        values: dict[str, Any] = {}
-        record = self.run(artifacts).read()
-        with suppress(DamagedArtifact):
-            values["text"] = asdict(record.config.text if record else TextSummary.read(artifacts.text_tables).settings)
-        if self.preset or self.config_file:
-            record = None
-        values = merge(values, asdict(record.config) if record else preset_values(self.preset or DEFAULT_PRESET))
-        if self.config_file:
-            values = merge(values, file_values(self.config_file))
-        flags = [*self.assignments, *([] if self.seed is None else [f"training.seed={self.seed}"])]
-        values = merge(values, parse_assignments(Config, flags))
-        return build(Config, values, origin=str(self.config_file or "--set"))
 
 
 @dataclass(frozen=True)
@@ -104,15 +71,20 @@ def train(artifacts: Artifacts, request: TrainRequest, *, renew_if_stale: bool =
         if record and record.step >= last_step and has_model:
             return TrainResult(run, record, already_done=True)
 
-        from .devices import choose_device  # a run with nothing to do never loads torch
+        from ..pipeline.devices import choose_device  # a run with nothing to do never loads torch
         from .training.learner import Learner
         from .training.loop import fit
 
-        learner = Learner(config, data, choose_device(request.device, team), team)
+        device = choose_device(request.device, team.local_rank if team.size > 1 else None)
+        origin = _origin(artifacts, config.training.init, run if record else None) if config.training.init else None
+        learner = Learner(config, data, device, team, origin)
+        if origin and record is None:
+            new_words = counted(len(learner.model.words) - len(origin.words), "new word")
+            log.info("Starting from '%s', with %s.", config.training.init, new_words)
         if record is None:
             parameters = sum(parameter.numel() for parameter in learner.network.parameters())
             clips = data.training_splits, len(data.training), data.held_out
-            record = RunRecord(config, inputs, *clips, parameters, total_steps)
+            record = RunRecord(config, inputs, *clips, parameters, total_steps, dataset=artifacts.dataset_name)
             if team.leads:  # only now, when nothing is left that could stop the new run from being recorded
                 if run.has_learned:
                     log.warning("Starting '%s' anew. The earlier run is kept as '%s'.", run.name, run.set_aside().name)
@@ -130,6 +102,14 @@ def train(artifacts: Artifacts, request: TrainRequest, *, renew_if_stale: bool =
         return TrainResult(run, fit(learner, run, record, last_step), already_done=False)
 
 
+def _origin(artifacts: Artifacts, init: str, resumed: Run | None) -> "TrainedModel":
+    """A run that has begun is its own origin, since the first may have changed or gone."""
+    from .loading import read_models
+    from .training.checkpoint import CPU
+
+    return read_models(resumed.resume_file if resumed else find_model_file(artifacts, init), CPU)[0]
+
+
 def _record_to_continue(
     run: Run, request: TrainRequest, config: Config, inputs: Inputs, renew_if_stale: bool
 ) -> RunRecord | None:
@@ -140,7 +120,7 @@ def _record_to_continue(
     record = run.read()
     if record is None:
         raise AacpipeError(f"{run.folder} holds a model, but {run.record_file.name} is gone. {way_out}")
-    if other_settings := differences(asdict(record.config), asdict(config)):
+    if other_settings := differences(record.config.identity, config.identity):
         raise AacpipeError(f"The run '{run.name}' has other settings: {'; '.join(other_settings)}. {way_out}")
     if changes := record.inputs.changes(inputs):
         if not renew_if_stale:

@@ -13,9 +13,10 @@ from ..pipeline.store.artifacts import Artifacts
 from ..pipeline.store.features import FeatureSet, StoredFeatures
 from ..pipeline.wording import counted
 from .evaluate import default_split, evaluate
-from .train import TrainRequest, TrainResult, train
+from .train import TrainResult, train
 from .training.config import Config
 from .training.evaluations import SavedEvaluation, saved_evaluations
+from .training.request import TrainRequest
 from .training.team import Team
 
 log = logging.getLogger(__name__)
@@ -39,18 +40,20 @@ class WorkflowResult:
 
 def run_stages(choice: DatasetChoice, request: TrainRequest, *, jobs: int | None = None) -> WorkflowResult:
     artifacts = choice.artifacts
-    extracted, vocabulary = prepare(choice, request.config(artifacts), jobs=jobs)
+    extracted, vocabulary = prepare(choice, request.config(artifacts), jobs=jobs, device=request.device)
     trained = train(artifacts, request, renew_if_stale=True)
     evaluation = _fresh_evaluation(artifacts, trained, request.device)
     return WorkflowResult(extracted, vocabulary, trained, evaluation, _bad_clips(artifacts, extracted))
 
 
-def prepare(choice: DatasetChoice, config: Config, *, jobs: int | None) -> tuple[ExtractResult, VocabResult]:
+def prepare(
+    choice: DatasetChoice, config: Config, *, jobs: int | None, device: str
+) -> tuple[ExtractResult, VocabResult]:
     """Bring up to date what a run with this config reads."""
     if Team.from_environment().size > 1:
         raise AacpipeError("Only `train` runs under torchrun. Run `extract` and `build-vocab` first, on their own.")
     training_split_of(choice.read().items, choice)  # a dataset without one is refused before it replaces the last
-    extracted = extract(choice, config.features, jobs=jobs)
+    extracted = extract(choice, config.features, jobs=jobs, device=device)
     require_some_audio(extracted, choice)
     log.info(extracted.describe())
     vocabulary = build_vocab(choice, config.text)

@@ -93,7 +93,7 @@ def _warn_of_unknown_words(tables: TextTables, captions: list[int]) -> None:
     unknown = np.concatenate([[], *(tables.caption_tokens[caption] for caption in captions)]) == UNK
     if unknown.sum() > _WORRYING_UNKNOWN_SHARE * len(unknown):
         log.warning(
-            "%.0f%% of the training words occur fewer than %d times, so the model can't learn them. "
+            "%.0f%% of the training words occur fewer than %d times, so a new model can't learn them. "
             "`aacpipe build-vocab --set min_word_count=1` keeps them all.",
             100 * unknown.mean(),
             tables.settings.min_word_count,

@@ -8,12 +8,13 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from .errors import AacpipeError
+from .features.pretrained.files import pinned
 from .features.settings import FeatureSettings
 from .freshness import audio_keys
 from .last_dataset import DatasetChoice
 from .problems import Problem, report_problems
 from .progress import progress_bar
-from .store.artifacts import ClipId
+from .store.artifacts import Artifacts, ClipId
 from .store.atomic import remove_partial_files
 from .store.content_keys import key_of_file, may_have_changed
 from .store.features import FeatureSet, IndexEntry, feature_record
@@ -34,10 +35,18 @@ class ExtractResult:
     missing: int
     failed: int
     feature_set: str
+    kind: str
+    revision: str  # of an encoder: its commit on the hub, or the key of a folder's content
+
+    @classmethod
+    def of(cls, settings: FeatureSettings, extracted: int, reused: int, missing: int, failed: int) -> "ExtractResult":
+        revision = settings.revision or settings.encoder_key
+        return cls(extracted, reused, missing, failed, settings.name, settings.kind, revision)
 
     def describe(self) -> str:
+        encoder = f" ({self.kind} at {self.revision[:8]})" if self.revision else ""
         return (
-            f"Features {self.feature_set}: {self.extracted:,} extracted, {self.reused:,} reused, "
+            f"Features {self.feature_set}{encoder}: {self.extracted:,} extracted, {self.reused:,} reused, "
             f"{self.missing:,} missing, {self.failed:,} failed."
         )
 
@@ -49,26 +58,30 @@ def extract(
     jobs: int | None = None,
     scheduler: str | None = None,
     verify: bool = False,
+    device: str = "auto",
 ) -> ExtractResult:
     """Bring one feature set up to date. Bad clips are reported and counted; they don't stop the others."""
     artifacts, dataset = choice.artifacts, choice.read()
     sources = {(item.split, item.name): item.source for item in dataset.items}
+    settings = pinned(settings, artifacts.encoder_keys_cache)
     feature_set = FeatureSet(artifacts, settings.name)
     if not any(sources.values()):  # whatever is stored stays as it is
         _report(feature_set, {clip: IndexEntry("", None, MISSING) for clip in sources})
-        return ExtractResult(0, 0, len(sources), 0, settings.name)
+        return ExtractResult.of(settings, 0, 0, len(sources), 0)
 
     with sole_writer(feature_set.folder):
         remove_partial_files(feature_set.shards)
-        old_index = None
+        indexed = None
         with suppress(DamagedArtifact):
-            old_index = feature_set.read_index()
+            indexed = feature_set.read_index(), feature_set.settings()
         choice.remember(dataset)
         started_ns = time.time_ns()
         keys = audio_keys(artifacts, dataset)
         before = _stored_arrays(feature_set, reread=verify)
         pending = {key: source for clip, key in keys.items() if key and key not in before and (source := sources[clip])}
-        failures = _extract_files(pending, feature_set, settings, started_ns, jobs, scheduler) if pending else {}
+        failures = {}
+        if pending:
+            failures = _extract_files(pending, feature_set, settings, started_ns, jobs, scheduler, device)
         after = _stored_arrays(feature_set) if pending else before
 
         def entry(clip: ClipId, key: str) -> IndexEntry:
@@ -77,15 +90,15 @@ def extract(
             return IndexEntry(key, None, failures.get(key, "it cannot be opened") if sources[clip] else MISSING)
 
         index = {clip: entry(clip, key) for clip, key in keys.items()}
-        if index != old_index:
+        if (index, settings) != indexed:
             feature_set.write_index(index, settings)
-        artifacts.remember(features=settings.name)
+        _remember(artifacts, settings)
         _report(feature_set, index)
 
     stored = sum(key in after for key in keys.values())
     reused = sum(key in before for key in keys.values())
     missing = sum(source is None for source in sources.values())
-    return ExtractResult(stored - reused, reused, missing, len(keys) - stored - missing, settings.name)
+    return ExtractResult.of(settings, stored - reused, reused, missing, len(keys) - stored - missing)
 
 
 def require_some_audio(result: ExtractResult, choice: DatasetChoice) -> None:
@@ -94,6 +107,11 @@ def require_some_audio(result: ExtractResult, choice: DatasetChoice) -> None:
             f"None of the {counted(result.missing, 'clip')} that {choice.path} lists is on disk. "
             "Put the audio beside the tables, or say where it is with --audio-dir."
         )
+
+
+def _remember(artifacts: Artifacts, settings: FeatureSettings) -> None:
+    latest_first = list(dict.fromkeys([settings.name, *artifacts.last_used().get("embeddings", [])]))
+    artifacts.remember(features=settings.name, **({} if settings.is_log_mel else {"embeddings": latest_first}))
 
 
 def _stored_arrays(feature_set: FeatureSet, *, reread: bool = False) -> dict[str, Location]:
@@ -111,17 +129,17 @@ def _extract_files(
     keyed_at_ns: int,
     jobs: int | None,
     scheduler: str | None,
+    device: str,
 ) -> dict[str, str]:
     """Store the features of each source under its key, and return the causes of those that failed."""
-    from .features.logmel import extractor_for  # a run with nothing to do never loads numba
+    from .features.extractors import extractor_for, suitable_jobs  # a run with nothing to do loads no decoder
     from .workers import CRASHES, for_each_file
 
     keys = {source: key for key, source in sources.items()}
     failures = {}
     crashed = feature_set.folder / ".crashed"  # stays if a file takes this process down, or a worker
-    outcomes = for_each_file(
-        extractor_for(settings).from_file, list(keys), jobs, scheduler=scheduler, wary=crashed.exists()
-    )
+    work, jobs = extractor_for(settings, device).from_file, suitable_jobs([settings], jobs)
+    outcomes = for_each_file(work, list(keys), jobs, scheduler=scheduler, wary=crashed.exists())
     crashed.touch()
     with (
         ShardWriter(feature_set.shards, feature_record(settings)) as writer,

@@ -107,7 +107,7 @@ class Freshness:
 
     def features(self, settings: FeatureSettings) -> StageStatus:
         feature_set = FeatureSet(self.artifacts, settings.name)
-        command = self._command("extract", settings)
+        command = self._command("extract", settings.flags)
 
         def status(state: Literal["stale", "missing"], detail: str) -> StageStatus:
             return StageStatus("extract", settings.name, state, detail, command)
@@ -128,13 +128,15 @@ class Freshness:
         without = f", {len(index) - len(stored):,} without usable audio" if len(stored) < len(index) else ""
         if self.dataset and self.live_audio is None:
             without += "; the audio files are gone"
-        return StageStatus("extract", settings.name, "fresh", counted(len(stored), "clip") + without)
+        encoder = "" if settings.is_log_mel else f" through {settings.encoder}"
+        return StageStatus("extract", settings.name, "fresh", counted(len(stored), "clip") + encoder + without)
 
     def text(self, wanted: TextSettings | None = None) -> StageStatus:
         """The state of the text tables, for the `wanted` settings or else their own."""
 
         def status(state: Literal["stale", "missing"], detail: str) -> StageStatus:
-            return StageStatus("build-vocab", "", state, detail, self._command("build-vocab", wanted or TextSettings()))
+            command = self._command("build-vocab", as_flags(wanted or TextSettings()))
+            return StageStatus("build-vocab", "", state, detail, command)
 
         if not self.artifacts.text_tables.exists():
             return status("missing", "no text tables")
@@ -167,8 +169,8 @@ class Freshness:
             if clips
         )
 
-    def _command(self, stage: str, settings: FeatureSettings | TextSettings) -> str:
-        return self.artifacts.command(stage, self.dataset_argument, *as_flags(settings))
+    def _command(self, stage: str, flags: Sequence[str]) -> str:
+        return self.artifacts.command(stage, self.dataset_argument, *flags)
 
 
 def require_fresh(artifacts: Artifacts, features: Iterable[FeatureSettings], text: TextSettings | None) -> Freshness:

@@ -4,7 +4,7 @@ import hashlib
 import json
 import math
 import tomllib
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import Field, field, fields, is_dataclass
 from difflib import get_close_matches
 from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
@@ -41,8 +41,11 @@ def from_flags(
     kind: type[Settings], assignments: Iterable[str], *, section: str, base: Settings | None = None
 ) -> Settings:
     """Apply `--set` options to one section of the settings. A key may still name the section."""
-    values = parse_assignments(kind, (assignment.removeprefix(f"{section}.") for assignment in assignments))
-    return build(kind, merge(vars(base or kind()), values), origin="--set")
+    return build(kind, merge(vars(base or kind()), section_values(kind, assignments, section)), origin="--set")
+
+
+def section_values(kind: type, assignments: Iterable[str], section: str) -> dict[str, Any]:
+    return parse_assignments(kind, (assignment.removeprefix(f"{section}.") for assignment in assignments))
 
 
 def parse_assignments(kind: type, assignments: Iterable[str]) -> dict[str, Any]:
@@ -101,10 +104,11 @@ def differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
     return [f"{key} was {was}, now {now}" for key, (was, now) in pairs.items() if was != now]
 
 
-def as_flags(settings: Any) -> list[str]:
+def as_flags(settings: Any, *, besides: Collection[str] = ()) -> list[str]:
     """The `--set` options that turn a flat dataclass's defaults into `settings`."""
     changed = [spec.name for spec in fields(settings) if getattr(settings, spec.name) != spec.default]
-    return [word for name in changed for word in ("--set", f"{name}={json.dumps(getattr(settings, name))}")]
+    assignments = [f"{name}={json.dumps(getattr(settings, name))}" for name in changed if name not in besides]
+    return [word for assignment in assignments for word in ("--set", assignment)]
 
 
 def fingerprint(value: Any) -> str:
@@ -120,7 +124,8 @@ def _suggest_key(key: str, known: Iterable[str]) -> str:
 
 def _parse_value(text: str, hint: Any) -> Any:
     try:
-        return tomllib.loads(f"value = {text}")["value"]
+        value = tomllib.loads(f"value = {text}")["value"]
+        return text if hint is str and not isinstance(value, str) else value  # a tag such as 1.0 is no number
     except tomllib.TOMLDecodeError:  # bare words need no quotes on a command line
         return [word.strip() for word in text.strip("[]").split(",")] if get_origin(hint) is tuple else text
 

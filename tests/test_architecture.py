@@ -29,7 +29,8 @@ def importers_of(prefix):
 
 def test_imports_run_one_way():
     assert importers_of("aacpipe.cli") == {"aacpipe"}
-    assert not [package for package in importers_of("aacpipe.model") | importers_of("torch") if "pipeline" in package]
+    assert not [package for package in importers_of("aacpipe.model") if "pipeline" in package]
+    assert importers_of("transformers") == {"aacpipe.pipeline.features.pretrained"}
     assert importers_of("h5py") == {"aacpipe.pipeline.store"}
     assert importers_of("click") == {"aacpipe"}
 

@@ -148,11 +148,11 @@ def test_a_file_that_takes_a_small_extraction_down_fails_alone_from_then_on(trai
     write_sound(Path("data/development/d0.wav"), seed=999)
     crashing_decoder = f"""
 import os, signal
-from aacpipe.pipeline.features import logmel
+from aacpipe.pipeline.features import extractors
 class Crashing:
     def from_file(self, path):
         {KILL}
-logmel.extractor_for = lambda settings: Crashing()
+extractors.extractor_for = lambda settings, device: Crashing()
 """
     finish(spawn("extract", before=crashing_decoder), code=-signal.SIGKILL)
     assert "d0.wav: it crashes the decoder" in finish(spawn("extract", before=crashing_decoder), code=1)[1]

@@ -7,7 +7,8 @@ from torch import nn
 from aacpipe.model.nets import convolution
 from aacpipe.model.nets.batch import Batch
 from aacpipe.model.nets.convolution import ConvBlock
-from aacpipe.model.nets.ntt import LossTables, NttCaptioner
+from aacpipe.model.nets.network import LossTables
+from aacpipe.model.nets.ntt import NttCaptioner
 from aacpipe.model.nets.settings import LossSettings, NetworkSettings
 from aacpipe.model.recipes import members
 from aacpipe.model.train import TrainRequest

@@ -5,7 +5,7 @@ from collections import Counter
 import numpy as np
 import pytest
 
-from aacpipe.model.training.batches import BatchSource
+from aacpipe.model.training.batches import CropBatches
 from aacpipe.model.training.config import Config
 from aacpipe.model.training.data import TrainingData, hold_out
 from aacpipe.model.training.team import Team
@@ -36,7 +36,11 @@ class CountingFeatures:
 
 def source(*settings):
     config = build(Config, parse_assignments(Config, ["frames=8", "max_words=4", *settings]), origin="test")
-    return BatchSource(TrainingData(CountingFeatures(), TEXT, CLIPS, CLIPS, ["train"], {"train"}), config)
+    return CropBatches(
+        TrainingData(config.features, CountingFeatures(), TEXT, CLIPS, CLIPS, ["train"], {"train"}),
+        config,
+        np.zeros((3, 64)),
+    )
 
 
 def frequencies(draws, outcomes):
@@ -88,12 +92,13 @@ def test_mixing_shares_are_beta_distributed(random):
 
 
 def test_short_inputs_are_padded_and_long_captions_cropped_without_an_end():
-    batch = source().plain_batch(CLIPS[:2], [0, 3])
+    batch = source().plain_batch(CLIPS[:2])
     a, dog, barks, at = map(TEXT.words.index, ["a", "dog", "barks", "at"])
     assert batch.features.flatten(1).tolist() == [[2, 3, 4, 5, 6, 7, 8, 9], [1, 2, 3, 0, 0, 0, 0, 0]]
     assert batch.frames.tolist() == [8, 3]
-    assert batch.inputs.tolist() == [[BOS, a, dog, PAD, PAD], [BOS, a, dog, barks, at]]
-    assert batch.targets.tolist() == [[a, dog, EOS, PAD, PAD], [a, dog, barks, at, PAD]]
+    assert batch.inputs[:, 0].tolist() == [[BOS, a, dog, PAD, PAD], [BOS, a, dog, barks, at]]
+    assert batch.targets[:, 0].tolist() == [[a, dog, EOS, PAD, PAD], [a, dog, barks, at, PAD]]
+    assert batch.targets[1, 1:].eq(PAD).all()  # it has one caption, and its neighbour three
     assert batch.lengths.tolist() == [2, 4]
     assert [{TEXT.keywords[k] for k in row.nonzero()} for row in batch.meta_keywords] == [
         {"long", "pet"},

@@ -5,7 +5,7 @@ import pytest
 from aacpipe import AacpipeError
 from aacpipe.model.train import TrainRequest
 from aacpipe.model.training.config import Config, TrainingSettings
-from aacpipe.pipeline.settings import flatten
+from aacpipe.pipeline.settings import flatten, setting_types
 from aacpipe.pipeline.store.artifacts import Artifacts
 
 pytestmark = pytest.mark.usefixtures("here")
@@ -96,3 +96,9 @@ def test_a_wrong_file_is_named(here, text, message):
 def test_a_misspelt_preset_gets_a_suggestion():
     with pytest.raises(AacpipeError, match="Did you mean 'model1-short'"):
         changes(preset="model1-shrot")
+
+
+def test_every_key_can_drop_its_section():
+    """A second key of one name would break the scripts that use the first."""
+    keys = [key.rpartition(".")[2] for key in setting_types(Config)]
+    assert len(set(keys)) == len(keys)

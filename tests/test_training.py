@@ -1,5 +1,6 @@
 import json
 import shutil
+import sys
 from itertools import product
 from pathlib import Path
 
@@ -9,7 +10,7 @@ from factories import TINY, cli, cli_json, finish, make_clotho, replace_text, sp
 
 import aacpipe
 from aacpipe.model.training import loop
-from aacpipe.model.training.batches import BatchSource
+from aacpipe.model.training.batches import CropBatches
 from aacpipe.model.training.metrics_log import read_metrics
 from aacpipe.model.training.runs import Validation
 
@@ -42,6 +43,31 @@ def test_a_run_in_pieces_ends_bit_identical(trained):
     assert same_weights("tiny", "pieces", "resume.pt")
     whole, pieces = (read_metrics(Path("artifacts/runs", run, "metrics.jsonl")) for run in ("tiny", "pieces"))
     assert [entry for entry in pieces if "loss" in entry] == [entry for entry in whole if "loss" in entry]
+
+
+def test_so_does_one_with_muon_averaging_and_augmentation_and_tensorboard_sees_each_step_once(trained):
+    accumulator = pytest.importorskip("tensorboard.backend.event_processing.event_accumulator")
+    cli("train", "--preset=compact", *ON_CPU)
+    cli("train", "--preset=compact", "--name=pieces", "--max-steps=5", *ON_CPU)
+    shutil.copy("artifacts/runs/pieces/resume.pt", "earlier.pt")
+    cli("train", "--name=pieces", "--max-steps=7", "--device=cpu")
+    shutil.copy("earlier.pt", "artifacts/runs/pieces/resume.pt")  # as after a kill
+    cli("train", "--name=pieces", "--device=cpu")
+    assert same_weights("compact", "pieces")
+    assert same_weights("compact", "pieces", "resume.pt")
+
+    events = accumulator.EventAccumulator("artifacts/runs/pieces/tensorboard").Reload()
+    logged = [entry["loss"] for entry in read_metrics(Path("artifacts/runs/compact/metrics.jsonl")) if "loss" in entry]
+    assert [event.value for event in events.Scalars("training/loss")] == pytest.approx(logged)
+    assert events.Scalars("validation/cider_d")[-1].step == 12
+
+
+@pytest.mark.parametrize("missing", ["tensorboard", "tensorboard.compat.proto.event_pb2"])
+def test_training_does_without_a_missing_or_broken_tensorboard(trained, monkeypatch, missing):
+    pytest.importorskip("tensorboard")
+    monkeypatch.setitem(sys.modules, missing, None)
+    assert ("TensorBoard" in cli("train", "--name=plain", *ON_CPU).stderr) == (missing != "tensorboard")
+    assert not Path("artifacts/runs/plain/tensorboard").exists()
 
 
 def test_the_logged_total_is_the_papers_weighted_sum(trained):
@@ -130,7 +156,7 @@ def test_a_finished_run_is_kept_unless_the_user_says_otherwise(trained):
 
 
 def test_a_non_finite_loss_stops_the_run_and_keeps_the_last_good_checkpoint(trained, monkeypatch):
-    healthy = BatchSource.training_batch
+    healthy = CropBatches.training_batch
 
     def poisoned(self, step, team):
         batch = healthy(self, step, team)
@@ -138,7 +164,7 @@ def test_a_non_finite_loss_stops_the_run_and_keeps_the_last_good_checkpoint(trai
 
     with monkeypatch.context() as patch:
         patch.setattr(loop, "CHECKPOINT_SECONDS", 0)
-        patch.setattr(BatchSource, "training_batch", poisoned)
+        patch.setattr(CropBatches, "training_batch", poisoned)
         assert "not finite at step 7" in cli("train", "--name=nan", *ON_CPU, code=1).stderr
     assert "diverged at step 7" in cli("status").stdout
     assert stored("nan", "resume.pt")["step"] == 6
@@ -154,7 +180,7 @@ def test_without_a_validation_split_some_clips_are_held_out(here):
 
 def test_a_dataset_too_small_for_keywords_still_trains(here):
     result = cli("run", make_clotho(here / "data", development=1), "--set=min_word_count=1", *TINY)
-    assert "keyword blocks are left out" in result.stderr
+    assert "No keyword is frequent enough" in result.stderr
     assert "validation has to use the training clip" in result.stderr
 
 

@@ -25,20 +25,29 @@ class Decoder(Protocol):
 class Hypothesis:
     tokens: tuple[int, ...]  # without BOS and EOS
     score: float  # log-probability / (tokens scored) ** length_penalty
+    log_probability: float
 
 
-def beam_search(decoder: Decoder, inputs: int, settings: DecodingSettings, max_length: int) -> list[Hypothesis]:
-    """Return each input's best hypothesis. One ends with EOS, or by reaching `max_length`."""
-    best = [Hypothesis((), -math.inf)] * inputs
+def beam_search(
+    decoder: Decoder, inputs: int, settings: DecodingSettings, max_length: int, *, wanted: int = 1
+) -> list[list[Hypothesis]]:
+    """Return up to `wanted` hypotheses for each input, best first. One ends with EOS, or by reaching `max_length`."""
+    best: list[list[Hypothesis]] = [[] for _ in range(inputs)]
     searching = torch.arange(inputs)
     history = torch.full((inputs, 1, 1), BOS)  # (searching, hypotheses, tokens)
     scores = torch.zeros(inputs, 1)
 
-    def offer(final_scores: Tensor, length: int) -> None:
-        top, which = (final_scores / length**settings.length_penalty).max(dim=1)
-        for row, (index, score) in enumerate(zip(searching.tolist(), top.tolist(), strict=True)):
-            if score > best[index].score:
-                best[index] = Hypothesis(tuple(history[row, which[row], 1:].tolist()), score)
+    def score_to_beat(index: int) -> float:
+        return best[index][-1].score if len(best[index]) == wanted else -math.inf
+
+    def offer(totals: Tensor, length: int) -> None:
+        divisor = length**settings.length_penalty
+        top, which = (totals / divisor).topk(min(wanted, totals.shape[1]))
+        for row, (index, offered) in enumerate(zip(searching.tolist(), top.tolist(), strict=True)):
+            for place, score in enumerate(offered):
+                if score > score_to_beat(index):
+                    found = Hypothesis(tuple(history[row, which[row, place], 1:].tolist()), score, score * divisor)
+                    best[index] = sorted([*best[index], found], key=lambda each: -each.score)[:wanted]
 
     for length in range(1, max_length + 1):
         count, width = scores.shape
@@ -61,7 +70,7 @@ def beam_search(decoder: Decoder, inputs: int, settings: DecodingSettings, max_l
 
         # More words only lower a log-probability, which bounds what a hypothesis can still reach.
         reachable = scores[:, 0] / max_length**settings.length_penalty
-        hopeful = reachable > torch.tensor([best[index].score for index in searching.tolist()])
+        hopeful = reachable > torch.tensor([score_to_beat(index) for index in searching.tolist()])
         if not hopeful.any():
             break
         searching, history, scores = searching[hopeful], history[hopeful], scores[hopeful]

@@ -1,10 +1,13 @@
 """Trained models, alone or as an ensemble, ready to caption."""
 
+import math
 import os
+from collections import Counter, defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from itertools import islice
 from pathlib import Path
-from typing import Any, overload
+from typing import TYPE_CHECKING, Any, overload
 
 import numpy as np
 import torch
@@ -12,25 +15,32 @@ import torch
 from ...pipeline.errors import AacpipeError
 from ...pipeline.features.settings import FeatureSettings
 from ...pipeline.settings import from_flags
-from ...pipeline.store.artifacts import DEFAULT_FOLDER, Artifacts
 from ...pipeline.text.vocabulary import Vocabulary
-from ..devices import choose_device
+from ..nets.attention import AttentionCaptioner
+from ..nets.ntt import NttCaptioner
 from ..training.checkpoint import TrainedModel
-from ..training.runs import find_model_file
 from .beam import beam_search
 from .crops import CropAverage
+from .descriptions import CAPTION_ONLY, Alternative, Description, Detail, Segment, merged
 from .ensemble import Ensemble
 from .settings import DecodingSettings
+from .whole_clips import WholeClips
+
+if TYPE_CHECKING:
+    from ...pipeline.features.audio import Audio
+    from ...pipeline.features.extractors import EachKind
 
 Recording = str | os.PathLike[str] | tuple[Any, float]
 ClipFeatures = Mapping[FeatureSettings, np.ndarray]  # time-major, for each kind that some member reads
 
+SHORTEST_WINDOW_SECONDS = 0.5
+_LONGEST_USUAL_SECONDS = 30
 _CLIPS_AT_ONCE = 32
 _FRAMES_AT_ONCE = 1 << 17
 
 
 class Captioner:
-    """Of this class, `caption` is public API. Decoding follows the first model's settings."""
+    """Of this class, `caption` and `timeline` are public API. Decoding follows the first model's settings."""
 
     def __init__(self, models: Sequence[TrainedModel], decoding: DecodingSettings | None = None) -> None:
         self.models = models
@@ -53,17 +63,57 @@ class Captioner:
             return list(self.caption_features(map(self._features, audio)))
         return next(self.caption_features([self._features(audio)]))
 
+    def timeline(self, audio: Recording, *, window: float | None = None) -> list[Segment]:
+        """Describe a long recording in parts of about `window` seconds, and merge neighbours that say the same."""
+        return list(self.segments(audio, window))
+
+    def segments(self, audio: Recording, window: float | None, detail: Detail = CAPTION_ONLY) -> Iterator[Segment]:
+        """Memory holds one batch of windows, however long the recording is."""
+        from ...pipeline.features.windows import windows
+
+        window = self.usual_seconds if window is None else window
+        if not SHORTEST_WINDOW_SECONDS <= window < math.inf:
+            raise AacpipeError(f"The window must be at least {SHORTEST_WINDOW_SECONDS} seconds, not {window}.")
+        extractors, spans = self._extractors(), deque[tuple[float, float]]()
+
+        with _opened(audio) as recording:
+
+            def features() -> Iterator[ClipFeatures]:
+                start, rate = 0, recording.sample_rate
+                for samples in windows(recording.blocks, math.ceil(window * rate)):
+                    spans.append((start / rate, (start := start + len(samples)) / rate))
+                    yield extractors.from_samples(samples, rate, origin=recording.origin)
+
+            yield from merged(Segment.of(*spans.popleft(), found) for found in self.describe(features(), detail))
+
+    @property
+    def usual_seconds(self) -> float:
+        """How much sound the first model learned to put into one caption."""
+        model = self.models[0]
+        crop = model.config.network.frames * model.config.features.seconds_a_frame
+        longest = crop if model.config.network.architecture == "ntt" else _LONGEST_USUAL_SECONDS
+        return max(round(min(model.clip_seconds or longest, longest)), 1)
+
     def caption_features(self, clips: Iterable[ClipFeatures]) -> Iterator[str]:
-        """Caption clips in order, taking a batch at a time from `clips`."""
+        return (description.caption for description in self.describe(clips))
+
+    def describe(self, clips: Iterable[ClipFeatures], detail: Detail = CAPTION_ONLY) -> Iterator[Description]:
+        """Describe clips in order, taking a batch at a time from `clips`."""
         max_words = max(model.config.network.max_words for model in self.models)
         for batch in _batches(iter(clips)):
             with torch.inference_mode():
                 members = [
-                    CropAverage(model.network, [clip[model.config.features] for clip in batch], self.decoding.crops)
-                    for model in self.models
+                    self._decoder(model, [clip[model.config.features] for clip in batch]) for model in self.models
                 ]
-                hypotheses = beam_search(Ensemble(members), len(batch), self.decoding, max_words)
-            yield from (self._vocabulary.decode(hypothesis.tokens) for hypothesis in hypotheses)
+                keywords = self._keywords(members, detail.keywords) if detail.keywords else [{}] * len(batch)
+                wanted = max(detail.alternatives, 1)
+                found = beam_search(Ensemble(members), len(batch), self.decoding, max_words, wanted=wanted)
+            for hypotheses, own_keywords in zip(found, keywords, strict=True):
+                alternatives = [
+                    Alternative(self._vocabulary.decode(each.tokens), math.exp(each.log_probability))
+                    for each in hypotheses
+                ]
+                yield Description(alternatives or [Alternative("", 0.0)], own_keywords)
 
     def with_decoding(self, assignments: Sequence[str]) -> "Captioner":
         """The same models under other decoding settings, given as `--set` takes them."""
@@ -71,43 +121,50 @@ class Captioner:
 
     def file_reader(self) -> Callable[[Path], ClipFeatures]:
         """A function that worker processes can run without loading torch."""
-        from ...pipeline.features.logmel import EachKind  # stored features need no audio package
+        return self._extractors().from_file
 
-        return EachKind(self.feature_settings).from_file
+    def _extractors(self) -> "EachKind":
+        from ...pipeline.features.extractors import EachKind  # stored features need no audio package
+
+        return EachKind(self.feature_settings, str(self.models[0].network.device))
 
     def _features(self, recording: Any) -> ClipFeatures:
-        from ...pipeline.features.logmel import EachKind
-
         if isinstance(recording, str | os.PathLike):
-            return EachKind(self.feature_settings).from_file(Path(recording))
-        if isinstance(recording, tuple) and len(recording) == 2 and isinstance(recording[1], int | float | np.number):
-            return EachKind(self.feature_settings).from_samples(recording[0], float(recording[1]))
-        raise AacpipeError(
-            f"Cannot caption a {type(recording).__name__}. Give a path, (samples, sample_rate), or a list of these."
-        )
+            return self._extractors().from_file(Path(recording))
+        return self._extractors().from_samples(*_samples_and_rate(recording))
+
+    def _decoder(self, model: TrainedModel, clips: list[np.ndarray]) -> CropAverage | WholeClips:
+        if isinstance(model.network, NttCaptioner):
+            return CropAverage(model.network, clips, self.decoding.crops)
+        assert isinstance(model.network, AttentionCaptioner)
+        return WholeClips(model.network, clips)
+
+    def _keywords(self, members: Sequence[CropAverage | WholeClips], count: int) -> list[dict[str, float]]:
+        """A keyword's probability is the mean over the members that know it."""
+        columns: dict[str, list[np.ndarray]] = defaultdict(list)
+        for model, member in zip(self.models, members, strict=True):
+            probabilities = member.keyword_probabilities().cpu().numpy()
+            for keyword, column in zip(model.keywords, probabilities.T, strict=True):
+                columns[keyword].append(column)
+        means = {keyword: np.mean(each, axis=0).tolist() for keyword, each in columns.items()}
+        of_clips = (Counter({keyword: means[keyword][clip] for keyword in means}) for clip in range(len(probabilities)))
+        return [dict(each.most_common(count)) for each in of_clips]
 
 
-def load(
-    run: str | os.PathLike[str] | Sequence[str | os.PathLike[str]],
-    *,
-    artifacts: str | os.PathLike[str] = DEFAULT_FOLDER,
-    device: str = "auto",
-) -> Captioner:
-    """Open a run by its name in `artifacts`, its folder or its model file. Several runs make an ensemble."""
-    runs = [run] if isinstance(run, str | os.PathLike) else list(run)
-    if not runs:
-        raise AacpipeError("Name at least one run.")
-    chosen = choose_device(device)
-    models = [TrainedModel.read(find_model_file(Artifacts(Path(artifacts)), each), chosen) for each in runs]
-    for other_run, other in zip(runs[1:], models[1:], strict=True):
-        if set(other.words) != set(models[0].words):
-            differing = sorted(set(other.words) ^ set(models[0].words))
-            raise AacpipeError(
-                f"The runs '{runs[0]}' and '{other_run}' can't form an ensemble: their vocabularies differ "
-                f"({len(models[0].words)} and {len(other.words)} words; only one has '{differing[0]}'). "
-                "Train all members on the same text tables."
-            )
-    return Captioner([model.with_words(models[0].words) for model in models])
+def _opened(recording: Any) -> AbstractContextManager["Audio"]:
+    from ...pipeline.features.audio import audio_from_samples, open_audio
+
+    if isinstance(recording, str | os.PathLike):
+        return open_audio(Path(recording))
+    return nullcontext(audio_from_samples(*_samples_and_rate(recording)))
+
+
+def _samples_and_rate(recording: Any) -> tuple[Any, float]:
+    if isinstance(recording, tuple) and len(recording) == 2 and isinstance(recording[1], int | float | np.number):
+        return recording[0], float(recording[1])
+    raise AacpipeError(
+        f"Cannot caption a {type(recording).__name__}. Give a path, (samples, sample_rate), or a list of these."
+    )
 
 
 def _batches(clips: Iterator[ClipFeatures]) -> Iterator[list[ClipFeatures]]:

@@ -27,11 +27,16 @@ class CropAverage:
     """A Decoder over one network. Each hypothesis owns a run of the network's rows, one for each crop of its clip."""
 
     def __init__(self, network: NttCaptioner, clips: Sequence[np.ndarray], crops: int) -> None:
-        self._network, self._device = network, network.feature_mean.device
+        self._network, self._device = network, network.device
         starts = [crop_starts(len(clip), network.settings.frames, crops) for clip in clips]
         audio = [network.embed_crops(torch.from_numpy(clip), some) for clip, some in zip(clips, starts, strict=True)]
+        self._audio = audio
         self._state = network.encode(torch.cat(audio)).state
         self._counts = torch.tensor([len(some) for some in starts])
+
+    def keyword_probabilities(self) -> Tensor:
+        """(clips, keywords): a keyword is in a clip if it is in any crop."""
+        return torch.stack([self._network.keyword_logits(crops).amax(dim=0) for crops in self._audio]).sigmoid()
 
     def advance(self, tokens: Tensor) -> Tensor:
         each_crop, self._state = self._network.step(

@@ -7,9 +7,12 @@ from torch import Tensor
 
 
 class Batch(NamedTuple):
-    """Mix-up pairs each example with the one before it; the network does the mixing."""
+    """Mix-up pairs each example with the one before it; the network does the mixing.
 
-    features: Tensor  # (batch, time, 3, mels) decibels
+    Where a clip comes with several captions, `inputs` and `targets` are (batch, captions, words + 1).
+    """
+
+    features: Tensor  # (batch, time, channels, width), as stored
     frames: Tensor  # (batch,) how much of `time` is sound rather than padding
     inputs: Tensor  # (batch, words + 1) BOS and the words, some of them replaced
     targets: Tensor  # (batch, words + 1) the words and EOS, then PAD

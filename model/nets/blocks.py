@@ -10,12 +10,12 @@ from .settings import NetworkSettings
 STRIDE = 8  # frames of audio in each step of its embedding
 
 
-def _as_images(spectrograms: Tensor) -> Tensor:
+def as_images(spectrograms: Tensor) -> Tensor:
     """(batch, time, channels, mels) to (batch, channels, time, mels), laid out as convolutions are fastest."""
     return spectrograms.transpose(1, 2).contiguous(memory_format=torch.channels_last)
 
 
-def _as_sequence(images: Tensor) -> Tensor:
+def as_sequence(images: Tensor) -> Tensor:
     return images.permute(0, 2, 3, 1).flatten(2)
 
 
@@ -50,7 +50,7 @@ class CnnEmbedding(nn.Module):
         return self.dense(crops)
 
     def _convolved(self, spectrograms: Tensor) -> Tensor:
-        return _as_sequence(in_cached_slices(self.convolutions, _as_images(spectrograms)))
+        return as_sequence(in_cached_slices(self.convolutions, as_images(spectrograms)))
 
 
 class TransformerEmbedding(nn.Module):
@@ -64,7 +64,7 @@ class TransformerEmbedding(nn.Module):
         self.transformer = nn.TransformerEncoderLayer(hidden, settings.heads, 4 * hidden, batch_first=True)
 
     def forward(self, spectrograms: Tensor) -> Tensor:
-        sequence = self.dense(_as_sequence(in_cached_slices(self.convolution, _as_images(spectrograms))))
+        sequence = self.dense(as_sequence(in_cached_slices(self.convolution, as_images(spectrograms))))
         for _ in range(2):
             sequence = self.transformer(sequence)[:, ::2]
         return sequence

@@ -1,11 +1,11 @@
-"""The losses of the NTT paper's section 2.4, each for a batch under mix-up.
+"""The losses, all but one from the NTT paper's section 2.4, each for a batch under mix-up.
 
 `share` is β: every loss is taken against an example's own labels and its partner's, and weighted β to 1 − β.
 """
 
 import torch
 from torch import Tensor
-from torch.nn.functional import logsigmoid
+from torch.nn.functional import binary_cross_entropy_with_logits, logsigmoid
 
 from ...pipeline.text.vocabulary import EOS, PAD
 from .batch import mixed, partners
@@ -29,7 +29,15 @@ def keyword_loss(logits: Tensor, present: Tensor, share: Tensor, prior: Tensor) 
     """Equation 1: binary cross-entropy, weighted so that rare keywords count as much as common ones."""
     prior = prior.clamp(SMALLEST_PRIOR, 1 - SMALLEST_PRIOR)
     present = mixed(present, share)  # the loss is linear in the labels
-    return -(present / prior * logsigmoid(logits) + (1 - present) / (1 - prior) * logsigmoid(-logits)).mean()
+    logits = logits[:, : len(prior)]  # the data says nothing of the further keywords of a fine-tuned network
+    each = -(present / prior * logsigmoid(logits) + (1 - present) / (1 - prior) * logsigmoid(-logits))
+    return each.mean() if len(prior) else each.sum()
+
+
+def tagging_loss(logits: Tensor, present: Tensor, share: Tensor, prior: Tensor) -> Tensor:
+    """Plain binary cross-entropy, so the outputs are probabilities, for each keyword that an average clip has."""
+    total = binary_cross_entropy_with_logits(logits[:, : len(prior)], mixed(present, share), reduction="sum")
+    return total / len(logits) / prior.sum().clamp(min=1)
 
 
 def length_loss(logits: Tensor, lengths: Tensor, share: Tensor) -> Tensor:

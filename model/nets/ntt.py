@@ -1,6 +1,5 @@
 """The captioner of Koizumi et al., "The NTT DCASE2020 Challenge Task 6 System" (2020), sections 2.3 and 2.4."""
 
-from contextlib import nullcontext
 from typing import NamedTuple
 
 import torch
@@ -19,6 +18,7 @@ from .blocks import (
     TransformerEmbedding,
     remembering_lstm,
 )
+from .network import LossTables, Network, weighted
 from .settings import LossSettings, NetworkSettings
 
 State = tuple[Tensor, ...]  # the decoder's hidden and cell state, then what it attends to; rows first
@@ -30,27 +30,12 @@ class Encoding(NamedTuple):
     state: State
 
 
-class LossTables(NamedTuple):
-    """What the losses know of the training text."""
-
-    caption_keyword_prior: Tensor  # (keywords,)
-    meta_keyword_prior: Tensor  # (keywords,)
-    cooccurrence: Tensor  # (keywords, vocabulary)
-
-
-class NttCaptioner(nn.Module):
+class NttCaptioner(Network):
     """A dataset too small to have any keywords gets the network without its keyword blocks."""
 
-    feature_mean: Tensor
-    feature_deviation: Tensor
-
     def __init__(self, settings: NetworkSettings, *, mels: int, words: int, keywords: int) -> None:
-        super().__init__()
-        self.settings = settings
-        self.channels = CHANNELS if settings.hpss else 1
+        super().__init__(settings, (CHANNELS, mels), CHANNELS if settings.hpss else 1)
         hidden, decoder_size = settings.hidden, settings.hidden + settings.length_embedding
-        self.register_buffer("feature_mean", torch.zeros(CHANNELS, mels))
-        self.register_buffer("feature_deviation", torch.ones(CHANNELS, mels))
 
         embedding = CnnEmbedding if settings.audio_embedding == "cnn" else TransformerEmbedding
         self.audio_embedding = embedding(self.channels, mels, settings)
@@ -70,10 +55,8 @@ class NttCaptioner(nn.Module):
     def forward(
         self, batch: Batch, step: int, tables: LossTables, weights: LossSettings, *, bf16: bool = False
     ) -> dict[str, Tensor]:
-        """Return each unweighted loss by name, and their weighted sum as "loss". `step` counts from 0."""
         standardised = mixed(self.standardise(batch.features, batch.frames), batch.audio_share)
-        # The audio embedding has most of the arithmetic. The LSTMs have no bf16 kernels on many devices.
-        with torch.autocast(standardised.device.type, torch.bfloat16) if bf16 else nullcontext():
+        with self.precision(bf16):
             audio = self.audio_embedding(standardised).float()
         encoding = self.encode(audio)
         log_probabilities, _ = self.decode(mixed(self.word_embedding(batch.inputs), batch.text_share), encoding.state)
@@ -94,8 +77,25 @@ class NttCaptioner(nn.Module):
             logits = encoding.meta_keyword_logits
             loss = losses.keyword_loss(logits, batch.meta_keywords, batch.audio_share, tables.meta_keyword_prior)
             terms["meta_keyword"] = decay * weights.meta_keyword_weight, loss
-        total = torch.stack([weight * loss for weight, loss in terms.values()]).sum()
-        return {"loss": total} | {f"{name}_loss": loss for name, (_, loss) in terms.items()}
+        return weighted(terms)
+
+    def next_words(self, features: Tensor, frames: Tensor, inputs: Tensor) -> Tensor:
+        state = tuple(part.repeat_interleave(inputs.shape[1], dim=0) for part in self.start(features, frames))
+        return self.decode(self.word_embedding(inputs.flatten(0, 1)), state)[0].unflatten(0, inputs.shape[:2])
+
+    def word_parameters(self) -> list[Tensor]:
+        return [self.word_embedding.weight, *self.output.parameters()]
+
+    def keyword_parameters(self) -> list[Tensor]:
+        found: list[Tensor] = [*self.caption_keywords.output.parameters()] if self.caption_keywords else []
+        if self.meta_keywords:
+            found += [*self.meta_keywords.estimator.output.parameters(), self.meta_keywords.embedding.weight]
+        return found
+
+    def keyword_logits(self, audio: Tensor) -> Tensor:
+        """The meta keywords', or for a model without that block the caption keywords'."""
+        estimator = self.meta_keywords.estimator if self.meta_keywords else self.caption_keywords
+        return estimator(audio) if estimator else audio.new_zeros(len(audio), 0)
 
     def start(self, features: Tensor, frames: Tensor) -> State:
         """The decoder's state before its first word."""
@@ -106,7 +106,7 @@ class NttCaptioner(nn.Module):
         length, span = self.settings.frames, starts[-1] + self.settings.frames
 
         def standardised(start: int, frames: int) -> Tensor:
-            piece = clip[start : start + frames].to(self.feature_mean.device)
+            piece = clip[start : start + frames].to(self.device)
             padded = nn.functional.pad(piece, (0, 0, 0, 0, 0, frames - len(piece)))
             return self.standardise(padded[None], torch.tensor([len(piece)], device=piece.device))[0]
 
@@ -120,13 +120,6 @@ class NttCaptioner(nn.Module):
         """Read one token a row, and return the next one's log-probabilities (rows, vocabulary)."""
         log_probabilities, state = self.decode(self.word_embedding(tokens[:, None]), state)
         return log_probabilities[:, 0], state
-
-    def standardise(self, features: Tensor, frames: Tensor) -> Tensor:
-        """Scale each band to the training data's, so that zero padding stands for an average sound, not for 0 dB."""
-        is_sound = torch.arange(features.shape[1], device=features.device) < frames[:, None]
-        kept = slice(self.channels)
-        standard = (features[:, :, kept] - self.feature_mean[kept]) / self.feature_deviation[kept]
-        return standard * is_sound[:, :, None, None]
 
     def encode(self, audio: Tensor) -> Encoding:
         """Read the embedded audio A, (batch, time / 8, hidden)."""

@@ -10,6 +10,7 @@ from ...pipeline.settings import bounded
 class NetworkSettings:
     """The defaults are Model1 of the NTT paper; its other models are other values."""
 
+    architecture: Literal["ntt", "attention"] = "ntt"
     frames: int = bounded(216, 8, 20_000)  # T, the crop that the network hears
     max_words: int = bounded(20, 1, 1_000)  # N and L_max
     hpss: bool = True  # false reads only the mixture's channel
@@ -23,6 +24,8 @@ class NetworkSettings:
     top_keywords: int = bounded(15, 1)  # K_m
     encoder_layers: int = bounded(2, 1)
     length_embedding: int = bounded(8, 1)  # D_l
+    decoder_layers: int = bounded(2, 1)  # of the attention network
+    input_dropout: float = bounded(0.0, 0, 0.99)  # of the attention network: on the embeddings or the CNN's output
 
     def __post_init__(self) -> None:
         if self.hidden % self.heads:
@@ -39,3 +42,4 @@ class LossSettings:
     keyword_decay: float = bounded(1e-4, 0, 1)  # both keyword weights shrink by this share at each step
     length_weight: float = bounded(0.01, 0)
     cooccurrence_weight: float = bounded(1.0, 0)
+    tagging_weight: float = bounded(1.0, 0)  # the attention network's one keyword loss

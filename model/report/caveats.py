@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ...pipeline.freshness import Freshness
 from ...pipeline.wording import counted
 from ..scoring.captions import FEW_CLIPS
-from ..training.runs import Inputs
+from ..training.bias import bias_of
 from .results import Results, RunResult
 
 
@@ -31,12 +31,5 @@ def run_caveats(freshness: Freshness, result: RunResult) -> Iterator[str]:
         yield f"Its training diverged at step {record.diverged_at:,}."
     elif not record.finished:
         yield f"Its training stands at step {record.step:,} of {record.total_steps:,}."
-
-    held_out, keys = set(record.held_out), freshness.current_audio(record.config.features)
-    trained_on = {key for clip, key in keys.items() if clip[0] in record.training_splits and clip not in held_out}
-    if changes := record.inputs.changes(Inputs.current(freshness, record.config.features, record.inputs.splits)):
-        yield f"It was trained on other data: {changes}."
-    elif seen := sum(keys.get(clip) in trained_on for clip in result.clip_scores):
-        yield f"It was trained on the audio of {counted(seen, 'clip')} here, so its scores are too high."
-    elif result.clip_scores and all(clip in held_out or clip[0] in record.inputs.splits for clip in result.clip_scores):
-        yield "These clips also chose its model, so its scores are a little high."
+    if bias := bias_of(record, result.clip_scores, freshness):
+        yield f"It {bias}"

@@ -61,7 +61,7 @@ def draw_spectrograms(
                     drawn[clip] = spectrogram
                     bar.update()
         if files := {clip: path for clip, path in sources.items() if clip not in drawn}:
-            from ...pipeline.features.logmel import extractor_for
+            from ...pipeline.features.extractors import extractor_for
 
             work = partial(_from_file, extractor_for(FeatureSettings()).from_file, size)
             by_path = {}

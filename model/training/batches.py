@@ -3,7 +3,8 @@
 A batch depends only on the seed and the step, so resuming a run needs no state from here.
 """
 
-from collections.abc import Sequence
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 import torch
@@ -12,15 +13,25 @@ from ...pipeline.store.artifacts import ClipId
 from ...pipeline.text.idf import normalised
 from ...pipeline.text.vocabulary import BOS, EOS, PAD
 from ..nets.batch import Batch
+from .augmentation import Augmenter
 from .config import Config
 from .data import TrainingData
 from .team import Team
 
+_VALIDATION_CLIPS_AT_ONCE = 16
+_FRAMES_A_BATCH = 1 << 16  # with padding; a batch of very long clips is made smaller, since they are never cropped
+_LENGTH_JITTER = 0.1  # of the logarithm; lets a clip meet other clips in each epoch
 
-class BatchSource:
-    def __init__(self, data: TrainingData, config: Config) -> None:
+
+def batch_source(data: TrainingData, config: Config, feature_mean: np.ndarray) -> "BatchSource":
+    return (CropBatches if config.network.architecture == "ntt" else WholeClipBatches)(data, config, feature_mean)
+
+
+class BatchSource(ABC):
+    def __init__(self, data: TrainingData, config: Config, feature_mean: np.ndarray) -> None:
         self._data, self._text, self._config = data, data.text, config
         self._augmentation = config.augmentation
+        self._augment = Augmenter(config.augmentation, config.features, feature_mean)
         weights = self._text.clip_probability[[self._text.rows[clip] for clip in data.training]]
         if len(data.training_splits) > 1:  # each split's probabilities sum to one, however many clips it has
             sizes = {split: self._text.clip_split.count(split) for split in data.training_splits}
@@ -30,32 +41,33 @@ class BatchSource:
         self._clip_totals = np.cumsum(normalised(weights))
         self._substitute_totals = np.cumsum(self._text.replacement_distribution)
 
-    def training_batch(self, step: int, team: Team) -> Batch:
-        random = np.random.default_rng([self._config.training.seed, step, team.rank])
-        clips = self.draw_clips(team.share_of(self._config.training.batch_size), random)
-        captions = [self.draw_caption(clip, random) for clip in clips]
-        crops = [self.draw_crop(clip, random) for clip in clips]
-        inputs = [self.replace_words(caption, random) for caption in captions]
-        return self._batch(clips, captions, crops, inputs, self.draw_shares(len(clips), random))
+    @abstractmethod
+    def training_batch(self, step: int, team: Team) -> Batch: ...
 
-    def plain_batch(self, clips: Sequence[ClipId], captions: Sequence[int]) -> Batch:
-        """The given captions with the middle of their clips, not augmented."""
-        starts = [self._spare_frames(clip) // 2 for clip in clips]
-        crops = [self._crop(clip, start) for clip, start in zip(clips, starts, strict=True)]
-        inputs = [self._text.caption_tokens[caption] for caption in captions]
-        return self._batch(clips, captions, crops, inputs, np.ones(len(clips)))
+    @abstractmethod
+    def plain_features(self, clip: ClipId) -> np.ndarray: ...
+
+    def validation_batches(self) -> Iterator[Batch]:
+        """Every caption of every validation clip, not augmented."""
+        clips = sorted(self._data.validation, key=self._data.features.frame_count, reverse=True)
+        while clips:
+            count = min(_VALIDATION_CLIPS_AT_ONCE, _clips_that_fit(len(self.plain_features(clips[0]))))
+            yield self.plain_batch(clips[:count])
+            clips = clips[count:]
+
+    def plain_batch(self, clips: Sequence[ClipId]) -> Batch:
+        captions = [self._captions_of(clip) for clip in clips]
+        inputs = [[self._text.caption_tokens[caption] for caption in own] for own in captions]
+        return self._batch(clips, captions, [self.plain_features(clip) for clip in clips], inputs, np.ones(len(clips)))
 
     def draw_clips(self, count: int, random: np.random.Generator) -> list[ClipId]:
         return [self._data.training[index] for index in _draw(self._clip_totals, count, random)]
 
     def draw_caption(self, clip: ClipId, random: np.random.Generator) -> int:
-        captions = self._text.clip_captions[self._text.rows[clip]]
+        captions = self._captions_of(clip)
         if not self._augmentation.idf_caption_sampling:
             return captions[random.integers(len(captions))]
         return captions[_draw(np.cumsum(self._text.caption_probability[captions]), 1, random)[0]]
-
-    def draw_crop(self, clip: ClipId, random: np.random.Generator) -> np.ndarray:
-        return self._crop(clip, int(random.integers(self._spare_frames(clip) + 1)))
 
     def replace_words(self, caption: int, random: np.random.Generator) -> np.ndarray:
         tokens = self._text.caption_tokens[caption]
@@ -70,35 +82,121 @@ class BatchSource:
         shares = random.beta(alpha, alpha, count) if alpha else np.ones(count)
         return np.maximum(shares, 1 - shares)
 
+    def _random(self, step: int, team: Team) -> np.random.Generator:
+        return np.random.default_rng([self._config.training.seed, step, team.rank])
+
+    def _captions_of(self, clip: ClipId) -> np.ndarray:
+        return self._text.clip_captions[self._text.rows[clip]]
+
+    def _padded_lengths(self, features: Sequence[np.ndarray], longest_caption: int) -> tuple[int, int]:
+        """Frames and words."""
+        return max(map(len, features)), min(longest_caption, self._config.network.max_words)
+
+    def _batch(
+        self,
+        clips: Sequence[ClipId],
+        captions: Sequence[np.ndarray],
+        features: Sequence[np.ndarray],
+        input_words: Sequence[Sequence[np.ndarray]],
+        shares: np.ndarray,
+    ) -> Batch:
+        """`captions` and `input_words` have one or more entries for each clip."""
+        text = self._text
+        frames, most = self._padded_lengths(features, text.caption_length[np.concatenate(captions)].max())
+        inputs, targets = np.full((2, len(clips), max(map(len, captions)), most + 1), PAD, np.int64)
+        caption_keywords, meta_keywords = np.zeros((2, len(clips), len(text.keywords)), np.float32)
+        for row, clip in enumerate(clips):
+            meta_keywords[row, text.meta_keywords[text.rows[clip]]] = 1
+            for place, (caption, words) in enumerate(zip(captions[row], input_words[row], strict=True)):
+                length = min(len(words), most)
+                inputs[row, place, : length + 1] = [BOS, *words[:length]]
+                targets[row, place, :length] = text.caption_tokens[caption][:length]
+                if length == len(words):  # a cropped caption must not teach ending in mid-sentence
+                    targets[row, place, length] = EOS
+                caption_keywords[row, text.caption_keywords[caption]] = 1
+        lengths = np.minimum([len(own[0]) for own in input_words], most).astype(np.int64)
+        audio_share = shares.astype(np.float32)
+        text_share = audio_share if self._augmentation.mixup_text else np.ones_like(audio_share)
+        labels = inputs, targets, lengths, caption_keywords, meta_keywords, audio_share, text_share
+        return Batch(*stack_padded(features, frames), *map(torch.from_numpy, labels))
+
+
+class CropBatches(BatchSource):
+    """For the paper's network: clips drawn with replacement, each as one crop and one caption of fixed lengths."""
+
+    def training_batch(self, step: int, team: Team) -> Batch:
+        random = self._random(step, team)
+        clips = self.draw_clips(team.share_of(self._config.training.batch_size), random)
+        captions = [self.draw_caption(clip, random) for clip in clips]
+        crops = [self._augment(self.draw_crop(clip, random), random)[: self._config.network.frames] for clip in clips]
+        inputs = [[self.replace_words(caption, random)] for caption in captions]
+        batch = self._batch(
+            clips, list(np.array(captions)[:, None]), crops, inputs, self.draw_shares(len(clips), random)
+        )
+        return batch._replace(inputs=batch.inputs[:, 0], targets=batch.targets[:, 0])
+
+    def plain_features(self, clip: ClipId) -> np.ndarray:
+        return self._crop(clip, self._spare_frames(clip) // 2)
+
+    def draw_crop(self, clip: ClipId, random: np.random.Generator) -> np.ndarray:
+        return self._crop(clip, int(random.integers(self._spare_frames(clip) + 1)))
+
     def _spare_frames(self, clip: ClipId) -> int:
         return max(self._data.features.frame_count(clip) - self._config.network.frames, 0)
 
     def _crop(self, clip: ClipId, start: int) -> np.ndarray:
         return self._data.features.frames(clip, start, start + self._config.network.frames)
 
-    def _batch(
-        self,
-        clips: Sequence[ClipId],
-        captions: Sequence[int],
-        crops: Sequence[np.ndarray],
-        input_words: Sequence[np.ndarray],
-        shares: np.ndarray,
-    ) -> Batch:
-        text, most = self._text, self._config.network.max_words
-        inputs, targets = np.full((2, len(clips), most + 1), PAD, np.int64)
-        caption_keywords, meta_keywords = np.zeros((2, len(clips), len(text.keywords)), np.float32)
-        lengths = np.minimum(text.caption_length[list(captions)], most).astype(np.int64)
-        for row, (clip, caption, length) in enumerate(zip(clips, captions, lengths, strict=True)):
-            inputs[row, : length + 1] = [BOS, *input_words[row][:length]]
-            targets[row, :length] = text.caption_tokens[caption][:length]
-            if length == text.caption_length[caption]:  # a cropped caption must not teach ending in mid-sentence
-                targets[row, length] = EOS
-            caption_keywords[row, text.caption_keywords[caption]] = 1
-            meta_keywords[row, text.meta_keywords[text.rows[clip]]] = 1
-        audio_share = shares.astype(np.float32)
-        text_share = audio_share if self._augmentation.mixup_text else np.ones_like(audio_share)
-        labels = inputs, targets, lengths, caption_keywords, meta_keywords, audio_share, text_share
-        return Batch(*stack_padded(crops, self._config.network.frames), *map(torch.from_numpy, labels))
+    def _padded_lengths(self, features: Sequence[np.ndarray], longest_caption: int) -> tuple[int, int]:
+        return self._config.network.frames, self._config.network.max_words
+
+
+class WholeClipBatches(BatchSource):
+    """For the attention network: whole clips of about one length, each with several captions, epoch by epoch."""
+
+    def __init__(self, data: TrainingData, config: Config, feature_mean: np.ndarray) -> None:
+        super().__init__(data, config, feature_mean)
+        self._frames = np.array([data.features.frame_count(clip) for clip in data.training])
+        self._latest_epoch: dict[int, np.ndarray] = {}
+
+    def training_batch(self, step: int, team: Team) -> Batch:
+        random = self._random(step, team)
+        indices = self.clips_of_step(step)[team.rank :: team.size]
+        clips = [self._data.training[index] for index in indices[: _clips_that_fit(self._frames[indices].max())]]
+        captions = [self.draw_captions(clip, random) for clip in clips]
+        features = [self._augment(self.plain_features(clip), random) for clip in clips]
+        inputs = [[self.replace_words(caption, random) for caption in own] for own in captions]
+        return self._batch(clips, captions, features, inputs, self.draw_shares(len(clips), random))
+
+    def plain_features(self, clip: ClipId) -> np.ndarray:
+        return self._data.features.frames(clip)
+
+    def clips_of_step(self, step: int) -> np.ndarray:
+        epoch, place = divmod(step, self._config.training.epoch_steps(len(self._frames)))
+        if epoch not in self._latest_epoch:
+            self._latest_epoch = {epoch: self._batches_of_epoch(epoch)}
+        return self._latest_epoch[epoch][place]
+
+    def draw_captions(self, clip: ClipId, random: np.random.Generator) -> np.ndarray:
+        most = self._config.data.captions_per_clip
+        if self._augmentation.idf_caption_sampling:
+            return np.array([self.draw_caption(clip, random) for _ in self._captions_of(clip)[:most]])
+        return random.permutation(self._captions_of(clip))[:most]
+
+    def _batches_of_epoch(self, epoch: int) -> np.ndarray:
+        settings = self._config.training
+        random = np.random.default_rng(np.random.SeedSequence(settings.seed, spawn_key=[epoch]))
+        count = settings.epoch_steps(len(self._frames)) * settings.batch_size
+        if self._augmentation.idf_clip_sampling:
+            indices = _draw(self._clip_totals, count, random)
+        else:
+            indices = np.resize(random.permutation(len(self._frames)), count)  # a few come twice, to fill the batches
+        by_length = indices[np.argsort(np.log(self._frames[indices]) + random.normal(0, _LENGTH_JITTER, count))]
+        return random.permutation(random.permuted(by_length.reshape(-1, settings.batch_size), axis=1))
+
+
+def _clips_that_fit(frames: int) -> int:
+    return max(_FRAMES_A_BATCH // frames, 1)
 
 
 def stack_padded(crops: Sequence[np.ndarray], length: int) -> tuple[torch.Tensor, torch.Tensor]:

@@ -16,8 +16,12 @@ from ...pipeline.features.settings import EXTRACTOR_VERSION
 from ...pipeline.settings import build
 from ...pipeline.store.atomic import publish
 from ...pipeline.store.versions import FORMAT_VERSION, DamagedArtifact, check_version
+from ..nets.attention import AttentionCaptioner
+from ..nets.network import Network
 from ..nets.ntt import NttCaptioner
 from .config import Config
+
+CPU = torch.device("cpu")
 
 
 def write_checkpoint(path: Path, content: Mapping[str, Any]) -> None:
@@ -52,25 +56,35 @@ class TrainedModel:
     config: Config
     words: list[str]
     keywords: list[str]
-    network: NttCaptioner
+    network: Network
+    clip_seconds: float | None = None  # the median length of its training clips; format 1 has none
 
     @classmethod
-    def untrained(cls, config: Config, words: list[str], keywords: list[str]) -> "TrainedModel":
-        network = NttCaptioner(config.network, mels=config.features.n_mels, words=len(words), keywords=len(keywords))
+    def untrained(
+        cls, config: Config, words: list[str], keywords: list[str], frame_shape: tuple[int, ...]
+    ) -> "TrainedModel":
+        settings, sizes = config.network, {"words": len(words), "keywords": len(keywords)}
+        if settings.architecture == "ntt":
+            return cls(config, words, keywords, NttCaptioner(settings, mels=frame_shape[1], **sizes))
+        network = AttentionCaptioner(settings, frame_shape, is_spectrogram=config.features.is_log_mel, **sizes)
         return cls(config, words, keywords, network)
 
     @classmethod
-    def read(cls, path: Path, device: torch.device) -> "TrainedModel":
-        content = read_checkpoint(path)
+    def read(cls, path: Path, device: torch.device = CPU) -> "TrainedModel":
+        return cls.from_content(read_checkpoint(path), path, device)
+
+    @classmethod
+    def from_content(cls, content: Mapping[str, Any], path: Path, device: torch.device) -> "TrainedModel":
+        """`content` is a `description` with its `weights`."""
         try:
-            config = build(Config, content["config"], origin=str(path))
+            config, weights = build(Config, content["config"], origin=str(path)), content["weights"]
             with torch.random.fork_rng(devices=[]):  # initialising weights must not disturb the caller's generator
-                model = cls.untrained(config, content["words"], content["keywords"])
-            model.network.load_state_dict(content["weights"])
+                model = cls.untrained(config, content["words"], content["keywords"], weights["feature_mean"].shape)
+            model.network.load_state_dict(weights)
         except (KeyError, RuntimeError, TypeError, AttributeError) as error:
             raise DamagedArtifact(f"{path} is not a model file. Name a run, or its model.pt.") from error
         model.network.to(device).eval()
-        return model
+        return replace(model, clip_seconds=content.get("clip_seconds"))
 
     def write(self, path: Path, weights: Mapping[str, Tensor]) -> None:
         write_checkpoint(path, {**self.description(), "weights": weights})
@@ -81,12 +95,13 @@ class TrainedModel:
             "extractor_version": EXTRACTOR_VERSION,
             "words": self.words,
             "keywords": self.keywords,
+            "clip_seconds": self.clip_seconds,
         }
 
     def with_words(self, words: list[str]) -> "TrainedModel":
         """Renumber the tokens, in place, to follow another order of the same words."""
         position = {word: token for token, word in enumerate(self.words)}
         order = [position[word] for word in words]
-        for parameter in (self.network.word_embedding.weight, *self.network.output.parameters()):
+        for parameter in self.network.word_parameters():
             parameter.data = parameter.data[order]
         return replace(self, words=words)

@@ -1,10 +1,10 @@
 """Everything that decides what a run learns. This module is light, so `status` can import it."""
 
 import math
-from dataclasses import dataclass, field
-from typing import Literal
+from dataclasses import asdict, dataclass, field
+from typing import Any, Literal
 
-from ...pipeline.features.settings import FeatureSettings
+from ...pipeline.features.settings import ANY_ENCODER, FeatureSettings
 from ...pipeline.settings import bounded
 from ...pipeline.text.settings import TextSettings
 from ..decoding.settings import DecodingSettings
@@ -15,11 +15,12 @@ from ..nets.settings import LossSettings, NetworkSettings
 class DataSettings:
     splits: tuple[str, ...] = ()  # to train on; by default, the dataset's training split
     validation_clips: int = bounded(96, 1)  # held out when no other split validates, but never above a tenth
+    captions_per_clip: int = bounded(3, 1)  # that the attention network learns from one encoding of the clip
 
 
 @dataclass(frozen=True)
 class AugmentationSettings:
-    """Section 2.2 of the NTT paper."""
+    """Section 2.2 of the NTT paper, and then changes to the features that it doesn't make."""
 
     idf_clip_sampling: bool = True
     idf_caption_sampling: bool = True
@@ -27,20 +28,31 @@ class AugmentationSettings:
     mixup_alpha: float = bounded(0.4, 0)  # β ~ Beta(α, α); 0 turns mix-up off
     mixup_text: bool = True  # false keeps only the caption of the louder clip in each pair
 
+    time_stretch: float = bounded(0.0, 0, 1)  # the pace changes by a factor of up to e ** this, either way
+    time_mask_share: float = bounded(0.0, 0, 1)  # SpecAugment: about this much of a clip is masked
+    # These need a spectrogram, and are left out for embeddings.
+    band_mask: int = bounded(0, 0)  # SpecAugment: two masks, each of up to this many mel bands
+    band_shift: float = bounded(0.0, 0)  # mel bands, either way
+    gain_db: float = bounded(0.0, 0)
+    equaliser_db: float = bounded(0.0, 0)  # the most that a smooth random curve adds or takes
+
 
 @dataclass(frozen=True)
 class TrainingSettings:
     """Section 2.6."""
 
+    init: str = ""  # the run or export to start from
     seed: int = bounded(0, 0, 2**32 - 1)
     batch_size: int = bounded(48, 1)
     epochs: int = bounded(300, 1)
     steps: int = bounded(0, 0)  # above 0, this replaces `epochs`
+    optimizer: Literal["adamw", "muon"] = "adamw"
     learning_rate: float = bounded(1e-4, 0)
     warmup_steps: int = bounded(0, 0)
     schedule: Literal["constant", "cosine"] = "constant"
     weight_decay: float = bounded(0.01, 0)
     max_gradient_norm: float = bounded(0.0, 0)  # 0 never clips
+    averaged_steps: int = bounded(0, 0)  # the model is a moving average of the weights of about this many steps
     precision: Literal["float32", "bf16"] = "float32"  # of the audio embedding; the weights stay float32
     validate_every: int = bounded(0, 0)  # steps; 0 is once an epoch
     select_by: Literal["cider_d", "word_loss"] = "cider_d"
@@ -68,3 +80,17 @@ class Config:
     loss: LossSettings = field(default_factory=LossSettings)
     training: TrainingSettings = field(default_factory=TrainingSettings)
     decoding: DecodingSettings = field(default_factory=DecodingSettings)
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        """The settings as plain values. An encoder counts by its content, not by where it lies."""
+        values = asdict(self)
+        if not self.features.is_log_mel:
+            values["features"] |= {"kind": ANY_ENCODER, "revision": ""}
+        return values
+
+    def __post_init__(self) -> None:
+        if self.network.architecture == "ntt" and not self.features.is_log_mel:
+            raise ValueError(
+                f"The paper's network can't read the features {self.features.kind}. Use --preset pretrained."
+            )

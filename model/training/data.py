@@ -7,6 +7,7 @@ import numpy as np
 
 from ...pipeline.corpora.splits import split_roles
 from ...pipeline.errors import AacpipeError, suggestion
+from ...pipeline.features.settings import FeatureSettings
 from ...pipeline.progress import progress_bar
 from ...pipeline.settings import as_flags, fingerprint
 from ...pipeline.store.artifacts import Artifacts, ClipId
@@ -18,11 +19,14 @@ from .config import Config
 
 log = logging.getLogger(__name__)
 
-_SMALLEST_DEVIATION_DB = 1.0  # a band that never varies in training must not blow up later
+# What never varies in training must not blow up later.
+_SMALLEST_DEVIATION_DB = 1.0
+_SMALLEST_SHARE_OF_USUAL_DEVIATION = 0.1  # embeddings have no unit
 
 
 @dataclass(frozen=True)
 class TrainingData:
+    settings: FeatureSettings
     features: StoredFeatures
     text: TextTables
     training: list[ClipId]  # sorted, so that the order of a table's rows changes nothing
@@ -34,7 +38,7 @@ class TrainingData:
     def read(cls, artifacts: Artifacts, config: Config) -> "TrainingData":
         features = StoredFeatures(FeatureSet(artifacts, config.features.name))
         text = TextTables.read(artifacts.text_tables)
-        if len(text.words) == len(SPECIAL_WORDS):
+        if len(text.words) == len(SPECIAL_WORDS) and not config.training.init:
             raise AacpipeError(
                 f"No word occurs {text.settings.min_word_count} times in the training captions. "
                 "Add captions, or pass --set text.min_word_count=1 to `aacpipe run`."
@@ -56,7 +60,7 @@ class TrainingData:
         if not validation:
             training, validation = hold_out(training, config.data.validation_clips)
         read = {roles.training, *splits, *(split for split, _ in validation)}
-        return cls(features, text, training, validation, splits, read)
+        return cls(config.features, features, text, training, validation, splits, read)
 
     @property
     def held_out(self) -> list[ClipId]:
@@ -71,7 +75,7 @@ class TrainingData:
         if flags := as_flags(self.text.settings):
             log.info("The text tables were built with %s.", " ".join(flags))
         if not self.text.keywords:
-            log.warning("No keyword is frequent enough (text.min_keyword_count), so the keyword blocks are left out.")
+            log.warning("No keyword is frequent enough (text.min_keyword_count), so none is learned.")
         test_split = split_roles(set(self.text.clip_split)).test
         if test_split in self.training_splits:
             log.warning("Training on '%s': this run's scores on that split will mean nothing.", test_split)
@@ -87,7 +91,16 @@ class TrainingData:
                 frames += len(values)
                 bar.update()
         mean = total / frames
-        return mean, np.sqrt(np.maximum(squares / frames - mean**2, _SMALLEST_DEVIATION_DB**2))
+        deviation = np.sqrt(np.maximum(squares / frames - mean**2, 0))
+        if self.settings.is_log_mel:
+            return mean, np.maximum(deviation, _SMALLEST_DEVIATION_DB)
+        usual = np.median(deviation, axis=-1, keepdims=True)
+        return mean, np.maximum(deviation, _SMALLEST_SHARE_OF_USUAL_DEVIATION * usual + 1e-6)
+
+    @property
+    def median_seconds(self) -> float:
+        frames = np.median([self.features.frame_count(clip) for clip in self.training])
+        return float(frames * self.settings.seconds_a_frame)
 
 
 def hold_out(clips: list[ClipId], wanted: int) -> tuple[list[ClipId], list[ClipId]]:

@@ -18,6 +18,7 @@ class SavedEvaluation:
     inputs: Inputs
     summary: dict[str, Any]  # as `evaluate --json` prints it
     description: str  # as `evaluate` prints it
+    dataset: str = ""  # its name; format 1 has none
 
     def staleness(self, run: Run, record: RunRecord, freshness: Freshness) -> str:
         if self.model != key_of_file(run.model_file):

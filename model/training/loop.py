@@ -61,7 +61,7 @@ class _Supervisor:
 
     def __init__(self, learner: Learner, run: Run, record: RunRecord, best: Snapshot | None) -> None:
         self._learner, self._run, self._record, self._best = learner, run, record, best
-        self._metrics = MetricsLog(run.metrics_file, learner.step)
+        self._metrics = MetricsLog(run.metrics_file, run.folder / "tensorboard", learner.step)
         self._unreported: dict[int, dict[str, Tensor]] = {}
         self._saved_at = self._reported_at = time.monotonic()
         self.latest_loss = ""
@@ -126,9 +126,8 @@ class _Supervisor:
         log.info(line, result.step, result.cider_d, result.word_loss, " (best)" if improved else "")
         if best and not improved:
             return best
-        return Snapshot(
-            result, {name: value.to("cpu", copy=True) for name, value in learner.network.state_dict().items()}
-        )
+        weights = learner.model.network.state_dict()
+        return Snapshot(result, {name: value.to("cpu", copy=True) for name, value in weights.items()})
 
     def _divergence(self, step: int) -> AacpipeError:
         self._run.write(replace(self._record, diverged_at=step))

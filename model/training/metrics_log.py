@@ -7,17 +7,20 @@ from pathlib import Path
 from typing import Any
 
 from ...pipeline.store.atomic import publish
+from .tensorboard_log import TensorBoardLog
 
 
 class MetricsLog:
-    def __init__(self, path: Path, resumed_step: int) -> None:
+    def __init__(self, path: Path, tensorboard_folder: Path, resumed_step: int) -> None:
         """Forget the steps after the checkpoint, which are about to be taken again."""
         self._path = path
         publish(path, _lines(entry for entry in read_metrics(path) if entry["step"] <= resumed_step))
+        self._tensorboard = TensorBoardLog(tensorboard_folder, resumed_step)
 
     def add(self, entry: Mapping[str, Any]) -> None:
         with self._path.open("ab") as file:
             file.write(_lines([entry]))
+        self._tensorboard.add(entry)
 
 
 def read_metrics(path: Path) -> list[dict[str, Any]]:

@@ -2,6 +2,7 @@
 
 import re
 import tomllib
+from dataclasses import asdict
 from itertools import product
 from pathlib import Path
 from typing import Any
@@ -27,6 +28,12 @@ def preset_values(name: str) -> dict[str, Any]:
     for form in re.findall("|".join(forms), match[2]):
         values = merge(values, file_values(_FORMS / f"{form}.toml"))
     return values
+
+
+def fine_tuning_values(start: Config) -> dict[str, Any]:
+    """The settings of the model to start from, on a schedule for a small dataset. Its data is no longer meant."""
+    kept = {section: values for section, values in asdict(start).items() if section not in ("text", "data")}
+    return merge(kept, file_values(_FORMS / "tuned.toml"))
 
 
 def file_values(path: Path) -> dict[str, Any]:

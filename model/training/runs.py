@@ -19,6 +19,7 @@ from ...pipeline.text.settings import TEXT_VERSION
 from .config import Config
 
 MODEL_FILE = "model.pt"
+EXPORT_FILE = "config.json"
 
 
 @dataclass(frozen=True)
@@ -65,6 +66,7 @@ class RunRecord:
     best: Validation | None = None  # that of the model file
     model_key: str = ""  # its content key
     diverged_at: int | None = None  # the step whose loss was not finite
+    dataset: str = ""  # its name, for the model card; format 1 has none
 
     @property
     def finished(self) -> bool:
@@ -140,11 +142,16 @@ def all_runs(artifacts: Artifacts) -> list[Run]:
     return [Run(path.parent) for path in sorted(artifacts.runs.glob("*/run.json"))]
 
 
+def name_of_model(path: Path) -> str:
+    """That of the run or export that a model file belongs to, or of a file that was taken out of one."""
+    return path.absolute().parent.name if path.name in (MODEL_FILE, EXPORT_FILE) else path.name.removesuffix(".pt")
+
+
 def find_model_file(artifacts: Artifacts, run: str | os.PathLike[str]) -> Path:
-    """`run` is a name under the artifacts, a run's folder, or a model file."""
-    places = [artifacts.runs / run, Path(run)]
+    """`run` is a name under the artifacts, a run's folder, a model file, or an export, whose manifest is returned."""
+    places = [artifacts.runs / run, Path(run), artifacts.exports / run]
     for place in places:
-        for path in (place / MODEL_FILE, place):
+        for path in (place / MODEL_FILE, place / EXPORT_FILE, place):
             if path.is_file():
                 return path
     if any(Run(place).record_file.exists() for place in places):

@@ -17,6 +17,7 @@ from ..errors import AacpipeError
 from .wav_length import CorrectedWav, find_data_chunk
 
 LONGEST_CLIP_HOURS = 24
+GIVEN_SAMPLES = "the given samples"
 _BLOCK_SECONDS = 6
 _BLOCK_VALUES = 1 << 20  # bounds a block of many channels at a high rate
 _UNKNOWN_LENGTH = 1 << 62  # libsndfile's frame count for a stream is at least this
@@ -60,9 +61,8 @@ class Audio:
         return map(_mean_of_channels, self.checked_blocks)
 
 
-def audio_from_samples(samples: Any, sample_rate: float) -> Audio:
+def audio_from_samples(samples: Any, sample_rate: float, *, origin: str = GIVEN_SAMPLES) -> Audio:
     """Wrap an array of shape (samples,), (samples, channels) or (channels, samples). Integers are full-scale PCM."""
-    origin = "the given samples"
     array = np.asarray(samples)
     if array.ndim not in (1, 2) or array.dtype.kind not in "fiu":
         raise AudioError(origin, f"expected a 1-D or 2-D array of numbers, not {array.dtype} of shape {array.shape}")

@@ -4,21 +4,20 @@ The values are librosa's. The work is a chain of generators over blocks, so memo
 seconds of audio, however long the recording is.
 """
 
-import math
 import os
 from collections.abc import Iterable, Iterator
-from functools import cache
 from pathlib import Path
 
 import numpy as np
 import scipy.fft
-import soxr
 from numpy.lib.stride_tricks import sliding_window_view
 
-from .audio import Audio, AudioError, audio_from_samples, open_audio
+from .audio import Audio, AudioError
+from .extractors import Extractor, extractor_for
 from .filters import window_and_mel_bank
 from .hpss import MelBank, separated_mel_power
 from .median import REACH
+from .resampling import resampled
 from .settings import FeatureSettings
 
 POWER_FLOOR = 1e-10  # -100 dB
@@ -30,7 +29,7 @@ def audio_features(path: str | os.PathLike[str]) -> np.ndarray:
     return np.ascontiguousarray(extractor_for(FeatureSettings()).from_file(Path(path)).transpose(1, 2, 0))
 
 
-class LogMelExtractor:
+class LogMelExtractor(Extractor):
     """Gives time-major float32 decibels, (frames, 3, mels). It pickles small, so workers need not load librosa."""
 
     def __init__(self, settings: FeatureSettings) -> None:
@@ -38,16 +37,12 @@ class LogMelExtractor:
         self.window, bank = window_and_mel_bank(settings.sample_rate, settings.n_fft, settings.n_mels)
         self.bank = MelBank(bank)
 
-    def from_file(self, path: Path) -> np.ndarray:
-        with open_audio(path) as audio:
-            return self.from_audio(audio)
-
     def from_audio(self, audio: Audio) -> np.ndarray:
         # Once glibc has seen a block this large freed, it stops returning the smaller ones below to the system and
         # faulting them in again, which took a third of the time. The block is never touched, so it costs nothing.
         np.empty(16 << 20, np.uint8)
         with np.errstate(over="ignore", invalid="ignore"):
-            magnitudes = self._magnitudes(_resampled(audio, self.settings.sample_rate))
+            magnitudes = self._magnitudes(resampled(audio, self.settings.sample_rate))
             power = np.concatenate([separated_mel_power(block, self.bank) for block in _with_context(magnitudes)])
         if not np.isfinite(power).all():
             raise AudioError(audio.origin, "its samples are too large to be sound")
@@ -66,41 +61,6 @@ class LogMelExtractor:
                 frames = sliding_window_view(pending, size)[::hop]
                 yield np.abs(scipy.fft.rfft(frames * self.window))
                 pending = pending[len(frames) * hop :]
-
-
-class EachKind:
-    """Features under several settings at once, for an ensemble whose members differ in them."""
-
-    def __init__(self, settings: Iterable[FeatureSettings]) -> None:
-        self._extractors = [extractor_for(each) for each in settings]
-
-    def from_file(self, path: Path) -> dict[FeatureSettings, np.ndarray]:
-        return {extractor.settings: extractor.from_file(path) for extractor in self._extractors}
-
-    def from_samples(self, samples: object, sample_rate: float) -> dict[FeatureSettings, np.ndarray]:
-        return {each.settings: each.from_audio(audio_from_samples(samples, sample_rate)) for each in self._extractors}
-
-
-@cache
-def extractor_for(settings: FeatureSettings) -> LogMelExtractor:
-    return LogMelExtractor(settings)
-
-
-def _resampled(audio: Audio, rate: int) -> Iterator[np.ndarray]:
-    """Resample as `librosa.load` does: soxr's high quality, with the length rounded up."""
-    if audio.sample_rate == rate:
-        yield from audio.blocks
-        return
-    stream = soxr.ResampleStream(audio.sample_rate, rate, 1, dtype="float32", quality="HQ")
-    consumed = produced = 0
-    for block in audio.blocks:
-        resampled = stream.resample_chunk(block)
-        consumed += len(block)
-        produced += len(resampled)
-        yield resampled
-    tail = stream.resample_chunk(np.zeros(0, np.float32), last=True)
-    owed = math.ceil(consumed * (rate / audio.sample_rate)) - produced
-    yield np.pad(tail, (0, max(owed - len(tail), 0)))[:owed]
 
 
 def _with_context(blocks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:

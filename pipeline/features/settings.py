@@ -1,29 +1,73 @@
 """What defines a set of features. This module is light, so training can import it."""
 
-from dataclasses import asdict, dataclass
-from typing import Literal
+from dataclasses import dataclass, fields, replace
 
-from ..settings import bounded, fingerprint
+from ..settings import as_flags, bounded, fingerprint
 
 EXTRACTOR_VERSION = 1  # raise it when the same settings would give other values
 CHANNELS = 3  # the mixture, its harmonic part, its percussive part
+
+LOG_MEL = "logmel-hpss"
+ANY_ENCODER = "hf"  # as a kind: whichever encoder's embeddings were extracted last
+RECOMMENDED_ENCODER = "hf:MIT/ast-finetuned-audioset-10-10-0.4593"
+
+_OF_LOG_MEL = ("sample_rate", "n_fft", "hop_length", "n_mels")
+_OF_ENCODERS = ("revision", "encoder_key", "layers", "frame_seconds")
 
 
 @dataclass(frozen=True)
 class FeatureSettings:
     """The defaults are those of section 2.1 of the NTT paper."""
 
-    kind: Literal["logmel-hpss"] = "logmel-hpss"
+    kind: str = LOG_MEL  # or hf:MODEL, where MODEL is a name on the Hugging Face hub or a folder
+
     sample_rate: int = bounded(22_050, 1_000, 384_000)  # Hz
     n_fft: int = bounded(4096, 32, 65_536)  # samples
     hop_length: int = bounded(2048, 16, 65_536)  # samples
     n_mels: int = bounded(64, 8, 512)
 
+    revision: str = ""  # a branch, tag or commit on the hub; `extract` records the commit
+    encoder_key: str = ""  # of the content of the encoder's files; `extract` records it
+    layers: int = bounded(4, 1, 64)  # evenly spaced, up to the last
+    frame_seconds: float = bounded(0.32, 0.02, 5)
+
     def __post_init__(self) -> None:
+        if self.kind not in (LOG_MEL, ANY_ENCODER) and not (self.kind.startswith("hf:") and self.encoder):
+            raise ValueError(
+                f"kind cannot be {self.kind!r}. It is {LOG_MEL}, or hf:MODEL for a pretrained encoder, "
+                f"such as {RECOMMENDED_ENCODER}."
+            )
+        for spec in fields(self):
+            foreign = spec.name in (_OF_ENCODERS if self.is_log_mel else _OF_LOG_MEL)
+            if foreign and getattr(self, spec.name) != spec.default:
+                raise ValueError(f"{spec.name} is no setting of the features {self.kind}.")
         if self.hop_length > self.n_fft:
             raise ValueError(f"hop_length ({self.hop_length}) above n_fft ({self.n_fft}) would skip samples.")
 
     @property
+    def is_log_mel(self) -> bool:
+        return self.kind == LOG_MEL
+
+    @property
+    def encoder(self) -> str:
+        """The hub name or the folder in `kind`."""
+        return self.kind.partition(":")[2]
+
+    @property
+    def seconds_a_frame(self) -> float:
+        return self.hop_length / self.sample_rate if self.is_log_mel else self.frame_seconds
+
+    @property
     def name(self) -> str:
-        """The folder of the feature set. Other settings get another one."""
-        return f"{self.kind}-{fingerprint([EXTRACTOR_VERSION, asdict(self)])[:8]}"
+        """The folder of the feature set. Other settings get another one; where an encoder came from doesn't count."""
+        defining = ("kind", *_OF_LOG_MEL) if self.is_log_mel else ("encoder_key", "layers", "frame_seconds")
+        digest = fingerprint([EXTRACTOR_VERSION, {key: getattr(self, key) for key in defining}])
+        return f"{self.kind.partition(':')[0]}-{digest[:8]}"
+
+    @property
+    def flags(self) -> list[str]:
+        """The options that make `extract` compute these features."""
+        if self.is_log_mel:
+            return as_flags(self)
+        others = as_flags(replace(self, encoder_key=""), besides=["kind"])
+        return ["--features", self.kind if self.encoder else RECOMMENDED_ENCODER, *others]

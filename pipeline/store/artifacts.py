@@ -31,6 +31,10 @@ class Artifacts:
         return self.root / "runs"
 
     @property
+    def exports(self) -> Path:
+        return self.root / "exports"
+
+    @property
     def cache(self) -> Path:
         return self.root / "cache"
 
@@ -38,9 +42,17 @@ class Artifacts:
     def audio_keys_cache(self) -> Path:
         return self.cache / "audio.json"
 
+    @property
+    def encoder_keys_cache(self) -> Path:
+        return self.cache / "encoder.json"
+
     def last_used(self) -> dict[str, Any]:
-        """The `dataset` that was last read and the `features` that were last extracted, where there are any."""
+        """The `dataset` last read, the `features` last extracted, and all sets of `embeddings`, the latest first."""
         return read_record(self.root / "aacpipe.json") or {}
+
+    @property
+    def dataset_name(self) -> str:
+        return Path(self.last_used().get("dataset", {}).get("path", "")).name
 
     def remember(self, **entries: Any) -> None:
         with sole_writer(self.root):

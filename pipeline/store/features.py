@@ -11,7 +11,6 @@ import numpy as np
 
 from ..errors import AacpipeError, suggestion
 from ..features.settings import EXTRACTOR_VERSION, FeatureSettings
-from ..settings import as_flags
 from .artifacts import DEFAULT_FOLDER, Artifacts, ClipId
 from .hdf5 import Column, read_columns, write_columns
 from .shards import Location, ShardReader, sort_shards
@@ -68,7 +67,7 @@ def feature_record(settings: FeatureSettings) -> dict[str, object]:
 
 
 class StoredFeatures(Mapping[ClipId, np.ndarray]):
-    """A read-only mapping from `(split, name)` to float32 (3, mels, frames). It needs no closing."""
+    """A read-only mapping from `(split, name)` to float32 (channels, width, frames). It needs no closing."""
 
     def __init__(self, feature_set: FeatureSet) -> None:
         self._set = feature_set
@@ -93,11 +92,11 @@ class StoredFeatures(Mapping[ClipId, np.ndarray]):
         return self._location(clip).frames
 
     def frames(self, clip: ClipId, start: int = 0, stop: int | None = None) -> np.ndarray:
-        """Part of a clip as it is stored: time-major, (frames, 3, mels)."""
+        """Part of a clip as it is stored: time-major, (frames, channels, width)."""
         try:
             return self._reader.read(self._location(clip), start, stop)
         except DamagedArtifact as error:
-            command = self._set.artifacts.command("extract", "--verify", *as_flags(self._set.settings()))
+            command = self._set.artifacts.command("extract", "--verify", *self._set.settings().flags)
             raise DamagedArtifact(
                 f"The features of {'/'.join(clip)} are damaged or gone. {command} redoes only what is."
             ) from error

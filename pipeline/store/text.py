@@ -1,7 +1,7 @@
 """The text tables: everything that training needs to know about words, in one HDF5 file."""
 
-from collections.abc import Iterable, Sequence
-from dataclasses import asdict, dataclass, fields
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import asdict, dataclass, field, fields, replace
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..text.settings import TEXT_VERSION, TextSettings
+from ..text.vocabulary import UNK, Vocabulary
 from .artifacts import ClipId
 from .hdf5 import Column, read_columns, write_columns
 
@@ -67,6 +68,9 @@ class TextTables:
     caption_keywords: Ragged
     replacement_weights: Ragged  # for each token, its chance of replacement at a rate of one
 
+    # One row an unknown token in `caption_tokens`, for fine-tuning. Format 1 has none.
+    unknown_words: list[str] = field(default_factory=list)
+
     @cached_property
     def rows(self) -> dict[ClipId, int]:
         return {clip: row for row, clip in enumerate(zip(self.clip_split, self.clip_name, strict=True))}
@@ -78,24 +82,46 @@ class TextTables:
     def digests(self) -> dict[ClipId, str]:
         return dict(zip(self.rows, self.clip_digest, strict=True))
 
+    def with_more_words(self, known: Iterable[str], splits: Collection[str]) -> "TextTables":
+        """Append the `known` words and every rare word of the `splits`, and spell the captions with them."""
+        positions = np.flatnonzero(self.caption_tokens.values == UNK)[: len(self.unknown_words)]
+        captions = np.searchsorted(self.caption_tokens.offsets, positions, side="right") - 1
+        clips = np.searchsorted(self.clip_captions.offsets, captions, side="right") - 1
+        rare = {word for word, clip in zip(self.unknown_words, clips, strict=True) if self.clip_split[clip] in splits}
+        vocabulary = Vocabulary([*self.words, *sorted(rare.union(known).difference(self.words))])
+        tokens = self.caption_tokens.values.copy()
+        tokens[positions] = vocabulary.encode(self.unknown_words)
+        more = len(vocabulary) - len(self.words)
+        substitutes = np.pad(self.replacement_distribution, (0, more))
+        if not substitutes.any():  # the tables had no word at all
+            substitutes[len(self.words) :] = 1 / max(more, 1)
+        return replace(
+            self,
+            words=vocabulary.words,
+            replacement_distribution=substitutes,
+            cooccurrence=np.pad(self.cooccurrence, ((0, 0), (0, more)), constant_values=True),  # nothing is ruled out
+            caption_tokens=Ragged(tokens, self.caption_tokens.offsets),
+            unknown_words=[word for word, at in zip(self.unknown_words, positions, strict=True) if tokens[at] == UNK],
+        )
+
     def follow_from(self, digests: dict[ClipId, str], settings: TextSettings) -> bool:
         return (self.digests, self.settings, self.text_version) == (digests, settings, TEXT_VERSION)
 
     def write(self, path: Path) -> None:
         columns: dict[str, Column] = {}
-        for field in fields(self)[2:]:
-            value = getattr(self, field.name)
+        for spec in fields(self)[2:]:
+            value = getattr(self, spec.name)
             if isinstance(value, Ragged):
-                columns |= {f"{field.name}/values": value.values, f"{field.name}/offsets": value.offsets}
+                columns |= {f"{spec.name}/values": value.values, f"{spec.name}/offsets": value.offsets}
             else:
-                columns[field.name] = value
+                columns[spec.name] = value
         sizes = {"vocabulary_size": len(self.words), "keyword_count": len(self.keywords)}
         write_columns(path, columns, {"settings": asdict(self.settings), "text_version": self.text_version, **sizes})
 
     @classmethod
     def read(cls, path: Path) -> "TextTables":
         columns, record = read_columns(path)
-        for name in [field.name for field in fields(cls) if field.type is Ragged]:
+        for name in [spec.name for spec in fields(cls) if spec.type is Ragged]:
             columns[name] = Ragged(columns.pop(f"{name}/values"), columns.pop(f"{name}/offsets"))
         return cls(TextSettings(**record["settings"]), record["text_version"], **columns)
 

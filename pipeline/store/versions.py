@@ -4,7 +4,7 @@ from pathlib import Path
 
 from ..errors import AacpipeError
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 
 
 class DamagedArtifact(AacpipeError):

@@ -90,6 +90,7 @@ def make_tables(items: Sequence[Item], training_split: str, settings: TextSettin
         caption_tokens=Ragged.of((vocabulary.encode(caption.words) for caption in captions), np.int32),
         caption_keywords=Ragged.of((keywords_in(caption.content) for caption in captions), np.int32),
         replacement_weights=Ragged.of((replacement_weights(c.words, word_idf) for c in captions), np.float32),
+        unknown_words=[word for caption in captions for word in caption.words if word not in vocabulary],
     )
 
 

@@ -26,6 +26,9 @@ class Vocabulary:
     def __len__(self) -> int:
         return len(self.words)
 
+    def __contains__(self, word: str) -> bool:
+        return self._ids.get(word, UNK) != UNK
+
     def encode(self, words: Iterable[str]) -> list[int]:
         return [self._ids.get(word, UNK) for word in words]
 

@@ -2,25 +2,24 @@
 
 import torch
 
-from ..pipeline.errors import AacpipeError
-from .training.team import Team
+from .errors import AacpipeError
 
 
-def choose_device(name: str, team: Team | None = None) -> torch.device:
-    """`auto` takes CUDA, then Apple's MPS, then the CPU. Each process of a team takes its own GPU."""
+def choose_device(name: str, local_rank: int | None = None) -> torch.device:
+    """`auto` takes CUDA, then Apple's MPS, then the CPU. Under torchrun, each process takes the GPU of its rank."""
     available = {"cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available()), "cpu": 1}
-    if team and team.size > 1:
+    if local_rank is not None:
         available["mps"] = 0  # gloo can't average its gradients
         if name.startswith("cuda:"):
             raise AacpipeError("Under torchrun each process takes its own GPU. Choose them with CUDA_VISIBLE_DEVICES.")
     if name == "auto":
         name = next(kind for kind, count in available.items() if count)
-    if name == "cuda" and team and team.size > 1:
-        name = f"cuda:{team.local_rank}"
+    if name == "cuda" and local_rank is not None:
+        name = f"cuda:{local_rank}"
     kind, _, index = name.partition(":")
     if not (index or "0").isdecimal() or int(index or 0) >= available.get(kind, 0):
         usable = [f"{kind}:{i}" if count > 1 else kind for kind, count in available.items() for i in range(count)]
         raise AacpipeError(f"There is no device '{name}' here. Choose from: auto, {', '.join(usable)}.")
-    if kind == "cuda" and team and index:
+    if kind == "cuda" and local_rank is not None:
         torch.cuda.set_device(name)
     return torch.device(name)

@@ -1,0 +1,70 @@
+"""What training, fine-tuning and validation need of any network."""
+
+from abc import ABC, abstractmethod
+from contextlib import AbstractContextManager, nullcontext
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from .batch import Batch
+from .settings import LossSettings, NetworkSettings
+
+
+class LossTables(NamedTuple):
+    """What the losses know of the training text. A fine-tuned network may have more keywords, after these."""
+
+    caption_keyword_prior: Tensor  # (keywords,)
+    meta_keyword_prior: Tensor  # (keywords,)
+    cooccurrence: Tensor  # (keywords, vocabulary)
+
+
+class Network(nn.Module, ABC):
+    feature_mean: Tensor
+    feature_deviation: Tensor
+
+    def __init__(self, settings: NetworkSettings, frame_shape: tuple[int, ...], channels: int) -> None:
+        """It reads the first `channels` of each frame's (channels, width)."""
+        super().__init__()
+        self.settings, self.channels = settings, channels
+        self.register_buffer("feature_mean", torch.zeros(frame_shape))
+        self.register_buffer("feature_deviation", torch.ones(frame_shape))
+
+    @abstractmethod
+    def forward(
+        self, batch: Batch, step: int, tables: LossTables, weights: LossSettings, *, bf16: bool = False
+    ) -> dict[str, Tensor]:
+        """Return each unweighted loss by name, and their weighted sum as "loss". `step` counts from 0."""
+
+    @abstractmethod
+    def next_words(self, features: Tensor, frames: Tensor, inputs: Tensor) -> Tensor:
+        """The log-probabilities of what follows each of `inputs`, which is (clips, captions, words)."""
+
+    @abstractmethod
+    def word_parameters(self) -> list[Tensor]:
+        """Those with a row for each word."""
+
+    @abstractmethod
+    def keyword_parameters(self) -> list[Tensor]:
+        """Those with a row for each keyword."""
+
+    @property
+    def device(self) -> torch.device:
+        return self.feature_mean.device
+
+    def standardise(self, features: Tensor, frames: Tensor) -> Tensor:
+        """Scale each band to the training data's, so that zero padding stands for an average sound, not for 0 dB."""
+        is_sound = torch.arange(features.shape[1], device=features.device) < frames[:, None]
+        kept = slice(self.channels)
+        standard = (features[:, :, kept] - self.feature_mean[kept]) / self.feature_deviation[kept]
+        return standard * is_sound[:, :, None, None]
+
+    def precision(self, bf16: bool) -> AbstractContextManager:
+        """For the audio embedding, which has most of the arithmetic. LSTMs have no bf16 kernels on many devices."""
+        return torch.autocast(self.device.type, torch.bfloat16) if bf16 else nullcontext()
+
+
+def weighted(terms: dict[str, tuple[float, Tensor]]) -> dict[str, Tensor]:
+    """From each loss's weight and value to what `forward` returns."""
+    total = torch.stack([weight * loss for weight, loss in terms.values()]).sum()
+    return {"loss": total} | {f"{name}_loss": loss for name, (_, loss) in terms.items()}

@@ -1,0 +1,112 @@
+"""A Transformer decoder (Vaswani et al., 2017), normalised before each block, that reads whole captions or a word."""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import scaled_dot_product_attention
+
+from .settings import NetworkSettings
+
+_LONGEST_WAVELENGTH = 1_000  # positions, over 2π
+
+
+class KeysAndValues(NamedTuple):
+    keys: Tensor  # (rows, heads, positions, hidden / heads)
+    values: Tensor
+
+    def of_rows(self, rows: Tensor) -> "KeysAndValues":
+        return KeysAndValues(self.keys[rows], self.values[rows])
+
+
+class Memory(NamedTuple):
+    """The encoded audio, as each layer attends to it."""
+
+    layers: list[KeysAndValues]
+    is_sound: Tensor  # (clips, 1, 1, time)
+
+    def of_rows(self, rows: Tensor) -> "Memory":
+        return Memory([layer.of_rows(rows) for layer in self.layers], self.is_sound[rows])
+
+
+class TransformerDecoder(nn.Module):
+    def __init__(self, settings: NetworkSettings) -> None:
+        super().__init__()
+        self.layers = nn.ModuleList(_Layer(settings) for _ in range(settings.decoder_layers))
+        self.norm = nn.LayerNorm(settings.hidden)
+
+    def memory(self, audio: Tensor, is_sound: Tensor) -> Memory:
+        return Memory([layer.to_audio.offer(audio) for layer in self._each_layer], is_sound[:, None, None])
+
+    def forward(
+        self, words: Tensor, memory: Memory, past: list[KeysAndValues] | None = None
+    ) -> tuple[Tensor, list[KeysAndValues]]:
+        """Decode embedded words, (rows, words, hidden). The clips of `memory` own equal runs of rows, in order.
+
+        With the `past` that an earlier call returned, each row is the one word that comes next.
+        """
+        first = past[0].keys.shape[2] if past else 0
+        words = words + sinusoids(first, words.shape[1], words.shape[2], words.device)
+        present = []
+        for index, layer in enumerate(self._each_layer):
+            words, seen = layer(words, past[index] if past else None, memory.layers[index], memory.is_sound)
+            present.append(seen)
+        return self.norm(words), present
+
+    @property
+    def _each_layer(self) -> list["_Layer"]:
+        return list(self.layers)  # type: ignore[arg-type]
+
+
+def sinusoids(first: int, count: int, width: int, device: torch.device) -> Tensor:
+    pairs = math.ceil(width / 2)
+    rates = _LONGEST_WAVELENGTH ** (-torch.arange(pairs, device=device) / pairs)
+    angles = torch.arange(first, first + count, device=device)[:, None] * rates
+    return torch.cat([angles.sin(), angles.cos()], dim=1)[:, :width]
+
+
+class _Layer(nn.Module):
+    def __init__(self, settings: NetworkSettings) -> None:
+        super().__init__()
+        hidden = settings.hidden
+        self.word_norm, self.audio_norm = nn.LayerNorm(hidden), nn.LayerNorm(hidden)
+        self.to_words, self.to_audio = _Attention(hidden, settings.heads), _Attention(hidden, settings.heads)
+        self.feed_forward = nn.Sequential(
+            nn.LayerNorm(hidden), nn.Linear(hidden, 2 * hidden), nn.ReLU(), nn.Linear(2 * hidden, hidden)
+        )
+        self.dropout = nn.Dropout(settings.dropout)
+
+    def forward(
+        self, words: Tensor, past: KeysAndValues | None, audio: KeysAndValues, is_sound: Tensor
+    ) -> tuple[Tensor, KeysAndValues]:
+        normalised = self.word_norm(words)
+        seen = self.to_words.offer(normalised)
+        if past:
+            seen = KeysAndValues(*(torch.cat(parts, dim=2) for parts in zip(past, seen, strict=True)))
+        words = words + self.dropout(self.to_words(normalised, seen, causal=past is None))
+        queries = self.audio_norm(words).view(len(is_sound), -1, words.shape[-1])  # a clip's captions side by side
+        words = words + self.dropout(self.to_audio(queries, audio, mask=is_sound).view_as(words))
+        return words + self.dropout(self.feed_forward(words)), seen
+
+
+class _Attention(nn.Module):
+    """Unlike torch's module, it lets keys and values be computed once and used for every word."""
+
+    def __init__(self, hidden: int, heads: int) -> None:
+        super().__init__()
+        self.heads = heads
+        self.query, self.output = nn.Linear(hidden, hidden), nn.Linear(hidden, hidden)
+        self.key_and_value = nn.Linear(hidden, 2 * hidden)
+
+    def offer(self, sequence: Tensor) -> KeysAndValues:
+        return KeysAndValues(*map(self._by_head, self.key_and_value(sequence).chunk(2, dim=-1)))
+
+    def forward(
+        self, sequence: Tensor, offered: KeysAndValues, *, mask: Tensor | None = None, causal: bool = False
+    ) -> Tensor:
+        found = scaled_dot_product_attention(self._by_head(self.query(sequence)), *offered, mask, is_causal=causal)
+        return self.output(found.transpose(1, 2).flatten(2))
+
+    def _by_head(self, sequence: Tensor) -> Tensor:
+        return sequence.unflatten(-1, (self.heads, -1)).transpose(1, 2)

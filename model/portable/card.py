@@ -1,0 +1,76 @@
+"""The model card of an export, in the form that the Hugging Face hub shows."""
+
+import re
+import shlex
+from collections.abc import Sequence
+from typing import Any
+
+from ...pipeline.text.vocabulary import SPECIAL_WORDS
+from ...pipeline.wording import counted
+from ..scoring.report import title
+from ..training.checkpoint import TrainedModel
+from .manifest import Manifest, Member
+
+_FRONT_MATTER = "---\nlibrary_name: aacpipe\ntags:\n- audio\n- audio-captioning\n---"
+_UNKNOWN = "not recorded"
+
+
+def model_card(name: str, manifest: Manifest, models: Sequence[TrainedModel]) -> str:
+    what = "A model" if len(models) == 1 else f"An ensemble of {len(models)} models"
+    words = counted(len(models[0].words) - len(SPECIAL_WORDS), "word")
+    limits = "It knows only the sounds and words of its training data, and describes any other sound as one of those."
+    if not all(model.config.features.is_log_mel for model in models):
+        limits += " `encoders/` holds unchanged copies of pretrained encoders, to which their own licences apply."
+    parts = [
+        _FRONT_MATTER,
+        f"# {_plain(name)}",
+        f"{what} that describes sounds, with a vocabulary of {words}. It was trained with aacpipe.",
+        f"```sh\naacpipe caption recording.wav --run {shlex.quote(name)}\n```",
+        f'```python\nimport aacpipe\n\naacpipe.load({name!r}).caption("recording.wav")\n```',
+        "## Training",
+        *(_training_table(member, model) for member, model in zip(manifest.members, models, strict=True)),
+        "## Scores",
+        *(list(map(_score_table, manifest.scores)) or ["It had not been scored when it was exported."]),
+        "## Limits",
+        limits,
+    ]
+    return "\n\n".join(parts) + "\n"
+
+
+def _training_table(member: Member, model: TrainedModel) -> str:
+    features, known = member.config.features, member.training
+    revision = features.revision or features.encoder_key
+    rows = {
+        "Network": f"{member.config.network.architecture}, "
+        + counted(sum(parameter.numel() for parameter in model.network.parameters()), "parameter"),
+        "Features": features.kind + (f", revision {revision}" if revision else ""),
+        "Fine-tuned from": member.config.training.init,
+        "Training data": known.get("dataset") or _UNKNOWN,
+        "Splits": ", ".join(known.get("splits", [])),
+        "Clips": f"{known['clips']:,}" if known else "",
+        "Median length": f"{member.clip_seconds:.1f} s" if member.clip_seconds else "",
+        "Steps": f"{known['steps']:,} of {known['planned_steps']:,}" if known else "",
+        "Chosen at step": f"{known['chosen_step']:,}" if known else "",
+    }
+    return _table(["Run", member.name], [[key, value] for key, value in rows.items() if value])
+
+
+def _score_table(scored: dict[str, Any]) -> str:
+    where = f"the split '{scored['split']}'" + (f" of {scored['dataset']}" if scored["dataset"] else "")
+    heading = f"On {counted(scored['clips'], 'clip')} of {_plain(where)}"
+    if scored["caveat"]:
+        heading += f", {scored['caveat']}"
+    rows = [
+        [title(metric), f"{score:.3f}", "{:.3f} to {:.3f}".format(*scored["intervals"][metric])]
+        for metric, score in scored["metrics"].items()
+    ]
+    return f"{heading}:\n\n{_table(['Metric', 'Score', '95% interval'], rows)}"
+
+
+def _table(header: list[str], rows: list[list[str]]) -> str:
+    return "\n".join(f"| {' | '.join(map(_plain, row))} |" for row in [header, ["---"] * len(header), *rows])
+
+
+def _plain(text: str) -> str:
+    """Names stay text in Markdown."""
+    return re.sub(r"[\\`*\[\]<>|&]", r"\\\g<0>", " ".join(text.split()))

@@ -1,0 +1,54 @@
+"""An export's config.json. This module is light, so a `train` with nothing to do can import it."""
+
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from ...pipeline.features.settings import FeatureSettings
+from ...pipeline.settings import build
+from ...pipeline.store.records import read_record, write_record
+from ...pipeline.store.versions import DamagedArtifact
+from ..training.config import Config
+from ..training.runs import EXPORT_FILE
+
+
+@dataclass(frozen=True)
+class Member:
+    name: str
+    config: Config
+    extractor_version: int
+    clip_seconds: float | None
+    training: dict[str, Any]  # for the model card: what it learned from, as far as that is known
+
+    def config_in(self, folder: Path) -> Config:
+        """The config, with the export's own copy of the encoder in place of the original."""
+        features = self.config.features
+        if features.is_log_mel:
+            return self.config
+        copy = folder.resolve() / encoder_folder(features)
+        return replace(self.config, features=replace(features, kind=f"hf:{copy}", revision=""))
+
+
+@dataclass(frozen=True)
+class Manifest:
+    members: list[Member]
+    scores: list[dict[str, Any]]  # for the model card
+    files: dict[str, str]  # the content key of every other file, by its path in the folder
+
+    @classmethod
+    def read(cls, folder: Path) -> "Manifest":
+        path = folder / EXPORT_FILE
+        try:
+            stored = read_record(path) or {}
+            for member in stored["members"]:
+                member["config"] = build(Config, member["config"], origin=str(path))
+            return cls([Member(**member) for member in stored["members"]], stored["scores"], stored["files"])
+        except (DamagedArtifact, KeyError, TypeError, AttributeError) as error:
+            raise DamagedArtifact(f"{folder} is damaged, or is not the work of `aacpipe export`.") from error
+
+    def write(self, folder: Path) -> None:
+        write_record(folder / EXPORT_FILE, asdict(self))
+
+
+def encoder_folder(features: FeatureSettings) -> Path:
+    return Path("encoders", features.encoder_key[:16])

@@ -1,0 +1,65 @@
+"""Random changes to a clip's features that leave its captions true. One that is off draws no random number."""
+
+import math
+
+import numpy as np
+
+from ...pipeline.features.settings import FeatureSettings
+from .config import AugmentationSettings
+
+_LONGEST_TIME_MASK_SECONDS = 0.8
+_BAND_MASKS = 2
+_EQUALISER_POINTS = 5
+
+
+class Augmenter:
+    def __init__(self, settings: AugmentationSettings, features: FeatureSettings, mean: np.ndarray) -> None:
+        """Masks are filled with the `mean` frame."""
+        self._settings, self._is_spectrogram, self._mean = settings, features.is_log_mel, mean.astype(np.float32)
+        self._longest_time_mask = max(round(_LONGEST_TIME_MASK_SECONDS / features.seconds_a_frame), 1)
+
+    def __call__(self, clip: np.ndarray, random: np.random.Generator) -> np.ndarray:
+        """`clip` is (frames, channels, width), and may be changed in place."""
+        settings = self._settings
+        if settings.time_stretch:
+            clip = stretched(clip, math.exp(random.uniform(-1, 1) * settings.time_stretch), random.random())
+        if self._is_spectrogram:
+            clip = self._filtered(clip, random)
+            for _ in range(_BAND_MASKS if settings.band_mask else 0):
+                bands = _span(clip.shape[2], settings.band_mask, random)
+                clip[..., bands] = self._mean[:, bands]
+        if settings.time_mask_share:
+            for _ in range(random.poisson(settings.time_mask_share * len(clip) / (self._longest_time_mask / 2))):
+                clip[_span(len(clip), self._longest_time_mask, random)] = self._mean
+        return clip
+
+    def _filtered(self, clip: np.ndarray, random: np.random.Generator) -> np.ndarray:
+        settings = self._settings
+        if settings.band_shift:
+            clip = shifted(clip, random.uniform(-1, 1) * settings.band_shift)
+        if settings.gain_db or settings.equaliser_db:
+            points = random.uniform(-1, 1, _EQUALISER_POINTS) * settings.equaliser_db
+            curve = np.interp(np.linspace(0, 1, clip.shape[2]), np.linspace(0, 1, len(points)), points)
+            clip += (curve + random.uniform(-1, 1) * settings.gain_db).astype(np.float32)
+        return clip
+
+
+def stretched(clip: np.ndarray, pace: float, phase: float) -> np.ndarray:
+    """Drop or repeat frames. Interpolating would blur the clicks and onsets that tell sounds apart."""
+    taken = (np.arange(max(round(len(clip) / pace), 1)) + phase) * pace
+    return clip[np.minimum(taken.astype(int), len(clip) - 1)]
+
+
+def shifted(clip: np.ndarray, bands: float) -> np.ndarray:
+    """Move the spectrum up, as a higher pitch roughly would. The outermost band fills the gap."""
+    width = clip.shape[2]
+    sources = np.clip(np.arange(width) - bands, 0, width - 1)
+    below = sources.astype(int)
+    lower, upper = clip.take(below, axis=2), clip.take(np.minimum(below + 1, width - 1), axis=2)
+    return lower + (upper - lower) * (sources - below).astype(np.float32)
+
+
+def _span(size: int, longest: int, random: np.random.Generator) -> slice:
+    length = random.integers(min(longest, size // 2) + 1)
+    start = random.integers(size - length + 1)
+    return slice(start, start + length)

@@ -1,0 +1,59 @@
+"""From gradients to new weights, and the running average of those."""
+
+import copy
+from typing import Any
+
+import torch
+
+from ..nets.network import Network
+from .config import TrainingSettings
+from .muon import Muon
+
+
+class Optimisation:
+    def __init__(self, network: Network, settings: TrainingSettings) -> None:
+        self._network, self._settings = network, settings
+        self.averaged = copy.deepcopy(network) if settings.averaged_steps else network
+
+        matrices = _hidden_matrices(network) if settings.optimizer == "muon" else set()
+        others = [parameter for parameter in network.parameters() if parameter not in matrices]
+        decay, fused = 0 if matrices else settings.weight_decay, network.device.type != "mps" or None
+        self._optimizers: dict[str, torch.optim.Optimizer] = {
+            "optimizer": torch.optim.AdamW(others, weight_decay=decay, fused=fused)
+        }
+        if matrices:
+            in_order = [parameter for parameter in network.parameters() if parameter in matrices]
+            self._optimizers["muon"] = Muon(in_order, settings.weight_decay)
+
+    def apply_gradients(self, step: int, total_steps: int) -> None:
+        if self._settings.max_gradient_norm:
+            torch.nn.utils.clip_grad_norm_(self._network.parameters(), self._settings.max_gradient_norm)
+        for optimizer in self._optimizers.values():
+            optimizer.param_groups[0]["lr"] = self._settings.learning_rate_at(step, total_steps)
+            optimizer.step()
+            optimizer.zero_grad()
+        if self._settings.averaged_steps:
+            self._average(max(1 / self._settings.averaged_steps, 9 / (step + 10)))  # early weights are soon forgotten
+
+    def state(self) -> dict[str, Any]:
+        state = {name: optimizer.state_dict()["state"] for name, optimizer in self._optimizers.items()}
+        return state | ({"average": self.averaged.state_dict()} if self._settings.averaged_steps else {})
+
+    def restore(self, state: dict[str, Any]) -> None:
+        # How an optimiser computes depends on the device, so only what it has learned is taken over.
+        for name, optimizer in self._optimizers.items():
+            optimizer.load_state_dict(optimizer.state_dict() | {"state": state[name]})
+        if self._settings.averaged_steps:
+            self.averaged.load_state_dict(state["average"])
+
+    def _average(self, share: float) -> None:
+        pairs = zip(self.averaged.state_dict().values(), self._network.state_dict().values(), strict=True)
+        for average, latest in pairs:
+            if average.is_floating_point():  # batch norm's statistics too
+                average.lerp_(latest, share)
+
+
+def _hidden_matrices(network: Network) -> set[torch.Tensor]:
+    """Not those with a row for each word or keyword, where a step should touch only the rows that occurred."""
+    by_row = {*network.word_parameters(), *network.keyword_parameters()}
+    return {parameter for parameter in network.parameters() if parameter.ndim > 1 and parameter not in by_row}

@@ -1,0 +1,61 @@
+"""What every kind of features has in common, and the choice between them."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterable
+from functools import cache
+from pathlib import Path
+
+import numpy as np
+
+from .audio import GIVEN_SAMPLES, Audio, audio_from_samples, open_audio
+from .settings import FeatureSettings
+
+
+class Extractor(ABC):
+    settings: FeatureSettings
+
+    @abstractmethod
+    def from_audio(self, audio: Audio) -> np.ndarray:
+        """Time-major float32, (frames, channels, width)."""
+
+    def from_file(self, path: Path) -> np.ndarray:
+        with open_audio(path) as audio:
+            return self.from_audio(audio)
+
+
+@cache
+def extractor_for(settings: FeatureSettings, device: str = "auto") -> Extractor:
+    """Each kind is imported only when it is wanted: one needs numba, the other Transformers."""
+    if settings.is_log_mel:
+        from .logmel import LogMelExtractor
+
+        return LogMelExtractor(settings)
+    from .pretrained.files import require_transformers
+
+    require_transformers()
+    from .pretrained.embeddings import EmbeddingExtractor
+
+    return EmbeddingExtractor(settings, device)
+
+
+def suitable_jobs(kinds: Iterable[FeatureSettings], jobs: int | None) -> int | None:
+    """An encoder uses all cores or the GPU by itself, and each further process would hold a copy of it."""
+    return jobs or (None if all(kind.is_log_mel for kind in kinds) else 1)
+
+
+class EachKind:
+    """Features under several settings at once, for an ensemble whose members differ in them."""
+
+    def __init__(self, kinds: Iterable[FeatureSettings], device: str) -> None:
+        self._extractors = [extractor_for(kind, device) for kind in kinds]
+
+    def from_file(self, path: Path) -> dict[FeatureSettings, np.ndarray]:
+        return {extractor.settings: extractor.from_file(path) for extractor in self._extractors}
+
+    def from_samples(
+        self, samples: object, sample_rate: float, *, origin: str = GIVEN_SAMPLES
+    ) -> dict[FeatureSettings, np.ndarray]:
+        return {
+            extractor.settings: extractor.from_audio(audio_from_samples(samples, sample_rate, origin=origin))
+            for extractor in self._extractors
+        }

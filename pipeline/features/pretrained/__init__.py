@@ -1,0 +1,1 @@
+"""Frame embeddings of a frozen Hugging Face encoder."""

@@ -1,0 +1,49 @@
+"""A recording of any length to frames of embeddings, one window at a time."""
+
+from functools import lru_cache
+
+import numpy as np
+import torch
+from torch.nn.functional import adaptive_avg_pool1d
+
+from ...devices import choose_device
+from ...errors import AacpipeError
+from ..audio import Audio, AudioError
+from ..extractors import Extractor
+from ..resampling import resampled
+from ..settings import FeatureSettings
+from ..windows import windows
+from .encoders import Encoder, load_encoder
+from .files import verified_folder
+
+_SHORTEST_SECONDS = 0.1  # an encoder's own spectrogram needs a few frames
+
+
+class EmbeddingExtractor(Extractor):
+    """Gives (frames, layers, width). It pickles small; each process loads the encoder once."""
+
+    def __init__(self, settings: FeatureSettings, device: str) -> None:
+        self.settings, self._device = settings, device
+
+    def from_audio(self, audio: Audio) -> np.ndarray:
+        encoder = _encoder(self.settings, self._device)
+        frame = round(self.settings.frame_seconds * encoder.sample_rate)  # samples
+        frames_at_once = round(encoder.window_seconds * encoder.sample_rate) // frame
+        if not frames_at_once:
+            raise AacpipeError(f"frame_seconds is above the {encoder.window_seconds:g} s that this encoder hears.")
+        parts = []
+        for window in windows(resampled(audio, encoder.sample_rate), frames_at_once * frame, multiple_of=frame):
+            lacking = max(round(_SHORTEST_SECONDS * encoder.sample_rate) - len(window), 0)
+            with torch.inference_mode(), np.errstate(over="ignore", invalid="ignore"):
+                states = encoder.states(np.pad(window, (0, lacking)), self.settings.layers)
+                pooled = adaptive_avg_pool1d(states.permute(1, 2, 0), len(window) // frame)
+            parts.append(pooled.permute(2, 0, 1).cpu().numpy())
+        embeddings = np.concatenate(parts)
+        if not np.isfinite(embeddings).all():
+            raise AudioError(audio.origin, "its samples are too large to be sound")
+        return embeddings
+
+
+@lru_cache(maxsize=4)
+def _encoder(settings: FeatureSettings, device: str) -> Encoder:
+    return load_encoder(verified_folder(settings), choose_device(device))

@@ -1,0 +1,143 @@
+"""AST, CLAP and Whisper behind one call: some seconds of samples in, the states of some layers over time out."""
+
+import math
+import warnings
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+import transformers
+from torch import Tensor
+from torch.nn.functional import gelu
+
+from ...errors import AacpipeError
+from .files import family_of
+
+_WHISPER_WINDOW_SECONDS = 10.24  # as AST's. Attention over all 30 s would only be slower
+
+
+class Encoder(ABC):
+    window_seconds: float  # the most that `states` takes at once
+
+    def __init__(self, model: Any, processor: Any) -> None:
+        self._model, self._processor = model.float().eval(), processor
+        self.sample_rate: int = processor.sampling_rate
+
+    @abstractmethod
+    def states(self, samples: np.ndarray, layers: int) -> Tensor:
+        """(steps, layers, width), where the steps span the samples evenly and leave out any padding."""
+
+    def _prepared(self, samples: np.ndarray, name: str, **options: Any) -> Tensor:
+        inputs = self._processor(samples, sampling_rate=self.sample_rate, return_tensors="pt", **options)
+        return inputs[name].to(self._model.device, torch.float32)
+
+
+class Ast(Encoder):
+    """Its patches lie on a grid of frequency by time. A step is the mean of a column."""
+
+    _HOP_SECONDS = 0.01
+
+    def __init__(self, model: Any, processor: Any) -> None:
+        super().__init__(model, processor)
+        self.window_seconds = model.config.max_length * self._HOP_SECONDS
+
+    def states(self, samples: np.ndarray, layers: int) -> Tensor:
+        config = self._model.config
+        output = self._model(self._prepared(samples, "input_values"), output_hidden_states=True)
+        states = _evenly_spaced([*output.hidden_states[1:-1], output.last_hidden_state], layers)
+        rows = (config.num_mel_bins - config.patch_size) // config.frequency_stride + 1
+        columns = states[2:].unflatten(0, (rows, -1)).mean(0)  # the first two tokens stand for the whole clip
+        return columns[: math.ceil(len(samples) / self.sample_rate / self._HOP_SECONDS / config.time_stride)]
+
+
+class Clap(Encoder):
+    """Its stages differ in width and resolution, so only the last is kept, whatever `layers` says."""
+
+    def __init__(self, model: Any, processor: Any) -> None:
+        super().__init__(model, processor)
+        self.window_seconds = processor.max_length_s
+
+    def states(self, samples: np.ndarray, layers: int) -> Tensor:
+        # Nothing is ever cut off. `truncation` also chooses the mel filters and the channels that the model expects.
+        truncation = "fusion" if self._model.config.enable_fusion else "rand_trunc"
+        features = self._prepared(samples, "input_features", truncation=truncation)
+        is_longer = torch.zeros(1, 1, dtype=torch.bool, device=features.device)
+        columns = self._model(features, is_longer).last_hidden_state[0].mean(1).T  # from (width, frequency, time)
+        return columns[: math.ceil(len(columns) * len(samples) / self.sample_rate / self.window_seconds), None]
+
+
+class Whisper(Encoder):
+    """Its own `forward` insists on 30 s. Running its layers on just the sound is several times as fast."""
+
+    def __init__(self, model: Any, processor: Any) -> None:
+        super().__init__(model, processor)
+        self.window_seconds = min(_WHISPER_WINDOW_SECONDS, processor.chunk_length)
+
+    def states(self, samples: np.ndarray, layers: int) -> Tensor:
+        model = self._model
+        state = gelu(model.conv2(gelu(model.conv1(self._prepared(samples, "input_features", padding="longest"))))).mT
+        state = state + model.embed_positions.weight[: state.shape[1]]
+        states = [state := layer(state, None) for layer in model.layers]
+        return _evenly_spaced([*states[:-1], model.layer_norm(state)], layers)
+
+
+_FAMILIES: dict[str, tuple[type[Encoder], str]] = {
+    "AST": (Ast, "ASTFeatureExtractor"),
+    "CLAP": (Clap, "ClapFeatureExtractor"),
+    "Whisper": (Whisper, "WhisperFeatureExtractor"),
+}
+
+
+def load_encoder(folder: Path, device: torch.device) -> Encoder:
+    """No code from the folder is run."""
+    family = family_of(folder)
+    kind, processor_class = _FAMILIES[family]
+    try:
+        with _quietly(), torch.random.fork_rng(devices=[]):
+            processor = getattr(transformers, processor_class).from_pretrained(folder)
+            model_class, part = _class_and_audio_part(
+                family, transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
+            )
+            model, report = getattr(transformers, model_class).from_pretrained(folder, output_loading_info=True)
+    except Exception as error:  # a damaged file raises whatever its parser does
+        cause = next(iter(str(error).strip().splitlines()), type(error).__name__)
+        raise AacpipeError(f"The {family} model in {folder} can't be loaded: {cause}") from error
+    if missing := sorted(name for name in report["missing_keys"] if name.startswith(part)):
+        raise AacpipeError(f"The weights in {folder} lack parts of the {family} encoder, such as {missing[0]}.")
+    return kind(model.get_submodule(part.rstrip(".")).to(device), processor)
+
+
+def _class_and_audio_part(family: str, config: Any) -> tuple[str, str]:
+    """The class whose names fit the checkpoint's, and the prefix of the audio encoder's weights in it."""
+    if family != "CLAP":
+        return {"AST": ("ASTModel", ""), "Whisper": ("WhisperModel", "encoder.")}[family]
+    if config.model_type == "clap":
+        return "ClapModel", "audio_model."
+    is_bare = config.architectures == ["ClapAudioModel"]
+    return ("ClapAudioModel", "") if is_bare else ("ClapAudioModelWithProjection", "audio_model.")
+
+
+def _evenly_spaced(states: Sequence[Tensor], wanted: int) -> Tensor:
+    """From each layer's (1, steps, width) to (steps, layers, width)."""
+    count = min(wanted, len(states))
+    return torch.stack([states[len(states) * number // count - 1][0] for number in range(1, count + 1)], dim=1)
+
+
+@contextmanager
+def _quietly() -> Iterator[None]:
+    """Transformers lists the classifier's or the text model's weights as unused, which is as it should be."""
+    logging = transformers.logging
+    verbosity, shows_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        with warnings.catch_warnings(action="ignore"):
+            yield
+    finally:
+        logging.set_verbosity(verbosity)
+        if shows_bars:
+            logging.enable_progress_bar()
