@@ -22,7 +22,7 @@ import click
 from .pipeline.errors import AacpipeError
 
 if TYPE_CHECKING:
-    from .model.caption_formats import CaptionRequest
+    from .model.caption_request import CaptionRequest
     from .model.scoring.official import OfficialOptions
     from .model.training.request import TrainRequest
     from .pipeline.corpora.dataset import TableOptions
@@ -30,7 +30,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("aacpipe")
 
-_TAKEN = "holds something else. Choose another name, or delete it first."
+_TAKEN = "holds something else, or something that may be yours. Choose another name, or delete it first."
 
 
 class _OutputTable(click.Path):
@@ -119,7 +119,7 @@ def _train_request(**given: Any) -> TrainRequest:
 
 
 def _caption_request(**given: Any) -> CaptionRequest:
-    from .model.caption_formats import CaptionRequest
+    from .model.caption_request import CaptionRequest
 
     request = CaptionRequest.of(**given)
     if request.would_replace_something_else:
@@ -316,13 +316,13 @@ def extract(
 ) -> None:
     """Compute features for the clips that have none yet. DATASET defaults to the last one used."""
     from .pipeline.extract import extract, require_some_audio
-    from .pipeline.feature_choice import choose_features
+    from .pipeline.feature_choice import features_to_extract
     from .pipeline.features.settings import FeatureSettings
     from .pipeline.last_dataset import DatasetChoice
     from .pipeline.settings import section_values
 
     given = section_values(FeatureSettings, assignments, "features") | ({"kind": kind} if kind else {})
-    settings = choose_features(artifacts, given, origin="--set" if assignments else "--features")
+    settings = features_to_extract(artifacts, given, origin="--set" if assignments else "--features")
     choice = DatasetChoice(artifacts, dataset, table)
     result = extract(choice, settings, **options)
     _show(result, as_json)

@@ -15,7 +15,8 @@ from ..pipeline.problems import Problem, report_once, scratch_list
 from ..pipeline.progress import progress_bar
 from ..pipeline.wording import counted
 from ..pipeline.workers import for_each_file
-from .caption_formats import SUBTITLES, CaptionRequest, Captions
+from .caption_formats import Captions
+from .caption_request import SUBTITLES, CaptionRequest
 from .decoding.captioner import Captioner, ClipFeatures
 from .decoding.descriptions import Description
 

@@ -2,71 +2,16 @@
 
 import html
 import json
-import re
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
 from ..pipeline.corpora.tables import write_table
-from ..pipeline.errors import AacpipeError
 from ..pipeline.store.atomic import publish
-from .decoding.descriptions import Description, Detail, Segment
+from .caption_request import VTT_HEADER, CaptionRequest
+from .decoding.descriptions import Description, Segment
 from .scoring.files import PREDICTION_COLUMNS
-
-SUBTITLES = ("srt", "vtt")
-
-_BY_ENDING = {".json": "json", ".srt": "srt", ".vtt": "vtt"}
-_VTT_HEADER = "WEBVTT - sound captions by aacpipe\n\n"
-_EARLIER_OUTPUT = {  # of the start of a file. Unlike people's subtitles, ours have one line in lower case.
-    "csv": r"file_name,(start,end,)?caption_predicted.*",
-    "json": r'\{\s*"(captions|segments)": .*',
-    "text": r"(([^\t\n]+\t|  )[^\n]*\n)+[^\n]*",
-    "srt": r"(\d+\n[\d:,]+ --> [\d:,]+\n(?![^\n]*[.!?]\n)[^A-Z\n]*\n\n)+(\d+(\n[^\n]*){0,3})?",
-    "vtt": f"{_VTT_HEADER}.*",
-}
-
-
-@dataclass(frozen=True)
-class CaptionRequest:
-    output: Path | None
-    format: str
-    timed: bool
-    window: float | None  # seconds; by default, the model's usual length
-    detail: Detail
-
-    @classmethod
-    def of(
-        cls,
-        output: Path | None,
-        format: str | None,
-        timestamps: bool,
-        window: float | None,
-        alternatives: int,
-        keywords: int,
-    ) -> "CaptionRequest":
-        """Settle what the options of `caption` leave open, and refuse, before the work, what can't be done."""
-        detail, timed = Detail(alternatives, keywords), timestamps or window is not None
-        if output and not format:
-            # Plain captions are CSV even in a .txt file, which scripts may rely on.
-            format = (_BY_ENDING | {".txt": "text"} if timed or any(detail) else _BY_ENDING).get(
-                output.suffix.lower(), "csv"
-            )
-        format = format or "text"
-        if any(detail) and format not in ("text", "json"):
-            raise AacpipeError(
-                f"{format.upper()} has no place for alternatives or keywords. Use --format text or json."
-            )
-        if format == "csv" and not output:
-            raise AacpipeError("CSV goes to a file. Name one with -o.")
-        return cls(output, format, timed or format in SUBTITLES, window, detail)
-
-    @property
-    def would_replace_something_else(self) -> bool:
-        if not (self.output and self.output.is_file() and self.output.stat().st_size):
-            return False
-        with self.output.open(encoding="utf-8", errors="replace") as file:
-            return not re.fullmatch(_EARLIER_OUTPUT[self.format], file.read(1 << 16), re.DOTALL)
 
 
 @dataclass(frozen=True)
@@ -99,7 +44,7 @@ class Captions:
         segments = [each for _, each in self._each() if isinstance(each, Segment)]
         if format_name == "vtt":
             cues = (f"{_span(each, '.')}\n{html.escape(each.caption, quote=False)}\n\n" for each in segments)
-            return _VTT_HEADER + "".join(cues)
+            return VTT_HEADER + "".join(cues)
         return "".join(f"{number}\n{_span(each, ',')}\n{each.caption}\n\n" for number, each in enumerate(segments, 1))
 
     def as_table(self) -> tuple[list[str], list[tuple[object, ...]]]:

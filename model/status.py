@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from typing import Any
 
-from ..pipeline.features.settings import FeatureSettings
+from ..pipeline.features.settings import ANY_ENCODER, FeatureSettings
 from ..pipeline.freshness import Freshness, StageStatus
 from ..pipeline.store.artifacts import Artifacts
 from ..pipeline.store.features import FeatureSet, feature_set_names
@@ -53,7 +53,8 @@ def _feature_stages(freshness: Freshness) -> Iterator[StageStatus]:
         try:
             yield freshness.features(FeatureSet(artifacts, name).settings())
         except DamagedArtifact:
-            yield StageStatus("extract", name, "stale", "its index is damaged", artifacts.command("extract"))
+            command = artifacts.command("extract", *["--features", "hf:MODEL"] * name.startswith(ANY_ENCODER))
+            yield StageStatus("extract", name, "stale", "its index is damaged", command)
 
 
 def _run_stages(run: Run, freshness: Freshness) -> Iterator[StageStatus]:

@@ -13,6 +13,7 @@ from ..pipeline.store.locks import sole_writer
 from ..pipeline.wording import counted
 from .training.config import Config
 from .training.data import TrainingData
+from .training.origin import require_same_shapes
 from .training.request import TrainRequest
 from .training.runs import Inputs, Run, RunRecord, find_model_file
 from .training.team import Team
@@ -76,7 +77,11 @@ def train(artifacts: Artifacts, request: TrainRequest, *, renew_if_stale: bool =
         from .training.loop import fit
 
         device = choose_device(request.device, team.local_rank if team.size > 1 else None)
-        origin = _origin(artifacts, config.training.init, run if record else None) if config.training.init else None
+        origin = None
+        if config.training.init:
+            if data.text.lacks_rare_words:
+                raise AacpipeError(f"Fine-tuning needs newer text tables. Run {freshness.text_command(config.text)}.")
+            origin = team.leaders(_origin(artifacts, config, run, resumed=bool(record)) if team.leads else None)
         learner = Learner(config, data, device, team, origin)
         if origin and record is None:
             new_words = counted(len(learner.model.words) - len(origin.words), "new word")
@@ -102,12 +107,13 @@ def train(artifacts: Artifacts, request: TrainRequest, *, renew_if_stale: bool =
         return TrainResult(run, fit(learner, run, record, last_step), already_done=False)
 
 
-def _origin(artifacts: Artifacts, init: str, resumed: Run | None) -> "TrainedModel":
-    """A run that has begun is its own origin, since the first may have changed or gone."""
+def _origin(artifacts: Artifacts, config: Config, run: Run, *, resumed: bool) -> "TrainedModel":
     from .loading import read_models
     from .training.checkpoint import CPU
 
-    return read_models(resumed.resume_file if resumed else find_model_file(artifacts, init), CPU)[0]
+    model = read_models(run.resume_file if resumed else find_model_file(artifacts, config.training.init), CPU)[0]
+    require_same_shapes(model.config, config)
+    return model
 
 
 def _record_to_continue(

@@ -50,7 +50,7 @@ def build_vocab(choice: DatasetChoice, settings: TextSettings) -> VocabResult:
             tables = TextTables.read(path)
         choice.remember(dataset)
         digests = {(item.split, item.name): text_digest(item) for item in dataset.items}
-        rebuilt = tables is None or not tables.follow_from(digests, settings)
+        rebuilt = tables is None or not tables.follow_from(digests, settings) or tables.lacks_rare_words
         if tables is None or rebuilt:
             from .text.tables import make_tables  # a run with nothing to do never loads NLTK
 

@@ -8,13 +8,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from .errors import AacpipeError
+from .feature_choice import lasting_origin, remember_features
 from .features.pretrained.files import pinned
 from .features.settings import FeatureSettings
 from .freshness import audio_keys
 from .last_dataset import DatasetChoice
 from .problems import Problem, report_problems
 from .progress import progress_bar
-from .store.artifacts import Artifacts, ClipId
+from .store.artifacts import ClipId
 from .store.atomic import remove_partial_files
 from .store.content_keys import key_of_file, may_have_changed
 from .store.features import FeatureSet, IndexEntry, feature_record
@@ -53,7 +54,7 @@ class ExtractResult:
 
 def extract(
     choice: DatasetChoice,
-    settings: FeatureSettings,
+    asked: FeatureSettings,
     *,
     jobs: int | None = None,
     scheduler: str | None = None,
@@ -63,7 +64,7 @@ def extract(
     """Bring one feature set up to date. Bad clips are reported and counted; they don't stop the others."""
     artifacts, dataset = choice.artifacts, choice.read()
     sources = {(item.split, item.name): item.source for item in dataset.items}
-    settings = pinned(settings, artifacts.encoder_keys_cache)
+    settings = pinned(asked, artifacts.encoder_keys_cache)
     feature_set = FeatureSet(artifacts, settings.name)
     if not any(sources.values()):  # whatever is stored stays as it is
         _report(feature_set, {clip: IndexEntry("", None, MISSING) for clip in sources})
@@ -90,9 +91,10 @@ def extract(
             return IndexEntry(key, None, failures.get(key, "it cannot be opened") if sources[clip] else MISSING)
 
         index = {clip: entry(clip, key) for clip, key in keys.items()}
-        if (index, settings) != indexed:
-            feature_set.write_index(index, settings)
-        _remember(artifacts, settings)
+        recorded = lasting_origin(indexed[1], settings) if indexed else settings
+        if (index, recorded) != indexed:
+            feature_set.write_index(index, recorded)
+        remember_features(artifacts, asked, settings)
         _report(feature_set, index)
 
     stored = sum(key in after for key in keys.values())
@@ -107,11 +109,6 @@ def require_some_audio(result: ExtractResult, choice: DatasetChoice) -> None:
             f"None of the {counted(result.missing, 'clip')} that {choice.path} lists is on disk. "
             "Put the audio beside the tables, or say where it is with --audio-dir."
         )
-
-
-def _remember(artifacts: Artifacts, settings: FeatureSettings) -> None:
-    latest_first = list(dict.fromkeys([settings.name, *artifacts.last_used().get("embeddings", [])]))
-    artifacts.remember(features=settings.name, **({} if settings.is_log_mel else {"embeddings": latest_first}))
 
 
 def _stored_arrays(feature_set: FeatureSet, *, reread: bool = False) -> dict[str, Location]:

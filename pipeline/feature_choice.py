@@ -2,9 +2,10 @@
 
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import replace
 from typing import Any
 
+from .errors import AacpipeError
 from .features.pretrained.files import local_folder, pinned
 from .features.settings import ANY_ENCODER, FeatureSettings
 from .settings import build
@@ -12,46 +13,75 @@ from .store.artifacts import Artifacts
 from .store.features import FeatureSet, feature_set_names
 from .store.versions import DamagedArtifact
 
+_FRAMING = ("layers", "frame_seconds")
 
-def choose_features(artifacts: Artifacts, given: Mapping[str, Any], *, origin: str) -> FeatureSettings:
-    """What `given` leaves open about an encoder is taken from the latest feature set that agrees with the rest.
 
-    So a name on the hub stays at the commit that it was extracted with, until `revision` says otherwise.
-    """
-    settings = build(FeatureSettings, given, origin=origin)
-    if settings.is_log_mel or settings.encoder_key:
-        return with_moved_encoder(artifacts, settings)
-    wanted = {key: getattr(settings, key) for key in given}
-    if settings.kind == ANY_ENCODER:
-        del wanted["kind"]
-    elif folder := local_folder(settings.encoder):
-        wanted["kind"] = f"hf:{folder}"
-        if folder.is_dir():  # its files may have changed or moved
-            wanted["encoder_key"] = pinned(settings, artifacts.encoder_keys_cache).encoder_key
+def features_to_extract(artifacts: Artifacts, given: Mapping[str, Any], *, origin: str) -> FeatureSettings:
+    """A name on the hub stays at the commit that it was extracted with, unless `revision` is given."""
+    asked = build(FeatureSettings, given, origin=origin)
+    if asked.is_log_mel or asked.encoder_key or not asked.encoder:
+        return features_to_read(artifacts, given, origin=origin)
+    return replace(next(_of_encoder(artifacts, asked), asked), **{key: getattr(asked, key) for key in _FRAMING})
 
-    def latest(*keys: str) -> dict[str, Any] | None:
-        return next((each for each in _embeddings(artifacts) if all(each[key] == wanted[key] for key in keys)), None)
 
-    if stored := latest(*wanted):
-        return FeatureSettings(**stored)
-    same_encoder = latest(*{"kind", "revision", "encoder_key"} & wanted.keys()) or {}
-    encoder = {key: same_encoder[key] for key in ("kind", "revision", "encoder_key") if same_encoder}
-    return FeatureSettings(**asdict(settings) | encoder | wanted)
+def features_to_read(artifacts: Artifacts, given: Mapping[str, Any], *, origin: str) -> FeatureSettings:
+    """What `given` leaves open about embeddings is taken from the latest set that agrees with the rest."""
+    asked = build(FeatureSettings, given, origin=origin)
+    if asked.is_log_mel or asked.encoder_key:
+        return with_moved_encoder(artifacts, asked)
+    commit = artifacts.last_used().get("commits", {}).get(f"{asked.kind}@{asked.revision}", asked.revision)
+    stored = list(_of_encoder(artifacts, replace(asked, revision=commit)))
+    framing = {key: getattr(asked, key) for key in _FRAMING if key in given}
+    agreeing = [each for each in stored if replace(each, **framing) == each]
+    return replace([*agreeing, *stored, asked][0], **framing)
+
+
+def remember_features(artifacts: Artifacts, asked: FeatureSettings, extracted: FeatureSettings) -> None:
+    known, entries = artifacts.last_used(), dict[str, Any](features=extracted.name)
+    if not extracted.is_log_mel:
+        entries["embeddings"] = list(dict.fromkeys([extracted.name, *known.get("embeddings", [])]))
+    if asked.revision not in ("", extracted.revision):  # a branch or a tag
+        entries["commits"] = known.get("commits", {}) | {f"{asked.kind}@{asked.revision}": extracted.revision}
+    artifacts.remember(**entries)
+
+
+def lasting_origin(recorded: FeatureSettings, used: FeatureSettings) -> FeatureSettings:
+    """Where a feature set says that its encoder is. A copy, as in an export, displaces no sound original."""
+    if recorded == used or not local_folder(used.encoder):
+        return used
+    with suppress(AacpipeError):
+        if not local_folder(recorded.encoder) or pinned(replace(recorded, encoder_key="")) == recorded:
+            return recorded
+    return used
 
 
 def with_moved_encoder(artifacts: Artifacts, settings: FeatureSettings) -> FeatureSettings:
     """If the encoder's folder is gone, take the place that `extract` last found the same files in."""
-    folder, feature_set = local_folder(settings.encoder), FeatureSet(artifacts, settings.name)
+    folder = local_folder(settings.encoder)
     with suppress(DamagedArtifact):
         if folder and not folder.is_dir():
-            return feature_set.settings()
+            return FeatureSet(artifacts, settings.name).settings()
     return settings
 
 
-def _embeddings(artifacts: Artifacts) -> Iterator[dict[str, Any]]:
-    """The settings of the stored hf: features, the last extracted first."""
+def _of_encoder(artifacts: Artifacts, asked: FeatureSettings) -> Iterator[FeatureSettings]:
+    """The stored embeddings of the encoder that is asked for, the last extracted first."""
+    folder = local_folder(asked.encoder)
+    if folder and folder.is_dir():  # its files may have changed, or have been extracted from another place
+        here = pinned(asked, artifacts.encoder_keys_cache)
+        same = (each for each in _embeddings(artifacts) if each.encoder_key == here.encoder_key)
+        return (replace(each, kind=here.kind, revision="") for each in same)
+    kind = f"hf:{folder}" if folder else asked.kind
+    return (
+        each
+        for each in _embeddings(artifacts)
+        if kind in (ANY_ENCODER, each.kind) and asked.revision in ("", each.revision)
+    )
+
+
+def _embeddings(artifacts: Artifacts) -> Iterator[FeatureSettings]:
     stored = feature_set_names(artifacts)
     for name in artifacts.last_used().get("embeddings", []):
         with suppress(DamagedArtifact):
             if name in stored:
-                yield asdict(FeatureSet(artifacts, name).settings())
+                yield FeatureSet(artifacts, name).settings()

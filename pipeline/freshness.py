@@ -135,8 +135,7 @@ class Freshness:
         """The state of the text tables, for the `wanted` settings or else their own."""
 
         def status(state: Literal["stale", "missing"], detail: str) -> StageStatus:
-            command = self._command("build-vocab", as_flags(wanted or TextSettings()))
-            return StageStatus("build-vocab", "", state, detail, command)
+            return StageStatus("build-vocab", "", state, detail, self.text_command(wanted or TextSettings()))
 
         if not self.artifacts.text_tables.exists():
             return status("missing", "no text tables")
@@ -153,6 +152,9 @@ class Freshness:
             return status("stale", changes)
         sizes = f"{counted(stored.vocabulary_size, 'word')}, {counted(stored.keyword_count, 'keyword')}"
         return StageStatus("build-vocab", "", "fresh", sizes)
+
+    def text_command(self, settings: TextSettings) -> str:
+        return self._command("build-vocab", as_flags(settings))
 
     def _changes(self, stored: Mapping[ClipId, str], live: Mapping[ClipId, str] | None, what: str) -> str:
         if live is None:

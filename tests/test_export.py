@@ -15,6 +15,7 @@ def test_an_export_says_what_its_ensemble_does_anywhere(trained):
     said, scores = cli_json(*WHAT_IT_SAYS, *runs), cli_json("evaluate", *runs)
     assert cli_json("export", *runs)["members"] == 2
     assert cli_json("evaluate", "--run=tiny+compact")["cider_d"] == scores["cider_d"]
+    assert cli_json("report", "--run=tiny+compact", "--audio=none")["runs"] == ["tiny+compact"]
     assert "is an ensemble" in cli("train", "--init=tiny+compact", code=1).stderr
     shutil.move("artifacts/exports/tiny+compact", "elsewhere")
     shutil.rmtree("artifacts")
@@ -41,14 +42,15 @@ def test_the_card_warns_of_scores_on_training_clips_and_gives_none_of_an_earlier
     assert "had not been scored" in Path("out/README.md").read_text()
 
 
-@pytest.mark.parametrize("name", ["README.md", "notes.txt"])
+@pytest.mark.parametrize("name", ["README.md", "notes.txt", "config.json"])
 def test_only_an_untouched_export_is_replaced(trained, name):
     for _ in range(2):
         cli("export", "--run=tiny", "-o", "out")
-    Path("out", name).write_text("My own words")
+    mine = Path("out/config.json").read_text().replace('"beam": 5', '"beam": 2')
+    Path("out", name).write_text(mine)
     for folder in ("out", "data", "."):
         assert "Name a" in cli("export", "--run=tiny", "-o", folder, code=1).stderr
-    assert Path("out", name).read_text() == "My own words"
+    assert Path("out", name).read_text() == mine
     assert cli_json("caption", "data/evaluation/e0.wav", "--run=out")["captions"]
     assert sorted(path.name for path in Path().iterdir()) == ["artifacts", "data", "out"]
 

@@ -1,4 +1,5 @@
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -60,8 +61,8 @@ def test_it_resumes_exactly_even_when_its_origin_is_gone(mine):
     start = ["train", "--init=artifacts/runs/tiny", "--set=steps=6", *mine]
     cli(*start, "--name=whole")
     cli(*start, "--name=pieces", "--max-steps=2")
-    assert "Resuming" in cli(*start, "--name=pieces", "--max-steps=3").stderr
     shutil.rmtree("artifacts")
+    assert "Resuming" in cli(*start, "--name=pieces", "--max-steps=3").stderr
     cli("train", "--name=pieces", *mine)
     whole, pieces = (torch.load(f"own/runs/{name}/resume.pt")["weights"] for name in ("whole", "pieces"))
     torch.testing.assert_close(pieces, whole, rtol=0, atol=0)
@@ -74,6 +75,24 @@ def test_run_tunes_again_after_a_change_even_a_dataset_too_small_for_any_word_or
     assert (first["build-vocab"]["vocabulary_size"], first["build-vocab"]["keyword_count"]) == (4, 0)
     replace_text(few / "clotho_captions_development.csv", "A bell", "A gong")
     assert "Starting from 'tiny', with 1 new word" in cli("run", few, "--name=tiny-tuned").stderr
+
+
+def test_an_origin_of_another_shape_matters_only_to_a_restart(trained):
+    cli("train", "--init=tiny", "--max-steps=1")
+    cli("train", "--name=tiny", "--restart", "--set=hidden=12")
+    assert "Resuming" in cli("train", "--init=tiny", "--max-steps=2").stderr
+    assert "hidden was 12, now 8. Pass --init tiny" in cli("train", "--name=tiny-tuned", "--restart", code=1).stderr
+    assert "Starting from 'tiny'" in cli("train", "--init=tiny", "--restart", "--max-steps=1").stderr
+    shutil.rmtree("artifacts/runs/tiny")
+    assert "Resuming" in cli("train", "--init=tiny", "--max-steps=2").stderr
+
+
+def test_tables_from_before_rare_words_were_kept_are_built_again(mine):
+    path = Path("own/text/tables.h5")
+    replace(TextTables.read(path), unknown_words=[]).write(path)
+    assert "aacpipe build-vocab" in cli("train", "--init=artifacts/runs/tiny", *mine, code=1).stderr
+    cli("build-vocab", "--artifacts=own", "--set=min_keyword_count=5")
+    assert "5 new words" in cli("train", "--init=artifacts/runs/tiny", "--max-steps=1", *mine).stderr
 
 
 def test_a_lone_model_file_can_be_the_origin_and_a_preset_gives_the_schedule(mine):

@@ -129,6 +129,8 @@ def test_train_takes_the_latest_embeddings_unless_a_setting_names_others(data):
     assert "ast --set layers=3`" in cli("train", *PRETRAINED, "--set=layers=3", code=1).stderr
     assert counts("--features=hf:whisper") == (0, 14, 0, 0)
     assert features_of("c") == ("whisper", 4)
+    assert counts("--features=hf:ast") == (14, 0, 0, 0)  # `extract` takes the default layers, not the last
+    assert features_of("d", "--set=layers=2") == ("ast", 2)
     assert "Resuming" in cli("train", "--name=a", "--max-steps=2").stderr
     assert "Use --preset pretrained" in cli("train", "--preset=model1", "--features=hf:ast", code=1).stderr
 
@@ -210,6 +212,25 @@ def test_a_hub_name_stays_at_its_recorded_commit_until_another_revision_is_asked
     assert (newer["revision"], newer["extracted"]) == ("2" * 40, 14)
 
 
+def test_a_branch_serves_run_and_train_and_an_exports_copy_does_not_displace_the_hub(data, hub):
+    hub.push("1" * 40, seed=1)
+    named = [*PRETRAINED, "--features=hf:a/b", "--set=revision=main"]
+    cli("run", data, *named)
+    cli("export", "--run=pretrained", "-o", "out")
+    cli("run", data, "--init=out", "--max-steps=1")
+    shutil.rmtree("out")
+    hub.requests.clear()
+    cli("train", *named, "--name=second")
+    for run in ("second", "out-tuned"):
+        assert cli_json("caption", data / "evaluation/e0.wav", f"--run={run}")["captions"]
+    assert not hub.requests
+
+
+def half_of_the_shards(folder):
+    (folder / "model.safetensors").rename(folder / "model-00001-of-00002.safetensors")
+    (folder / "model.safetensors.index.json").write_text("{}")
+
+
 def without_a_layer(folder):
     weights = safetensors.torch.load_file(folder / "model.safetensors")
     kept = {name: value.clone() for name, value in weights.items() if "encoder.layers.1" not in name}
@@ -224,6 +245,7 @@ def without_a_layer(folder):
         (lambda folder: (folder / "preprocessor_config.json").unlink(), "lacks preprocessor_config.json"),
         (lambda folder: (folder / "model.safetensors").unlink(), "holds no weights"),
         (lambda folder: (folder / "model.safetensors").write_text("cut short"), "can't be loaded"),
+        (half_of_the_shards, "lacks some of its 2 files"),
         (without_a_layer, "lack parts of the Whisper encoder"),
         (shutil.rmtree, "no encoder folder"),
     ],
@@ -237,6 +259,7 @@ def test_a_bad_encoder_gets_a_message(data, spoil, message):
     ("options", "message"),
     [
         (["--features=whisper"], "or hf:MODEL"),
+        (["--features=hf:~nobody-at-all/model"], "no encoder folder"),
         (["--features=hf:"], "or hf:MODEL"),
         (["--features=hf:whisper", "--set=n_mels=32"], "n_mels is no setting of"),
         (["--set=layers=2"], "layers is no setting of"),

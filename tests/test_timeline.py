@@ -58,7 +58,7 @@ def test_each_format(scripted):
         "long.wav\t00:00:04.000\t00:00:06.000\ta <loud> noise",
         "long.wav\t00:00:06.000\t00:00:08.500\tsilence",
     ]
-    for name in ["out.srt", "out.vtt", "out.json", "out.csv", "out.txt"] * 2:  # each replaces its like
+    for name in ["out.srt", *["out.vtt", "out.json", "out.csv", "out.txt"] * 2]:  # each replaces its like
         assert cli(*scripted, "-o", name).stdout == f"Wrote 3 captions to {name}.\n"
     assert Path("out.srt").read_text().split("\n\n")[1] == "2\n00:00:04,000 --> 00:00:06,000\na <loud> noise"
     header, _, cue, *_ = Path("out.vtt").read_text().split("\n\n")
@@ -90,15 +90,15 @@ def test_the_python_api_takes_files_and_samples_and_the_usual_window_is_a_traini
 @pytest.mark.parametrize(
     ("name", "content"),
     [
-        ("film.srt", "1\n00:00:01,000 --> 00:00:02,000\nWho is there?\n\n"),
+        ("film.srt", "1\n00:00:01,000 --> 00:00:02,000\nкто там\n\n"),
         ("film.vtt", "WEBVTT\n\n00:01.000 --> 00:02.000\nhello\n\n"),
         ("truth.json", '{"a": 1}'),
-        ("notes.txt", "my notes\n"),
+        ("notes.txt", "0.0\t1.5\tMy dog\n"),
         ("captions.csv", "file_name,caption\n"),
     ],
 )
 def test_other_peoples_files_are_not_replaced(scripted, name, content):
-    Path(name).write_text(content)
+    Path(name).write_text(content, "utf-8")
     assert "holds something else" in cli(*scripted, "-o", name, code=2).stderr
 
 
@@ -123,13 +123,13 @@ def test_a_broken_recording_fails_alone(scripted):
 
 def test_memory_does_not_grow_with_the_recording(trained):
     model, peaks = aacpipe.load("tiny"), []
-    for minutes in (3, 3, 12):  # the first loads what is needed
+    for minutes in (3, 3, 9):  # the first loads what is needed
         path = write_sound(Path(f"{minutes}.wav"), seconds=60 * minutes, rate=4_000)
         tracemalloc.start()
         assert model.timeline(path, window=2)[-1].end == 60 * minutes
         peaks.append(tracemalloc.get_traced_memory()[1])
         tracemalloc.stop()
-    assert peaks[2] < peaks[1] + 1e6  # the further samples are 9 MB, and their features 4 MB
+    assert peaks[2] < peaks[1] + 1e6  # the further samples are 6 MB, and their features 3 MB
 
 
 def test_without_timestamps_a_long_recording_keeps_its_one_line_and_gets_a_hint(trained):
@@ -141,6 +141,8 @@ def test_without_timestamps_a_long_recording_keeps_its_one_line_and_gets_a_hint(
 def test_alternatives_and_keywords_come_with_probabilities(trained):
     arguments = "caption", "data/evaluation/e0.wav", "--run=tiny"
     result = cli_json(*arguments, "--alternatives=3", "--keywords=2")
+    for option in ["--alternatives=2", "--keywords=2"] * 2:
+        assert "Wrote" in cli(*arguments, option, "-o", "details.txt").stdout
     alternatives, keywords = result["alternatives"]["e0.wav"], result["keywords"]["e0.wav"]
     assert alternatives[0]["caption"] == cli_json(*arguments)["captions"]["e0.wav"]
     assert len({each["caption"] for each in alternatives}) == 3

@@ -24,7 +24,9 @@ class AttentionCaptioner(Network):
     ) -> None:
         channels = (CHANNELS if settings.hpss else 1) if is_spectrogram else frame_shape[0]
         super().__init__(settings, frame_shape, channels)
-        self.front = (SpectrogramFrames if is_spectrogram else EmbeddingFrames)(channels, frame_shape[1], settings)
+        self.front = (
+            SpectrogramFrames(channels, frame_shape[1], settings) if is_spectrogram else EmbeddingFrames(*frame_shape)
+        )
         self.encoder = TimeEncoder(self.front.width, settings)
         self.tagger = KeywordTagger(settings.hidden, keywords) if keywords else None
         self.word_embedding = nn.Embedding(words, settings.hidden)

@@ -44,7 +44,7 @@ class EmbeddingFrames(nn.Module):
 
     stride = 1
 
-    def __init__(self, layers: int, width: int, settings: NetworkSettings) -> None:
+    def __init__(self, layers: int, width: int) -> None:
         super().__init__()
         self.width = layers * width
 

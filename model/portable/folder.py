@@ -13,7 +13,8 @@ import safetensors.torch
 import torch
 
 from ...pipeline.errors import AacpipeError
-from ...pipeline.features.pretrained.files import encoder_files, verified_folder
+from ...pipeline.features.pretrained.files import verified_folder
+from ...pipeline.features.pretrained.layout import encoder_files
 from ...pipeline.store.atomic import publish
 from ...pipeline.store.content_keys import key_of_bytes, key_of_file
 from ...pipeline.store.versions import FORMAT_VERSION, DamagedArtifact
@@ -76,7 +77,7 @@ def require_replaceable(folder: Path) -> None:
     if not any(folder.glob("*")):
         return
     with suppress(DamagedArtifact):
-        if Manifest.read(folder).files.items() >= _keys_of_files(folder).items():
+        if Manifest.read(folder).files.items() >= _keys_of_files(folder).items() and not Manifest.is_edited(folder):
             return
     raise AacpipeError(f"{folder} holds something other than an untouched export. Name a new folder.")
 

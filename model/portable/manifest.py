@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from ...pipeline.features.settings import FeatureSettings
-from ...pipeline.settings import build
+from ...pipeline.settings import build, fingerprint
 from ...pipeline.store.records import read_record, write_record
 from ...pipeline.store.versions import DamagedArtifact
 from ..training.config import Config
@@ -47,7 +47,12 @@ class Manifest:
             raise DamagedArtifact(f"{folder} is damaged, or is not the work of `aacpipe export`.") from error
 
     def write(self, folder: Path) -> None:
-        write_record(folder / EXPORT_FILE, asdict(self))
+        write_record(folder / EXPORT_FILE, asdict(self) | {"fingerprint": fingerprint(asdict(self))})
+
+    @staticmethod
+    def is_edited(folder: Path) -> bool:
+        stored = read_record(folder / EXPORT_FILE) or {}
+        return stored.pop("fingerprint", None) != fingerprint(stored)
 
 
 def encoder_folder(features: FeatureSettings) -> Path:

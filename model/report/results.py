@@ -19,7 +19,7 @@ from ..scoring.captions import tokenize_predictions, tokenize_references
 from ..scoring.cider import cider
 from ..scoring.ngrams import Ngrams
 from ..training.evaluations import predictions_file, saved_evaluations
-from ..training.runs import MODEL_FILE, Run, RunRecord, find_model_file
+from ..training.runs import MODEL_FILE, Run, RunRecord, find_model_file, name_of_model
 
 log = logging.getLogger(__name__)
 
@@ -80,8 +80,7 @@ def _labelled_models(artifacts: Artifacts, runs: Sequence[str]) -> dict[str, Pat
     models: dict[Path, tuple[str, str, Path]] = {}
     for given in runs:
         path = find_model_file(artifacts, given)
-        name = Run(path.parent).name if path.name == MODEL_FILE else path.name
-        models.setdefault(path.resolve(), (name, os.fspath(given), path))
+        models.setdefault(path.resolve(), (name_of_model(path), os.fspath(given), path))
     uses = Counter(name for name, _, _ in models.values())
     return {name if uses[name] == 1 else given: path for name, given, path in models.values()}
 

@@ -10,7 +10,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ...pipeline.features.settings import FeatureSettings
+from ...pipeline.features.settings import LOG_MEL, FeatureSettings
 from ...pipeline.freshness import Freshness
 from ...pipeline.progress import progress_bar
 from ...pipeline.store.artifacts import ClipId
@@ -21,7 +21,6 @@ from .png import indexed_png
 
 log = logging.getLogger(__name__)
 
-LOG_MEL = "logmel-hpss"
 RANGE_DB = 80  # below the clip's loudest cell
 QUIETEST_PEAK_DB = -20  # so that digital silence, at -100 dB, is drawn black
 LEVELS = 32
@@ -86,7 +85,7 @@ def draw(frames: np.ndarray, settings: FeatureSettings, size: tuple[int, int]) -
     brightness = (cells - max(cells.max(), QUIETEST_PEAK_DB)) / RANGE_DB + 1
     levels = np.rint(brightness.clip(0, 1) * (LEVELS - 1)).astype(np.uint8)
     pixels = levels[:, :, ::-1].reshape(len(levels), -1).T  # (3 x mels, columns), with low pitches below
-    seconds = (len(frames) - 0.5) * settings.hop_length / settings.sample_rate
+    seconds = (len(frames) - 0.5) * settings.seconds_a_frame
     return Spectrogram(indexed_png(pixels, _PALETTE), round(seconds, 2))
 
 

@@ -3,6 +3,7 @@
 A batch depends only on the seed and the step, so resuming a run needs no state from here.
 """
 
+import logging
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
 
@@ -12,11 +13,14 @@ import torch
 from ...pipeline.store.artifacts import ClipId
 from ...pipeline.text.idf import normalised
 from ...pipeline.text.vocabulary import BOS, EOS, PAD
+from ...pipeline.wording import counted
 from ..nets.batch import Batch
 from .augmentation import Augmenter
 from .config import Config
 from .data import TrainingData
 from .team import Team
+
+log = logging.getLogger(__name__)
 
 _VALIDATION_CLIPS_AT_ONCE = 16
 _FRAMES_A_BATCH = 1 << 16  # with padding; a batch of very long clips is made smaller, since they are never cropped
@@ -157,6 +161,8 @@ class WholeClipBatches(BatchSource):
     def __init__(self, data: TrainingData, config: Config, feature_mean: np.ndarray) -> None:
         super().__init__(data, config, feature_mean)
         self._frames = np.array([data.features.frame_count(clip) for clip in data.training])
+        if (fitting := _clips_that_fit(self._frames.max())) < config.training.batch_size:
+            log.warning("The longest clips are so long that their batches hold only %s.", counted(fitting, "clip"))
         self._latest_epoch: dict[int, np.ndarray] = {}
 
     def training_batch(self, step: int, team: Team) -> Batch:

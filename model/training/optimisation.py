@@ -14,6 +14,9 @@ class Optimisation:
     def __init__(self, network: Network, settings: TrainingSettings) -> None:
         self._network, self._settings = network, settings
         self.averaged = copy.deepcopy(network) if settings.averaged_steps else network
+        for module in self.averaged.modules():
+            if isinstance(module, torch.nn.LSTM):
+                module.flatten_parameters()  # copying scatters what cuDNN wants in one block
 
         matrices = _hidden_matrices(network) if settings.optimizer == "muon" else set()
         others = [parameter for parameter in network.parameters() if parameter not in matrices]

@@ -30,7 +30,7 @@ def extractor_for(settings: FeatureSettings, device: str = "auto") -> Extractor:
         from .logmel import LogMelExtractor
 
         return LogMelExtractor(settings)
-    from .pretrained.files import require_transformers
+    from .pretrained.hub import require_transformers
 
     require_transformers()
     from .pretrained.embeddings import EmbeddingExtractor

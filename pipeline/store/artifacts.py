@@ -47,7 +47,7 @@ class Artifacts:
         return self.cache / "encoder.json"
 
     def last_used(self) -> dict[str, Any]:
-        """The `dataset` last read, the `features` last extracted, and all sets of `embeddings`, the latest first."""
+        """The last `dataset` and `features`, all `embeddings` from the latest on, and the hub's `commits` by branch."""
         return read_record(self.root / "aacpipe.json") or {}
 
     @property

@@ -82,9 +82,13 @@ class TextTables:
     def digests(self) -> dict[ClipId, str]:
         return dict(zip(self.rows, self.clip_digest, strict=True))
 
+    @property
+    def lacks_rare_words(self) -> bool:
+        return not self.unknown_words and UNK in self.caption_tokens.values
+
     def with_more_words(self, known: Iterable[str], splits: Collection[str]) -> "TextTables":
         """Append the `known` words and every rare word of the `splits`, and spell the captions with them."""
-        positions = np.flatnonzero(self.caption_tokens.values == UNK)[: len(self.unknown_words)]
+        positions = np.flatnonzero(self.caption_tokens.values == UNK)
         captions = np.searchsorted(self.caption_tokens.offsets, positions, side="right") - 1
         clips = np.searchsorted(self.clip_captions.offsets, captions, side="right") - 1
         rare = {word for word, clip in zip(self.unknown_words, clips, strict=True) if self.clip_split[clip] in splits}

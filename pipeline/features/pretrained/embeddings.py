@@ -33,15 +33,20 @@ class EmbeddingExtractor(Extractor):
             raise AacpipeError(f"frame_seconds is above the {encoder.window_seconds:g} s that this encoder hears.")
         parts = []
         for window in windows(resampled(audio, encoder.sample_rate), frames_at_once * frame, multiple_of=frame):
-            lacking = max(round(_SHORTEST_SECONDS * encoder.sample_rate) - len(window), 0)
-            with torch.inference_mode(), np.errstate(over="ignore", invalid="ignore"):
-                states = encoder.states(np.pad(window, (0, lacking)), self.settings.layers)
-                pooled = adaptive_avg_pool1d(states.permute(1, 2, 0), len(window) // frame)
-            parts.append(pooled.permute(2, 0, 1).cpu().numpy())
+            states = self._states(encoder, window)  # on the CPU: MPS can only pool sizes that divide
+            parts.append(adaptive_avg_pool1d(states.permute(1, 2, 0), len(window) // frame).permute(2, 0, 1).numpy())
         embeddings = np.concatenate(parts)
         if not np.isfinite(embeddings).all():
             raise AudioError(audio.origin, "its samples are too large to be sound")
         return embeddings
+
+    def _states(self, encoder: Encoder, window: np.ndarray) -> torch.Tensor:
+        lacking = max(round(_SHORTEST_SECONDS * encoder.sample_rate) - len(window), 0)
+        try:
+            with torch.inference_mode(), np.errstate(over="ignore", invalid="ignore"):
+                return encoder.states(np.pad(window, (0, lacking)), self.settings.layers).cpu()
+        except torch.OutOfMemoryError as error:
+            raise AacpipeError("The GPU is out of memory. Free some, or pass --device cpu.") from error
 
 
 @lru_cache(maxsize=4)

@@ -15,7 +15,7 @@ from torch import Tensor
 from torch.nn.functional import gelu
 
 from ...errors import AacpipeError
-from .files import family_of
+from .layout import family_of
 
 _WHISPER_WINDOW_SECONDS = 10.24  # as AST's. Attention over all 30 s would only be slower
 
