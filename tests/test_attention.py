@@ -66,9 +66,9 @@ def test_every_frame_of_a_long_clip_is_heard():
     assert all(step.any() for step in features.grad[0].split(8))
 
 
-def test_the_tagging_loss_is_for_each_expected_keyword_and_skips_those_without_labels():
+def test_the_tagging_loss_is_for_each_present_keyword_and_skips_those_without_labels():
     logits, present = torch.tensor([[0.0, 0.0, 0.0, 50.0]]), torch.tensor([[1.0, 0.0, 1.0]])
-    loss = tagging_loss(logits, present, torch.ones(1), prior=torch.tensor([1.0, 0.5, 0.5]))
+    loss = tagging_loss(logits, present, torch.ones(1))
     assert loss.item() == pytest.approx(3 * np.log(2) / 2)
 
 

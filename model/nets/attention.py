@@ -47,7 +47,7 @@ class AttentionCaptioner(Network):
         terms = {"word": (1.0, word)}
         if self.tagger:
             present = batch.meta_keywords.maximum(batch.caption_keywords)
-            loss = losses.tagging_loss(keyword_logits, present, batch.audio_share, tables.meta_keyword_prior)
+            loss = losses.tagging_loss(keyword_logits, present, batch.audio_share)
             terms["tagging"] = weights.tagging_weight, loss
         return weighted(terms)
 

@@ -34,10 +34,10 @@ def keyword_loss(logits: Tensor, present: Tensor, share: Tensor, prior: Tensor) 
     return each.mean() if len(prior) else each.sum()
 
 
-def tagging_loss(logits: Tensor, present: Tensor, share: Tensor, prior: Tensor) -> Tensor:
-    """Plain binary cross-entropy, so the outputs are probabilities, for each keyword that an average clip has."""
-    total = binary_cross_entropy_with_logits(logits[:, : len(prior)], mixed(present, share), reduction="sum")
-    return total / len(logits) / prior.sum().clamp(min=1)
+def tagging_loss(logits: Tensor, present: Tensor, share: Tensor) -> Tensor:
+    """Plain binary cross-entropy, so the outputs are probabilities, for each keyword that is present."""
+    total = binary_cross_entropy_with_logits(logits[:, : present.shape[1]], mixed(present, share), reduction="sum")
+    return total / present.sum().clamp(min=len(present))
 
 
 def length_loss(logits: Tensor, lengths: Tensor, share: Tensor) -> Tensor:

@@ -1,5 +1,7 @@
 """The attention network's encoder: from features to a sequence of what is heard when. Sequences are batch-first."""
 
+import math
+
 import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
@@ -82,6 +84,7 @@ class KeywordTagger(nn.Module):
     def __init__(self, hidden: int, keywords: int) -> None:
         super().__init__()
         self.evidence, self.relevance = nn.Linear(hidden, keywords), nn.Linear(hidden, keywords, bias=False)
+        nn.init.constant_(self.evidence.bias, -math.log(keywords))  # a clip has few of them
 
     def forward(self, audio: Tensor, is_sound: Tensor) -> Tensor:
         weights = self.relevance(audio).masked_fill(~is_sound[..., None], -torch.inf).softmax(dim=1)
