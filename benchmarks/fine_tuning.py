@@ -38,7 +38,6 @@ def main():
     parser.add_argument("dataset", type=Path, help="with keywords, and development, validation and evaluation splits")
     parser.add_argument("folder", type=Path, help="for the datasets and the artifacts")
     parser.add_argument("--withhold", nargs="+", required=True, metavar="KEYWORD")
-    parser.add_argument("--scratch-epochs", type=int, default=150)
     options = parser.parse_args()
 
     items = read_dataset(options.dataset, TableOptions()).items
@@ -52,8 +51,7 @@ def main():
     artifacts = "--artifacts", options.folder / "artifacts"
     aacpipe("run", base, "--preset=compact", "--name=base", *artifacts)
     aacpipe("run", small, "--init=base", *artifacts)
-    longer = f"--set=epochs={options.scratch_epochs}", "--set=validate_every=70"
-    aacpipe("run", small, "--preset=compact", "--name=scratch", "--set=min_word_count=1", *longer, *artifacts)
+    aacpipe("run", small, "--preset=compact", "--name=scratch", "--set=min_word_count=1", *artifacts)
     aacpipe("evaluate", "--run=base", *artifacts)
     predictions = (options.folder / f"artifacts/runs/{run}/evaluations/test.csv" for run in ("scratch", "base-tuned"))
     aacpipe("compare", *predictions, options.dataset / "clotho_captions_evaluation.csv")

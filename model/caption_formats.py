@@ -75,7 +75,7 @@ class Captions:
             yield from (f"  {each.probability:9.2g}  {each.caption}" for each in description.alternatives)
         if self.request.detail.keywords:
             listed = ", ".join(f"{keyword} {probability:.2f}" for keyword, probability in description.keywords.items())
-            yield f"  keywords:  {listed or 'this model has none'}"
+            yield f"  keywords:  {listed or 'none'}"
 
 
 def _times(description: Description) -> dict[str, float]:

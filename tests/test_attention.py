@@ -115,7 +115,7 @@ def test_the_model_is_the_moving_average_of_the_weights(trained):
 
 def test_it_trains_in_bf16_without_keywords_and_joins_the_papers_network_in_an_ensemble(trained):
     cli("run", "data", *COMPACT, "--set=precision=bf16", "--set=min_keyword_count=999", "--set=hpss=false")
-    assert "this model has none" in cli("caption", "data/evaluation/e0.wav", "--run=compact", "--keywords=2").stdout
+    assert "keywords:  none" in cli("caption", "data/evaluation/e0.wav", "--run=compact", "--keywords=2").stdout
     both = cli_json("caption", "data/evaluation/e0.wav", "--run=compact", "--run=tiny", "--keywords=2")
     assert both["keywords"] == cli_json("caption", "data/evaluation/e0.wav", "--run=tiny", "--keywords=2")["keywords"]
 

@@ -1,15 +1,17 @@
 """Artifacts that a release wrote must open in every later one. Add a folder for a new format; never redo an old one.
 
 Each was made by `run data --name=released --max-steps=8` with the TINY settings, on
-`make_clotho(development=12, evaluation=2)`, with `n_mels=8` and `min_keyword_count=2`.
+`make_clotho(development=12, evaluation=2)`, with `n_mels=8` and `min_keyword_count=2`. From format 2 on there is also
+such a run of `compact`, and an export of both with a run of `pretrained` on a tiny AST. `said.json` is what they said.
 """
 
+import json
 import shutil
 from pathlib import Path
 
 import numpy as np
 import pytest
-from factories import cli, cli_json, counts, make_clotho, read_rows, states
+from factories import cli, cli_json, counts, make_clotho, read_rows, states, write_sound
 
 import aacpipe
 from aacpipe.pipeline.store.versions import FORMAT_VERSION
@@ -21,7 +23,7 @@ def released(request, here):
 
 
 def test_a_released_run_evaluates_as_it_did_and_resumes(released):
-    assert states() == {
+    assert {stage: state for stage, state in states().items() if "compact" not in stage} == {
         "extract": "fresh",
         "build-vocab": "fresh",
         "train released": "unfinished",
@@ -41,3 +43,25 @@ def test_released_features_and_tables_are_what_is_computed_now(released, here):
     for clip in now:
         np.testing.assert_allclose(then[clip], now[clip], atol=0.01)
     assert not cli_json("build-vocab", dataset, "--set=min_keyword_count=2")["rebuilt"]
+
+
+@pytest.mark.parametrize("released", range(2, FORMAT_VERSION + 1), indirect=True)
+@pytest.mark.parametrize("run", ["compact", "all"])
+def test_a_released_attention_run_and_export_say_what_they_did(released, here, run):
+    if run == "all":
+        pytest.importorskip("transformers")
+    then = json.loads((released / "said.json").read_text())[run]
+    now = cli_json("caption", write_sound(here / "a.wav"), f"--run={run}", "--keywords=9")
+    assert now["captions"] == then["captions"]
+    assert now["keywords"]["a.wav"] == pytest.approx(then["keywords"]["a.wav"], abs=1e-3)
+
+
+@pytest.mark.parametrize("released", range(2, FORMAT_VERSION + 1), indirect=True)
+def test_a_released_attention_run_resumes(released):
+    assert "Resuming from step 8" in cli("train", "--name=compact").stderr
+
+
+def test_a_released_run_can_be_fine_tuned_and_exported(released, here):
+    cli("export", "--run=released")
+    cli("run", make_clotho(here / "data", development=6), "--init=artifacts/exports/released", "--max-steps=1")
+    assert aacpipe.load("released-tuned").timeline("data/development/d0.wav")

@@ -102,3 +102,9 @@ def test_every_key_can_drop_its_section():
     """A second key of one name would break the scripts that use the first."""
     keys = [key.rpartition(".")[2] for key in setting_types(Config)]
     assert len(set(keys)) == len(keys)
+
+
+def test_a_small_dataset_gets_the_fewest_steps_and_no_more_validations():
+    settings = TrainingSettings(batch_size=10, epochs=20, fewest_steps=1000)
+    schedules = [(settings.total_steps(clips), settings.steps_between_validations(clips)) for clips in (30, 2000)]
+    assert schedules == [(1000, 50), (4000, 200)]

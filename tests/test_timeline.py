@@ -42,11 +42,11 @@ def scripted(trained, monkeypatch):
         for clip in clips:
             [features] = clip.values()
             yield Description(
-                [Alternative("a <loud> noise" if features.max() > -99 else "silence", 0.5)], {"hiss": 0.25}
+                [Alternative("a <loud> noise" if features.max() > -20 else "silence", 0.5)], {"hiss": 0.25}
             )
 
     monkeypatch.setattr(Captioner, "describe", describe)
-    samples = np.zeros(68_000)
+    samples = np.random.default_rng(0).uniform(-2e-4, 2e-4, 68_000)
     samples[32_000:48_000] = np.random.default_rng(0).uniform(-0.5, 0.5, 16_000)
     soundfile.write("long.wav", samples, 8_000)
     return ["caption", "long.wav", "--run=tiny", "--window=2"]
@@ -113,6 +113,13 @@ def test_other_peoples_files_are_not_replaced(scripted, name, content):
 )
 def test_what_cannot_be_done_is_refused(scripted, options, message):
     assert message in cli(*scripted, *options, code=1).stderr
+
+
+def test_digital_silence_is_not_given_a_sound(trained):
+    samples = np.concatenate([np.zeros(32_000), np.random.default_rng(0).uniform(-0.5, 0.5, 16_000)])
+    quiet, loud = aacpipe.load("tiny").timeline((samples, 8_000), window=2)
+    assert (quiet.start, quiet.end, quiet.caption) == (0, 4, "[silence]")
+    assert loud.caption != "[silence]"
 
 
 def test_a_broken_recording_fails_alone(scripted):

@@ -21,7 +21,7 @@ from ..nets.ntt import NttCaptioner
 from ..training.checkpoint import TrainedModel
 from .beam import beam_search
 from .crops import CropAverage
-from .descriptions import CAPTION_ONLY, Alternative, Description, Detail, Segment, merged
+from .descriptions import CAPTION_ONLY, SILENCE, Alternative, Description, Detail, Segment, merged
 from .ensemble import Ensemble
 from .settings import DecodingSettings
 from .whole_clips import WholeClips
@@ -69,22 +69,27 @@ class Captioner:
 
     def segments(self, audio: Recording, window: float | None, detail: Detail = CAPTION_ONLY) -> Iterator[Segment]:
         """Memory holds one batch of windows, however long the recording is."""
+        from ...pipeline.features.inspection import SILENT_BELOW
         from ...pipeline.features.windows import windows
 
         window = self.usual_seconds if window is None else window
         if not SHORTEST_WINDOW_SECONDS <= window < math.inf:
             raise AacpipeError(f"The window must be at least {SHORTEST_WINDOW_SECONDS} seconds, not {window}.")
-        extractors, spans = self._extractors(), deque[tuple[float, float]]()
+        extractors, waiting = self._extractors(), deque[tuple[float, float, bool]]()
+
+        def features(recording: "Audio") -> Iterator[ClipFeatures]:
+            start, rate = 0, recording.sample_rate
+            for samples in windows(recording.blocks, math.ceil(window * rate)):
+                waiting.append((start / rate, (start + len(samples)) / rate, np.abs(samples).max() < SILENT_BELOW))
+                start += len(samples)
+                yield extractors.from_samples(samples, rate, origin=recording.origin)
+
+        def segment(description: Description) -> Segment:
+            start, end, silent = waiting.popleft()
+            return Segment.of(start, end, SILENCE if silent else description)
 
         with _opened(audio) as recording:
-
-            def features() -> Iterator[ClipFeatures]:
-                start, rate = 0, recording.sample_rate
-                for samples in windows(recording.blocks, math.ceil(window * rate)):
-                    spans.append((start / rate, (start := start + len(samples)) / rate))
-                    yield extractors.from_samples(samples, rate, origin=recording.origin)
-
-            yield from merged(Segment.of(*spans.popleft(), found) for found in self.describe(features(), detail))
+            yield from merged(map(segment, self.describe(features(recording), detail)))
 
     @property
     def usual_seconds(self) -> float:

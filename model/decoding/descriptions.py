@@ -31,6 +31,9 @@ class Description:
         return self.alternatives[0].caption
 
 
+SILENCE = Description([Alternative("[silence]", 1.0)], {})  # a model would name some sound even in this
+
+
 @dataclass(frozen=True)
 class Segment(Description):
     """Of this class, `start`, `end` and `caption` are public API."""

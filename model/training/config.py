@@ -45,7 +45,8 @@ class TrainingSettings:
     seed: int = bounded(0, 0, 2**32 - 1)
     batch_size: int = bounded(48, 1)
     epochs: int = bounded(300, 1)
-    steps: int = bounded(0, 0)  # above 0, this replaces `epochs`
+    fewest_steps: int = bounded(0, 0)  # a small dataset gets more epochs, to reach this
+    steps: int = bounded(0, 0)  # above 0, this replaces both
     optimizer: Literal["adamw", "muon"] = "adamw"
     learning_rate: float = bounded(1e-4, 0)
     warmup_steps: int = bounded(0, 0)
@@ -61,7 +62,13 @@ class TrainingSettings:
         return math.ceil(clips / self.batch_size)
 
     def total_steps(self, clips: int) -> int:
-        return self.steps or self.epochs * self.epoch_steps(clips)
+        return self.steps or max(self.epochs * self.epoch_steps(clips), self.fewest_steps)
+
+    def steps_between_validations(self, clips: int) -> int:
+        """By default an epoch, or as many of them as `fewest_steps` made of each."""
+        return self.validate_every or max(
+            self.epoch_steps(clips), 0 if self.steps else self.fewest_steps // self.epochs
+        )
 
     def learning_rate_at(self, step: int, total_steps: int) -> float:
         """`step` counts from 0."""

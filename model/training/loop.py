@@ -98,7 +98,7 @@ class _Supervisor:
 
     def _validation_is_due(self) -> bool:
         learner = self._learner
-        every = learner.settings.validate_every or learner.settings.epoch_steps(len(learner.data.training))
+        every = learner.settings.steps_between_validations(len(learner.data.training))
         return learner.step % every == 0 or learner.step == learner.total_steps
 
     def _report(self) -> None:
