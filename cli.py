@@ -315,7 +315,7 @@ def extract(
     **options: Any,
 ) -> None:
     """Compute features for the clips that have none yet. DATASET defaults to the last one used."""
-    from .pipeline.extract import extract, require_some_audio
+    from .pipeline.extract import extract, require_some_input
     from .pipeline.feature_choice import features_to_extract
     from .pipeline.features.settings import FeatureSettings
     from .pipeline.last_dataset import DatasetChoice
@@ -326,7 +326,7 @@ def extract(
     choice = DatasetChoice(artifacts, dataset, table)
     result = extract(choice, settings, **options)
     _show(result, as_json)
-    require_some_audio(result, choice)
+    require_some_input(result, choice)
     if result.failed:
         raise SystemExit(1)
 

@@ -8,8 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ..pipeline.corpora.audio_files import find_audio
-from ..pipeline.errors import AacpipeError
-from ..pipeline.features.audio import AudioError
+from ..pipeline.errors import AacpipeError, InputError
 from ..pipeline.features.extractors import suitable_jobs
 from ..pipeline.problems import Problem, report_once, scratch_list
 from ..pipeline.progress import progress_bar
@@ -113,7 +112,7 @@ def _in_segments(
                     segments.append(segment)
                     bar.set_postfix_str(f"recording {number} of {len(paths)}, at {segment.end:,.0f} s", refresh=False)
                     bar.update()
-            except AudioError as error:
+            except InputError as error:
                 yield path, error.cause
             except KeyboardInterrupt:
                 yield path, segments

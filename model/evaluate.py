@@ -1,12 +1,12 @@
 """The `evaluate` stage: decode a split from its stored features, and score it."""
 
 import logging
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..pipeline.corpora.splits import split_roles
+from ..pipeline.corpora.splits import split_key, split_roles
 from ..pipeline.errors import AacpipeError, suggestion
 from ..pipeline.features.settings import FeatureSettings
 from ..pipeline.freshness import require_fresh
@@ -14,18 +14,20 @@ from ..pipeline.progress import progress_bar
 from ..pipeline.store.artifacts import Artifacts, ClipId
 from ..pipeline.store.content_keys import key_of_file
 from ..pipeline.store.features import FeatureSet, StoredFeatures
+from ..pipeline.tasks import CAPTIONING, Task
 from ..pipeline.wording import counted
 from .scoring.baselines import HearingBaselines, hearing_baselines
 from .scoring.captions import score_captions
 from .scoring.files import write_clip_scores, write_predictions
 from .scoring.official import Official, OfficialScorer
 from .scoring.scores import Scores
+from .scoring.transcripts import score_transcripts
 from .training.bias import bias_of
 from .training.evaluations import SavedEvaluation, predictions_file
 from .training.runs import Inputs, Run, RunRecord, find_model_file
 
 if TYPE_CHECKING:
-    from .decoding.captioner import Captioner
+    from .decoding.captioner import Captioner, ClipFeatures
 
 log = logging.getLogger(__name__)
 
@@ -85,8 +87,8 @@ def evaluate(
     stores = {kind: StoredFeatures(FeatureSet(artifacts, kind.name)) for kind in captioner.feature_settings}
     captions = freshness.current_captions()
     usable = [clip for clip in captions if all(clip in store for store in stores.values())]
-    split = split or default_split(usable, captions, records[0])
-    clips = _clips_of(split, usable, captions, records[0])
+    split = named_split(split, captions) if split else default_split(usable, captions, records[0])
+    clips = _clips_of(split, usable, captions, records[0], captioner.task)
     for run, record in zip(runs, records, strict=True):
         if record and (bias := bias_of(record, clips, freshness)):
             log.warning("The run '%s' %s", run, bias)
@@ -101,10 +103,16 @@ def evaluate(
     scores = baselines = None
     if references := {names[clip]: captions[clip] for clip in clips if captions[clip]}:
         unscored = sum(clip[0] == split and bool(texts) for clip, texts in captions.items()) - len(references)
-        scores = replace(score_captions(named, references, official=official), missing=max(unscored, 0))
+        if captioner.task is CAPTIONING:
+            scores = score_captions(named, references, official=official)
+            baselines = _baselines(named, references, captions) if with_baselines else None
+        else:
+            scored = _features(stores, [clip for clip in clips if captions[clip]])
+            token_sums = captioner.token_sums(scored, [texts[0] for texts in references.values()])
+            scores = score_transcripts(captioner.task, named, references, token_sums=token_sums)
+        scores = replace(scores, missing=max(unscored, 0))
         if per_clip:
             write_clip_scores(per_clip, scores)
-        baselines = _baselines(named, references, captions) if with_baselines else None
     evaluation = Evaluation(runs, split, named, scores, baselines, saved_to[-1] if saved_to else None)
     if own:
         inputs = Inputs.current(freshness, captioner.feature_settings[0], {clip[0] for clip in clips})
@@ -113,13 +121,16 @@ def evaluate(
     return evaluation
 
 
+def _features(stores: Mapping[FeatureSettings, StoredFeatures], clips: list[ClipId]) -> Iterator["ClipFeatures"]:
+    return ({kind: store.frames(clip) for kind, store in stores.items()} for clip in clips)
+
+
 def _decoded(
     captioner: "Captioner", stores: Mapping[FeatureSettings, StoredFeatures], clips: list[ClipId]
 ) -> list[str]:
-    features = ({kind: store.frames(clip) for kind, store in stores.items()} for clip in clips)
     predictions = []
-    with progress_bar("Decoding", len(clips)) as bar:
-        for caption in captioner.caption_features(features):
+    with progress_bar("Decoding", len(clips), unit=captioner.task.item) as bar:
+        for caption in captioner.caption_features(_features(stores, clips)):
             predictions.append(caption)
             bar.update()
     return predictions
@@ -152,17 +163,26 @@ def default_split(
     return chosen
 
 
-def _clips_of(split: str, usable: list[ClipId], listed: Collection[ClipId], record: RunRecord | None) -> list[ClipId]:
+def named_split(asked: str, listed: Collection[ClipId]) -> str:
+    """A role stands for its split: `test` finds test_2016_flickr, and `validation` finds val."""
+    known = {clip[0] for clip in listed}
+    roles = split_roles(known)
+    return asked if asked in known else {"validation": roles.validation, "test": roles.test}.get(split_key(asked)) or asked
+
+
+def _clips_of(
+    split: str, usable: list[ClipId], listed: Collection[ClipId], record: RunRecord | None, task: Task
+) -> list[ClipId]:
     known = {clip[0] for clip in listed}
     held_out = set(record.held_out) if record else set()
     offered = known | ({HELD_OUT} if held_out else set())
     if split not in offered:
-        raise AacpipeError(f"The dataset has no split '{split}' with audio. {suggestion(split, offered)}")
+        raise AacpipeError(f"The dataset has no split '{split}' with {task.inputs}. {suggestion(split, offered)}")
     clips = [clip for clip in usable if (clip[0] == split if split in known else clip in held_out)]
     if not clips:
-        raise AacpipeError(f"No clip of '{split}' has usable audio. `aacpipe check` tells why.")
+        raise AacpipeError(f"No {task.item} of '{split}' has usable {task.inputs}. `aacpipe check` tells why.")
     if lacking := split in known and sum(clip[0] == split for clip in listed) - len(clips):
-        log.warning("Leaving out %s of '%s' without usable audio.", counted(lacking, "clip"), split)
+        log.warning("Leaving out %s of '%s' without usable %s.", counted(lacking, task.item), split, task.inputs)
     return clips
 
 

@@ -31,6 +31,11 @@ def load(
     members = [(each, model) for each in runs for model in read_models(find_model_file(store, each), chosen)]
     words = members[0][1].words
     for other_run, other in members[1:]:
+        if (task := other.config.task) is not (first := members[0][1].config.task):
+            raise AacpipeError(
+                f"The runs '{runs[0]}' and '{other_run}' can't form an ensemble: one has learned the task "
+                f"'{first.name}', and the other '{task.name}'."
+            )
         if differing := sorted(set(other.words) ^ set(words)):
             raise AacpipeError(
                 f"The runs '{runs[0]}' and '{other_run}' can't form an ensemble: their vocabularies differ "

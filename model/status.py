@@ -9,8 +9,10 @@ from ..pipeline.freshness import Freshness, StageStatus
 from ..pipeline.store.artifacts import Artifacts
 from ..pipeline.store.features import FeatureSet, feature_set_names
 from ..pipeline.store.versions import DamagedArtifact
+from ..pipeline.tasks import CAPTIONING
+from .scoring.report import figure, title
 from .training.evaluations import saved_evaluations
-from .training.runs import Inputs, Run, RunRecord, all_runs
+from .training.runs import Run, all_runs
 
 
 @dataclass(frozen=True)
@@ -26,8 +28,8 @@ class Status:
         reach = "" if self.dataset_in_reach else " (out of reach, so the artifacts are taken as they are)"
         lines = [f"Dataset: {self.dataset}{reach}" if self.dataset else "No dataset has been used here yet."]
         titles = [f"{stage.stage} {stage.name}" for stage in self.stages]
-        for title, stage in zip(titles, self.stages, strict=True):
-            lines.append(f"{title:{max(map(len, titles))}}  {stage.state:10}  {stage.detail}")
+        for name, stage in zip(titles, self.stages, strict=True):
+            lines.append(f"{name:{max(map(len, titles))}}  {stage.state:10}  {stage.detail}")
             if stage.command:
                 lines.append(f"    Run {stage.command}")
         return "\n".join(lines)
@@ -39,7 +41,8 @@ def status(artifacts: Artifacts) -> Status:
     for run in all_runs(artifacts):
         stages += _run_stages(run, freshness)
     if not all_runs(artifacts):
-        stages.append(StageStatus("train", "", "missing", "no runs", artifacts.command("train")))
+        preset = [] if freshness.task is CAPTIONING else ["--preset", freshness.task.preset]
+        stages.append(StageStatus("train", "", "missing", "no runs", artifacts.command("train", *preset)))
     dataset = str(freshness.dataset_path) if freshness.dataset_path else None
     return Status(dataset, freshness.dataset is not None, stages)
 
@@ -48,7 +51,7 @@ def _feature_stages(freshness: Freshness) -> Iterator[StageStatus]:
     artifacts = freshness.artifacts
     names = feature_set_names(artifacts)
     if not names:
-        yield freshness.features(FeatureSettings())
+        yield freshness.features(FeatureSettings(freshness.task.features))
     for name in names:
         try:
             yield freshness.features(FeatureSet(artifacts, name).settings())
@@ -62,7 +65,7 @@ def _run_stages(run: Run, freshness: Freshness) -> Iterator[StageStatus]:
     try:
         record = run.read()
         assert record, "all_runs lists only runs with a record"
-        changes = _staleness(record, freshness)
+        changes = record.staleness(freshness)
         evaluations = [(saved, changes or saved.staleness(run, record, freshness)) for saved in saved_evaluations(run)]
     except DamagedArtifact as error:
         yield StageStatus("train", run.name, "stale", f"can't be checked: {error}")
@@ -70,7 +73,7 @@ def _run_stages(run: Run, freshness: Freshness) -> Iterator[StageStatus]:
 
     progress = f"step {record.step:,} of {record.total_steps:,}"
     if record.best:
-        progress += f", validation CIDEr-D {record.best.cider_d:.3f} at step {record.best.step:,}"
+        progress += f", validation {record.best.describe()} at step {record.best.step:,}"
     if changes:
         renew = "" if run.is_set_aside else command("run", freshness.dataset_argument, "--name", run.name)
         yield StageStatus("train", run.name, "stale", changes, renew)
@@ -92,9 +95,7 @@ def _run_stages(run: Run, freshness: Freshness) -> Iterator[StageStatus]:
             redo = "" if changes else command("evaluate", "--run", run.name, "--split", saved.split)
             yield StageStatus("evaluate", name, "stale", "its run is stale" if changes else reason, redo)
         else:
-            score = saved.summary.get("cider_d")
-            yield StageStatus("evaluate", name, "fresh", "not scored" if score is None else f"CIDEr-D {score:.3f}")
-
-
-def _staleness(record: RunRecord, freshness: Freshness) -> str:
-    return record.inputs.changes(Inputs.current(freshness, record.config.features, record.inputs.splits))
+            metric = record.config.task.metric
+            score = saved.summary.get(metric)
+            detail = "not scored" if score is None else f"{title(metric)} {figure(metric, score, 3)}"
+            yield StageStatus("evaluate", name, "fresh", detail)

@@ -45,9 +45,7 @@ class TrainResult:
     def describe(self) -> str:
         record, best = self.record, self.record.best
         reached = f"at step {record.step:,} of {record.total_steps:,}" if not record.finished else "finished"
-        chosen = (
-            f" Its model is that of step {best.step:,}, with validation CIDEr-D {best.cider_d:.3f}." if best else ""
-        )
+        chosen = f" Its model is that of step {best.step:,}, with validation {best.describe()}." if best else ""
         return f"Run '{self.run.name}' is {'already ' * self.already_done}{reached}, in {self.run.folder}.{chosen}"
 
 
@@ -99,7 +97,7 @@ def train(artifacts: Artifacts, request: TrainRequest, *, renew_if_stale: bool =
             run.name,
             learner.device if team.size == 1 else f"{team.size} × {learner.device.type}",
             counted(record.parameters, "parameter"),
-            counted(len(data.training), "clip"),
+            counted(len(data.training), config.task.item),
             f"{len(data.validation):,}{' held out' if data.held_out else ''}",
             counted(total_steps, "step"),
         )
@@ -128,7 +126,7 @@ def _record_to_continue(
         raise AacpipeError(f"{run.folder} holds a model, but {run.record_file.name} is gone. {way_out}")
     if other_settings := differences(record.config.identity, config.identity):
         raise AacpipeError(f"The run '{run.name}' has other settings: {'; '.join(other_settings)}. {way_out}")
-    if changes := record.inputs.changes(inputs):
+    if changes := record.inputs.changes(inputs, config.task):
         if not renew_if_stale:
             raise AacpipeError(f"The run '{run.name}' was trained on other data: {changes}. {way_out}")
         log.info("The run '%s' is stale: %s.", run.name, changes)

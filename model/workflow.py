@@ -6,11 +6,12 @@ from typing import Any
 
 from ..pipeline.build_vocab import VocabResult, build_vocab, training_split_of
 from ..pipeline.errors import AacpipeError
-from ..pipeline.extract import ExtractResult, extract, require_some_audio
+from ..pipeline.extract import ExtractResult, extract, require_some_input
 from ..pipeline.freshness import Freshness
 from ..pipeline.last_dataset import DatasetChoice
 from ..pipeline.store.artifacts import Artifacts
 from ..pipeline.store.features import FeatureSet, StoredFeatures
+from ..pipeline.tasks import Task
 from ..pipeline.wording import counted
 from .evaluate import default_split, evaluate
 from .train import TrainResult, train
@@ -43,7 +44,7 @@ def run_stages(choice: DatasetChoice, request: TrainRequest, *, jobs: int | None
     extracted, vocabulary = prepare(choice, request.config(artifacts), jobs=jobs, device=request.device)
     trained = train(artifacts, request, renew_if_stale=True)
     evaluation = _fresh_evaluation(artifacts, trained, request.device)
-    return WorkflowResult(extracted, vocabulary, trained, evaluation, _bad_clips(artifacts, extracted))
+    return WorkflowResult(extracted, vocabulary, trained, evaluation, _bad_clips(artifacts, extracted, trained.record.config.task))
 
 
 def prepare(
@@ -52,9 +53,11 @@ def prepare(
     """Bring up to date what a run with this config reads."""
     if Team.from_environment().size > 1:
         raise AacpipeError("Only `train` runs under torchrun. Run `extract` and `build-vocab` first, on their own.")
-    training_split_of(choice.read().items, choice)  # a dataset without one is refused before it replaces the last
+    dataset = choice.read()
+    dataset.require_medium_of(config.task)
+    training_split_of(dataset.items, choice)  # a dataset without one is refused before it replaces the last
     extracted = extract(choice, config.features, jobs=jobs, device=device)
-    require_some_audio(extracted, choice)
+    require_some_input(extracted, choice)
     log.info(extracted.describe())
     vocabulary = build_vocab(choice, config.text)
     log.info(vocabulary.describe())
@@ -76,14 +79,14 @@ def _fresh_evaluation(artifacts: Artifacts, trained: TrainResult, device: str) -
     return saved()[split]
 
 
-def _bad_clips(artifacts: Artifacts, extracted: ExtractResult) -> str:
+def _bad_clips(artifacts: Artifacts, extracted: ExtractResult, task: Task) -> str:
     folder = FeatureSet(artifacts, extracted.feature_set).folder
     kinds = {
-        "missing": (extracted.missing, "without an audio file"),
-        "failed": (extracted.failed, "with unusable audio"),
+        "missing": (extracted.missing, f"without an {task.medium} file"),
+        "failed": (extracted.failed, "with unusable audio" if task.medium == "audio" else "that can't be used"),
     }
     return "\n".join(
-        f"Left out {counted(count, 'clip')} {why}, listed in {folder / f'{name}.csv'}."
+        f"Left out {counted(count, task.item)} {why}, listed in {folder / f'{name}.csv'}."
         for name, (count, why) in kinds.items()
         if count
     )

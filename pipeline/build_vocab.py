@@ -32,8 +32,16 @@ class VocabResult:
     split: str  # the one that the statistics come from
     captions: int  # in that split
     rebuilt: bool
+    tokens: str
+    source_vocabulary_size: int
 
     def describe(self) -> str:
+        if self.tokens != "words":
+            source = f", and one of {self.source_vocabulary_size:,} for the source" * bool(self.source_vocabulary_size)
+            return (
+                f"Text tables{'' if self.rebuilt else ' (unchanged)'}: a vocabulary of {self.vocabulary_size:,}"
+                f"{source}, from {counted(self.captions, 'text')} of '{self.split}' (tokens: {self.tokens})."
+            )
         return (
             f"Text tables{'' if self.rebuilt else ' (unchanged)'}: a vocabulary of {self.vocabulary_size:,} and "
             f"{counted(self.keyword_count, 'keyword')}, from {counted(self.captions, 'caption')} of '{self.split}'."
@@ -63,7 +71,8 @@ def build_vocab(choice: DatasetChoice, settings: TextSettings) -> VocabResult:
         caption for clip, row in tables.rows.items() if clip[0] == split for caption in tables.clip_captions[row]
     ]
     _warn_of_unknown_words(tables, captions)
-    return VocabResult(len(tables.words), len(tables.keywords), split, len(captions), rebuilt)
+    sizes = len(tables.words), len(tables.keywords)
+    return VocabResult(*sizes, split, len(captions), rebuilt, settings.tokens, len(tables.source_words))
 
 
 def training_split_of(items: Sequence[Item], choice: DatasetChoice) -> str:

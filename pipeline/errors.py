@@ -8,6 +8,17 @@ class AacpipeError(Exception):
     """A problem that the user can mend. The message names the file, the cause and the way out."""
 
 
+class InputError(AacpipeError):
+    """One recording, image or sentence cannot be used."""
+
+    def __init__(self, origin: object, cause: str) -> None:
+        super().__init__(origin, cause)
+        self.origin, self.cause = origin, cause
+
+    def __str__(self) -> str:
+        return f"Cannot use {self.origin}: {self.cause}."
+
+
 def suggestion(given: str, known: Iterable[str]) -> str:
     """Return a sentence that points from a wrong name to the likely one, or else to all of them."""
     known = sorted(known)

@@ -1,4 +1,4 @@
-"""The `extract` stage: features for each clip whose audio the store has not seen."""
+"""The `extract` stage: features for each input whose content the store has not seen."""
 
 import logging
 import time
@@ -9,9 +9,10 @@ from pathlib import Path
 
 from .errors import AacpipeError
 from .feature_choice import lasting_origin, remember_features
+from .features.packing import packed_text
 from .features.pretrained.files import pinned
 from .features.settings import FeatureSettings
-from .freshness import audio_keys
+from .freshness import source_keys
 from .last_dataset import DatasetChoice
 from .problems import Problem, report_problems
 from .progress import progress_bar
@@ -22,6 +23,7 @@ from .store.features import FeatureSet, IndexEntry, feature_record
 from .store.locks import sole_writer
 from .store.shards import Location, ShardWriter, shard_contents
 from .store.versions import DamagedArtifact
+from .tasks import Task
 from .wording import counted
 
 log = logging.getLogger(__name__)
@@ -63,11 +65,12 @@ def extract(
 ) -> ExtractResult:
     """Bring one feature set up to date. Bad clips are reported and counted; they don't stop the others."""
     artifacts, dataset = choice.artifacts, choice.read()
+    dataset.require_medium_of(asked.task)
     sources = {(item.split, item.name): item.source for item in dataset.items}
     settings = pinned(asked, artifacts.encoder_keys_cache)
     feature_set = FeatureSet(artifacts, settings.name)
     if not any(sources.values()):  # whatever is stored stays as it is
-        _report(feature_set, {clip: IndexEntry("", None, MISSING) for clip in sources})
+        _report(feature_set, {clip: IndexEntry("", None, MISSING) for clip in sources}, asked.task)
         return ExtractResult.of(settings, 0, 0, len(sources), 0)
 
     with sole_writer(feature_set.folder):
@@ -77,12 +80,13 @@ def extract(
             indexed = feature_set.read_index(), feature_set.settings()
         choice.remember(dataset)
         started_ns = time.time_ns()
-        keys = audio_keys(artifacts, dataset)
+        keys = source_keys(artifacts, dataset)
         before = _stored_arrays(feature_set, reread=verify)
         pending = {key: source for clip, key in keys.items() if key and key not in before and (source := sources[clip])}
+        _store_sentences({key: text for key, text in pending.items() if isinstance(text, str)}, feature_set, settings)
         failures = {}
-        if pending:
-            failures = _extract_files(pending, feature_set, settings, started_ns, jobs, scheduler, device)
+        if files := {key: source for key, source in pending.items() if isinstance(source, Path)}:
+            failures = _extract_files(files, feature_set, settings, started_ns, jobs, scheduler, device)
         after = _stored_arrays(feature_set) if pending else before
 
         def entry(clip: ClipId, key: str) -> IndexEntry:
@@ -95,7 +99,7 @@ def extract(
         if (index, recorded) != indexed:
             feature_set.write_index(index, recorded)
         remember_features(artifacts, asked, settings)
-        _report(feature_set, index)
+        _report(feature_set, index, asked.task)
 
     stored = sum(key in after for key in keys.values())
     reused = sum(key in before for key in keys.values())
@@ -103,11 +107,13 @@ def extract(
     return ExtractResult.of(settings, stored - reused, reused, missing, len(keys) - stored - missing)
 
 
-def require_some_audio(result: ExtractResult, choice: DatasetChoice) -> None:
+def require_some_input(result: ExtractResult, choice: DatasetChoice) -> None:
     if not result.extracted + result.reused + result.failed:
+        task = choice.read().task
+        way_out = "Put the audio beside the tables, or say where it is with --audio-dir."
         raise AacpipeError(
-            f"None of the {counted(result.missing, 'clip')} that {choice.path} lists is on disk. "
-            "Put the audio beside the tables, or say where it is with --audio-dir."
+            f"None of the {counted(result.missing, task.item)} that {choice.path} lists is on disk. "
+            + (way_out if task.medium == "audio" else "Put them into a folder beside the lists.")
         )
 
 
@@ -117,6 +123,12 @@ def _stored_arrays(feature_set: FeatureSet, *, reread: bool = False) -> dict[str
         log.warning("%s is damaged. Its clips are extracted again.", path)
         path.unlink(missing_ok=True)
     return {key: location for path in intact for key, location in shard_contents(path).items()}
+
+
+def _store_sentences(sentences: Mapping[str, str], feature_set: FeatureSet, settings: FeatureSettings) -> None:
+    with ShardWriter(feature_set.shards, feature_record(settings)) as writer:
+        for key, sentence in sentences.items():
+            writer.add(key, packed_text(sentence))
 
 
 def _extract_files(
@@ -155,8 +167,9 @@ def _extract_files(
     return failures
 
 
-def _report(feature_set: FeatureSet, index: Mapping[ClipId, IndexEntry]) -> None:
+def _report(feature_set: FeatureSet, index: Mapping[ClipId, IndexEntry], task: Task) -> None:
     missing = [Problem(*clip) for clip, entry in index.items() if entry.problem == MISSING]
     failed = [Problem(*clip, entry.problem) for clip, entry in index.items() if entry.problem not in ("", MISSING)]
-    report_problems(f"No audio file for {counted(len(missing), 'clip')}", missing, feature_set.folder / "missing.csv")
-    report_problems(f"Unusable audio in {counted(len(failed), 'clip')}", failed, feature_set.folder / "failed.csv")
+    folder = feature_set.folder
+    report_problems(f"No {task.medium} file for {counted(len(missing), task.item)}", missing, folder / "missing.csv")
+    report_problems(task.unusable(len(failed), task.item), failed, folder / "failed.csv")

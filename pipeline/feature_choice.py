@@ -19,7 +19,7 @@ _FRAMING = ("layers", "frame_seconds")
 def features_to_extract(artifacts: Artifacts, given: Mapping[str, Any], *, origin: str) -> FeatureSettings:
     """A name on the hub stays at the commit that it was extracted with, unless `revision` is given."""
     asked = build(FeatureSettings, given, origin=origin)
-    if asked.is_log_mel or asked.encoder_key or not asked.encoder:
+    if asked.encoder_key or not asked.encoder:
         return features_to_read(artifacts, given, origin=origin)
     return replace(next(_of_encoder(artifacts, asked), asked), **{key: getattr(asked, key) for key in _FRAMING})
 
@@ -27,7 +27,7 @@ def features_to_extract(artifacts: Artifacts, given: Mapping[str, Any], *, origi
 def features_to_read(artifacts: Artifacts, given: Mapping[str, Any], *, origin: str) -> FeatureSettings:
     """What `given` leaves open about embeddings is taken from the latest set that agrees with the rest."""
     asked = build(FeatureSettings, given, origin=origin)
-    if asked.is_log_mel or asked.encoder_key:
+    if not asked.is_pretrained or asked.encoder_key:
         return with_moved_encoder(artifacts, asked)
     commit = artifacts.last_used().get("commits", {}).get(f"{asked.kind}@{asked.revision}", asked.revision)
     stored = list(_of_encoder(artifacts, replace(asked, revision=commit)))
@@ -38,7 +38,7 @@ def features_to_read(artifacts: Artifacts, given: Mapping[str, Any], *, origin: 
 
 def remember_features(artifacts: Artifacts, asked: FeatureSettings, extracted: FeatureSettings) -> None:
     known, entries = artifacts.last_used(), dict[str, Any](features=extracted.name)
-    if not extracted.is_log_mel:
+    if extracted.is_pretrained:
         entries["embeddings"] = list(dict.fromkeys([extracted.name, *known.get("embeddings", [])]))
     if asked.revision not in ("", extracted.revision):  # a branch or a tag
         entries["commits"] = known.get("commits", {}) | {f"{asked.kind}@{asked.revision}": extracted.revision}

@@ -23,6 +23,7 @@ from .store.features import FeatureSet
 from .store.locks import has_writer, sole_writer
 from .store.text import TextSummary, TextTables
 from .store.versions import DamagedArtifact
+from .tasks import CAPTIONING, Task
 from .text.settings import TEXT_VERSION, TextSettings
 from .wording import counted
 
@@ -39,14 +40,17 @@ class StageStatus:
 
 
 def text_digest(item: Item) -> str:
-    return key_of_bytes("\0".join([*item.texts, "", *item.tags]).encode(errors="replace"))[:16]
+    sentence = [item.source] if isinstance(item.source, str) else []
+    return key_of_bytes("\0".join([*item.texts, "", *item.tags, *sentence]).encode(errors="replace"))[:16]
 
 
-def audio_keys(artifacts: Artifacts, dataset: Dataset) -> dict[ClipId, str]:
-    """The content key of every clip; empty for a file that is missing or can't be opened."""
-    present = {(item.split, item.name): item.source for item in dataset.items if item.source}
-    keys = content_keys(list(present.values()), artifacts.audio_keys_cache if present else None)
-    return {(item.split, item.name): "" for item in dataset.items} | dict(zip(present, keys, strict=True))
+def source_keys(artifacts: Artifacts, dataset: Dataset) -> dict[ClipId, str]:
+    """The content key of every input; empty for a file that is missing or can't be opened."""
+    sources = {(item.split, item.name): item.source for item in dataset.items}
+    files = {clip: source for clip, source in sources.items() if isinstance(source, Path)}
+    keys = content_keys(list(files.values()), artifacts.audio_keys_cache if files else None)
+    of_sentences = {clip: key_of_bytes(s.encode()) if isinstance(s, str) else "" for clip, s in sources.items()}
+    return of_sentences | dict(zip(files, keys, strict=True))
 
 
 def splits_fingerprint(digests: Mapping[ClipId, str], splits: Collection[str]) -> str:
@@ -74,10 +78,15 @@ class Freshness:
             log.warning("The artifacts can't be checked against the dataset. %s", error)
             return None
 
+    @property
+    def task(self) -> Task:
+        """The dataset's."""
+        return self.dataset.task if self.dataset else CAPTIONING
+
     @cached_property
     def live_audio(self) -> dict[ClipId, str] | None:
         """None also when all the audio is gone: features may be kept in its place."""
-        keys = audio_keys(self.artifacts, self.dataset) if self.dataset else {}
+        keys = source_keys(self.artifacts, self.dataset) if self.dataset else {}
         return keys if any(keys.values()) else None
 
     @cached_property
@@ -107,11 +116,15 @@ class Freshness:
 
     def features(self, settings: FeatureSettings) -> StageStatus:
         feature_set = FeatureSet(self.artifacts, settings.name)
-        command = self._command("extract", settings.flags)
+        is_unusual = settings.is_log_mel and self.task is not CAPTIONING
+        command = self._command("extract", ["--features", settings.kind] * is_unusual + settings.flags)
+        task = settings.task
 
         def status(state: Literal["stale", "missing"], detail: str) -> StageStatus:
             return StageStatus("extract", settings.name, state, detail, command)
 
+        if self.dataset and task.medium != self.task.medium:
+            return StageStatus("extract", settings.name, "stale", f"the dataset holds no {task.inputs}")
         if not feature_set.index_file.exists():
             started = feature_set.shards.exists()
             return status("missing", "extraction has not finished" if started else "no features with these settings")
@@ -119,23 +132,23 @@ class Freshness:
             index = feature_set.read_index()
         except DamagedArtifact:
             return status("stale", "its index is damaged")
-        if changes := self._changes({clip: entry.key for clip, entry in index.items()}, self.live_audio, "audio"):
+        if changes := self._changes({clip: entry.key for clip, entry in index.items()}, self.live_audio, task.inputs):
             return status("stale", changes)
         intact = {path.name for path in feature_set.sort_shards()[0]}
         stored = [entry.location for entry in index.values() if entry.location]
         if lost := sum(location.shard not in intact for location in stored):
-            return status("stale", f"damaged or deleted shards held {counted(lost, 'clip')}")
-        without = f", {len(index) - len(stored):,} without usable audio" if len(stored) < len(index) else ""
+            return status("stale", f"damaged or deleted shards held {counted(lost, task.item)}")
+        without = f", {len(index) - len(stored):,} without usable {task.medium}" if len(stored) < len(index) else ""
         if self.dataset and self.live_audio is None:
-            without += "; the audio files are gone"
-        encoder = "" if settings.is_log_mel else f" through {settings.encoder}"
-        return StageStatus("extract", settings.name, "fresh", counted(len(stored), "clip") + encoder + without)
+            without += f"; the {task.medium} files are gone"
+        encoder = f" through {settings.encoder}" if settings.is_pretrained else ""
+        return StageStatus("extract", settings.name, "fresh", counted(len(stored), task.item) + encoder + without)
 
     def text(self, wanted: TextSettings | None = None) -> StageStatus:
         """The state of the text tables, for the `wanted` settings or else their own."""
 
         def status(state: Literal["stale", "missing"], detail: str) -> StageStatus:
-            return StageStatus("build-vocab", "", state, detail, self.text_command(wanted or TextSettings()))
+            return StageStatus("build-vocab", "", state, detail, self.text_command(wanted or self.task.text))
 
         if not self.artifacts.text_tables.exists():
             return status("missing", "no text tables")
@@ -148,13 +161,13 @@ class Freshness:
             return status("stale", "built by another version of aacpipe")
         if wanted != stored.settings:
             return status("stale", f"built with other settings ({' '.join(as_flags(stored.settings)) or 'defaults'})")
-        if changes := self._changes(stored.digests, self.live_text, "captions or keywords"):
+        if changes := self._changes(stored.digests, self.live_text, self.task.texts):
             return status("stale", changes)
         sizes = f"{counted(stored.vocabulary_size, 'word')}, {counted(stored.keyword_count, 'keyword')}"
         return StageStatus("build-vocab", "", "fresh", sizes)
 
     def text_command(self, settings: TextSettings) -> str:
-        return self._command("build-vocab", as_flags(settings))
+        return self._command("build-vocab", as_flags(settings, base=self.task.text))
 
     def _changes(self, stored: Mapping[ClipId, str], live: Mapping[ClipId, str] | None, what: str) -> str:
         if live is None:
@@ -166,7 +179,7 @@ class Freshness:
             "removed": [clip for clip in stored if clip not in live],
         }
         return "; ".join(
-            f"{kind} {counted(len(clips), 'clip')} ({'/'.join(clips[0])}{', ...' if clips[1:] else ''})"
+            f"{kind} {counted(len(clips), self.task.item)} ({'/'.join(clips[0])}{', ...' if clips[1:] else ''})"
             for kind, clips in kinds.items()
             if clips
         )
@@ -182,6 +195,9 @@ def require_fresh(artifacts: Artifacts, features: Iterable[FeatureSettings], tex
     while True:
         writing = [folder for folder in folders if has_writer(folder)]
         freshness = Freshness(artifacts)
+        for settings in features:
+            if freshness.dataset:
+                freshness.dataset.require_medium_of(settings.task)
         stages = [*map(freshness.features, features), *([freshness.text(text)] if text else [])]
         lacking = [stage for stage in stages if stage.state != "fresh"]
         if not lacking:

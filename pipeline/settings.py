@@ -104,9 +104,10 @@ def differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
     return [f"{key} was {was}, now {now}" for key, (was, now) in pairs.items() if was != now]
 
 
-def as_flags(settings: Any, *, besides: Collection[str] = ()) -> list[str]:
-    """The `--set` options that turn a flat dataclass's defaults into `settings`."""
-    changed = [spec.name for spec in fields(settings) if getattr(settings, spec.name) != spec.default]
+def as_flags(settings: Any, *, base: Any = None, besides: Collection[str] = ()) -> list[str]:
+    """The `--set` options that turn a flat dataclass's defaults, or `base`, into `settings`."""
+    usual = vars(base or type(settings)())
+    changed = [name for name, value in vars(settings).items() if value != usual[name]]
     assignments = [f"{name}={json.dumps(getattr(settings, name))}" for name in changed if name not in besides]
     return [word for assignment in assignments for word in ("--set", assignment)]
 

@@ -1,4 +1,4 @@
-"""Working through audio files on all cores, so that a file which crashes its worker fails alone."""
+"""Working through files on all cores, so that a file which crashes its worker fails alone."""
 
 import logging
 import os
@@ -16,8 +16,7 @@ from typing import Any, Generic, NamedTuple, TypeVar
 
 from joblib import Parallel, cpu_count, delayed
 
-from .errors import AacpipeError
-from .features.audio import AudioError
+from .errors import AacpipeError, InputError
 
 log = logging.getLogger(__name__)
 
@@ -133,7 +132,7 @@ def _attempt_all(work: Callable[[Path], Result], paths: list[Path]) -> list[Outc
 def _attempt(work: Callable[[Path], Result], path: Path) -> Outcome[Result]:
     try:
         return Outcome(path, work(path))
-    except AudioError as error:
+    except InputError as error:
         return Outcome(path, None, error.cause)
     except MemoryError:
         return Outcome(path, None, "memory ran out")

@@ -10,7 +10,7 @@ from encoders import save_encoder, transformers
 from factories import TINY, cli, cli_json, counts, finish, make_clotho, read_rows, spawn, write_sound
 
 import aacpipe
-from aacpipe.pipeline.features.audio import AudioError, audio_from_samples
+from aacpipe.pipeline.features.audio import InputError, audio_from_samples
 from aacpipe.pipeline.features.extractors import extractor_for
 from aacpipe.pipeline.features.pretrained import embeddings
 from aacpipe.pipeline.features.pretrained.files import pinned
@@ -96,7 +96,7 @@ def test_a_sound_shows_in_the_frame_of_its_time_however_long_the_recording(tmp_p
 
 def test_samples_too_large_to_be_sound_fail_their_clip(tmp_path):
     save_encoder(tmp_path, "whisper")
-    with pytest.raises(AudioError, match="too large"):
+    with pytest.raises(InputError, match="too large"):
         embed(tmp_path, noise(1, 16_000) * 1e30, 16_000)
 
 

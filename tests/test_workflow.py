@@ -6,7 +6,7 @@ from factories import TINY, cli, cli_json, read_rows, replace_text, states, writ
 
 from aacpipe.model.recipes import members
 from aacpipe.model.train import TrainRequest
-from aacpipe.pipeline.features.audio import AudioError
+from aacpipe.pipeline.features.audio import InputError
 from aacpipe.pipeline.features.logmel import LogMelExtractor
 
 FRESH = dict.fromkeys(["extract", "build-vocab", "train tiny", "evaluate tiny on evaluation"], "fresh")
@@ -113,7 +113,7 @@ def test_staleness_follows_the_clips_that_are_usable(dataset, monkeypatch):
 
     def without_ffmpeg(self, path):
         if path.name == "e1.wav":
-            raise AudioError(path, "it needs ffmpeg")
+            raise InputError(path, "it needs ffmpeg")
         return from_file(self, path)
 
     (dataset / "development/d1.wav").write_bytes(b"")

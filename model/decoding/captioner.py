@@ -13,16 +13,20 @@ import numpy as np
 import torch
 
 from ...pipeline.errors import AacpipeError
+from ...pipeline.features.packing import packed_text
 from ...pipeline.features.settings import FeatureSettings
 from ...pipeline.settings import from_flags
-from ...pipeline.text.vocabulary import Vocabulary
-from ..nets.attention import AttentionCaptioner
+from ...pipeline.text.vocabulary import BOS, EOS, SPECIAL_WORDS, Vocabulary
+from ..nets.encoder_decoder import EncoderDecoder
+from ..nets.network import AttendingNetwork
 from ..nets.ntt import NttCaptioner
 from ..training.checkpoint import TrainedModel
-from .beam import beam_search
+from .beam import Decoder, beam_search
 from .crops import CropAverage
-from .descriptions import CAPTION_ONLY, SILENCE, Alternative, Description, Detail, Segment, merged
+from .ctc import CtcPrefixes
+from .descriptions import CAPTION_ONLY, SILENCE, Alternative, Attention, Description, Detail, Segment, merged
 from .ensemble import Ensemble
+from .forcing import token_sums
 from .settings import DecodingSettings
 from .whole_clips import WholeClips
 
@@ -40,13 +44,14 @@ _FRAMES_AT_ONCE = 1 << 17
 
 
 class Captioner:
-    """Of this class, `caption` and `timeline` are public API. Decoding follows the first model's settings."""
+    """Of this class, `caption`, `predict` and `timeline` are public API. Decoding follows the first model's settings."""
 
     def __init__(self, models: Sequence[TrainedModel], decoding: DecodingSettings | None = None) -> None:
         self.models = models
         self.decoding = decoding or models[0].config.decoding
         self.feature_settings = list(dict.fromkeys(model.config.features for model in models))
-        self._vocabulary = Vocabulary(models[0].words)
+        self._vocabulary = Vocabulary(models[0].words, models[0].config.text.tokens)
+        self.task = models[0].config.task
 
     @overload
     def caption(self, audio: Recording) -> str: ...
@@ -57,11 +62,21 @@ class Captioner:
 
     def caption(self, audio: Any, sample_rate: float | None = None) -> str | list[str]:
         """Describe a file or `(samples, sample_rate)` in a sentence, or each of a list of these."""
+        self._require_audio()
         if sample_rate is not None:
             audio = (audio, sample_rate)
-        if isinstance(audio, list):
-            return list(self.caption_features(map(self._features, audio)))
-        return next(self.caption_features([self._features(audio)]))
+        return self.predict(audio)
+
+    @overload
+    def predict(self, given: Recording) -> str: ...
+    @overload
+    def predict(self, given: list[Recording]) -> list[str]: ...
+
+    def predict(self, given: Any) -> str | list[str]:
+        """Return the text for a recording, an image file or a sentence, as the model takes, or for each of a list."""
+        if isinstance(given, list):
+            return list(self.caption_features(map(self.features_of, given)))
+        return self.predict([given])[0]
 
     def timeline(self, audio: Recording, *, window: float | None = None) -> list[Segment]:
         """Describe a long recording in parts of about `window` seconds, and merge neighbours that say the same."""
@@ -72,6 +87,7 @@ class Captioner:
         from ...pipeline.features.inspection import SILENT_BELOW
         from ...pipeline.features.windows import windows
 
+        self._require_audio()
         window = self.usual_seconds if window is None else window
         if not SHORTEST_WINDOW_SECONDS <= window < math.inf:
             raise AacpipeError(f"The window must be at least {SHORTEST_WINDOW_SECONDS} seconds, not {window}.")
@@ -107,18 +123,36 @@ class Captioner:
         max_words = max(model.config.network.max_words for model in self.models)
         for batch in _batches(iter(clips)):
             with torch.inference_mode():
-                members = [
-                    self._decoder(model, [clip[model.config.features] for clip in batch]) for model in self.models
-                ]
+                members = self._members(batch)
                 keywords = self._keywords(members, detail.keywords) if detail.keywords else [{}] * len(batch)
                 wanted = max(detail.alternatives, 1)
-                found = beam_search(Ensemble(members), len(batch), self.decoding, max_words, wanted=wanted)
+                found = beam_search(self._joined(members), len(batch), self.decoding, max_words, wanted=wanted)
             for hypotheses, own_keywords in zip(found, keywords, strict=True):
                 alternatives = [
                     Alternative(self._vocabulary.decode(each.tokens), math.exp(each.log_probability))
                     for each in hypotheses
                 ]
                 yield Description(alternatives or [Alternative("", 0.0)], own_keywords)
+
+    def token_sums(self, clips: Iterable[ClipFeatures], texts: Iterable[str]) -> np.ndarray:
+        """How well the models foresee a given text for each clip: a row of `forcing.token_sums` for each."""
+        tokens = (self._vocabulary.encode(self._vocabulary.split(text)) for text in texts)
+        with torch.inference_mode():
+            batches = _batches(iter(clips))
+            return np.concatenate(
+                [token_sums(Ensemble(self._members(batch)), list(islice(tokens, len(batch)))) for batch in batches]
+            )
+
+    def attention(self, clip: ClipFeatures, text: str) -> Attention:
+        """Where the first model, an encoder-decoder, looks for each token of a text."""
+        model = self.models[0]
+        assert isinstance(model.network, EncoderDecoder)
+        tokens, source = self._vocabulary.split(text), model.as_input(clip[model.config.features])
+        with torch.inference_mode():
+            inputs = torch.tensor([BOS, *self._vocabulary.encode(tokens)])
+            weights = model.network.attention(torch.from_numpy(source), inputs).cpu().numpy()
+        source_tokens = [model.source_words[token] for token in source] if model.source_words else []
+        return Attention([*tokens, SPECIAL_WORDS[EOS]], source_tokens, weights)
 
     def with_decoding(self, assignments: Sequence[str]) -> "Captioner":
         """The same models under other decoding settings, given as `--set` takes them."""
@@ -133,16 +167,42 @@ class Captioner:
 
         return EachKind(self.feature_settings, str(self.models[0].network.device))
 
-    def _features(self, recording: Any) -> ClipFeatures:
-        if isinstance(recording, str | os.PathLike):
-            return self._extractors().from_file(Path(recording))
-        return self._extractors().from_samples(*_samples_and_rate(recording))
+    def features_of(self, given: Any) -> ClipFeatures:
+        if self.task.medium == "text":
+            if not isinstance(given, str) or not given.strip():
+                raise AacpipeError(f"Cannot translate {given!r}. Give a sentence, or a list of sentences.")
+            return dict.fromkeys(self.feature_settings, packed_text(given))
+        if isinstance(given, str | os.PathLike):
+            return self._extractors().from_file(Path(given))
+        if self.task.medium == "image":
+            raise AacpipeError(f"Cannot read a {type(given).__name__}. Give an image's path, or a list of paths.")
+        return self._extractors().from_samples(*_samples_and_rate(given))
 
-    def _decoder(self, model: TrainedModel, clips: list[np.ndarray]) -> CropAverage | WholeClips:
-        if isinstance(model.network, NttCaptioner):
-            return CropAverage(model.network, clips, self.decoding.crops)
-        assert isinstance(model.network, AttentionCaptioner)
-        return WholeClips(model.network, clips)
+    def _require_audio(self) -> None:
+        if self.task.medium != "audio":
+            raise AacpipeError(f"This model reads {self.task.inputs}, not audio. Use `predict`.")
+
+    def _members(self, batch: list[ClipFeatures]) -> list[CropAverage | WholeClips]:
+        members: list[CropAverage | WholeClips] = []
+        for model in self.models:
+            clips = [model.as_input(clip[model.config.features]) for clip in batch]
+            if isinstance(model.network, NttCaptioner):
+                members.append(CropAverage(model.network, clips, self.decoding.crops))
+            else:
+                assert isinstance(model.network, AttendingNetwork)
+                members.append(WholeClips(model.network, clips))
+        return members
+
+    def _joined(self, members: Sequence[CropAverage | WholeClips]) -> Decoder:
+        share = self.decoding.ctc_share
+        return Ensemble(
+            [
+                Ensemble([member, CtcPrefixes(member.ctc)], [1 - share, share])
+                if share and isinstance(member, WholeClips) and member.ctc
+                else member
+                for member in members
+            ]
+        )
 
     def _keywords(self, members: Sequence[CropAverage | WholeClips], count: int) -> list[dict[str, float]]:
         """A keyword's probability is the mean over the members that know it."""

@@ -2,7 +2,10 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
+
+if TYPE_CHECKING:
+    import numpy as np
 
 
 class Detail(NamedTuple):
@@ -29,6 +32,12 @@ class Description:
     @property
     def caption(self) -> str:
         return self.alternatives[0].caption
+
+
+class Attention(NamedTuple):
+    tokens: list[str]  # of the output, with its end
+    source_tokens: list[str]  # of a sentence that was translated
+    weights: "np.ndarray"  # (heads, tokens, positions), or for an image (heads, tokens, rows, columns)
 
 
 SILENCE = Description([Alternative("[silence]", 1.0)], {})  # a model would name some sound even in this

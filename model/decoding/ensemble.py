@@ -8,16 +8,16 @@ from .beam import Decoder
 
 
 class Ensemble:
-    """A Decoder that averages its members' log-probabilities."""
+    """A Decoder that averages its members' log-probabilities, evenly or by `shares`."""
 
-    def __init__(self, members: Sequence[Decoder]) -> None:
-        self._members = members
+    def __init__(self, members: Sequence[Decoder], shares: Sequence[float] | None = None) -> None:
+        self._members, self._shares = members, shares
 
     def advance(self, tokens: Tensor) -> Tensor:
-        total = self._members[0].advance(tokens)
-        for member in self._members[1:]:
-            total = total + member.advance(tokens)
-        return total / len(self._members) if len(self._members) > 1 else total
+        each = [member.advance(tokens) for member in self._members]
+        if self._shares:
+            each = [len(each) * share * own for share, own in zip(self._shares, each, strict=True)]
+        return sum(each[1:], each[0]) / len(each) if len(each) > 1 else each[0]
 
     def keep(self, rows: Tensor) -> None:
         for member in self._members:

@@ -13,3 +13,4 @@ class DecodingSettings:
     blocked_ngram: int = bounded(2, 0)  # no n-gram of this size occurs twice in a caption; 0 allows any
     crops: int = bounded(5, 1, 1_000)
     length_penalty: float = bounded(1.0, 0, 4)  # captions are ranked by log-probability / length ** this
+    ctc_share: float = bounded(0.0, 0, 1)  # of CTC in a token's score, for a model that has learned with it

@@ -1,22 +1,22 @@
-"""The attention network as a Decoder."""
+"""A network that attends over its whole input as a Decoder."""
 
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from ..nets.attention import AttentionCaptioner
-from ..nets.transformer import KeysAndValues
+from ..nets.network import AttendingNetwork
 
 
 class WholeClips:
-    def __init__(self, network: AttentionCaptioner, clips: Sequence[np.ndarray]) -> None:
+    def __init__(self, network: AttendingNetwork, clips: Sequence[np.ndarray]) -> None:
         self._network = network
-        self._of_each_clip, self._keyword_logits = network.hear([torch.from_numpy(clip) for clip in clips])
+        self._of_each_clip, self._keyword_logits, self.ctc = network.hear([torch.from_numpy(clip) for clip in clips])
         self._memory = self._of_each_clip
         self._owners = torch.arange(len(clips))  # each row's clip
-        self._past: list[KeysAndValues] | None = None
+        self._past: list[Any] | None = None
 
     def keyword_probabilities(self) -> Tensor:
         return self._keyword_logits.sigmoid()

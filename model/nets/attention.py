@@ -6,13 +6,14 @@ from torch import Tensor, nn
 from ...pipeline.features.settings import CHANNELS
 from . import losses
 from .batch import Batch, mixed
-from .network import LossTables, Network, weighted
+from .masks import Masked, within
+from .network import AttendingNetwork, Heard, LossTables, weighted
 from .settings import LossSettings, NetworkSettings
 from .time_encoder import EmbeddingFrames, KeywordTagger, SpectrogramFrames, TimeEncoder
 from .transformer import KeysAndValues, Memory, TransformerDecoder
 
 
-class AttentionCaptioner(Network):
+class AttentionCaptioner(AttendingNetwork):
     def __init__(
         self,
         settings: NetworkSettings,
@@ -61,36 +62,28 @@ class AttentionCaptioner(Network):
     def keyword_parameters(self) -> list[Tensor]:
         return list(self.tagger.parameters()) if self.tagger else []
 
-    def hear(self, clips: list[Tensor]) -> tuple[Memory, Tensor]:
-        """What the decoder attends to, and the keywords' logits. Each clip is encoded alone, so none is padded."""
+    def hear(self, clips: list[Tensor]) -> Heard:
         encoded, keyword_logits = [], []
         for clip in clips:
             frames = torch.tensor([len(clip)], device=self.device)
             audio, _, logits = self._encode(self.standardise(clip[None].to(self.device), frames), frames)
             encoded.append(audio[0])
             keyword_logits.append(logits[0])
-        audio = nn.utils.rnn.pad_sequence(encoded, batch_first=True)
-        steps = torch.tensor([len(each) for each in encoded], device=self.device)
-        return self.decoder.memory(audio, _is_sound(audio, steps)), torch.stack(keyword_logits)
+        return Heard(self.decoder.memory(*Masked.of(encoded)), torch.stack(keyword_logits))
 
     def step(
         self, tokens: Tensor, memory: Memory, past: list[KeysAndValues] | None
     ) -> tuple[Tensor, list[KeysAndValues]]:
-        """Read one token a row, and return the next one's log-probabilities (rows, vocabulary)."""
         decoded, past = self.decoder(self.word_embedding(tokens[:, None]), memory, past)
         return self.output(decoded[:, 0]).log_softmax(-1), past
 
     def _encode(self, standardised: Tensor, frames: Tensor, *, bf16: bool = False) -> tuple[Tensor, Tensor, Tensor]:
         with self.precision(bf16):
             sequence = self.front(standardised).float()
-        is_sound = _is_sound(sequence, -(-frames // self.front.stride))
+        is_sound = within(-(-frames // self.front.stride), sequence.shape[1])
         local, in_context = self.encoder(sequence, is_sound)
         return in_context, is_sound, self.tagger(local, is_sound) if self.tagger else local[:, 0, :0]
 
     def _decode(self, embedded_words: Tensor, audio: Tensor, is_sound: Tensor) -> Tensor:
         decoded, _ = self.decoder(embedded_words.flatten(0, 1), self.decoder.memory(audio, is_sound))
         return self.output(decoded).log_softmax(-1).unflatten(0, embedded_words.shape[:2])
-
-
-def _is_sound(sequence: Tensor, steps: Tensor) -> Tensor:
-    return torch.arange(sequence.shape[1], device=sequence.device) < steps[:, None]

@@ -12,8 +12,8 @@ class Batch(NamedTuple):
     Where a clip comes with several captions, `inputs` and `targets` are (batch, captions, words + 1).
     """
 
-    features: Tensor  # (batch, time, channels, width), as stored
-    frames: Tensor  # (batch,) how much of `time` is sound rather than padding
+    features: Tensor  # (batch, time, channels, width), as stored; or (batch, tokens), or (batch, height, width)
+    frames: Tensor  # (batch,) how much of `time` is sound rather than padding; for images, (batch, 2)
     inputs: Tensor  # (batch, words + 1) BOS and the words, some of them replaced
     targets: Tensor  # (batch, words + 1) the words and EOS, then PAD
     lengths: Tensor  # (batch,) words, at most `max_words`

@@ -2,13 +2,15 @@
 
 from abc import ABC, abstractmethod
 from contextlib import AbstractContextManager, nullcontext
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
 
 from .batch import Batch
+from .masks import Masked, within
 from .settings import LossSettings, NetworkSettings
+from .transformer import Memory
 
 
 class LossTables(NamedTuple):
@@ -48,13 +50,17 @@ class Network(nn.Module, ABC):
     def keyword_parameters(self) -> list[Tensor]:
         """Those with a row for each keyword."""
 
+    def row_parameters(self) -> list[Tensor]:
+        """All with a row for each entry of some vocabulary."""
+        return [*self.word_parameters(), *self.keyword_parameters()]
+
     @property
     def device(self) -> torch.device:
         return self.feature_mean.device
 
     def standardise(self, features: Tensor, frames: Tensor) -> Tensor:
         """Scale each band to the training data's, so that zero padding stands for an average sound, not for 0 dB."""
-        is_sound = torch.arange(features.shape[1], device=features.device) < frames[:, None]
+        is_sound = within(frames, features.shape[1])
         kept = slice(self.channels)
         standard = (features[:, :, kept] - self.feature_mean[kept]) / self.feature_deviation[kept]
         return standard * is_sound[:, :, None, None]
@@ -62,6 +68,24 @@ class Network(nn.Module, ABC):
     def precision(self, bf16: bool) -> AbstractContextManager:
         """For the audio embedding, which has most of the arithmetic. LSTMs have no bf16 kernels on many devices."""
         return torch.autocast(self.device.type, torch.bfloat16) if bf16 else nullcontext()
+
+
+class Heard(NamedTuple):
+    memory: Memory  # what the decoder attends to
+    keyword_logits: Tensor  # (clips, keywords)
+    ctc: Masked | None = None  # the log-probabilities of each step
+
+
+class AttendingNetwork(Network):
+    """One that takes in a whole input, and attends over it for each word."""
+
+    @abstractmethod
+    def hear(self, clips: list[Tensor]) -> Heard:
+        """Each input is encoded alone, so none is padded."""
+
+    @abstractmethod
+    def step(self, tokens: Tensor, memory: Memory, past: list[Any] | None) -> tuple[Tensor, list[Any]]:
+        """Read one token a row. Return the next one's log-probabilities, and states that each have `of_rows`."""
 
 
 def weighted(terms: dict[str, tuple[float, Tensor]]) -> dict[str, Tensor]:

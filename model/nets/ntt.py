@@ -18,6 +18,7 @@ from .blocks import (
     TransformerEmbedding,
     remembering_lstm,
 )
+from .cfe import CausalFeatureExtractor
 from .network import LossTables, Network, weighted
 from .settings import LossSettings, NetworkSettings
 
@@ -46,7 +47,11 @@ class NttCaptioner(Network):
         if keywords and settings.meta_keyword_block:
             self.meta_keywords = MetaKeywordBlock(keywords, settings)
             self.attention = KeywordAttention(hidden, decoder_size)
-        self.encoder = remembering_lstm(hidden, hidden, layers=settings.encoder_layers, bidirectional=True)
+        self.encoder = (
+            CausalFeatureExtractor(hidden, 2 * hidden, settings)
+            if settings.encoder == "cfe"
+            else remembering_lstm(hidden, hidden, layers=settings.encoder_layers, bidirectional=True)
+        )
         self.length = LengthBlock(settings)
         self.word_embedding = nn.Embedding(words, hidden)
         self.decoder = remembering_lstm(hidden, decoder_size)
@@ -130,10 +135,16 @@ class NttCaptioner(Network):
             meta_logits, keywords = self.meta_keywords(audio)
             sequence = torch.cat([keywords, audio, keywords], dim=1)
             memory = self.attention.memory(keywords)
-        hidden, cell = (state[-2] + state[-1] for state in self.encoder(sequence)[1])  # the top layer's two directions
+        hidden, cell = self._summary(sequence)
         length_logits, length = self.length(hidden, cell)
         state = torch.cat([hidden, length], dim=-1), torch.cat([cell, length], dim=-1), *memory
         return Encoding(meta_logits, length_logits, state)
+
+    def _summary(self, sequence: Tensor) -> tuple[Tensor, ...]:
+        """A hidden and a cell state. The CFE has neither, and gives the mean of each of its directions instead."""
+        if isinstance(self.encoder, CausalFeatureExtractor):
+            return self.encoder(sequence, sequence.new_ones(sequence.shape[:2])).mean(dim=1).tanh().chunk(2, dim=1)
+        return tuple(state[-2] + state[-1] for state in self.encoder(sequence)[1])  # the top layer's two directions
 
     def decode(self, embedded_words: Tensor, state: State) -> tuple[Tensor, State]:
         hidden, cell, *memory = state

@@ -10,7 +10,7 @@ from ...pipeline.settings import bounded
 class NetworkSettings:
     """The defaults are Model1 of the NTT paper; its other models are other values."""
 
-    architecture: Literal["ntt", "attention"] = "ntt"
+    architecture: Literal["ntt", "attention", "encoder-decoder"] = "ntt"
     frames: int = bounded(216, 8, 20_000)  # T, the crop that the network hears
     max_words: int = bounded(20, 1, 1_000)  # N and L_max
     hpss: bool = True  # false reads only the mixture's channel
@@ -24,11 +24,27 @@ class NetworkSettings:
     top_keywords: int = bounded(15, 1)  # K_m
     encoder_layers: int = bounded(2, 1)
     length_embedding: int = bounded(8, 1)  # D_l
-    decoder_layers: int = bounded(2, 1)  # of the attention network
-    input_dropout: float = bounded(0.0, 0, 0.99)  # of the attention network: on the embeddings or the CNN's output
+    decoder_layers: int = bounded(2, 1)  # not of the NTT paper's network
+    input_dropout: float = bounded(0.0, 0, 0.99)  # nor this: on the embeddings or the CNN's output
+
+    encoder: Literal["lstm", "cfe", "transformer", "row-lstm", "pyramid"] = "lstm"  # captioners have the first two
+    kernel_width: int = bounded(5, 2, 99)  # of the CFE
+    receptive_field: int = bounded(20, 1, 10_000)  # which decides its depth
+    residual: bool = False  # links around the layers of the CFE, and of an encoder-decoder's LSTM encoder
+
+    # Of the encoder-decoder alone.
+    position_encoding: bool = False
+    decoder: Literal["rnn", "transformer"] = "rnn"
+    bridge: bool = False
+    attention: Literal["dot", "general", "concat"] = "general"
+    input_feeding: bool = True
+    tied_embeddings: bool = False  # the output layer's weights are the words' embeddings
 
     def __post_init__(self) -> None:
-        if self.hidden % self.heads:
+        is_captioner = self.architecture != "encoder-decoder"
+        if is_captioner and self.encoder not in ("lstm", "cfe"):
+            raise ValueError(f"a captioner's network.encoder is lstm or cfe, not {self.encoder}.")
+        if (is_captioner or "transformer" in (self.encoder, self.decoder)) and self.hidden % self.heads:
             raise ValueError(f"network.hidden ({self.hidden}) must be a multiple of network.heads ({self.heads}).")
 
 
@@ -43,3 +59,6 @@ class LossSettings:
     length_weight: float = bounded(0.01, 0)
     cooccurrence_weight: float = bounded(1.0, 0)
     tagging_weight: float = bounded(1.0, 0)  # the attention network's one keyword loss
+    # Of the encoder-decoder alone.
+    normalisation: Literal["tokens", "sentences"] = "tokens"  # what the summed loss of a batch is divided by
+    ctc_weight: float = bounded(0.0, 0, 0.99)  # the share of a CTC loss on the encoder's output

@@ -7,6 +7,8 @@ from torch import Tensor, nn
 from torch.nn.functional import pad
 
 from .blocks import STRIDE, as_images, as_sequence
+from .blstm import Blstm
+from .cfe import CausalFeatureExtractor
 from .convolution import ConvBlock
 from .settings import NetworkSettings
 
@@ -55,7 +57,7 @@ class EmbeddingFrames(nn.Module):
 
 
 class TimeEncoder(nn.Module):
-    """A projection, a convolution over neighbouring steps, and BLSTMs. Padding never changes an output."""
+    """A projection, a convolution over neighbouring steps, and BLSTMs or CFEs. Padding never changes an output."""
 
     def __init__(self, width: int, settings: NetworkSettings) -> None:
         super().__init__()
@@ -66,15 +68,18 @@ class TimeEncoder(nn.Module):
         self.neighbours = nn.Sequential(
             nn.Conv1d(hidden, hidden, 3, padding=1), nn.GELU(), nn.Dropout(settings.dropout)
         )
-        self.context = nn.ModuleList(_Blstm(hidden) for _ in range(settings.encoder_layers))
+        self.context = nn.ModuleList(
+            CausalFeatureExtractor(hidden, hidden, settings) if settings.encoder == "cfe" else Blstm(hidden, hidden)
+            for _ in range(settings.encoder_layers)
+        )
         self.norm = nn.LayerNorm(hidden)
 
     def forward(self, sequence: Tensor, is_sound: Tensor) -> tuple[Tensor, Tensor]:
         """Return each step as it is heard among its neighbours, and in the context of the whole clip."""
         local = self.projection(sequence) * is_sound[..., None]
         in_context = local = local + self.neighbours(local.mT).mT
-        for blstm in self.context:
-            in_context = in_context + blstm(in_context, is_sound)
+        for layer in self.context:
+            in_context = in_context + layer(in_context, is_sound)
         return local, self.norm(in_context)
 
 
@@ -89,18 +94,3 @@ class KeywordTagger(nn.Module):
     def forward(self, audio: Tensor, is_sound: Tensor) -> Tensor:
         weights = self.relevance(audio).masked_fill(~is_sound[..., None], -torch.inf).softmax(dim=1)
         return (weights * self.evidence(audio)).sum(dim=1)
-
-
-class _Blstm(nn.Module):
-    """Two LSTMs, one of which reads each clip reversed. Packed sequences would forgo the CPU's fast kernels."""
-
-    def __init__(self, hidden: int) -> None:
-        super().__init__()
-        self.forwards = nn.LSTM(hidden, hidden // 2, batch_first=True)
-        self.backwards = nn.LSTM(hidden, hidden - hidden // 2, batch_first=True)
-
-    def forward(self, sequence: Tensor, is_sound: Tensor) -> Tensor:
-        steps = torch.arange(sequence.shape[1], device=sequence.device)
-        mirrored = torch.where(is_sound, is_sound.sum(1, keepdim=True) - 1 - steps, steps)[..., None]
-        backwards = self.backwards(sequence.take_along_dim(mirrored, dim=1))[0].take_along_dim(mirrored, dim=1)
-        return torch.cat([self.forwards(sequence)[0], backwards], dim=-1)

@@ -21,13 +21,13 @@ class KeysAndValues(NamedTuple):
 
 
 class Memory(NamedTuple):
-    """The encoded audio, as each layer attends to it."""
+    """The encoded input, as each layer of a decoder attends to it."""
 
     layers: list[KeysAndValues]
-    is_sound: Tensor  # (clips, 1, 1, time)
+    mask: Tensor  # false for padding; it broadcasts over heads and words
 
     def of_rows(self, rows: Tensor) -> "Memory":
-        return Memory([layer.of_rows(rows) for layer in self.layers], self.is_sound[rows])
+        return Memory([layer.of_rows(rows) for layer in self.layers], self.mask[rows])
 
 
 class TransformerDecoder(nn.Module):
@@ -50,9 +50,18 @@ class TransformerDecoder(nn.Module):
         words = words + sinusoids(first, words.shape[1], words.shape[2], words.device)
         present = []
         for index, layer in enumerate(self._each_layer):
-            words, seen = layer(words, past[index] if past else None, memory.layers[index], memory.is_sound)
+            words, seen = layer(words, past[index] if past else None, memory.layers[index], memory.mask)
             present.append(seen)
         return self.norm(words), present
+
+    def attention(self, words: Tensor, memory: Memory) -> Tensor:
+        """The last layer's weights over the input, (rows, heads, words, positions), for one row an input."""
+        last, queries = self._each_layer[-1].to_audio, []
+        with last.query.register_forward_hook(lambda _module, _inputs, output: queries.append(output)):
+            self(words, memory)
+        keys = memory.layers[-1].keys
+        scores = last.by_head(queries[0]) @ keys.mT / math.sqrt(keys.shape[-1])
+        return scores.masked_fill(~memory.mask, -torch.inf).softmax(-1)
 
     @property
     def _each_layer(self) -> list["_Layer"]:
@@ -100,13 +109,13 @@ class _Attention(nn.Module):
         self.key_and_value = nn.Linear(hidden, 2 * hidden)
 
     def offer(self, sequence: Tensor) -> KeysAndValues:
-        return KeysAndValues(*map(self._by_head, self.key_and_value(sequence).chunk(2, dim=-1)))
+        return KeysAndValues(*map(self.by_head, self.key_and_value(sequence).chunk(2, dim=-1)))
 
     def forward(
         self, sequence: Tensor, offered: KeysAndValues, *, mask: Tensor | None = None, causal: bool = False
     ) -> Tensor:
-        found = scaled_dot_product_attention(self._by_head(self.query(sequence)), *offered, mask, is_causal=causal)
+        found = scaled_dot_product_attention(self.by_head(self.query(sequence)), *offered, mask, is_causal=causal)
         return self.output(found.transpose(1, 2).flatten(2))
 
-    def _by_head(self, sequence: Tensor) -> Tensor:
+    def by_head(self, sequence: Tensor) -> Tensor:
         return sequence.unflatten(-1, (self.heads, -1)).transpose(1, 2)

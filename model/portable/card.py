@@ -19,7 +19,7 @@ def model_card(name: str, manifest: Manifest, models: Sequence[TrainedModel]) ->
     what = "A model" if len(models) == 1 else f"An ensemble of {len(models)} models"
     words = counted(len(models[0].words) - len(SPECIAL_WORDS), "word")
     limits = "It knows only the sounds and words of its training data, and describes any other sound as one of those."
-    if not all(model.config.features.is_log_mel for model in models):
+    if any(model.config.features.is_pretrained for model in models):
         limits += " `encoders/` holds unchanged copies of pretrained encoders, to which their own licences apply."
     parts = [
         _FRONT_MATTER,

@@ -46,6 +46,7 @@ def read_export(folder: Path, device: torch.device) -> list[TrainedModel]:
             "config": asdict(member.config_in(folder)),
             "words": vocabularies["words"],
             "keywords": keywords,
+            "source_words": vocabularies["source_words"][index] if "source_words" in vocabularies else [],
             "clip_seconds": member.clip_seconds,
             "weights": {name.removeprefix(prefix): each for name, each in tensors.items() if name.startswith(prefix)},
         }
@@ -89,10 +90,14 @@ def _fill(folder: Path, models: Sequence[TrainedModel], manifest: Manifest, name
         for key, tensor in model.network.state_dict().items()
     }
     publish(folder / _WEIGHTS, safetensors.torch.save(tensors, {"format_version": str(FORMAT_VERSION)}))
-    vocabularies = {"words": models[0].words, "keywords": [model.keywords for model in models]}
+    vocabularies = {
+        "words": models[0].words,
+        "keywords": [model.keywords for model in models],
+        "source_words": [model.source_words for model in models],
+    }
     publish(folder / _VOCABULARIES, json.dumps({"format_version": FORMAT_VERSION, **vocabularies}, indent=0).encode())
     publish(folder / _CARD, model_card(name, manifest, models).encode(errors="replace"))
-    for features in {model.config.features for model in models if not model.config.features.is_log_mel}:
+    for features in {model.config.features for model in models if model.config.features.is_pretrained}:
         (folder / encoder_folder(features)).mkdir(parents=True, exist_ok=True)
         for path in encoder_files(verified_folder(features)):
             shutil.copyfile(path, folder / encoder_folder(features) / path.name)

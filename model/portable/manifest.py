@@ -23,7 +23,7 @@ class Member:
     def config_in(self, folder: Path) -> Config:
         """The config, with the export's own copy of the encoder in place of the original."""
         features = self.config.features
-        if features.is_log_mel:
+        if not features.is_pretrained:
             return self.config
         copy = folder.resolve() / encoder_folder(features)
         return replace(self.config, features=replace(features, kind=f"hf:{copy}", revision=""))

@@ -10,7 +10,8 @@ import soundfile
 import soxr
 
 from ...pipeline.errors import AacpipeError
-from ...pipeline.features.audio import AudioError, open_audio
+from ...pipeline.errors import InputError
+from ...pipeline.features.audio import open_audio
 from ...pipeline.settings import fingerprint
 from ...pipeline.store.atomic import publish
 from ...pipeline.store.content_keys import key_of_file
@@ -57,5 +58,5 @@ def encode_mp3(path: Path) -> Mp3:
             buffer, samples, RATE, format="MP3", bitrate_mode="CONSTANT", compression_level=_COMPRESSION_LEVEL
         )
     except soundfile.SoundFileError as error:
-        raise AudioError(path, "this libsndfile can't encode it as MP3") from error
+        raise InputError(path, "this libsndfile can't encode it as MP3") from error
     return Mp3(buffer.getvalue(), count > most)

@@ -6,7 +6,7 @@ from typing import Any
 
 from ...pipeline.wording import aligned
 from .metric import Metric
-from .report import clip_count, not_computed, title
+from .report import clip_count, figure, not_computed, title
 from .resampling import RANDOMISATION_TRIALS, randomisation_p_values
 
 
@@ -21,6 +21,7 @@ class Comparison:
     trials: int
     unavailable: dict[str, str] = field(default_factory=dict)
     missing: int = 0  # clips that have references but were left out for want of a prediction
+    noun: str = "clip"
 
     @classmethod
     def of(
@@ -45,9 +46,10 @@ class Comparison:
         return {**metrics, **counts, "unavailable": self.unavailable}
 
     def describe(self) -> str:
-        rows = [(clip_count(self.clips, self.missing), "A", "B", "B - A", "p")]
+        rows = [(clip_count(self.clips, self.missing, self.noun), "A", "B", "B - A", "p")]
         for name, p_value in self.p_values.items():
             a, b = self.a[name], self.b[name]
-            rows.append((title(name), f"{a:.4f}", f"{b:.4f}", f"{b - a:+.4f}", f"{max(p_value, 1e-4):.4f}"))
+            gap = figure(name, b - a, sign="+")
+            rows.append((title(name), figure(name, a), figure(name, b), gap, f"{max(p_value, 1e-4):.4f}"))
         note = f"p is the chance of so wide a gap between equal systems (paired randomisation, {self.trials} trials)."
         return "\n".join([*aligned(rows), note, *not_computed(self.unavailable)])

@@ -6,13 +6,13 @@ from typing import Any
 
 from ...pipeline.wording import aligned
 from .metric import Metric
-from .report import clip_count, not_computed, title
+from .report import clip_count, figure, not_computed, title
 from .resampling import Interval, bootstrap_intervals
 
 
 @dataclass(frozen=True)
 class Scores:
-    """Scores on the official scorer's scale (CIDEr-D 0.48, not 48), keyed by metric."""
+    """Scores by metric: captions' on the official scorer's scale (CIDEr-D 0.48, not 48), the others in percent."""
 
     corpus: dict[str, float]
     intervals: dict[str, Interval]  # 95% bootstrap
@@ -20,6 +20,7 @@ class Scores:
     per_clip: dict[str, Sequence[float]] = field(repr=False)  # in the order of `predictions`
     unavailable: dict[str, str] = field(default_factory=dict)  # metric -> why it was asked for in vain
     missing: int = 0  # clips that have references but were left out for want of a prediction
+    noun: str = "clip"
 
     @classmethod
     def of(cls, metrics: Mapping[str, Metric], predictions: Mapping[str, str], *, seed: int = 0) -> "Scores":
@@ -44,8 +45,8 @@ class Scores:
         }
 
     def describe(self) -> str:
-        rows = [(clip_count(self.clips, self.missing), "score", "95% interval")]
+        rows = [(clip_count(self.clips, self.missing, self.noun), "score", "95% interval")]
         for name, score in self.corpus.items():
             low, high = self.intervals[name]
-            rows.append((title(name), f"{score:.4f}", f"{low:.4f} to {high:.4f}"))
+            rows.append((title(name), figure(name, score), f"{figure(name, low)} to {figure(name, high)}"))
         return "\n".join(aligned(rows) + not_computed(self.unavailable))

@@ -3,11 +3,12 @@
 import math
 
 import numpy as np
+import torch
 
 from ...pipeline.features.settings import FeatureSettings
 from .config import AugmentationSettings
 
-_LONGEST_TIME_MASK_SECONDS = 0.8
+_LONGEST_TIME_MASK_SECONDS = {"captioning": 0.8, "speech": 0.1}  # a mask must not hide a whole event or word
 _BAND_MASKS = 2
 _EQUALISER_POINTS = 5
 
@@ -15,12 +16,17 @@ _EQUALISER_POINTS = 5
 class Augmenter:
     def __init__(self, settings: AugmentationSettings, features: FeatureSettings, mean: np.ndarray) -> None:
         """Masks are filled with the `mean` frame."""
-        self._settings, self._is_spectrogram, self._mean = settings, features.is_log_mel, mean.astype(np.float32)
-        self._longest_time_mask = max(round(_LONGEST_TIME_MASK_SECONDS / features.seconds_a_frame), 1)
+        self._settings, self._is_spectrogram, self._mean = settings, features.in_decibels, mean.astype(np.float32)
+        self._medium, seconds = features.task.medium, _LONGEST_TIME_MASK_SECONDS.get(features.task.name, 0)
+        self._longest_time_mask = max(round(seconds / features.seconds_a_frame), 1)
 
     def __call__(self, clip: np.ndarray, random: np.random.Generator) -> np.ndarray:
-        """`clip` is (frames, channels, width), and may be changed in place."""
+        """`clip` is as the network reads it, and may be changed in place."""
         settings = self._settings
+        if self._medium == "image" and settings.zoom:
+            return zoomed(clip, *np.exp(random.uniform(-1, 1, 2) * settings.zoom))
+        if self._medium != "audio":
+            return clip
         if settings.time_stretch:
             clip = stretched(clip, math.exp(random.uniform(-1, 1) * settings.time_stretch), random.random())
         if self._is_spectrogram:
@@ -57,6 +63,12 @@ def shifted(clip: np.ndarray, bands: float) -> np.ndarray:
     below = sources.astype(int)
     lower, upper = clip.take(below, axis=2), clip.take(np.minimum(below + 1, width - 1), axis=2)
     return lower + (upper - lower) * (sources - below).astype(np.float32)
+
+
+def zoomed(ink: np.ndarray, down: float, across: float) -> np.ndarray:
+    size = max(round(ink.shape[0] * down), 1), max(round(ink.shape[1] * across), 1)
+    resized = torch.nn.functional.interpolate(torch.from_numpy(ink)[None, None], size, mode="bicubic")
+    return resized[0, 0].clamp(0, 1).numpy()
 
 
 def _span(size: int, longest: int, random: np.random.Generator) -> slice:

@@ -18,17 +18,20 @@ from ..nets.batch import Batch
 from .augmentation import Augmenter
 from .config import Config
 from .data import TrainingData
+from .inputs import input_reader
 from .team import Team
 
 log = logging.getLogger(__name__)
 
 _VALIDATION_CLIPS_AT_ONCE = 16
 _FRAMES_A_BATCH = 1 << 16  # with padding; a batch of very long clips is made smaller, since they are never cropped
+_PIXELS_A_FRAME = 16  # which take about as much memory
 _LENGTH_JITTER = 0.1  # of the logarithm; lets a clip meet other clips in each epoch
 
 
 def batch_source(data: TrainingData, config: Config, feature_mean: np.ndarray) -> "BatchSource":
-    return (CropBatches if config.network.architecture == "ntt" else WholeClipBatches)(data, config, feature_mean)
+    kind = {"ntt": CropBatches, "attention": WholeClipBatches, "encoder-decoder": PairBatches}
+    return kind[config.network.architecture](data, config, feature_mean)
 
 
 class BatchSource(ABC):
@@ -55,7 +58,7 @@ class BatchSource(ABC):
         """Every caption of every validation clip, not augmented."""
         clips = sorted(self._data.validation, key=self._data.features.frame_count, reverse=True)
         while clips:
-            count = min(_VALIDATION_CLIPS_AT_ONCE, _clips_that_fit(len(self.plain_features(clips[0]))))
+            count = min(_VALIDATION_CLIPS_AT_ONCE, _clips_that_fit(self._load_of(clips[0])))
             yield self.plain_batch(clips[:count])
             clips = clips[count:]
 
@@ -85,6 +88,13 @@ class BatchSource(ABC):
         alpha = self._augmentation.mixup_alpha
         shares = random.beta(alpha, alpha, count) if alpha else np.ones(count)
         return np.maximum(shares, 1 - shares)
+
+    def _load_of(self, clip: ClipId) -> int:
+        """How many frames of a batch's memory it takes."""
+        return len(self.plain_features(clip))
+
+    def _stacked(self, features: Sequence[np.ndarray], frames: int) -> tuple[torch.Tensor, torch.Tensor]:
+        return stack_padded(features, frames)
 
     def _random(self, step: int, team: Team) -> np.random.Generator:
         return np.random.default_rng([self._config.training.seed, step, team.rank])
@@ -122,7 +132,7 @@ class BatchSource(ABC):
         audio_share = shares.astype(np.float32)
         text_share = audio_share if self._augmentation.mixup_text else np.ones_like(audio_share)
         labels = inputs, targets, lengths, caption_keywords, meta_keywords, audio_share, text_share
-        return Batch(*stack_padded(features, frames), *map(torch.from_numpy, labels))
+        return Batch(*self._stacked(features, frames), *map(torch.from_numpy, labels))
 
 
 class CropBatches(BatchSource):
@@ -160,9 +170,10 @@ class WholeClipBatches(BatchSource):
 
     def __init__(self, data: TrainingData, config: Config, feature_mean: np.ndarray) -> None:
         super().__init__(data, config, feature_mean)
-        self._frames = np.array([data.features.frame_count(clip) for clip in data.training])
+        self._frames = np.array([self._load_of(clip) for clip in data.training])
         if (fitting := _clips_that_fit(self._frames.max())) < config.training.batch_size:
-            log.warning("The longest clips are so long that their batches hold only %s.", counted(fitting, "clip"))
+            item = config.task.item
+            log.warning("The longest %ss are so long that their batches hold only %s.", item, counted(fitting, item))
         self._latest_epoch: dict[int, np.ndarray] = {}
 
     def training_batch(self, step: int, team: Team) -> Batch:
@@ -197,8 +208,46 @@ class WholeClipBatches(BatchSource):
             indices = _draw(self._clip_totals, count, random)
         else:
             indices = np.resize(random.permutation(len(self._frames)), count)  # a few come twice, to fill the batches
-        by_length = indices[np.argsort(np.log(self._frames[indices]) + random.normal(0, _LENGTH_JITTER, count))]
+        by_length = indices[self._by_size(indices, random.normal(0, _LENGTH_JITTER, count))]
         return random.permutation(random.permuted(by_length.reshape(-1, settings.batch_size), axis=1))
+
+    def _by_size(self, indices: np.ndarray, jitter: np.ndarray) -> np.ndarray:
+        return np.argsort(np.log(self._frames[indices]) + jitter)
+
+    def _load_of(self, clip: ClipId) -> int:
+        return self._data.features.frame_count(clip)
+
+
+class PairBatches(WholeClipBatches):
+    """For the encoder-decoder. A batch's images are of one height, and its translations of one length."""
+
+    def __init__(self, data: TrainingData, config: Config, feature_mean: np.ndarray) -> None:
+        self._as_input, self._medium = input_reader(config, data.text.source_words), config.task.medium
+        super().__init__(data, config, feature_mean)
+        self._classes = np.array([self._size_class(clip) for clip in data.training])
+
+    def plain_features(self, clip: ClipId) -> np.ndarray:
+        return self._as_input(super().plain_features(clip))
+
+    def _size_class(self, clip: ClipId) -> int:
+        if self._medium == "image":
+            return -(-len(self.plain_features(clip)) // 8)
+        return int(self._text.caption_length[self._captions_of(clip)[0]]) if self._medium == "text" else 0
+
+    def _by_size(self, indices: np.ndarray, jitter: np.ndarray) -> np.ndarray:
+        # Every other class runs from long to short, so that a batch across two of them is still of one length.
+        classes = self._classes[indices]
+        return np.lexsort([(np.log(self._frames[indices]) + jitter) * (-1) ** classes, classes])
+
+    def _load_of(self, clip: ClipId) -> int:
+        return -(-super()._load_of(clip) // (_PIXELS_A_FRAME if self._medium == "image" else 1))
+
+    def _stacked(self, features: Sequence[np.ndarray], frames: int) -> tuple[torch.Tensor, torch.Tensor]:
+        if self._medium != "image":
+            return stack_padded(features, frames)
+        width = max(image.shape[1] for image in features)
+        widened = [np.pad(image, ((0, 0), (0, width - image.shape[1]))) for image in features]
+        return stack_padded(widened, frames)[0], torch.tensor([image.shape for image in features])
 
 
 def _clips_that_fit(frames: int) -> int:
@@ -207,7 +256,7 @@ def _clips_that_fit(frames: int) -> int:
 
 def stack_padded(crops: Sequence[np.ndarray], length: int) -> tuple[torch.Tensor, torch.Tensor]:
     """Return (crops, length, ...) with zeros after each crop's end, and the crops' own lengths."""
-    stacked = np.empty((len(crops), length, *crops[0].shape[1:]), np.float32)
+    stacked = np.empty((len(crops), length, *crops[0].shape[1:]), crops[0].dtype if crops[0].ndim == 1 else np.float32)
     for row, crop in zip(stacked, crops, strict=True):
         row[: len(crop)], row[len(crop) :] = crop, 0
     return torch.from_numpy(stacked), torch.tensor([len(crop) for crop in crops])

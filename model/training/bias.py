@@ -5,17 +5,18 @@ from collections.abc import Collection
 from ...pipeline.freshness import Freshness
 from ...pipeline.store.artifacts import ClipId
 from ...pipeline.wording import counted
-from .runs import Inputs, RunRecord
+from .runs import RunRecord
 
 
 def bias_of(record: RunRecord, clips: Collection[ClipId], freshness: Freshness) -> str:
     """A sentence that lacks only the run as its subject, or nothing."""
+    task = record.config.task
     held_out, keys = set(record.held_out), freshness.current_audio(record.config.features)
     trained_on = {key for clip, key in keys.items() if clip[0] in record.training_splits and clip not in held_out}
-    if changes := record.inputs.changes(Inputs.current(freshness, record.config.features, record.inputs.splits)):
+    if changes := record.staleness(freshness):
         return f"was trained on other data: {changes}."
     if seen := sum(keys.get(clip) in trained_on for clip in clips):  # by content, so copies count too
-        return f"was trained on the audio of {counted(seen, 'clip')} here, so its scores are too high."
+        return f"was trained on {'the audio of ' * (task.medium == 'audio')}{counted(seen, task.item)} here, so its scores are too high."
     if clips and all(clip in held_out or clip[0] in record.inputs.splits for clip in clips):
-        return "also chose its model by these clips, so its scores are a little high. A 'test' split avoids that."
+        return f"also chose its model by these {task.item}s, so its scores are a little high. A 'test' split avoids that."
     return ""

@@ -4,8 +4,9 @@ import io
 import pickle
 import zipfile
 import zlib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -17,9 +18,11 @@ from ...pipeline.settings import build
 from ...pipeline.store.atomic import publish
 from ...pipeline.store.versions import FORMAT_VERSION, DamagedArtifact, check_version
 from ..nets.attention import AttentionCaptioner
+from ..nets.encoder_decoder import EncoderDecoder
 from ..nets.network import Network
 from ..nets.ntt import NttCaptioner
 from .config import Config
+from .inputs import InputReader, input_reader
 
 CPU = torch.device("cpu")
 
@@ -58,16 +61,32 @@ class TrainedModel:
     keywords: list[str]
     network: Network
     clip_seconds: float | None = None  # the median length of its training clips; format 1 has none
+    source_words: Sequence[str] = ()  # of the language that it translates from
 
     @classmethod
     def untrained(
-        cls, config: Config, words: list[str], keywords: list[str], frame_shape: tuple[int, ...]
+        cls,
+        config: Config,
+        words: list[str],
+        keywords: list[str],
+        frame_shape: tuple[int, ...],
+        source_words: Sequence[str] = (),
     ) -> "TrainedModel":
         settings, sizes = config.network, {"words": len(words), "keywords": len(keywords)}
+        network: Network
         if settings.architecture == "ntt":
-            return cls(config, words, keywords, NttCaptioner(settings, mels=frame_shape[1], **sizes))
-        network = AttentionCaptioner(settings, frame_shape, is_spectrogram=config.features.is_log_mel, **sizes)
-        return cls(config, words, keywords, network)
+            network = NttCaptioner(settings, mels=frame_shape[1], **sizes)
+        elif settings.architecture == "attention":
+            network = AttentionCaptioner(settings, frame_shape, is_spectrogram=config.features.is_log_mel, **sizes)
+        else:
+            sizes = {"words": len(words), "source_words": len(source_words)}
+            ctc = bool(config.loss.ctc_weight)
+            network = EncoderDecoder(settings, frame_shape, medium=config.task.medium, ctc=ctc, **sizes)
+        return cls(config, words, keywords, network, source_words=source_words)
+
+    @cached_property
+    def as_input(self) -> InputReader:
+        return input_reader(self.config, self.source_words)
 
     @classmethod
     def read(cls, path: Path, device: torch.device = CPU) -> "TrainedModel":
@@ -78,8 +97,9 @@ class TrainedModel:
         """`content` is a `description` with its `weights`."""
         try:
             config, weights = build(Config, content["config"], origin=str(path)), content["weights"]
+            shape, source_words = weights["feature_mean"].shape, content.get("source_words", ())
             with torch.random.fork_rng(devices=[]):  # initialising weights must not disturb the caller's generator
-                model = cls.untrained(config, content["words"], content["keywords"], weights["feature_mean"].shape)
+                model = cls.untrained(config, content["words"], content["keywords"], shape, source_words)
             model.network.load_state_dict(weights)
         except (KeyError, RuntimeError, TypeError, AttributeError) as error:
             raise DamagedArtifact(f"{path} is not a model file. Name a run, or its model.pt.") from error
@@ -96,6 +116,7 @@ class TrainedModel:
             "words": self.words,
             "keywords": self.keywords,
             "clip_seconds": self.clip_seconds,
+            "source_words": list(self.source_words),
         }
 
     def with_words(self, words: list[str]) -> "TrainedModel":

@@ -6,6 +6,7 @@ from typing import Any, Literal
 
 from ...pipeline.features.settings import ANY_ENCODER, FeatureSettings
 from ...pipeline.settings import bounded
+from ...pipeline.tasks import CAPTIONING, Task
 from ...pipeline.text.settings import TextSettings
 from ..decoding.settings import DecodingSettings
 from ..nets.settings import LossSettings, NetworkSettings
@@ -35,6 +36,7 @@ class AugmentationSettings:
     band_shift: float = bounded(0.0, 0)  # mel bands, either way
     gain_db: float = bounded(0.0, 0)
     equaliser_db: float = bounded(0.0, 0)  # the most that a smooth random curve adds or takes
+    zoom: float = bounded(0.0, 0, 1)  # of images: each side changes by a factor of up to e ** this, either way
 
 
 @dataclass(frozen=True)
@@ -47,16 +49,17 @@ class TrainingSettings:
     epochs: int = bounded(300, 1)
     fewest_steps: int = bounded(0, 0)  # a small dataset gets more epochs, to reach this
     steps: int = bounded(0, 0)  # above 0, this replaces both
-    optimizer: Literal["adamw", "muon"] = "adamw"
+    optimizer: Literal["adamw", "muon", "sgd"] = "adamw"
     learning_rate: float = bounded(1e-4, 0)
     warmup_steps: int = bounded(0, 0)
-    schedule: Literal["constant", "cosine"] = "constant"
+    schedule: Literal["constant", "cosine", "staircase"] = "constant"
+    learning_rate_decay: float = bounded(0.5, 0, 1)  # the staircase's factor, at half-way and after each tenth more
     weight_decay: float = bounded(0.01, 0)
     max_gradient_norm: float = bounded(0.0, 0)  # 0 never clips
     averaged_steps: int = bounded(0, 0)  # the model is a moving average of the weights of about this many steps
     precision: Literal["float32", "bf16"] = "float32"  # of the audio embedding; the weights stay float32
     validate_every: int = bounded(0, 0)  # steps; 0 is once an epoch
-    select_by: Literal["cider_d", "word_loss"] = "cider_d"
+    select_by: Literal["cider_d", "word_loss", "accuracy"] = "cider_d"
 
     def epoch_steps(self, clips: int) -> int:
         return math.ceil(clips / self.batch_size)
@@ -74,6 +77,8 @@ class TrainingSettings:
         """`step` counts from 0."""
         warmup = min((step + 1) / self.warmup_steps, 1) if self.warmup_steps else 1
         decay = (1 + math.cos(math.pi * step / total_steps)) / 2 if self.schedule == "cosine" else 1
+        if self.schedule == "staircase":
+            decay = self.learning_rate_decay ** max(10 * step // total_steps - 4, 0)
         return self.learning_rate * warmup * decay
 
 
@@ -89,14 +94,34 @@ class Config:
     decoding: DecodingSettings = field(default_factory=DecodingSettings)
 
     @property
+    def task(self) -> Task:
+        return self.features.task
+
+    @property
     def identity(self) -> dict[str, Any]:
         """The settings as plain values. An encoder counts by its content, not by where it lies."""
         values = asdict(self)
-        if not self.features.is_log_mel:
+        if self.features.is_pretrained:
             values["features"] |= {"kind": ANY_ENCODER, "revision": ""}
         return values
 
     def __post_init__(self) -> None:
+        task, is_captioner = self.task, self.network.architecture != "encoder-decoder"
+        if is_captioner != (task is CAPTIONING):
+            raise ValueError(
+                f"The network '{self.network.architecture}' can't read the features {self.features.kind}. "
+                f"Use --preset {task.preset}."
+            )
+        misfits = {
+            f"text.tokens={self.text.tokens}": is_captioner != (self.text.tokens == "words"),
+            "augmentation.mixup_alpha": not is_captioner and self.augmentation.mixup_alpha,
+            "training.select_by=cider_d": not is_captioner and self.training.select_by == "cider_d",
+            "network.encoder=row-lstm": self.network.encoder == "row-lstm" and task.medium != "image",
+            "network.encoder=pyramid": self.network.encoder == "pyramid" and task.medium != "audio",
+            "loss.ctc_weight": self.loss.ctc_weight and task.name != "speech",
+        }
+        if misfit := next((setting for setting, is_wrong in misfits.items() if is_wrong), None):
+            raise ValueError(f"{misfit} does not suit the task '{task.name}'. Start from --preset {task.preset}.")
         if self.network.architecture == "ntt" and not self.features.is_log_mel:
             raise ValueError(
                 f"The paper's network can't read the features {self.features.kind}. Use --preset pretrained."

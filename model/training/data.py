@@ -1,6 +1,7 @@
 """Which clips a run trains and validates on, read from the artifacts alone."""
 
 import logging
+from collections import Counter
 from dataclasses import dataclass
 
 import numpy as np
@@ -13,6 +14,7 @@ from ...pipeline.settings import as_flags, fingerprint
 from ...pipeline.store.artifacts import Artifacts, ClipId
 from ...pipeline.store.features import FeatureSet, StoredFeatures
 from ...pipeline.store.text import TextTables
+from ...pipeline.tasks import CAPTIONING, SPEECH
 from ...pipeline.text.vocabulary import SPECIAL_WORDS
 from ...pipeline.wording import counted
 from .config import Config
@@ -51,14 +53,16 @@ class TrainingData:
         if split := next((split for split in splits if split not in known_splits), None):
             raise AacpipeError(f"data.splits: there is no captioned split '{split}'. {suggestion(split, known_splits)}")
 
+        task = config.task
         usable = [clip for clip in captioned if clip in features]
         training = [clip for clip in usable if clip[0] in splits]
         if not training:
-            raise AacpipeError(f"No clip of {' or '.join(splits)} has both a caption and usable audio.")
+            raise AacpipeError(f"No {task.item} of {' or '.join(splits)} has both a {task.label} and usable {task.inputs}.")
         # Splits that are named outright are pooled as in the paper, which holds its validation clips out of the pool.
         validation = [clip for clip in usable if clip[0] == roles.validation and not config.data.splits]
         if not validation:
-            training, validation = hold_out(training, config.data.validation_clips)
+            split_off = hold_out_speakers if task is SPEECH else hold_out
+            training, validation = split_off(training, config.data.validation_clips)
         read = {roles.training, *splits, *(split for split, _ in validation)}
         return cls(config.features, features, text, training, validation, splits, read)
 
@@ -67,14 +71,15 @@ class TrainingData:
         return [clip for clip in self.validation if clip[0] in self.training_splits]
 
     def warn_of_pitfalls(self) -> None:
+        task = self.settings.task
         listed = sum(split in self.training_splits for split in self.text.clip_split)
         if left_out := listed - len({*self.training, *self.held_out}):
-            log.warning("Training leaves out %s without usable audio or captions.", counted(left_out, "clip"))
+            log.warning("Training leaves out %s without usable %s or %ss.", counted(left_out, task.item), task.inputs, task.label)
         if self.validation == self.training:
             log.warning("With only one clip, validation has to use the training clip.")
-        if flags := as_flags(self.text.settings):
+        if flags := as_flags(self.text.settings, base=task.text):
             log.info("The text tables were built with %s.", " ".join(flags))
-        if not self.text.keywords:
+        if task is CAPTIONING and not self.text.keywords:
             log.warning("No keyword is frequent enough (text.min_keyword_count), so none is learned.")
         test_split = split_roles(set(self.text.clip_split)).test
         if test_split in self.training_splits:
@@ -84,7 +89,7 @@ class TrainingData:
         """The mean and standard deviation of each band. Reading every clip whole also verifies it."""
         total = squares = np.zeros(1)
         frames = 0
-        with progress_bar("Reading features", len(self.training)) as bar:
+        with progress_bar("Reading features", len(self.training), unit=self.settings.task.item) as bar:
             for clip in self.training:
                 values = self.features.frames(clip).astype(np.float64)
                 total, squares = total + values.sum(axis=0), squares + np.einsum("t...,t...->...", values, values)
@@ -92,13 +97,15 @@ class TrainingData:
                 bar.update()
         mean = total / frames
         deviation = np.sqrt(np.maximum(squares / frames - mean**2, 0))
-        if self.settings.is_log_mel:
+        if self.settings.in_decibels:
             return mean, np.maximum(deviation, _SMALLEST_DEVIATION_DB)
         usual = np.median(deviation, axis=-1, keepdims=True)
         return mean, np.maximum(deviation, _SMALLEST_SHARE_OF_USUAL_DEVIATION * usual + 1e-6)
 
     @property
-    def median_seconds(self) -> float:
+    def median_seconds(self) -> float | None:
+        if self.settings.task.medium != "audio":
+            return None
         frames = np.median([self.features.frame_count(clip) for clip in self.training])
         return float(frames * self.settings.seconds_a_frame)
 
@@ -108,3 +115,20 @@ def hold_out(clips: list[ClipId], wanted: int) -> tuple[list[ClipId], list[ClipI
     count = max(min(wanted, len(clips) // 10), 1)
     shuffled = sorted(clips, key=fingerprint)
     return sorted(shuffled[count:]) or clips, sorted(shuffled[:count])
+
+
+def hold_out_speakers(clips: list[ClipId], wanted: int) -> tuple[list[ClipId], list[ClipId]]:
+    """Whole folders, which speech corpora keep a speaker's clips in, so that validation meets new voices."""
+    sizes = Counter(_folder(clip) for clip in clips)
+    room, held_out = min(wanted, len(clips) // 10), set()
+    for folder in sorted(sizes, key=fingerprint):
+        if sizes[folder] <= room:
+            room -= sizes[folder]
+            held_out.add(folder)
+    if room > sum(sizes[folder] for folder in held_out) or not held_out:  # the folders are too few to be speakers
+        return hold_out(clips, wanted)
+    return [clip for clip in clips if _folder(clip) not in held_out], [c for c in clips if _folder(c) in held_out]
+
+
+def _folder(clip: ClipId) -> str:
+    return clip[1].rpartition("/")[0]

@@ -23,7 +23,7 @@ class SavedEvaluation:
     def staleness(self, run: Run, record: RunRecord, freshness: Freshness) -> str:
         if self.model != key_of_file(run.model_file):
             return "the model changed"
-        return self.inputs.changes(Inputs.current(freshness, record.config.features, self.inputs.splits))
+        return record.staleness(freshness, self.inputs)
 
     def write(self, run: Run) -> None:
         write_record(predictions_file(run, self.split).with_suffix(".json"), asdict(self))

@@ -14,7 +14,7 @@ from .config import Config
 def grown(origin: TrainedModel, config: Config, words: list[str], keywords: list[str]) -> TrainedModel:
     """A model with the weights of `origin`. Its keywords are `keywords`, and after them the origin's others."""
     keywords = list(dict.fromkeys([*keywords, *origin.keywords]))
-    model = TrainedModel.untrained(config, words, keywords, origin.network.feature_mean.shape)
+    model = TrainedModel.untrained(config, words, keywords, origin.network.feature_mean.shape, origin.source_words)
     network, learned = model.network, origin.network.state_dict()
     rows = dict.fromkeys(network.word_parameters(), (words, origin.words, len(SPECIAL_WORDS)))
     rows |= dict.fromkeys(network.keyword_parameters(), (keywords, origin.keywords, 0))

@@ -34,9 +34,11 @@ class Learner:
         mean, deviation = data.feature_statistics()
         if origin:
             data = replace(data, text=data.text.with_more_words(origin.words, data.training_splits))
+            data = replace(data, text=replace(data.text, source_words=list(origin.source_words)))
             model = grown(origin, config, data.text.words, data.text.keywords)
         else:
-            model = TrainedModel.untrained(config, data.text.words, data.text.keywords, mean.shape)
+            text = data.text
+            model = TrainedModel.untrained(config, text.words, text.keywords, mean.shape, text.source_words)
             model.network.feature_mean.copy_(torch.from_numpy(mean))
             model.network.feature_deviation.copy_(torch.from_numpy(deviation))
         self.data, self.batches = data, batch_source(data, config, mean)
@@ -72,7 +74,8 @@ class Learner:
         return {**self.model.description(), "step": self.step, **learned}
 
     def restore(self, state: dict[str, Any]) -> None:
-        if (state["words"], state["keywords"]) != (self.model.words, self.model.keywords):
+        now = self.model.description()
+        if any(state.get(key, []) != now[key] for key in ("words", "keywords", "source_words")):
             raise AacpipeError("The vocabulary or the keywords have changed since this run began. Pass --restart.")
         self.step = state["step"]
         self.network.load_state_dict(state["weights"])

@@ -118,12 +118,11 @@ class _Supervisor:
         result = validate(learner.model, learner.data, learner.batches, learner.step)
         if not math.isfinite(result.word_loss):
             raise self._divergence(learner.step)
-        self._metrics.add(
-            {"step": result.step, "validation_cider_d": result.cider_d, "validation_word_loss": result.word_loss}
-        )
+        figures = {f"validation_{name}": value for name, value in asdict(result).items() if value is not None}
+        self._metrics.add({"step": figures.pop("validation_step"), **figures})
         improved = not best or is_better(result, best.validation, learner.settings.select_by)
-        line = "Step %d: validation CIDEr-D %.3f, word loss %.3f%s"
-        log.info(line, result.step, result.cider_d, result.word_loss, " (best)" if improved else "")
+        line = "Step %d: validation %s, word loss %.3f%s"
+        log.info(line, result.step, result.describe(), result.word_loss, " (best)" if improved else "")
         if best and not improved:
             return best
         weights = learner.model.network.state_dict()

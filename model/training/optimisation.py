@@ -18,11 +18,18 @@ class Optimisation:
             if isinstance(module, torch.nn.LSTM):
                 module.flatten_parameters()  # copying scatters what cuDNN wants in one block
 
+        self._to_average = [  # batch norm's statistics too
+            pair
+            for pair in zip(self.averaged.state_dict().values(), network.state_dict().values(), strict=True)
+            if pair[0].is_floating_point()
+        ]
+
         matrices = _hidden_matrices(network) if settings.optimizer == "muon" else set()
         others = [parameter for parameter in network.parameters() if parameter not in matrices]
         decay, fused = 0 if matrices else settings.weight_decay, network.device.type != "mps" or None
+        kind = torch.optim.SGD if settings.optimizer == "sgd" else torch.optim.AdamW
         self._optimizers: dict[str, torch.optim.Optimizer] = {
-            "optimizer": torch.optim.AdamW(others, weight_decay=decay, fused=fused)
+            "optimizer": kind(others, weight_decay=decay, fused=fused)
         }
         if matrices:
             in_order = [parameter for parameter in network.parameters() if parameter in matrices]
@@ -50,13 +57,11 @@ class Optimisation:
             self.averaged.load_state_dict(state["average"])
 
     def _average(self, share: float) -> None:
-        pairs = zip(self.averaged.state_dict().values(), self._network.state_dict().values(), strict=True)
-        for average, latest in pairs:
-            if average.is_floating_point():  # batch norm's statistics too
-                average.lerp_(latest, share)
+        for average, latest in self._to_average:
+            average.lerp_(latest, share)
 
 
 def _hidden_matrices(network: Network) -> set[torch.Tensor]:
     """Not those with a row for each word or keyword, where a step should touch only the rows that occurred."""
-    by_row = {*network.word_parameters(), *network.keyword_parameters()}
+    by_row = set(network.row_parameters())
     return {parameter for parameter in network.parameters() if parameter.ndim > 1 and parameter not in by_row}

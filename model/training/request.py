@@ -10,6 +10,8 @@ from ...pipeline.settings import build, merge, parse_assignments
 from ...pipeline.store.artifacts import Artifacts
 from ...pipeline.store.text import TextSummary
 from ...pipeline.store.versions import DamagedArtifact
+from ...pipeline.tasks import CAPTIONING, Task
+from ...pipeline.text.settings import TextSettings
 from .config import Config
 from .origin import config_of, reference_to, require_same_shapes
 from .preset_files import DEFAULT_PRESET, file_values, fine_tuning_values, preset_values
@@ -40,9 +42,6 @@ class TrainRequest:
         """Later layers win: the text settings in use; a preset, an origin or the run's own; the file; the flags."""
         run, asked = self.run(artifacts), self._file_and_flags()
         own = record.config if (record := run.read()) else None
-        values: dict[str, Any] = {}
-        with suppress(DamagedArtifact):
-            values["text"] = asdict(own.text if own else TextSummary.read(artifacts.text_tables).settings)
 
         origin = None
         if init := asked.get("training", {}).get("init"):
@@ -53,11 +52,12 @@ class TrainRequest:
         base = self._base(own, origin)
         if "kind" in asked.get("features", {}) and base.get("features", {}).get("encoder_key"):
             base["features"] |= {"revision": "", "encoder_key": ""}  # those of the encoder that it replaces
-        values = merge(merge(values, base), asked)
+        values = merge(base, asked)
 
         source = str(self.config_file or "--set")
-        values["features"] = asdict(features_to_read(artifacts, values.get("features", {}), origin=source))
-        config = build(Config, values, origin=source)
+        features = features_to_read(artifacts, values.get("features", {}), origin=source)
+        text = _text_in_use(artifacts, features.task, own or (origin if features.task is not CAPTIONING else None))
+        config = build(Config, merge({"text": asdict(text)}, values) | {"features": asdict(features)}, origin=source)
         if origin:
             require_same_shapes(origin, config)
         return config
@@ -75,3 +75,14 @@ class TrainRequest:
         shorthands = {"training.seed": self.seed, "features.kind": self.features, "training.init": self.init}
         flags = [*self.assignments, *(f"{key}={value}" for key, value in shorthands.items() if value is not None)]
         return merge(file_values(self.config_file) if self.config_file else {}, parse_assignments(Config, flags))
+
+
+def _text_in_use(artifacts: Artifacts, task: Task, earlier: Config | None) -> TextSettings:
+    """Those of an earlier model, or of the present tables, unless they were for another task."""
+    if earlier and earlier.task is task:
+        return earlier.text
+    with suppress(DamagedArtifact):
+        stored = TextSummary.read(artifacts.text_tables).settings
+        if stored.tokens == task.text.tokens:
+            return stored
+    return task.text

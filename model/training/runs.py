@@ -1,5 +1,6 @@
 """A run's folder and its record. This module is light, so `status` can import it."""
 
+import math
 import os
 import re
 from collections.abc import Collection
@@ -15,6 +16,7 @@ from ...pipeline.store.artifacts import Artifacts
 from ...pipeline.store.content_keys import key_of_file
 from ...pipeline.store.locks import LOCK_NAME
 from ...pipeline.store.records import read_record, write_record
+from ...pipeline.tasks import CAPTIONING, Task
 from ...pipeline.text.settings import TEXT_VERSION
 from .config import Config
 
@@ -37,20 +39,30 @@ class Inputs:
         audio, text = freshness.current_audio(features), freshness.current_text()
         return cls(sorted(splits), splits_fingerprint(audio, splits), splits_fingerprint(text, splits))
 
-    def changes(self, now: "Inputs") -> str:
+    def changes(self, now: "Inputs", task: Task = CAPTIONING) -> str:
         if self.splits != now.splits:
             return f"the splits were {', '.join(self.splits)}, now {', '.join(now.splits)}"
         if (self.extractor_version, self.text_version) != (now.extractor_version, now.text_version):
             return "this version of aacpipe computes features or text tables differently"
-        changed = ["audio"] * (self.audio != now.audio) + ["captions or keywords"] * (self.text != now.text)
+        changed = [task.inputs] * (self.audio != now.audio) + [task.texts] * (self.text != now.text)
         return f"the {' and the '.join(changed)} of {' or '.join(self.splits)} changed" if changed else ""
 
 
 @dataclass(frozen=True)
 class Validation:
     step: int
-    cider_d: float
+    cider_d: float | None  # of captioners
     word_loss: float  # per token, without smoothing or mix-up
+    accuracy: float | None = None  # the percentage of tokens that are the likeliest; formats 1 and 2 have none
+
+    def describe(self) -> str:
+        if self.cider_d is not None:
+            return f"CIDEr-D {self.cider_d:.3f}"
+        return f"accuracy {self.accuracy:.2f}%, perplexity {perplexity(self.word_loss):.2f}"
+
+
+def perplexity(word_loss: float) -> float:
+    return math.exp(min(word_loss, 700))  # more would overflow
 
 
 @dataclass(frozen=True)
@@ -71,6 +83,11 @@ class RunRecord:
     @property
     def finished(self) -> bool:
         return self.step >= self.total_steps
+
+    def staleness(self, freshness: Freshness, inputs: Inputs | None = None) -> str:
+        """What has changed in the data that it was trained on, or else in that of `inputs`."""
+        inputs = inputs or self.inputs
+        return inputs.changes(Inputs.current(freshness, self.config.features, inputs.splits), self.config.task)
 
 
 @dataclass(frozen=True)

@@ -3,6 +3,7 @@
 import numpy as np
 import torch
 
+from ...pipeline.tasks import CAPTIONING
 from ...pipeline.text.vocabulary import PAD
 from ..decoding.captioner import Captioner
 from ..nets.batch import Batch
@@ -14,25 +15,34 @@ from .runs import Validation
 
 
 def validate(model: TrainedModel, data: TrainingData, batches: BatchSource, step: int) -> Validation:
+    """Only captioners are decoded. The other tasks go by accuracy and perplexity, as the CFE paper does."""
     model.network.eval()
-    clips = ({model.config.features: data.features.frames(clip)} for clip in data.validation)
-    predictions = {str(index): caption for index, caption in enumerate(Captioner([model]).caption_features(clips))}
-    references = {str(index): data.text.captions_of(clip) for index, clip in enumerate(data.validation)}
-    loss, tokens = np.sum([_summed_word_loss(model, batch) for batch in batches.validation_batches()], axis=0)
+    score = _cider_d(model, data) if model.config.task is CAPTIONING else None
+    loss, right, tokens = np.sum([_token_sums(model, batch) for batch in batches.validation_batches()], axis=0)
     model.network.train()
-    return Validation(step, float(cider_d(predictions, references)), float(loss / tokens))
+    return Validation(step, score, float(loss / tokens), float(100 * right / tokens))
 
 
 def is_better(new: Validation, best: Validation, select_by: str) -> bool:
     def rank(validation: Validation) -> tuple[float, float]:
-        return validation.cider_d if select_by == "cider_d" else 0, -validation.word_loss  # the loss breaks ties
+        return 0 if select_by == "word_loss" else getattr(validation, select_by), -validation.word_loss  # breaks ties
 
     return rank(new) > rank(best)
 
 
+def _cider_d(model: TrainedModel, data: TrainingData) -> float:
+    clips = ({model.config.features: data.features.frames(clip)} for clip in data.validation)
+    predictions = {str(index): caption for index, caption in enumerate(Captioner([model]).caption_features(clips))}
+    references = {str(index): data.text.captions_of(clip) for index, clip in enumerate(data.validation)}
+    return float(cider_d(predictions, references))
+
+
 @torch.inference_mode()
-def _summed_word_loss(model: TrainedModel, batch: Batch) -> tuple[float, int]:
+def _token_sums(model: TrainedModel, batch: Batch) -> tuple[float, int, int]:
+    """The loss, the tokens that were the likeliest, and all tokens."""
     batch = batch.to(model.network.device)
-    log_probabilities = model.network.next_words(batch.features, batch.frames, batch.inputs)
-    chosen = log_probabilities.gather(-1, batch.targets[..., None]).squeeze(-1)[batch.targets != PAD]
-    return -chosen.sum().item(), len(chosen)
+    is_token = batch.targets != PAD
+    log_probabilities = model.network.next_words(batch.features, batch.frames, batch.inputs)[is_token]
+    targets = batch.targets[is_token]
+    loss = -log_probabilities.gather(-1, targets[:, None]).sum().item()
+    return loss, int((log_probabilities.argmax(-1) == targets).sum()), len(targets)

@@ -14,6 +14,7 @@ from typing import NamedTuple
 from ..errors import AacpipeError
 from .clips import Clip
 from .folders import Folder, Folders, absolute
+from .item import Item
 from .names import AUDIO_SUFFIXES, is_audio_name, loose_stem, name_key, split_audio_suffix, stem_key
 from .splits import split_in, split_key
 from .wavcaps import subset_in
@@ -52,7 +53,11 @@ class AudioIndex:
         self._places: dict[tuple[str, str], Folder] = {}
         self._stems: dict[Folder, dict[str, list[str]]] = {}
 
-    def resolve(self) -> list[Path | None]:
+    def items(self) -> tuple[Item, ...]:
+        pairs = zip(self._clips, self._resolve(), strict=True)
+        return tuple(Item(clip.split, clip.name, source, clip.texts, clip.tags) for clip, source in pairs)
+
+    def _resolve(self) -> list[Path | None]:
         """Return each clip's file, or None where it is not on disk."""
         files = [self._exactly(clip) for clip in self._clips]
         for find in (self._nearby, self._anywhere):

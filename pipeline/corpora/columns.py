@@ -34,6 +34,8 @@ class TableOptions:
     split_column: str | None = None
     keyword_column: str | None = None
     audio_dir: str | None = None
+    source_language: str | None = None
+    target_language: str | None = None
 
 
 class ColumnNotFoundError(AacpipeError):

@@ -1,10 +1,11 @@
 """Reading a dataset in any layout."""
 
 import stat
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..errors import AacpipeError
+from ..tasks import CAPTIONING, LATEX, SPEECH, TRANSLATION, Task
 from .audio_files import AudioIndex, audio_below, find_audio
 from .caption_tables import CaptionTable, as_caption_table, read_any_table
 from .clips import ClipList
@@ -12,11 +13,16 @@ from .clotho import clotho_root, read_clotho
 from .columns import TableOptions
 from .discovery import assign_splits, find_caption_tables, find_clotho_table, table_files
 from .folders import Folders, absolute
+from .im2latex import read_im2latex
 from .item import Finding, Item
 from .names import is_audio_name
+from .parallel import read_parallel
+from .sphinx import read_sphinx
 from .splits import DEFAULT_SPLIT
 
 __all__ = ["Dataset", "Finding", "TableOptions", "read_dataset"]
+
+_READERS_WITHOUT_TABLES = {SPEECH: read_sphinx, LATEX: read_im2latex, TRANSLATION: read_parallel}
 
 
 @dataclass(frozen=True, slots=True)
@@ -26,9 +32,19 @@ class Dataset:
     items: tuple[Item, ...]  # in the tables' order
     findings: tuple[Finding, ...]
     audio_folder: Path  # where `unlisted` looks
+    task: Task = CAPTIONING  # what its layout is meant for
+
+    def require_medium_of(self, task: Task) -> None:
+        if task.medium != self.task.medium:
+            raise AacpipeError(
+                f"{self.path} holds {self.task.inputs}, but these settings are for {task.inputs}. "
+                f"Pass --preset {self.task.preset}, or name another dataset."
+            )
 
     def unlisted(self) -> list[Path]:
         """Return the audio files that no item refers to."""
+        if self.task.medium != "audio":
+            return []
         listed = {item.source for item in self.items}
         return [file for file in find_audio(self.audio_folder) if file not in listed]
 
@@ -53,17 +69,13 @@ def read_dataset(path: Path, options: TableOptions = TableOptions()) -> Dataset:
             else [as_caption_table(read_any_table(path, options), options)]
         )
         if not tables:
-            return _read_audio_folder(path, audio, folders)
+            return _read_without_tables(path, audio, folders, options)
         layout, clips = tables[0].layout, _read_tables(root, tables, audio_dir)
     if not clips.clips:
         raise AacpipeError(f"{path} lists no clips. Add a row for each clip or caption below the header.")
 
-    listed = list(clips.clips.values())
-    sources = AudioIndex(audio, folders, listed).resolve()
-    items = (
-        Item(clip.split, clip.name, source, clip.texts, clip.tags) for clip, source in zip(listed, sources, strict=True)
-    )
-    return Dataset(path, layout, tuple(items), tuple(clips.findings), audio)
+    items = AudioIndex(audio, folders, list(clips.clips.values())).items()
+    return Dataset(path, layout, items, tuple(clips.findings), audio)
 
 
 def _is_folder(path: Path) -> bool:
@@ -94,7 +106,12 @@ def _read_tables(root: Path, tables: list[CaptionTable], audio_dir: Path | None)
     return clips
 
 
-def _read_audio_folder(path: Path, audio: Path, folders: Folders) -> Dataset:
+def _read_without_tables(path: Path, audio: Path, folders: Folders, options: TableOptions) -> Dataset:
+    for task, read in _READERS_WITHOUT_TABLES.items():
+        if listing := read(path, folders, replace(options, audio_dir=options.audio_dir and str(audio))):
+            if not listing.items:
+                raise AacpipeError(f"{path} ({listing.layout}) lists no {task.item}s: its files are empty.")
+            return Dataset(path, *listing, audio, task)
     depth = len(audio.parts)
     items = tuple(Item(DEFAULT_SPLIT, "/".join(file.parts[depth:]), file) for file in audio_below(audio, folders))
     if not items:

@@ -5,11 +5,11 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 _TRAINING = ("train", "training", "development", "dev")
-_VALIDATION = ("validation", "val", "valid", "dev", "development")
+_VALIDATION = ("validation", "val", "valid", "dev", "development", "validate")
 _TEST = ("evaluation", "eval", "test", "testing")
 _SYNONYMS = {
     **{"training": "train", "dev": "development", "val": "validation", "valid": "validation"},
-    **{"eval": "evaluation", "testing": "test"},
+    **{"validate": "validation", "eval": "evaluation", "testing": "test"},
 }
 
 DEFAULT_SPLIT = "train"
@@ -28,7 +28,14 @@ def split_roles(splits: Iterable[str]) -> SplitRoles:
     def take(names: tuple[str, ...]) -> str | None:
         return next((unassigned.pop(name) for name in names if name in unassigned), None)
 
-    return SplitRoles(take(_TRAINING), take(_VALIDATION), take(_TEST))
+    training, validation = take(_TRAINING), take(_VALIDATION)
+    named_as_tests = sorted(name for name in unassigned if split_in(name) in _TEST)  # as in test_2016_flickr
+    return SplitRoles(training, validation, take((*_TEST, *named_as_tests)))
+
+
+def in_order_of_use(splits: Iterable[str]) -> list[str]:
+    """Training first, and testing last."""
+    return sorted(splits, key=lambda split: [not role for role in split_roles([split])])
 
 
 def split_in(name: str) -> str | None:

@@ -30,13 +30,13 @@ def refuse_oversized(path: Path, size: int) -> None:
 
 def decode(path: Path, content: bytes) -> tuple[str, bool]:
     """Return the text, its lines ending in line feeds, and whether it had to be taken for Windows-1252."""
-    text, assumed = _decode(path, content)
+    text, assumed = decode_as_is(path, content)
     if "\r" in text:
         text = text.replace("\r\n", "\n").replace("\r", "\n")
     return text.lstrip("\ufeff"), assumed
 
 
-def _decode(path: Path, content: bytes) -> tuple[str, bool]:
+def decode_as_is(path: Path, content: bytes) -> tuple[str, bool]:
     if b"\0" in content:  # as every separator and line end in UTF-16 has
         from charset_normalizer import from_bytes
 

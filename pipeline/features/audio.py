@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 import soundfile
 
-from ..errors import AacpipeError
+from ..errors import InputError
 from .wav_length import CorrectedWav, find_data_chunk
 
 LONGEST_CLIP_HOURS = 24
@@ -21,17 +21,6 @@ GIVEN_SAMPLES = "the given samples"
 _BLOCK_SECONDS = 6
 _BLOCK_VALUES = 1 << 20  # bounds a block of many channels at a high rate
 _UNKNOWN_LENGTH = 1 << 62  # libsndfile's frame count for a stream is at least this
-
-
-class AudioError(AacpipeError):
-    """One recording cannot be used."""
-
-    def __init__(self, origin: object, cause: str) -> None:
-        super().__init__(origin, cause)
-        self.origin, self.cause = origin, cause
-
-    def __str__(self) -> str:
-        return f"Cannot use {self.origin}: {self.cause}."
 
 
 @dataclass(frozen=True)
@@ -44,16 +33,16 @@ class Audio:
 
     @property
     def checked_blocks(self) -> Iterator[np.ndarray]:
-        """Raises AudioError at the first sign that this is no usable sound."""
+        """Raises InputError at the first sign that this is no usable sound."""
         samples = 0
         for block in self.channel_blocks:
             samples += len(block)
             _check_duration(self.origin, samples / self.sample_rate)
             if not np.isfinite(block).all():
-                raise AudioError(self.origin, "it holds NaN or infinite samples")
+                raise InputError(self.origin, "it holds NaN or infinite samples")
             yield block
         if not samples:
-            raise AudioError(self.origin, "it holds no samples")
+            raise InputError(self.origin, "it holds no samples")
 
     @property
     def blocks(self) -> Iterator[np.ndarray]:
@@ -65,9 +54,9 @@ def audio_from_samples(samples: Any, sample_rate: float, *, origin: str = GIVEN_
     """Wrap an array of shape (samples,), (samples, channels) or (channels, samples). Integers are full-scale PCM."""
     array = np.asarray(samples)
     if array.ndim not in (1, 2) or array.dtype.kind not in "fiu":
-        raise AudioError(origin, f"expected a 1-D or 2-D array of numbers, not {array.dtype} of shape {array.shape}")
+        raise InputError(origin, f"expected a 1-D or 2-D array of numbers, not {array.dtype} of shape {array.shape}")
     if not sample_rate >= 1:
-        raise AudioError(origin, f"{sample_rate} is no sample rate")
+        raise InputError(origin, f"{sample_rate} is no sample rate")
     if array.dtype.kind != "f":
         half_range = 2.0 ** (8 * array.dtype.itemsize - 1)
         array = array / half_range - (array.dtype.kind == "u")
@@ -85,7 +74,7 @@ def open_audio(path: Path) -> Iterator[Audio]:
         try:
             audio = _open(path, stack)
         except OSError as error:
-            raise AudioError(path, (error.strerror or str(error)).lower()) from error
+            raise InputError(path, (error.strerror or str(error)).lower()) from error
         yield audio
 
 
@@ -100,9 +89,9 @@ def _open(path: Path, stack: ExitStack) -> Audio:
         head = file.read(64)
         chunk = find_data_chunk(file)
     if not head:
-        raise AudioError(path, "the file is empty")
+        raise InputError(path, "the file is empty")
     if head.removeprefix(b"\xef\xbb\xbf").lstrip().lower().startswith((b"<!doctype", b"<html", b"<?xml", b"<head")):
-        raise AudioError(path, "it is a web page, not audio; download it again")
+        raise InputError(path, "it is a web page, not audio; download it again")
     source: Any = os.fsencode(path) if os.name == "posix" else path
     if chunk and chunk.understated:
         source = stack.enter_context(CorrectedWav(path, chunk))
@@ -117,7 +106,7 @@ def _open(path: Path, stack: ExitStack) -> Audio:
 
 def _open_with_ffmpeg(path: Path, stack: ExitStack) -> Audio:
     if not shutil.which("ffmpeg"):
-        raise AudioError(path, "it is damaged, or in a format such as M4A or video, which needs ffmpeg on the PATH")
+        raise InputError(path, "it is damaged, or in a format such as M4A or video, which needs ffmpeg on the PATH")
     # The whitelist keeps a playlist in disguise from fetching anything. AU is the simplest format that streams.
     command = ["ffmpeg", "-nostdin", "-loglevel", "error", "-protocol_whitelist", "file", "-i", f"file:{path}"]
     command += ["-map", "0:a:0", "-codec:a", "pcm_f32be", "-map_metadata", "-1", "-f", "au", "-"]
@@ -126,12 +115,12 @@ def _open_with_ffmpeg(path: Path, stack: ExitStack) -> Audio:
     stack.callback(process.kill)
     assert process.stdout
 
-    def failure() -> AudioError:
+    def failure() -> InputError:
         messages.seek(0)
         said = messages.read(4096).decode(errors="replace").replace(f"file:{path}: ", "")
         if "matches no streams" in said:
-            return AudioError(path, "it has no sound track")
-        return AudioError(path, f"it is damaged or not audio (ffmpeg: {(said.strip().splitlines() or ['failed'])[-1]})")
+            return InputError(path, "it has no sound track")
+        return InputError(path, f"it is damaged or not audio (ffmpeg: {(said.strip().splitlines() or ['failed'])[-1]})")
 
     try:
         stream = stack.enter_context(_Stream(os.dup(process.stdout.fileno())))
@@ -156,7 +145,7 @@ def _read_blocks(path: Path, stream: _Stream) -> Iterator[np.ndarray]:
             yield block * np.float32(2**-15) if is_16_bit else block
     except soundfile.LibsndfileError as error:
         detail = error.error_string.removeprefix("Error : ").rstrip(".")
-        raise AudioError(path, f"it is truncated or damaged ({detail})") from error
+        raise InputError(path, f"it is truncated or damaged ({detail})") from error
 
 
 def _block_length(sample_rate: int, channels: int) -> int:
@@ -172,4 +161,4 @@ def _mean_of_channels(block: np.ndarray) -> np.ndarray:
 
 def _check_duration(origin: object, seconds: float) -> None:
     if seconds > LONGEST_CLIP_HOURS * 3600:
-        raise AudioError(origin, f"it is longer than the limit of {LONGEST_CLIP_HOURS} hours; cut it into parts")
+        raise InputError(origin, f"it is longer than the limit of {LONGEST_CLIP_HOURS} hours; cut it into parts")

@@ -7,6 +7,7 @@ from pathlib import Path
 
 import numpy as np
 
+from ..tasks import LATEX, SPEECH
 from .audio import GIVEN_SAMPLES, Audio, audio_from_samples, open_audio
 from .settings import FeatureSettings
 
@@ -15,8 +16,13 @@ class Extractor(ABC):
     settings: FeatureSettings
 
     @abstractmethod
-    def from_audio(self, audio: Audio) -> np.ndarray:
+    def from_file(self, path: Path) -> np.ndarray:
         """Time-major float32, (frames, channels, width)."""
+
+
+class AudioExtractor(Extractor):
+    @abstractmethod
+    def from_audio(self, audio: Audio) -> np.ndarray: ...
 
     def from_file(self, path: Path) -> np.ndarray:
         with open_audio(path) as audio:
@@ -25,11 +31,20 @@ class Extractor(ABC):
 
 @cache
 def extractor_for(settings: FeatureSettings, device: str = "auto") -> Extractor:
-    """Each kind is imported only when it is wanted: one needs numba, the other Transformers."""
+    """Each kind is imported only when it is wanted: one needs numba, another Transformers."""
     if settings.is_log_mel:
         from .logmel import LogMelExtractor
 
         return LogMelExtractor(settings)
+    if settings.task is SPEECH:
+        from .speech import SpeechExtractor
+
+        return SpeechExtractor(settings)
+    if settings.task is LATEX:
+        from .image import ImageExtractor
+
+        return ImageExtractor(settings)
+    assert settings.is_pretrained, "sentences are stored as they are"
     from .pretrained.hub import require_transformers
 
     require_transformers()
@@ -40,7 +55,7 @@ def extractor_for(settings: FeatureSettings, device: str = "auto") -> Extractor:
 
 def suitable_jobs(kinds: Iterable[FeatureSettings], jobs: int | None) -> int | None:
     """An encoder uses all cores or the GPU by itself, and each further process would hold a copy of it."""
-    return jobs or (None if all(kind.is_log_mel for kind in kinds) else 1)
+    return jobs or (1 if any(kind.is_pretrained for kind in kinds) else None)
 
 
 class EachKind:
@@ -58,4 +73,5 @@ class EachKind:
         return {
             extractor.settings: extractor.from_audio(audio_from_samples(samples, sample_rate, origin=origin))
             for extractor in self._extractors
+            if isinstance(extractor, AudioExtractor)
         }

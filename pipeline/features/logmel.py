@@ -9,16 +9,16 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 import numpy as np
-import scipy.fft
-from numpy.lib.stride_tricks import sliding_window_view
 
-from .audio import Audio, AudioError
-from .extractors import Extractor, extractor_for
+from ..errors import InputError
+from .audio import Audio
+from .extractors import AudioExtractor, extractor_for
 from .filters import window_and_mel_bank
 from .hpss import MelBank, separated_mel_power
 from .median import REACH
 from .resampling import resampled
 from .settings import FeatureSettings
+from .stft import magnitudes
 
 POWER_FLOOR = 1e-10  # -100 dB
 _FRAMES_AT_ONCE = 64
@@ -29,7 +29,7 @@ def audio_features(path: str | os.PathLike[str]) -> np.ndarray:
     return np.ascontiguousarray(extractor_for(FeatureSettings()).from_file(Path(path)).transpose(1, 2, 0))
 
 
-class LogMelExtractor(Extractor):
+class LogMelExtractor(AudioExtractor):
     """Gives time-major float32 decibels, (frames, 3, mels). It pickles small, so workers need not load librosa."""
 
     def __init__(self, settings: FeatureSettings) -> None:
@@ -42,25 +42,13 @@ class LogMelExtractor(Extractor):
         # faulting them in again, which took a third of the time. The block is never touched, so it costs nothing.
         np.empty(16 << 20, np.uint8)
         with np.errstate(over="ignore", invalid="ignore"):
-            magnitudes = self._magnitudes(resampled(audio, self.settings.sample_rate))
-            power = np.concatenate([separated_mel_power(block, self.bank) for block in _with_context(magnitudes)])
+            spectra = magnitudes(resampled(audio, self.settings.sample_rate), self.window, self.settings.hop_length)
+            power = np.concatenate([separated_mel_power(block, self.bank) for block in _with_context(spectra)])
         if not np.isfinite(power).all():
-            raise AudioError(audio.origin, "its samples are too large to be sound")
+            raise InputError(audio.origin, "its samples are too large to be sound")
         np.log10(np.maximum(power, POWER_FLOOR, out=power), out=power)
         power *= 10
         return power
-
-    def _magnitudes(self, blocks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
-        """The centred, zero-padded STFT's magnitudes, as blocks of (frames, bins)."""
-        size, hop = self.settings.n_fft, self.settings.hop_length
-        margin = np.zeros(size // 2, np.float32)
-        pending = margin
-        for block in (block for source in (blocks, [margin]) for block in source):
-            pending = np.concatenate([pending, block])
-            if len(pending) >= size:
-                frames = sliding_window_view(pending, size)[::hop]
-                yield np.abs(scipy.fft.rfft(frames * self.window))
-                pending = pending[len(frames) * hop :]
 
 
 def _with_context(blocks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:

@@ -3,14 +3,21 @@
 from dataclasses import dataclass, fields, replace
 
 from ..settings import as_flags, bounded, fingerprint
+from ..tasks import CAPTIONING, LATEX, SPEECH, TRANSLATION, Task
 
 EXTRACTOR_VERSION = 1  # raise it when the same settings would give other values
 CHANNELS = 3  # the mixture, its harmonic part, its percussive part
 
-LOG_MEL = "logmel-hpss"
+SPEECH_FRAME_SECONDS = 0.01
+
+LOG_MEL = CAPTIONING.features
+SPEECH_MEL = SPEECH.features
 ANY_ENCODER = "hf"  # as a kind: whichever encoder's embeddings were extracted last
 RECOMMENDED_ENCODER = "hf:MIT/ast-finetuned-audioset-10-10-0.4593"
 
+_TASK_OF_KIND = {task.features: task for task in (CAPTIONING, SPEECH, TRANSLATION, LATEX)} | {
+    "speech-spectrogram": SPEECH
+}
 _OF_LOG_MEL = ("sample_rate", "n_fft", "hop_length", "n_mels")
 _OF_ENCODERS = ("revision", "encoder_key", "layers", "frame_seconds")
 
@@ -19,7 +26,7 @@ _OF_ENCODERS = ("revision", "encoder_key", "layers", "frame_seconds")
 class FeatureSettings:
     """The defaults are those of section 2.1 of the NTT paper."""
 
-    kind: str = LOG_MEL  # or hf:MODEL, where MODEL is a name on the Hugging Face hub or a folder
+    kind: str = LOG_MEL  # in hf:MODEL, MODEL is a name on the Hugging Face hub or a folder
 
     sample_rate: int = bounded(22_050, 1_000, 384_000)  # Hz
     n_fft: int = bounded(4096, 32, 65_536)  # samples
@@ -32,14 +39,14 @@ class FeatureSettings:
     frame_seconds: float = bounded(0.32, 0.02, 5)
 
     def __post_init__(self) -> None:
-        if self.kind not in (LOG_MEL, ANY_ENCODER) and not (self.kind.startswith("hf:") and self.encoder):
+        if self.kind not in (*_TASK_OF_KIND, ANY_ENCODER) and not (self.kind.startswith("hf:") and self.encoder):
             raise ValueError(
-                f"kind cannot be {self.kind!r}. It is {LOG_MEL}, or hf:MODEL for a pretrained encoder, "
-                f"such as {RECOMMENDED_ENCODER}."
+                f"kind cannot be {self.kind!r}. It is {', '.join(_TASK_OF_KIND)}, "
+                f"or hf:MODEL for a pretrained encoder, such as {RECOMMENDED_ENCODER}."
             )
+        own = ("kind", *_OF_LOG_MEL * self.is_log_mel, *_OF_ENCODERS * self.is_pretrained)
         for spec in fields(self):
-            foreign = spec.name in (_OF_ENCODERS if self.is_log_mel else _OF_LOG_MEL)
-            if foreign and getattr(self, spec.name) != spec.default:
+            if spec.name not in own and getattr(self, spec.name) != spec.default:
                 raise ValueError(f"{spec.name} is no setting of the features {self.kind}.")
         if self.hop_length > self.n_fft:
             raise ValueError(f"hop_length ({self.hop_length}) above n_fft ({self.n_fft}) would skip samples.")
@@ -49,18 +56,33 @@ class FeatureSettings:
         return self.kind == LOG_MEL
 
     @property
+    def is_pretrained(self) -> bool:
+        return self.kind not in _TASK_OF_KIND
+
+    @property
+    def in_decibels(self) -> bool:
+        return self.kind in (LOG_MEL, SPEECH_MEL)
+
+    @property
+    def task(self) -> Task:
+        return _TASK_OF_KIND.get(self.kind, CAPTIONING)
+
+    @property
     def encoder(self) -> str:
         """The hub name or the folder in `kind`."""
         return self.kind.partition(":")[2]
 
     @property
     def seconds_a_frame(self) -> float:
-        return self.hop_length / self.sample_rate if self.is_log_mel else self.frame_seconds
+        """Of audio."""
+        if self.task is SPEECH:
+            return SPEECH_FRAME_SECONDS
+        return self.frame_seconds if self.is_pretrained else self.hop_length / self.sample_rate
 
     @property
     def name(self) -> str:
         """The folder of the feature set. Other settings get another one; where an encoder came from doesn't count."""
-        defining = ("kind", *_OF_LOG_MEL) if self.is_log_mel else ("encoder_key", "layers", "frame_seconds")
+        defining = ("encoder_key", "layers", "frame_seconds") if self.is_pretrained else ("kind", *_OF_LOG_MEL)
         digest = fingerprint([EXTRACTOR_VERSION, {key: getattr(self, key) for key in defining}])
         return f"{self.kind.partition(':')[0]}-{digest[:8]}"
 
@@ -70,4 +92,4 @@ class FeatureSettings:
         if self.is_log_mel:
             return as_flags(self)
         others = as_flags(replace(self, encoder_key=""), besides=["kind"])
-        return ["--features", self.kind if self.encoder else RECOMMENDED_ENCODER, *others]
+        return ["--features", RECOMMENDED_ENCODER if self.kind == ANY_ENCODER else self.kind, *others]

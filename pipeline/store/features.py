@@ -10,6 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from ..errors import AacpipeError, suggestion
+from ..features.packing import unpacked_image
 from ..features.settings import EXTRACTOR_VERSION, FeatureSettings
 from .artifacts import DEFAULT_FOLDER, Artifacts, ClipId
 from .hdf5 import Column, read_columns, write_columns
@@ -74,9 +75,12 @@ class StoredFeatures(Mapping[ClipId, np.ndarray]):
         self._reader = ShardReader(feature_set.shards)
         index = feature_set.read_index()
         self._locations = {clip: entry.location for clip, entry in index.items() if entry.location}
+        self._holds_images = feature_set.settings().task.medium == "image"
         self._spellings = {_composed(clip): clip for clip in self._locations}
 
     def __getitem__(self, clip: ClipId) -> np.ndarray:
+        if self._holds_images:
+            return np.ascontiguousarray(unpacked_image(self.frames(clip))[None])
         return np.ascontiguousarray(self.frames(clip).transpose(1, 2, 0))
 
     def __contains__(self, clip: object) -> bool:

@@ -71,6 +71,9 @@ class TextTables:
     # One row an unknown token in `caption_tokens`, for fine-tuning. Format 1 has none.
     unknown_words: list[str] = field(default_factory=list)
 
+    # One row a word of the language to translate from. Formats 1 and 2 have none.
+    source_words: list[str] = field(default_factory=list)
+
     @cached_property
     def rows(self) -> dict[ClipId, int]:
         return {clip: row for row, clip in enumerate(zip(self.clip_split, self.clip_name, strict=True))}

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from ..errors import AacpipeError
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 
 
 class DamagedArtifact(AacpipeError):

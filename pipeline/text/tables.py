@@ -14,7 +14,7 @@ from ..store.text import Ragged, TextTables
 from .idf import Idf, caption_distribution, normalised, replacement_distribution, replacement_weights
 from .keywords import content_words, frequent_lemmas, lemma_of
 from .settings import TEXT_VERSION, TextSettings
-from .tokens import caption_words
+from .subwords import alphabet, learn_pieces
 from .vocabulary import SPECIAL_WORDS, Vocabulary
 
 
@@ -38,13 +38,15 @@ class _Clip:
 
 def make_tables(items: Sequence[Item], training_split: str, settings: TextSettings) -> TextTables:
     """Rows for all `items`, from the statistics of `training_split` alone."""
-    clips = _analyse(items, has_metadata=any(item.tags for item in items if item.split == training_split))
+    taught = [item for item in items if item.split == training_split and item.texts]
+    vocabulary = _vocabulary([text for item in taught for text in item.texts], settings)
+    sources = [item.source for item in taught if isinstance(item.source, str)]
+    clips = _analyse(items, vocabulary, settings, has_metadata=any(i.tags for i in items if i.split == training_split))
     captions = [caption for clip in clips for caption in clip.captions]
     training = [clip for clip in clips if clip.item.split == training_split and clip.captions]
     training_captions = [caption for clip in training for caption in clip.captions]
     sentences = [caption.words for caption in training_captions]
 
-    vocabulary = Vocabulary.from_captions(sentences, settings.min_word_count)
     word_idf = Idf(sentences)
     substitutes = replacement_distribution(vocabulary.words[len(SPECIAL_WORDS) :], sentences, word_idf)
 
@@ -91,17 +93,32 @@ def make_tables(items: Sequence[Item], training_split: str, settings: TextSettin
         caption_keywords=Ragged.of((keywords_in(caption.content) for caption in captions), np.int32),
         replacement_weights=Ragged.of((replacement_weights(c.words, word_idf) for c in captions), np.float32),
         unknown_words=[word for caption in captions for word in caption.words if word not in vocabulary],
+        source_words=_vocabulary(sources, settings).words if sources else [],
     )
 
 
-def _analyse(items: Sequence[Item], *, has_metadata: bool) -> list[_Clip]:
+def _vocabulary(texts: Sequence[str], settings: TextSettings) -> Vocabulary:
+    tokens = settings.tokens
+    if tokens in ("words", "spaces"):
+        return Vocabulary.from_captions(map(Vocabulary([], tokens).split, texts), settings.min_word_count, tokens)
+    pieces = learn_pieces(texts, settings.subwords) if tokens == "subwords" else set()
+    # A piece that only ever lies inside longer ones would never be learned. Every character stays, to spell with.
+    return Vocabulary.from_captions([*map(Vocabulary(sorted(pieces), tokens).split, texts), alphabet(texts)], 1, tokens)
+
+
+def _analyse(
+    items: Sequence[Item], vocabulary: Vocabulary, settings: TextSettings, *, has_metadata: bool
+) -> list[_Clip]:
+    def content(texts: list[str]) -> list[str]:
+        return content_words(texts) if settings.tokens == "words" else []  # only captions have keywords
+
     clips = []
     with progress_bar("Tokenising", len(items)) as bar:
         for item in items:
-            tokenised = ((text, caption_words(text)) for text in item.texts)
-            captions = [_Caption(text, words, content_words([text])) for text, words in tokenised if words]
+            tokenised = ((text, vocabulary.split(text)) for text in item.texts)
+            captions = [_Caption(text, words, content([text])) for text, words in tokenised if words]
             described_by = item.tags if has_metadata else item.texts
-            clips.append(_Clip(item, captions, content_words([PurePosixPath(item.name).name, *described_by])))
+            clips.append(_Clip(item, captions, content([PurePosixPath(item.name).name, *described_by])))
             bar.update()
     return clips
 

@@ -1,37 +1,75 @@
-"""Words to token ids and back."""
+"""Words, or pieces of words, to token ids and back."""
 
 import re
+import unicodedata
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+
+from .settings import Tokens
 
 PAD, BOS, EOS, UNK = range(4)
 SPECIAL_WORDS = ("<pad>", "<bos>", "<eos>", "<unk>")
+WORD_START = "▁"  # stands for the space before a word's first piece
 
 UNSPACED_SCRIPTS = "\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff"  # kana and Han, where a character counts as a word
 _NO_SPACE = re.compile(rf" (?=(?:n't|'s|'re|'ve|'ll|'d|'m)\b)|(?<=[{UNSPACED_SCRIPTS}]) (?=[{UNSPACED_SCRIPTS}])")
+_LONGEST_PIECE = 16  # characters
 
 
 class Vocabulary:
-    def __init__(self, words: Sequence[str]) -> None:
-        self.words = list(words)
-        self._ids = {word: token for token, word in enumerate(self.words)}
+    def __init__(self, words: Sequence[str], tokens: Tokens = "words") -> None:
+        self.words, self._tokens = list(words), tokens
+        self._ids = {word: token for token, word in enumerate(self.words) if word not in SPECIAL_WORDS}
 
     @classmethod
-    def from_captions(cls, captions: Iterable[Sequence[str]], min_count: int) -> "Vocabulary":
+    def from_captions(
+        cls, captions: Iterable[Iterable[str]], min_count: int, tokens: Tokens = "words"
+    ) -> "Vocabulary":
         """The special tokens, then the words from common to rare. The order of the captions doesn't matter."""
-        counts = Counter(word for caption in captions for word in caption)
+        counts = Counter(word for caption in captions for word in caption if word not in SPECIAL_WORDS)
         kept = [word for word, count in counts.items() if count >= min_count]
-        return cls([*SPECIAL_WORDS, *sorted(kept, key=lambda word: (-counts[word], word))])
+        return cls([*SPECIAL_WORDS, *sorted(kept, key=lambda word: (-counts[word], word))], tokens)
 
     def __len__(self) -> int:
         return len(self.words)
 
     def __contains__(self, word: str) -> bool:
-        return self._ids.get(word, UNK) != UNK
+        return word in self._ids
+
+    def split(self, text: str) -> list[str]:
+        """Cut text into tokens. Only the captioners' words need a package for it."""
+        if self._tokens == "words":
+            from .tokens import caption_words
+
+            return caption_words(text)
+        if self._tokens == "spaces":
+            return plain_words(text)
+        return [piece for word in marked_words(text) for piece in self._pieces(word)]
 
     def encode(self, words: Iterable[str]) -> list[int]:
         return [self._ids.get(word, UNK) for word in words]
 
     def decode(self, tokens: Iterable[int]) -> str:
-        """Join words into a sentence, closing the gaps that the tokeniser opened."""
-        return _NO_SPACE.sub("", " ".join(self.words[token] for token in tokens))
+        """Join tokens into a sentence, closing the gaps that the tokeniser opened."""
+        words = [self.words[token] for token in tokens]
+        if self._tokens in ("subwords", "characters"):
+            return " ".join("".join(words).replace(WORD_START, " ").split())
+        return _NO_SPACE.sub("", " ".join(words)) if self._tokens == "words" else " ".join(words)
+
+    def _pieces(self, word: str) -> Iterator[str]:
+        """The longest known piece first. That takes only the list of pieces, which a checkpoint has anyway."""
+        start = 0
+        while start < len(word):
+            end = min(start + _LONGEST_PIECE, len(word))
+            while end > start + 1 and word[start:end] not in self._ids:
+                end -= 1
+            yield word[start:end]
+            start = end
+
+
+def plain_words(text: str) -> list[str]:
+    return unicodedata.normalize("NFC", text).split()
+
+
+def marked_words(text: str) -> list[str]:
+    return [WORD_START + word for word in plain_words(text.replace(WORD_START, " "))]

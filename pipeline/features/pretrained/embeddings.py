@@ -8,8 +8,9 @@ from torch.nn.functional import adaptive_avg_pool1d
 
 from ...devices import choose_device
 from ...errors import AacpipeError
-from ..audio import Audio, AudioError
-from ..extractors import Extractor
+from ...errors import InputError
+from ..audio import Audio
+from ..extractors import AudioExtractor
 from ..resampling import resampled
 from ..settings import FeatureSettings
 from ..windows import windows
@@ -19,7 +20,7 @@ from .files import verified_folder
 _SHORTEST_SECONDS = 0.1  # an encoder's own spectrogram needs a few frames
 
 
-class EmbeddingExtractor(Extractor):
+class EmbeddingExtractor(AudioExtractor):
     """Gives (frames, layers, width). It pickles small; each process loads the encoder once."""
 
     def __init__(self, settings: FeatureSettings, device: str) -> None:
@@ -37,7 +38,7 @@ class EmbeddingExtractor(Extractor):
             parts.append(adaptive_avg_pool1d(states.permute(1, 2, 0), len(window) // frame).permute(2, 0, 1).numpy())
         embeddings = np.concatenate(parts)
         if not np.isfinite(embeddings).all():
-            raise AudioError(audio.origin, "its samples are too large to be sound")
+            raise InputError(audio.origin, "its samples are too large to be sound")
         return embeddings
 
     def _states(self, encoder: Encoder, window: np.ndarray) -> torch.Tensor:

@@ -24,7 +24,7 @@ def local_folder(encoder: str) -> Path | None:
 
 def pinned(settings: FeatureSettings, cache_file: Path | None = None) -> FeatureSettings:
     """Settle which files `settings` mean, downloading them if need be."""
-    if settings.is_log_mel or settings.encoder_key:
+    if not settings.is_pretrained or settings.encoder_key:
         return settings
     if not settings.encoder:
         log.info("No encoder is named, so this takes %s. --features hf:MODEL names another.", RECOMMENDED_ENCODER)

@@ -1,0 +1,70 @@
+"""Images of formulas in Harvard's layout: a file of formulas, and for each split a list of `image line-number`."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+from ..errors import AacpipeError
+from .columns import TableOptions
+from .folders import Folder, Folders
+from .item import Finding, Item, Listing
+from .lines import read_lines
+from .splits import in_order_of_use, split_in
+
+IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg")
+
+
+def read_im2latex(root: Path, folders: Folders, options: TableOptions) -> Listing | None:
+    """The lists may also be one folder down, as unpacking an archive leaves them."""
+    for folder in folders.walk(root, 1):
+        # Of two lists for one purpose, the normalised formulas and the filtered images are the ones in use.
+        lists = sorted(
+            (name for name in folder.visible_files() if name.endswith(".lst")),
+            key=lambda name: ("norm" in name or "filter" in name, name),
+        )
+        formulas = [name for name in lists if "formula" in name and not split_in(name)]
+        splits = {split: name for name in lists if (split := split_in(name))}
+        if formulas and splits:
+            book, images = folder.path / formulas[-1], _image_folders(folder, folders)
+            lines = read_lines(book)
+            in_order = in_order_of_use(splits)
+            entries = (_entries(split, folder.path / splits[split], book, lines, images) for split in in_order)
+            return Listing.of("im2latex", [entry for own in entries for entry in own])
+    return None
+
+
+def _image_folders(home: Folder, folders: Folders) -> list[Folder]:
+    below = [folders.at(str(home.path / name)) for name in sorted(home.subfolders)]
+    return [*sorted(below, key=lambda folder: "processed" not in folder.path.name), home]
+
+
+def _entries(
+    split: str, path: Path, book: Path, formulas: list[str], images: list[Folder]
+) -> Iterator[Item | Finding]:
+    listed: dict[str, int] = {}
+    for number, line in enumerate(read_lines(path), start=1):
+        if not line:
+            continue
+        where = f"{path}, line {number}"
+        name, _, index = line.rpartition(" ")
+        if not (name and index.isascii() and index.isdigit()):
+            raise AacpipeError(f"{where} reads {line[:80]!r}. It must be an image's name and its formula's line number.")
+        if int(index) >= len(formulas):
+            raise AacpipeError(
+                f"{where} asks for formula {index}, but {book} has only {len(formulas):,} lines. They count from 0."
+            )
+        if name in listed:
+            if listed[name] != int(index):
+                raise AacpipeError(f"{where} gives {name} a second formula. Keep one line for each image.")
+            yield Finding("duplicate row", split, name, where)
+            continue
+        listed[name], formula = int(index), formulas[int(index)]
+        if not formula:
+            yield Finding("empty line", split, name, f"{book}, line {int(index) + 1}; the image has no formula")
+        yield Item(split, name, _find(name, images), (formula,) if formula else ())
+
+
+def _find(name: str, images: list[Folder]) -> Path | None:
+    if "/" in name:
+        return next((folder.path / name for folder in images if (folder.path / name).is_file()), None)
+    spellings = [name, *(name + suffix for suffix in IMAGE_SUFFIXES)]
+    return next((folder.path / each for folder in images for each in spellings if each in folder.files), None)

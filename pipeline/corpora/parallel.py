@@ -1,0 +1,89 @@
+"""Parallel text: train.en beside train.de, with a sentence and its translation on lines of the same number."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from ..errors import AacpipeError, suggestion
+from .columns import TableOptions
+from .folders import Folders
+from .item import Finding, Item, Listing
+from .lines import read_lines, up_to_last_entry
+from .splits import in_order_of_use, split_in, split_roles
+
+_LANGUAGE = re.compile(r"(?!(md|gz|xz|py|sh|js|db|au|wv)$)[a-z]{2}([-_][A-Za-z]+)?|src|source|tgt|trg|target")
+_USUAL_SOURCES = ("src", "source", "en")
+
+
+def read_parallel(root: Path, folders: Folders, options: TableOptions) -> Listing | None:
+    named = {options.source_language, options.target_language}
+    files = [Path(name) for name in sorted(folders.at(str(root)).visible_files())]
+    files = [file for file in files if _LANGUAGE.fullmatch(file.suffix[1:]) or file.suffix[1:] in named]
+    stems = Counter(file.stem for file in files)
+    stems_of_splits = [stem for stem in stems if split_in(stem)] or [stem for stem in stems if stems[stem] > 1]
+    languages = sorted({file.suffix[1:] for file in files if file.stem in stems_of_splits})
+    if not languages:
+        return None
+    source, target = _direction(root, languages, options)
+    entries = [
+        entry
+        for split, stem in _splits(root, stems_of_splits).items()
+        for entry in _pairs(split, root / f"{stem}.{source}", root / f"{stem}.{target}")
+    ]
+    return Listing.of(f"parallel text, {source} to {target}", entries)
+
+
+def _direction(root: Path, languages: list[str], options: TableOptions) -> tuple[str, str]:
+    source, target = options.source_language, options.target_language
+    for language in (source, target):
+        if language and language not in languages:
+            raise AacpipeError(f"{root} has no files in the language '{language}'. {suggestion(language, languages)}")
+    if len(languages) == 1:
+        raise AacpipeError(f"{root} has text only in '{languages[0]}'. Put each file's translation beside it.")
+    others = [language for language in languages if language not in (source, target)]
+    if not source:
+        source = others[0] if len(others) == 1 else next((each for each in _USUAL_SOURCES if each in others), None)
+    others = [language for language in others if language != source]
+    target = target or (others[0] if len(others) == 1 else None)
+    if not source or not target or source == target:
+        raise AacpipeError(
+            f"{root} has text in {', '.join(languages)}. Choose two with --source-language and --target-language."
+        )
+    return source, target
+
+
+def _splits(root: Path, stems: list[str]) -> dict[str, str]:
+    """Each split's stem. Test sets keep their whole names, since there may be several; a lone pair trains."""
+    splits: dict[str, str] = {}
+    for stem in stems:
+        word = split_in(stem) or "train"
+        split = stem if split_roles([word]).test else word
+        if splits.setdefault(split, stem) != stem:
+            raise AacpipeError(
+                f"{root}: both {splits[split]}.* and {stem}.* would be the split '{split}'. "
+                "Name the files after their splits, as in train.en, val.en and test.en, and move others away."
+            )
+    return {split: splits[split] for split in in_order_of_use(splits)}
+
+
+def _pairs(split: str, source: Path, target: Path) -> Iterator[Item | Finding]:
+    if not source.exists() and not target.exists():  # a test set of other languages
+        return
+    sentences = read_lines(source)
+    if not target.exists() and split_roles([split]).test:  # to be decoded, not scored
+        yield from (Item(split, str(number), line) for number, line in enumerate(sentences, start=1) if line)
+        return
+    translations = read_lines(target)
+    count = max(up_to_last_entry(sentences), up_to_last_entry(translations))
+    if min(len(sentences), len(translations)) < count:
+        raise AacpipeError(
+            f"{source} has {len(sentences):,} lines, but {target} has {len(translations):,}, so they can't be paired. "
+            "Each line must stand beside its translation: look for one that was lost, or broken in two."
+        )
+    for number, sentence, translation in zip(range(1, count + 1), sentences, translations, strict=False):
+        if sentence and translation:
+            yield Item(split, str(number), sentence, (translation,))
+        else:
+            where = f"{target if sentence else source}, line {number}"
+            yield Finding("empty line", split, str(number), f"{where}; the pair is left out")

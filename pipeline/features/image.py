@@ -1,0 +1,89 @@
+"""From any picture of a formula to its ink: 0 for paper and 1 for print, cut to size, in type of one size."""
+
+import warnings
+from pathlib import Path
+
+import numpy as np
+from PIL import Image, ImageOps, UnidentifiedImageError
+from scipy import ndimage
+
+from ..errors import InputError
+from .extractors import Extractor
+from .packing import packed_image
+from .settings import FeatureSettings
+
+_FORMATS = ("PNG", "JPEG")
+_FAINTEST_CONTRAST = 0.05
+_INK = 0.3  # above this, a pixel is part of a glyph
+_GLYPH_PIXELS = 10  # the height of a digit in im2latex-100k
+_GLYPH_TOLERANCE = 1.45  # the estimate is rough and resampling blurs, so type within this factor stays as it is
+_MARGIN = 2
+_LARGEST = (512, 2048)  # height and width; it bounds what the network attends to
+
+
+class ImageExtractor(Extractor):
+    def __init__(self, settings: FeatureSettings) -> None:
+        self.settings = settings
+
+    def from_file(self, path: Path) -> np.ndarray:
+        return packed_image(read_ink(path))
+
+
+def read_ink(path: Path) -> np.ndarray:
+    """Return (height, width), from dark on light or from light on dark."""
+    grey = _read_grey(path)
+    contrast = grey - np.median(np.concatenate([grey[0], grey[-1], grey[:, 0], grey[:, -1]]))
+    darkest, lightest = contrast.min(), contrast.max()
+    if max(-darkest, lightest) < _FAINTEST_CONTRAST:
+        raise InputError(path, "the image is blank")
+    ink = _cropped(np.clip(contrast / (darkest if -darkest >= lightest else lightest), 0, 1))
+    scale = _GLYPH_PIXELS / glyph_height(ink)
+    if 1 / _GLYPH_TOLERANCE <= scale <= _GLYPH_TOLERANCE:
+        scale = 1
+    scale = min(scale, *(most / size for most, size in zip(_LARGEST, ink.shape, strict=True)))
+    return np.pad(ink if scale == 1 else _resized(ink, scale), _MARGIN)
+
+
+def glyph_height(ink: np.ndarray) -> float:
+    """The height of the taller letters. Dots and bars are left out, and indices and brackets are outvoted."""
+    boxes = ndimage.find_objects(ndimage.label(ink > _INK, np.ones((3, 3)))[0])
+    heights = np.array([rows.stop - rows.start for rows, _ in boxes])
+    usual = np.median(heights[heights >= np.percentile(heights, 90) / 4])
+    letters = heights[(heights >= usual * 0.6) & (heights <= usual * 1.7)]
+    return float(np.percentile(letters, 75)) if len(letters) > 2 else min(float(heights.max()), 2 * usual)
+
+
+def _read_grey(path: Path) -> np.ndarray:
+    try:
+        with warnings.catch_warnings(action="ignore"), Image.open(path, formats=_FORMATS) as opened:
+            image = ImageOps.exif_transpose(opened)
+            if image.mode.startswith("I"):  # 16 bits, which Pillow would clip to 8
+                return np.asarray(image, np.float32) / 65_535
+            grey, opacity = (np.asarray(band, np.float32) / 255 for band in image.convert("RGBA").convert("LA").split())
+    except UnidentifiedImageError as error:
+        raise InputError(path, "it is no PNG or JPEG image" if path.stat().st_size else "the file is empty") from error
+    except Image.DecompressionBombError as error:
+        raise InputError(path, "it has too many pixels; crop it to the formula") from error
+    except (OSError, SyntaxError, ValueError) as error:
+        cause = getattr(error, "strerror", None) or f"the image is truncated or damaged ({error})"
+        raise InputError(path, cause[0].lower() + cause[1:]) from error
+    return grey * opacity + _paper(grey, opacity) * (1 - opacity)
+
+
+def _paper(grey: np.ndarray, opacity: np.ndarray) -> float:
+    """The shade to put behind what is transparent."""
+    if not (opacity > 0.5).any():
+        return 1
+    usual = float(np.median(grey[opacity > 0.5]))
+    is_print_alone = _cropped(opacity).mean() < 0.75  # and not a sheet with a clear margin
+    return float(usual < 0.5) if is_print_alone else usual
+
+
+def _cropped(ink: np.ndarray) -> np.ndarray:
+    rows, columns = (np.flatnonzero((ink > _INK).any(axis=axis)) for axis in (1, 0))
+    return ink[max(rows[0] - 1, 0) : rows[-1] + 2, max(columns[0] - 1, 0) : columns[-1] + 2]
+
+
+def _resized(ink: np.ndarray, scale: float) -> np.ndarray:
+    height, width = (max(round(size * scale), 1) for size in ink.shape)
+    return np.clip(np.asarray(Image.fromarray(ink).resize((width, height), Image.Resampling.LANCZOS)), 0, 1)
