@@ -8,12 +8,11 @@ from __future__ import annotations
 import io
 import json
 import logging
-import os
 import signal
 import sys
 from collections.abc import Callable
 from dataclasses import asdict
-from functools import wraps
+from functools import partial, wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -30,27 +29,21 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("aacpipe")
 
-_TAKEN = "holds something else, or something that may be yours. Choose another name, or delete it first."
-
 
 class _OutputTable(click.Path):
     """Refuses, before the work, a file that can't be written, or that is anything but an earlier table of its kind."""
 
-    def __init__(self, header_start: bytes = b"") -> None:
+    def __init__(self, header_pattern: str = "") -> None:
         super().__init__(dir_okay=False, writable=True, path_type=Path)
-        self._header_start = header_start
+        self._header_pattern = header_pattern
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        path = Path(value).absolute()
-        folder = next((parent for parent in path.parents if parent.exists()), path)
-        if not path.exists() and not (folder.is_dir() and os.access(folder, os.W_OK)):
-            self.fail(f"{folder} is not a folder that you can write to.", param, ctx)
-        if path.suffix.lower() in (".xls", ".xlsx"):
+        from .pipeline.store.outputs import objection_to
+
+        if Path(value).suffix.lower() in (".xls", ".xlsx"):
             self.fail("the output is CSV, so name it .csv.", param, ctx)
-        if path.is_file() and path.stat().st_size:
-            with path.open("rb") as file:
-                if file.read(len(self._header_start)) != self._header_start:
-                    self.fail(f"{value} {_TAKEN}", param, ctx)
+        if objection := objection_to(Path(value), self._header_pattern):
+            self.fail(objection, param, ctx)
         return super().convert(value, param, ctx)
 
 
@@ -58,7 +51,7 @@ EXISTING = click.Path(exists=True, path_type=Path)
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 FOLDER = click.Path(file_okay=False, path_type=Path)
 INTERRUPTED = 130
-RUN_A_NETWORK = ("demo", "run", "train", "caption", "evaluate", "recipe", "export", "report")
+RUN_A_NETWORK = ("demo", "run", "train", "caption", "predict", "tune", "evaluate", "recipe", "export", "report")
 
 
 class _Commands(click.Group):
@@ -122,8 +115,8 @@ def _caption_request(**given: Any) -> CaptionRequest:
     from .model.caption_request import CaptionRequest
 
     request = CaptionRequest.of(**given)
-    if request.would_replace_something_else:
-        raise click.BadParameter(f"{request.output} {_TAKEN}", param_hint="'--output' / '-o'")
+    if request.objection:
+        raise click.BadParameter(request.objection, param_hint="'--output' / '-o'")
     return request
 
 
@@ -148,12 +141,12 @@ runs_option = click.option(
 output_option = click.option(
     "--output",
     "-o",
-    type=_OutputTable(b"file_name,caption_predicted"),
+    type=_OutputTable("file_name,caption_predicted"),
     help="Write file_name,caption_predicted rows here.",
 )
 clip_scores_option = click.option(
     "--per-clip",
-    type=_OutputTable(b"file_name,caption_predicted,bleu_1"),
+    type=_OutputTable("file_name,caption_predicted,(bleu|wer)"),
     help="Write each clip's scores to this CSV file.",
 )
 partial_option = click.option("--partial", is_flag=True, help="Leave out clips that have no prediction.")
@@ -173,6 +166,8 @@ table_options = _bundle(
     click.option(
         "--audio-dir", type=click.Path(exists=True, file_okay=False, path_type=Path), help="Where the audio is."
     ),
+    click.option("--source-language", metavar="SUFFIX", help="Of parallel text: from which files. [default: en]"),
+    click.option("--target-language", metavar="SUFFIX", help="And to which, if there are several."),
 )
 schedule_options = (
     _set_option("training.batch_size=16"),
@@ -180,33 +175,42 @@ schedule_options = (
     click.option("--restart", is_flag=True, help="Start anew, keeping the earlier run under another name."),
     device_option,
 )
-train_options = _bundle(
-    "request",
-    _train_request,
-    click.option("--preset", help="compact, pretrained, or the paper's model1 to model6. [default: model1]"),
-    click.option("--name", help="The run to start or resume. [default: the preset's name]"),
+preset_options = (
+    click.option(
+        "--preset",
+        help="For captions compact, pretrained, or model1 to model6; else cfe-speech, cfe-translation or cfe-latex. "
+        "[default: model1]",
+    ),
+    click.option("--name", help="What to start or resume. [default: the preset's name]"),
     click.option("--config", "config_file", type=EXISTING_FILE, help="A TOML file of settings to lay over the preset."),
     click.option("--seed", type=int, help="Short for --set training.seed=N."),
     click.option("--features", metavar="KIND", help="Short for --set features.kind=KIND, as in hf:MODEL."),
     click.option("--init", metavar="RUN", help="Fine-tune this run or export, as RUN-tuned unless --name is given."),
-    *schedule_options,
 )
-caption_options = _bundle(
-    "request",
-    _caption_request,
+train_options = _bundle("request", _train_request, *preset_options, *schedule_options)
+output_options = (
     click.option("--output", "-o", type=_OutputTable(), help="A .csv, .json, .srt or .vtt file to write."),
     click.option(
         "--format",
         type=click.Choice(["text", "json", "csv", "srt", "vtt"], case_sensitive=False),
         help="[default: by the ending of -o, or text]",
     ),
-    click.option("--timestamps", is_flag=True, help="Describe long recordings part by part. Subtitles imply it."),
+    click.option("--timestamps", is_flag=True, help="Take long recordings part by part. Subtitles imply it."),
     click.option("--window", type=float, metavar="SECONDS", help="The length of a part. [default: a training clip's]"),
-    click.option(
-        "--alternatives", type=click.IntRange(0, 100), default=0, metavar="N", help="Show the N best captions."
-    ),
+    click.option("--alternatives", type=click.IntRange(0, 100), default=0, metavar="N", help="Show the N best texts."),
+)
+caption_options = _bundle(
+    "request",
+    _caption_request,
+    *output_options,
     click.option("--keywords", type=click.IntRange(0), default=0, metavar="N", help="Show the N likeliest keywords."),
 )
+task_option = click.option(
+    "--task",
+    type=click.Choice(["captioning", "speech", "translation", "latex"]),
+    help="Which decides the metrics. [default: a dataset's own; for a table, captioning]",
+)
+reference_split_option = click.option("--split", help="Of a dataset as REFERENCES. [default: the test split]")
 official_options = _bundle(
     "official",
     _official,
@@ -278,7 +282,7 @@ def run(
 
 @main.command()
 @click.argument("dataset", type=EXISTING)
-@click.option("--output", "-o", type=_OutputTable(b"finding,split"), help="Write all findings to this CSV file.")
+@click.option("--output", "-o", type=_OutputTable("finding,split"), help="Write all findings to this CSV file.")
 @jobs_option
 @table_options
 @json_option
@@ -296,7 +300,12 @@ def check(dataset: Path, table: TableOptions | None, as_json: bool, **options: A
 
 @main.command()
 @click.argument("dataset", type=EXISTING, required=False)
-@click.option("--features", "kind", help="logmel-hpss, or hf:MODEL for a pretrained encoder. [default: logmel-hpss]")
+@click.option(
+    "--features",
+    "kind",
+    help="logmel-hpss, hf:MODEL for a pretrained encoder, speech-mel, speech-spectrogram, text or image. "
+    "[default: the dataset's usual]",
+)
 @_set_option("n_mels=128")
 @jobs_option
 @click.option("--scheduler", metavar="ADDRESS", help="Spread the work over this Dask cluster.")
@@ -321,9 +330,10 @@ def extract(
     from .pipeline.last_dataset import DatasetChoice
     from .pipeline.settings import section_values
 
-    given = section_values(FeatureSettings, assignments, "features") | ({"kind": kind} if kind else {})
-    settings = features_to_extract(artifacts, given, origin="--set" if assignments else "--features")
     choice = DatasetChoice(artifacts, dataset, table)
+    given = section_values(FeatureSettings, assignments, "features")
+    given["kind"] = kind or given.get("kind") or choice.read().task.features
+    settings = features_to_extract(artifacts, given, origin="--set" if assignments else "--features")
     result = extract(choice, settings, **options)
     _show(result, as_json)
     require_some_input(result, choice)
@@ -346,8 +356,9 @@ def build_vocab(
     from .pipeline.settings import from_flags
     from .pipeline.text.settings import TextSettings
 
-    settings = from_flags(TextSettings, assignments, section="text")
-    _show(build_vocab(DatasetChoice(artifacts, dataset, table), settings), as_json)
+    choice = DatasetChoice(artifacts, dataset, table)
+    settings = from_flags(TextSettings, assignments, section="text", base=choice.read().task.text)
+    _show(build_vocab(choice, settings), as_json)
 
 
 @main.command()
@@ -355,7 +366,7 @@ def build_vocab(
 @json_option
 @artifacts_option
 def train(request: TrainRequest, as_json: bool, artifacts: Artifacts) -> None:
-    """Train a captioner from the artifacts, or resume one."""
+    """Train a model from the artifacts, or resume one."""
     from .model.train import train
     from .model.training.team import Team
 
@@ -388,7 +399,40 @@ def caption(
     from .model.loading import load
 
     captioner = load(runs, artifacts=artifacts.root, device=device).with_decoding(assignments)
+    captioner.require_audio()
     result = caption_files(captioner, audio, request, jobs=jobs)
+    _show(result, as_json)
+    if result.captions.failures:
+        raise SystemExit(1)
+
+
+@main.command()
+@click.argument("inputs", nargs=-1, required=True)
+@runs_option
+@_bundle("request", partial(_caption_request, otherwise="text"), *output_options)
+@_set_option("beam=3")
+@jobs_option
+@device_option
+@json_option
+@artifacts_option
+def predict(
+    inputs: tuple[str, ...],
+    runs: tuple[str, ...],
+    assignments: tuple[str, ...],
+    device: str,
+    as_json: bool,
+    artifacts: Artifacts,
+    **options: Any,
+) -> None:
+    """Transcribe speech, translate text, or read formulas.
+
+    INPUTS are audio files or images, or folders of them. For translation they are sentences, files of lines, or -
+    for standard input.
+    """
+    from .model.loading import load
+    from .model.predict import predict
+
+    result = predict(load(runs, artifacts=artifacts.root, device=device).with_decoding(assignments), inputs, **options)
     _show(result, as_json)
     if result.captions.failures:
         raise SystemExit(1)
@@ -407,7 +451,7 @@ def caption(
 def evaluate(
     runs: tuple[str, ...], assignments: tuple[str, ...], as_json: bool, artifacts: Artifacts, **options: Any
 ) -> None:
-    """Caption a split and score the captions."""
+    """Decode a split and score the result."""
     from .model.evaluate import evaluate
 
     _show(evaluate(artifacts, runs, decoding=assignments, **options), as_json)
@@ -459,14 +503,16 @@ def status(as_json: bool, artifacts: Artifacts) -> None:
 
 @main.command()
 @click.argument("predictions", type=EXISTING_FILE)
-@click.argument("references", type=EXISTING_FILE)
+@click.argument("references", type=EXISTING)
+@task_option
+@reference_split_option
 @clip_scores_option
 @partial_option
 @resampling_seed_option
 @official_options
 @json_option
 def score(predictions: Path, references: Path, per_clip: Path | None, as_json: bool, **options: Any) -> None:
-    """Score any system's predictions against reference captions."""
+    """Score any system's predictions against a table, a file of lines or a dataset."""
     from .model.scoring.files import score_files, write_clip_scores
 
     scores = score_files(predictions, references, **options)
@@ -478,7 +524,9 @@ def score(predictions: Path, references: Path, per_clip: Path | None, as_json: b
 @main.command()
 @click.argument("a", type=EXISTING_FILE)
 @click.argument("b", type=EXISTING_FILE)
-@click.argument("references", type=EXISTING_FILE)
+@click.argument("references", type=EXISTING)
+@task_option
+@reference_split_option
 @partial_option
 @resampling_seed_option
 @click.option("--trials", type=click.IntRange(1), default=10_000, show_default=True, help="Random swaps to try.")
@@ -489,6 +537,33 @@ def compare(a: Path, b: Path, references: Path, as_json: bool, **options: Any) -
     from .model.scoring.files import compare_files
 
     _show(compare_files(a, b, references, **options), as_json)
+
+
+@main.command()
+@click.argument("dataset", type=EXISTING, required=False)
+@click.option("--space", "space_file", type=EXISTING_FILE, required=True, help="A TOML file of the settings to vary.")
+@click.option("--trials", type=click.IntRange(1), default=30, show_default=True, help="In all, with earlier ones.")
+@click.option(
+    "--minutes",
+    type=click.FloatRange(0, 1e6, min_open=True),
+    default=10.0,
+    show_default=True,
+    help="Of training in each.",
+)
+@click.option(
+    "--output", "-o", type=click.Path(path_type=Path), help="[default: tunings/NAME/best.toml in the artifacts]"
+)
+@_bundle("request", _train_request, *preset_options, _set_option("training.epochs=3"), device_option)
+@jobs_option
+@table_options
+@json_option
+@artifacts_option
+def tune(dataset: Path | None, table: TableOptions | None, as_json: bool, artifacts: Artifacts, **options: Any) -> None:
+    """Search settings at random, and write the best as a config. With DATASET, do the earlier stages first."""
+    from .model.tuning.search import tune
+    from .pipeline.last_dataset import DatasetChoice
+
+    _show(tune(artifacts, choice=DatasetChoice(artifacts, dataset, table) if dataset else None, **options), as_json)
 
 
 @main.command()

@@ -8,10 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from ..pipeline.corpora.audio_files import find_audio
+from ..pipeline.corpora.im2latex import find_images
 from ..pipeline.errors import AacpipeError, InputError
 from ..pipeline.features.extractors import suitable_jobs
 from ..pipeline.problems import Problem, report_once, scratch_list
 from ..pipeline.progress import progress_bar
+from ..pipeline.tasks import Task
 from ..pipeline.wording import counted
 from ..pipeline.workers import for_each_file
 from .caption_formats import Captions
@@ -28,6 +30,7 @@ _LONG_SECONDS = 60  # worth a hint at --timestamps
 class CaptionResult:
     captions: Captions
     request: CaptionRequest  # without `output` if nothing was written
+    noun: str
 
     def as_json(self) -> dict[str, Any]:
         return self.captions.as_json()
@@ -35,7 +38,7 @@ class CaptionResult:
     def describe(self) -> str:
         if self.request.output:
             count = sum(map(len, self.captions.described.values()))
-            return f"Wrote {counted(count, 'caption')} to {self.request.output}."
+            return f"Wrote {counted(count, self.noun)} to {self.request.output}."
         return self.captions.as_text(self.request.format if self.captions.described else "text").removesuffix("\n")
 
 
@@ -43,7 +46,8 @@ def caption_files(
     captioner: Captioner, inputs: Sequence[Path], request: CaptionRequest, *, jobs: int | None = None
 ) -> CaptionResult:
     """A recording that can't be read fails alone."""
-    names = name_recordings(inputs)
+    task = captioner.task
+    names = name_files(inputs, task)
     if request.format in SUBTITLES and len(names) > 1:
         raise AacpipeError(f"Subtitles are for one recording, not {len(names):,}. For several, use --format json.")
     described: dict[Path, Sequence[Description]] = {}
@@ -69,8 +73,8 @@ def caption_files(
         captions.write(request.output)
     if failures:
         problems = [Problem("", name, cause) for name, cause in sorted(failures.items())]
-        report_once(f"Unusable audio in {counted(len(problems), 'file')}", problems)
-    return CaptionResult(captions, request)
+        report_once(task.unusable(len(problems), "file"), problems)
+    return CaptionResult(captions, request, task.label)
 
 
 def _whole(
@@ -82,13 +86,16 @@ def _whole(
     kinds = captioner.feature_settings
 
     def readable() -> Iterator[ClipFeatures]:
-        with progress_bar("Captioning", len(paths)) as bar:
+        with progress_bar("Decoding", len(paths), unit=captioner.task.item) as bar:
             for path, features, problem in for_each_file(captioner.file_reader(), paths, suitable_jobs(kinds, jobs)):
                 bar.update()
                 if features is None:
                     failed.append((path, problem))
                     continue
-                if len(features[kinds[0]]) * kinds[0].seconds_a_frame > _LONG_SECONDS:
+                if (
+                    captioner.task.medium == "audio"
+                    and len(features[kinds[0]]) * kinds[0].seconds_a_frame > _LONG_SECONDS
+                ):
                     long.append(path)
                 waiting.append(path)
                 yield features
@@ -121,15 +128,15 @@ def _in_segments(
                 yield path, segments
 
 
-def name_recordings(inputs: Sequence[Path]) -> dict[Path, str]:
+def name_files(inputs: Sequence[Path], task: Task) -> dict[Path, str]:
     """A file goes by its name, and one in a folder by its path there. If two would share a name, all go by path."""
     names = {}
     for given in inputs:
         if not given.is_dir():
             names[given] = given.name
             continue
-        found = [path.relative_to(given) for path in find_audio(given)]
+        found = [path.relative_to(given) for path in (find_images if task.medium == "image" else find_audio)(given)]
         if not found:
-            raise AacpipeError(f"{given} holds no audio files.")
+            raise AacpipeError(f"{given} holds no {task.medium} files.")
         names |= {given / path: path.as_posix() for path in found}
     return names if len(set(names.values())) == len(names) else {path: path.as_posix() for path in names}

@@ -21,6 +21,7 @@ class Captions:
     described: Mapping[str, Sequence[Description]]
     failures: Mapping[str, str]  # causes
     request: CaptionRequest
+    named: bool = True  # false leaves the names out of plain text
 
     def as_json(self) -> dict[str, Any]:
         if self.request.timed:
@@ -70,7 +71,8 @@ class Captions:
         return fields
 
     def _lines(self, name: str, description: Description) -> Iterator[str]:
-        yield "\t".join([name, *(_clock(at, ".") for at in _times(description).values()), description.caption])
+        times = (_clock(at, ".") for at in _times(description).values())
+        yield "\t".join([*[name] * self.named, *times, description.caption])
         if self.request.detail.alternatives:
             yield from (f"  {each.probability:9.2g}  {each.caption}" for each in description.alternatives)
         if self.request.detail.keywords:

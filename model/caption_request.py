@@ -1,15 +1,15 @@
-"""The options of `aacpipe caption`."""
+"""The options of `aacpipe caption` and `predict`."""
 
-import re
 from dataclasses import dataclass
 from pathlib import Path
 
 from ..pipeline.errors import AacpipeError
+from ..pipeline.store.outputs import objection_to
 from .decoding.descriptions import Detail
 
 SUBTITLES = ("srt", "vtt")
 
-_BY_ENDING = {".json": "json", ".srt": "srt", ".vtt": "vtt"}
+_BY_ENDING = {".csv": "csv", ".json": "json", ".srt": "srt", ".vtt": "vtt"}
 VTT_HEADER = "WEBVTT - sound captions by aacpipe\n\n"
 _EARLIER_OUTPUT = {  # how it starts. SRT has no place for a mark, so ours can't be told from anyone's subtitles.
     "csv": r"file_name,(start,end,)?caption_predicted",
@@ -35,14 +35,15 @@ class CaptionRequest:
         timestamps: bool,
         window: float | None,
         alternatives: int,
-        keywords: int,
+        keywords: int = 0,
+        otherwise: str = "csv",  # the format of a file whose ending tells none
     ) -> "CaptionRequest":
         """Settle what the options of `caption` leave open, and refuse, before the work, what can't be done."""
         detail, timed = Detail(alternatives, keywords), timestamps or window is not None
         if output and not format:
             # Plain captions are CSV even in a .txt file, which scripts may rely on.
             format = (_BY_ENDING | {".txt": "text"} if timed or any(detail) else _BY_ENDING).get(
-                output.suffix.lower(), "csv"
+                output.suffix.lower(), otherwise
             )
         format = format or "text"
         if any(detail) and format not in ("text", "json"):
@@ -54,8 +55,5 @@ class CaptionRequest:
         return cls(output, format, timed or format in SUBTITLES, window, detail)
 
     @property
-    def would_replace_something_else(self) -> bool:
-        if not (self.output and self.output.is_file() and self.output.stat().st_size):
-            return False
-        with self.output.open(encoding="utf-8", errors="replace") as file:
-            return self.format not in _EARLIER_OUTPUT or not re.match(_EARLIER_OUTPUT[self.format], file.read(1 << 12))
+    def objection(self) -> str:
+        return objection_to(self.output, _EARLIER_OUTPUT.get(self.format)) if self.output else ""

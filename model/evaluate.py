@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from ..pipeline.corpora.splits import split_key, split_roles
+from ..pipeline.corpora.splits import named_split, split_roles
 from ..pipeline.errors import AacpipeError, suggestion
 from ..pipeline.features.settings import FeatureSettings
 from ..pipeline.freshness import require_fresh
@@ -18,7 +18,7 @@ from ..pipeline.tasks import CAPTIONING, Task
 from ..pipeline.wording import counted
 from .scoring.baselines import HearingBaselines, hearing_baselines
 from .scoring.captions import score_captions
-from .scoring.files import write_clip_scores, write_predictions
+from .scoring.files import refuse_caption_metrics, write_clip_scores, write_predictions
 from .scoring.official import Official, OfficialScorer
 from .scoring.scores import Scores
 from .scoring.transcripts import score_transcripts
@@ -42,19 +42,21 @@ class Evaluation:
     scores: Scores | None  # None for a split without captions
     baselines: HearingBaselines | None
     saved_to: Path | None
+    task: Task
 
     def as_json(self) -> dict[str, Any]:
         summary = self.scores.as_json() if self.scores else {"clips": len(self.predictions)}
         summary |= {"baselines": self.baselines.as_json()} if self.baselines else {}
         return summary | {
             "runs": list(self.runs),
+            "task": self.task.name,
             "split": self.split,
             "predictions": self.saved_to and str(self.saved_to),
         }
 
     def describe(self) -> str:
         who = f"Run '{self.runs[0]}'" if len(self.runs) == 1 else f"Ensemble of {len(self.runs)} runs"
-        scores = self.scores.describe() if self.scores else "The split has no captions to score against."
+        scores = self.scores.describe() if self.scores else f"The split has no {self.task.label}s to score against."
         parts = [f"{who} on '{self.split}':\n{scores}"]
         if self.baselines:
             parts.append(self.baselines.describe())
@@ -78,16 +80,17 @@ def evaluate(
     """Several runs make an ensemble. A lone run, decoded by its own settings, keeps the result in its folder."""
     from .loading import load
 
-    official = OfficialScorer.of(official)  # names what is missing before the decoding starts
+    scorer = OfficialScorer.of(official)  # names what is missing before the decoding starts
     model_files = [find_model_file(artifacts, run) for run in runs]
     model_key = key_of_file(model_files[0])
     records = [Run(path.parent).read() for path in model_files]
     captioner = load(runs, artifacts=artifacts.root, device=device).with_decoding(decoding)
+    refuse_caption_metrics(captioner.task, official)
     freshness = require_fresh(artifacts, captioner.feature_settings, text=None)
     stores = {kind: StoredFeatures(FeatureSet(artifacts, kind.name)) for kind in captioner.feature_settings}
     captions = freshness.current_captions()
     usable = [clip for clip in captions if all(clip in store for store in stores.values())]
-    split = named_split(split, captions) if split else default_split(usable, captions, records[0])
+    split = named_split(split, {clip[0] for clip in captions}) if split else default_split(usable, captions, records[0])
     clips = _clips_of(split, usable, captions, records[0], captioner.task)
     for run, record in zip(runs, records, strict=True):
         if record and (bias := bias_of(record, clips, freshness)):
@@ -104,7 +107,7 @@ def evaluate(
     if references := {names[clip]: captions[clip] for clip in clips if captions[clip]}:
         unscored = sum(clip[0] == split and bool(texts) for clip, texts in captions.items()) - len(references)
         if captioner.task is CAPTIONING:
-            scores = score_captions(named, references, official=official)
+            scores = score_captions(named, references, official=scorer)
             baselines = _baselines(named, references, captions) if with_baselines else None
         else:
             scored = _features(stores, [clip for clip in clips if captions[clip]])
@@ -113,7 +116,7 @@ def evaluate(
         scores = replace(scores, missing=max(unscored, 0))
         if per_clip:
             write_clip_scores(per_clip, scores)
-    evaluation = Evaluation(runs, split, named, scores, baselines, saved_to[-1] if saved_to else None)
+    evaluation = Evaluation(runs, split, named, scores, baselines, saved_to[-1] if saved_to else None, captioner.task)
     if own:
         inputs = Inputs.current(freshness, captioner.feature_settings[0], {clip[0] for clip in clips})
         kept = replace(evaluation, saved_to=saved_to[0])
@@ -161,13 +164,6 @@ def default_split(
     if chosen is None:
         raise AacpipeError("No clip has both captions and usable audio. Name a split with --split to only decode it.")
     return chosen
-
-
-def named_split(asked: str, listed: Collection[ClipId]) -> str:
-    """A role stands for its split: `test` finds test_2016_flickr, and `validation` finds val."""
-    known = {clip[0] for clip in listed}
-    roles = split_roles(known)
-    return asked if asked in known else {"validation": roles.validation, "test": roles.test}.get(split_key(asked)) or asked
 
 
 def _clips_of(

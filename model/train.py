@@ -51,7 +51,13 @@ class TrainResult:
 
 def train(artifacts: Artifacts, request: TrainRequest, *, renew_if_stale: bool = False) -> TrainResult:
     """Train or resume a run. One whose data changed is refused or, with `renew_if_stale`, set aside and begun anew."""
-    run, config = request.run(artifacts), request.config(artifacts)
+    return train_run(artifacts, request.run(artifacts), request.config(artifacts), request, renew_if_stale)
+
+
+def train_run(
+    artifacts: Artifacts, run: Run, config: Config, request: TrainRequest, renew_if_stale: bool = False
+) -> TrainResult:
+    """Of `request`, this takes only where to stop, the device and whether to restart."""
     freshness = require_fresh(artifacts, [config.features], config.text)
     data = TrainingData.read(artifacts, config)
     inputs = Inputs.current(freshness, config.features, data.splits_read)
@@ -67,7 +73,7 @@ def train(artifacts: Artifacts, request: TrainRequest, *, renew_if_stale: bool =
         if team.leads:
             record = _record_to_continue(run, request, config, inputs, renew_if_stale)
         record, has_model = team.leaders((record, record and run.has_model_of(record)))
-        if record and record.step >= last_step and has_model:
+        if record and has_model and (record.step >= last_step or record.seconds >= request.max_seconds):
             return TrainResult(run, record, already_done=True)
 
         from ..pipeline.devices import choose_device  # a run with nothing to do never loads torch
@@ -102,7 +108,7 @@ def train(artifacts: Artifacts, request: TrainRequest, *, renew_if_stale: bool =
             counted(total_steps, "step"),
         )
         data.warn_of_pitfalls()
-        return TrainResult(run, fit(learner, run, record, last_step), already_done=False)
+        return TrainResult(run, fit(learner, run, record, last_step, request.max_seconds), already_done=False)
 
 
 def _origin(artifacts: Artifacts, config: Config, run: Run, *, resumed: bool) -> "TrainedModel":

@@ -44,7 +44,9 @@ def run_stages(choice: DatasetChoice, request: TrainRequest, *, jobs: int | None
     extracted, vocabulary = prepare(choice, request.config(artifacts), jobs=jobs, device=request.device)
     trained = train(artifacts, request, renew_if_stale=True)
     evaluation = _fresh_evaluation(artifacts, trained, request.device)
-    return WorkflowResult(extracted, vocabulary, trained, evaluation, _bad_clips(artifacts, extracted, trained.record.config.task))
+    return WorkflowResult(
+        extracted, vocabulary, trained, evaluation, _bad_clips(artifacts, extracted, trained.record.config.task)
+    )
 
 
 def prepare(

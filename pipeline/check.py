@@ -9,14 +9,15 @@ from typing import Any
 from .corpora.dataset import Dataset
 from .corpora.item import Finding, Item
 from .corpora.tables import write_table
-from .features.inspection import Inspection, inspect_recording
+from .features.inspection import Inspection, inspect_image, inspect_recording
 from .problems import SHOWN, Problem, first_few, scratch_list
 from .progress import progress_bar
+from .tasks import TASKS
 from .wording import aligned, counted
 from .workers import Outcome, for_each_file
 
 # These lose data or spoil scores. The others may be meant.
-SERIOUS = ("missing", "unreadable", "truncated", "empty caption", "in two splits")
+SERIOUS = ("missing", "unreadable", "truncated", "empty caption", "empty line", "in two splits")
 KINDS = (*SERIOUS, "duplicate row", "silent", "clipped", "unlisted")
 _COLUMNS = ("finding", "split", "file_name", "detail")
 
@@ -37,6 +38,7 @@ class CheckResult:
     splits: dict[str, SplitTotals]
     findings: list[Finding]
     listed_in: str | None
+    task: str
 
     @property
     def serious(self) -> bool:
@@ -47,12 +49,13 @@ class CheckResult:
 
     def describe(self) -> str:
         kinds = [kind for kind in KINDS if any(kind in totals.findings for totals in self.splits.values())]
-        rows = [["split", "clips", "captions", "readable", "hours", *kinds]]
+        task = TASKS[self.task]
+        hours = task.medium == "audio"
+        rows = [["split", f"{task.item}s", f"{task.label}s", "readable", *["hours"] * hours, *kinds]]
         for split, totals in self.splits.items():
             counts = [f"{count:,}" for count in (totals.clips, totals.captions, totals.readable)]
-            rows.append(
-                [split, *counts, f"{totals.seconds / 3600:.2f}", *(f"{totals.findings.get(k, 0):,}" for k in kinds)]
-            )
+            found = (f"{totals.findings.get(kind, 0):,}" for kind in kinds)
+            rows.append([split, *counts, *[f"{totals.seconds / 3600:.2f}"] * hours, *found])
         parts = [f"{self.dataset} ({self.layout})", "\n".join(aligned(rows))]
         for kind in KINDS:
             if problems := [Problem(*astuple(finding)[1:]) for finding in self.findings if finding.kind == kind]:
@@ -66,16 +69,18 @@ class CheckResult:
 
 
 def check(dataset: Dataset, *, output: Path | None = None, jobs: int | None = None) -> CheckResult:
-    """Decode every recording. All findings go to `output`, or to a temporary file if there are too many to show."""
-    sources = list(dict.fromkeys(item.source for item in dataset.items if item.source))
+    """Decode every file. All findings go to `output`, or to a temporary file if there are too many to show."""
+    sources = list(dict.fromkeys(item.source for item in dataset.items if isinstance(item.source, Path)))
     outcomes = {}
-    with progress_bar("Checking", len(sources)) as bar:
-        for outcome in for_each_file(inspect_recording, sources, jobs):
+    with progress_bar("Checking", len(sources), unit=dataset.task.item) as bar:
+        for outcome in for_each_file(
+            inspect_image if dataset.task.medium == "image" else inspect_recording, sources, jobs
+        ):
             outcomes[outcome.path] = outcome
             bar.update()
-    heard = {item: result for item in dataset.items if item.source and (result := outcomes[item.source].result)}
-    findings = [finding for item in dataset.items for finding in _audio_findings(item, outcomes)]
-    findings += [*dataset.findings, *_leaks(heard), *_unlisted(dataset)]
+    heard = {item: result for item in dataset.items if (result := _inspection(item, outcomes))}
+    findings = [finding for item in dataset.items for finding in _file_findings(item, outcomes)]
+    findings += [*dataset.findings, *_leaks(heard, dataset.task.medium), *_unlisted(dataset)]
     findings.sort(key=lambda finding: KINDS.index(finding.kind))
 
     rows = [astuple(finding) for finding in findings]
@@ -91,10 +96,20 @@ def check(dataset: Dataset, *, output: Path | None = None, jobs: int | None = No
         return SplitTotals(len(items), sum(len(item.texts) for item in items), len(seconds), sum(seconds), dict(found))
 
     splits = {split: totals(split) for split in dict.fromkeys(item.split for item in dataset.items)}
-    return CheckResult(str(dataset.path), dataset.layout, splits, findings, str(output) if output else None)
+    return CheckResult(
+        str(dataset.path), dataset.layout, splits, findings, str(output) if output else None, dataset.task.name
+    )
 
 
-def _audio_findings(item: Item, outcomes: Mapping[Path, Outcome[Inspection]]) -> Iterator[Finding]:
+def _inspection(item: Item, outcomes: Mapping[Path, Outcome[Inspection]]) -> Inspection | None:
+    if isinstance(item.source, str):  # a common sentence may well recur, but not with the very same translation
+        return Inspection(0, repr((item.source, item.texts)), {})
+    return outcomes[item.source].result if item.source else None
+
+
+def _file_findings(item: Item, outcomes: Mapping[Path, Outcome[Inspection]]) -> Iterator[Finding]:
+    if isinstance(item.source, str):
+        return
     if item.source is None:
         yield Finding("missing", item.split, item.name, "")
         return
@@ -103,13 +118,13 @@ def _audio_findings(item: Item, outcomes: Mapping[Path, Outcome[Inspection]]) ->
     yield from (Finding(kind, item.split, item.name, detail) for kind, detail in faults.items())
 
 
-def _leaks(heard: Mapping[Item, Inspection]) -> Iterator[Finding]:
+def _leaks(heard: Mapping[Item, Inspection], medium: str) -> Iterator[Finding]:
     first_in_split: dict[str, dict[str, Item]] = defaultdict(dict)
     for item, inspection in heard.items():
         firsts = first_in_split[inspection.sound_key]
         twin = next((other for split, other in firsts.items() if split != item.split), None)
         if twin and inspection.sound_key:
-            yield Finding("in two splits", item.split, item.name, f"the same audio as {twin.split}/{twin.name}")
+            yield Finding("in two splits", item.split, item.name, f"the same {medium} as {twin.split}/{twin.name}")
         firsts.setdefault(item.split, item)
 
 

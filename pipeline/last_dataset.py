@@ -22,9 +22,12 @@ class DatasetChoice:
         if options is None and last and Path(last["path"]) == absolute(path):
             options = build(TableOptions, last["options"], origin=str(artifacts.root))
         self.artifacts, self.path, self.options = artifacts, path, options or TableOptions()
+        self._dataset: Dataset | None = None
 
     def read(self) -> Dataset:
-        return read_dataset(self.path, self.options)
+        """Once, so that all stages of a command see the same."""
+        self._dataset = self._dataset or read_dataset(self.path, self.options)
+        return self._dataset
 
     def remember(self, dataset: Dataset) -> None:
         given = {key: value for key, value in asdict(self.options).items() if value}

@@ -56,14 +56,27 @@ def parse_assignments(kind: type, assignments: Iterable[str]) -> dict[str, Any]:
         key, equals, text = (part.strip() for part in assignment.partition("="))
         if not equals:
             raise AacpipeError(f"--set {assignment}: write it as KEY=VALUE.")
-        matches = [name for name in known if name.endswith(f".{key}")]
-        if len(matches) > 1:
-            raise AacpipeError(f"--set {assignment}: say which one, {' or '.join(matches)}.")
-        key = matches[0] if matches else key
-        value = _parse_value(text, known.get(key))
+        key = full_key(kind, key, origin=f"--set {assignment}")
+        values = merge(values, nested({key: _parse_value(text, known[key])}))
+    return values
+
+
+def full_key(kind: type, key: str, *, origin: str) -> str:
+    """A setting's dotted name, from one that may lack its section."""
+    matches = [name for name in setting_types(kind) if name.endswith(f".{key}")]
+    if len(matches) > 1:
+        raise AacpipeError(f"{origin}: say which one, {' or '.join(matches)}.")
+    key = matches[0] if matches else key
+    check_keys(kind, {key: None}, origin=origin)
+    return key
+
+
+def nested(flat: Mapping[str, Any]) -> dict[str, Any]:
+    """Undo `flatten`."""
+    values: dict[str, Any] = {}
+    for key, value in flat.items():
         for part in reversed(key.split(".")):
             value = {part: value}
-        check_keys(kind, value, origin=f"--set {assignment}")
         values = merge(values, value)
     return values
 

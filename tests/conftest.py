@@ -1,10 +1,12 @@
 import contextlib
+import functools
 import shutil
 from pathlib import Path
 
 import pytest
 from factories import TINY, cli, make_clotho
 from hypothesis import settings
+from task_data import MAKERS, SMALL
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
@@ -53,3 +55,27 @@ def trained(trained_once, here):
     shutil.copytree(trained_once, here, dirs_exist_ok=True)
     cli("extract", "data")
     return here
+
+
+@pytest.fixture(scope="session")
+def learned_once(tmp_path_factory):
+    @functools.cache
+    def folder_of(task):
+        folder = tmp_path_factory.mktemp(task)
+        with contextlib.chdir(folder):
+            cli("run", MAKERS[task](folder / "data"), f"--preset=cfe-{task}", "--name=tiny", "-j1", *SMALL)
+        return folder
+
+    return folder_of
+
+
+@pytest.fixture
+def learned(learned_once, here):
+    """The same as `trained`, for the task that it is called with."""
+
+    def copy(task):
+        shutil.copytree(learned_once(task), here, dirs_exist_ok=True)
+        cli("extract", "data")
+        return here
+
+    return copy

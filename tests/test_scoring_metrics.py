@@ -10,8 +10,9 @@ import sys
 import numpy as np
 import pytest
 
+from aacpipe.model.scoring import captions as caption_scoring
 from aacpipe.model.scoring.baselines import best_constant_caption, derangement, hearing_baselines
-from aacpipe.model.scoring.captions import cider_d, compare_captions, python_metrics, score_captions
+from aacpipe.model.scoring.captions import compare_captions, python_metrics, score_captions
 from aacpipe.model.scoring.cider import cider_of_each_as_constant
 from aacpipe.model.scoring.files import score_files
 from aacpipe.model.scoring.metric import Metric
@@ -20,6 +21,10 @@ from aacpipe.model.scoring.resampling import bootstrap_intervals, randomisation_
 from aacpipe.pipeline.errors import AacpipeError
 
 WORDS = ["a", "dog", "barks", "rain", "falls", "loudly", "1\xa01/2"]
+
+
+def cider_d(predictions, references):
+    return caption_scoring.cider_d(predictions, references).corpus
 
 
 def random_corpus(seed, clips, *, shortest=0, words=WORDS):

@@ -6,7 +6,7 @@ from factories import TINY, cli, cli_json, read_rows, replace_text, states, writ
 
 from aacpipe.model.recipes import members
 from aacpipe.model.train import TrainRequest
-from aacpipe.pipeline.features.audio import InputError
+from aacpipe.pipeline.errors import InputError
 from aacpipe.pipeline.features.logmel import LogMelExtractor
 
 FRESH = dict.fromkeys(["extract", "build-vocab", "train tiny", "evaluate tiny on evaluation"], "fresh")

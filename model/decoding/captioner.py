@@ -1,5 +1,6 @@
 """Trained models, alone or as an ensemble, ready to caption."""
 
+import logging
 import math
 import os
 from collections import Counter, defaultdict, deque
@@ -16,6 +17,7 @@ from ...pipeline.errors import AacpipeError
 from ...pipeline.features.packing import packed_text
 from ...pipeline.features.settings import FeatureSettings
 from ...pipeline.settings import from_flags
+from ...pipeline.tasks import CAPTIONING
 from ...pipeline.text.vocabulary import BOS, EOS, SPECIAL_WORDS, Vocabulary
 from ..nets.encoder_decoder import EncoderDecoder
 from ..nets.network import AttendingNetwork
@@ -34,6 +36,8 @@ if TYPE_CHECKING:
     from ...pipeline.features.audio import Audio
     from ...pipeline.features.extractors import EachKind
 
+log = logging.getLogger(__name__)
+
 Recording = str | os.PathLike[str] | tuple[Any, float]
 ClipFeatures = Mapping[FeatureSettings, np.ndarray]  # time-major, for each kind that some member reads
 
@@ -44,7 +48,7 @@ _FRAMES_AT_ONCE = 1 << 17
 
 
 class Captioner:
-    """Of this class, `caption`, `predict` and `timeline` are public API. Decoding follows the first model's settings."""
+    """Of this class, `caption`, `predict` and `timeline` are public API. The first model sets the decoding."""
 
     def __init__(self, models: Sequence[TrainedModel], decoding: DecodingSettings | None = None) -> None:
         self.models = models
@@ -62,7 +66,7 @@ class Captioner:
 
     def caption(self, audio: Any, sample_rate: float | None = None) -> str | list[str]:
         """Describe a file or `(samples, sample_rate)` in a sentence, or each of a list of these."""
-        self._require_audio()
+        self.require_audio()
         if sample_rate is not None:
             audio = (audio, sample_rate)
         return self.predict(audio)
@@ -87,7 +91,7 @@ class Captioner:
         from ...pipeline.features.inspection import SILENT_BELOW
         from ...pipeline.features.windows import windows
 
-        self._require_audio()
+        self.require_audio()
         window = self.usual_seconds if window is None else window
         if not SHORTEST_WINDOW_SECONDS <= window < math.inf:
             raise AacpipeError(f"The window must be at least {SHORTEST_WINDOW_SECONDS} seconds, not {window}.")
@@ -121,12 +125,16 @@ class Captioner:
     def describe(self, clips: Iterable[ClipFeatures], detail: Detail = CAPTION_ONLY) -> Iterator[Description]:
         """Describe clips in order, taking a batch at a time from `clips`."""
         max_words = max(model.config.network.max_words for model in self.models)
+        has_warned = self.task is CAPTIONING  # whose paper cuts captions
         for batch in _batches(iter(clips)):
             with torch.inference_mode():
                 members = self._members(batch)
                 keywords = self._keywords(members, detail.keywords) if detail.keywords else [{}] * len(batch)
                 wanted = max(detail.alternatives, 1)
                 found = beam_search(self._joined(members), len(batch), self.decoding, max_words, wanted=wanted)
+            if not has_warned and any(len(best.tokens) == max_words for own in found for best in own[:1]):
+                log.warning("Some output is cut off at %d tokens, the model's network.max_words.", max_words)
+                has_warned = True
             for hypotheses, own_keywords in zip(found, keywords, strict=True):
                 alternatives = [
                     Alternative(self._vocabulary.decode(each.tokens), math.exp(each.log_probability))
@@ -178,9 +186,11 @@ class Captioner:
             raise AacpipeError(f"Cannot read a {type(given).__name__}. Give an image's path, or a list of paths.")
         return self._extractors().from_samples(*_samples_and_rate(given))
 
-    def _require_audio(self) -> None:
+    def require_audio(self) -> None:
         if self.task.medium != "audio":
-            raise AacpipeError(f"This model reads {self.task.inputs}, not audio. Use `predict`.")
+            raise AacpipeError(
+                f"This model reads {self.task.inputs}, not audio. Use `predict`, which has no timestamps for it."
+            )
 
     def _members(self, batch: list[ClipFeatures]) -> list[CropAverage | WholeClips]:
         members: list[CropAverage | WholeClips] = []

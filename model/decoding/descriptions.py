@@ -40,6 +40,7 @@ class Attention(NamedTuple):
     weights: "np.ndarray"  # (heads, tokens, positions), or for an image (heads, tokens, rows, columns)
 
 
+NOTHING = Description([Alternative("", 1.0)], {})  # the translation of an empty line
 SILENCE = Description([Alternative("[silence]", 1.0)], {})  # a model would name some sound even in this
 
 

@@ -110,7 +110,7 @@ _BASELINES = {"lstm": _Lstm, "pyramid": _Pyramid, "row-lstm": _RowLstm, "transfo
 def _positions(values: Tensor) -> Tensor:
     """In a grid, half of the channels tell the row and half the column."""
     if values.ndim == 3:
-        return sinusoids(0, *values.shape[1:], values.device)
+        return sinusoids(0, values.shape[1], values.shape[2], values.device)
     _, rows, columns, hidden = values.shape
     down, across = sinusoids(0, rows, hidden // 2, values.device), sinusoids(0, columns, -(-hidden // 2), values.device)
     return torch.cat([down[:, None].expand(-1, columns, -1), across.expand(rows, -1, -1)], dim=-1)

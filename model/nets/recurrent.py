@@ -99,7 +99,7 @@ class LayeredDecoder(RecurrentDecoder):
             present.append(LstmState(hidden[0], cell[0], state.fed))
             read = self.norms[depth](read)
             found, weights = self.attentions[depth](read, memory.layers[depth], memory.mask)
-            words = words + self.dropout(found)
+            words = words + self.dropout(found) if depth else self.dropout(found)
         return self.norm(words), present, weights
 
 

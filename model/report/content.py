@@ -7,23 +7,24 @@ from typing import Any
 from ...pipeline.freshness import Freshness
 from ...pipeline.settings import flatten
 from ...pipeline.store.artifacts import ClipId
-from ..scoring.report import TITLES
+from ..scoring.report import LOWER_IS_BETTER, TITLES
 from .caveats import run_caveats, split_caveats
 from .curves import curve_title, is_main_curve, read_curves
+from .inputs import Shown
 from .results import Results, RunResult
 from .sound import Sound
 
 
-def page_content(
-    freshness: Freshness, results: Results, seconds: Mapping[ClipId, float | None], sound: Sound
-) -> dict[str, Any]:
-    runs = [_run(freshness, result) for result in results.runs]
+def page_content(freshness: Freshness, results: Results, shown: Mapping[ClipId, Shown], sound: Sound) -> dict[str, Any]:
+    runs, task = [_run(freshness, result) for result in results.runs], results.task
     curves = dict.fromkeys(name for run in runs for name in run["curves"])
     pooled = len({split for split, _ in results.references}) > 1
     clips = [
         {
             "name": "/".join(clip) if pooled else clip[1],
-            "seconds": seconds[clip],
+            "seconds": shown[clip].seconds,
+            "sentence": shown[clip].sentence,
+            "attention": shown[clip].attention,
             "references": list(references),
             "captions": [run.captions.get(clip) for run in results.runs],
             "scores": [round(run.clip_scores[clip], 4) if clip in run.clip_scores else None for run in results.runs],
@@ -36,6 +37,11 @@ def page_content(
     return {
         "dataset": freshness.dataset_path.name if freshness.dataset_path else "",
         "split": results.split,
+        "task": {
+            **{key: getattr(task, key) for key in ("name", "medium", "item", "label")},
+            "metric": TITLES[task.metric],
+            "lowerIsBetter": task.metric in LOWER_IS_BETTER,
+        },
         "caveats": list(split_caveats(results)),
         "soundNotes": sound.notes,
         "metrics": [{"key": key, "title": TITLES[key]} for key in TITLES if any(key in run["scores"] for run in runs)],

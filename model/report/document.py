@@ -10,7 +10,7 @@ from typing import Any
 
 SIGNATURE = b"<!doctype html>\n<!-- aacpipe report -->\n"  # tells an earlier report from any other file
 
-_SCRIPTS = ("dom.js", "runs.js", "scores.js", "curves.js", "player.js", "clips.js", "main.js")
+_SCRIPTS = ("dom.js", "runs.js", "scores.js", "curves.js", "player.js", "attention.js", "clips.js", "main.js")
 
 
 def render(content: Mapping[str, Any], media: Mapping[str, bytes]) -> bytes:

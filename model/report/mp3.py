@@ -9,8 +9,7 @@ import numpy as np
 import soundfile
 import soxr
 
-from ...pipeline.errors import AacpipeError
-from ...pipeline.errors import InputError
+from ...pipeline.errors import AacpipeError, InputError
 from ...pipeline.features.audio import open_audio
 from ...pipeline.settings import fingerprint
 from ...pipeline.store.atomic import publish

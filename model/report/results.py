@@ -8,16 +8,16 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from statistics import fmean
 from typing import Any
 
+from ...pipeline.corpora.splits import named_split
 from ...pipeline.errors import AacpipeError
 from ...pipeline.freshness import Freshness
 from ...pipeline.store.artifacts import Artifacts, ClipId
+from ...pipeline.tasks import TASKS, Task
 from ..evaluate import default_split, evaluate
-from ..scoring.captions import tokenize_predictions, tokenize_references
-from ..scoring.cider import cider
-from ..scoring.ngrams import Ngrams
+from ..scoring.metric import Metric
+from ..scoring.transcripts import main_metric
 from ..training.evaluations import predictions_file, saved_evaluations
 from ..training.runs import MODEL_FILE, Run, RunRecord, find_model_file, name_of_model
 
@@ -29,11 +29,14 @@ References = Mapping[ClipId, Sequence[str]]
 @dataclass(frozen=True)
 class RunResult:
     label: str
+    model_file: Path
+    task: Task
     run: Run | None  # None for a model file that is not its folder's own
     record: RunRecord | None
     summary: dict[str, Any]  # as `evaluate --json` prints it
     captions: dict[ClipId, str]
-    clip_scores: dict[ClipId, float]  # CIDEr-D, of the clips that have references
+    clip_scores: dict[ClipId, float]  # by the task's main metric, of the clips that have references
+    score: float | None  # of them all
 
 
 @dataclass(frozen=True)
@@ -43,14 +46,24 @@ class Results:
     references: References  # of each clip that some run captioned, in the dataset's order
     left_out: list[str]  # why some runs are not here
 
+    @property
+    def task(self) -> Task:
+        return self.runs[0].task
+
 
 def gather_results(freshness: Freshness, runs: Sequence[str], *, split: str | None, device: str) -> Results:
     """A run that can't be evaluated is an error if it was asked for, and otherwise only if they all are."""
     models = _labelled_models(freshness.artifacts, runs or _current_runs(freshness.artifacts))
-    results, failures = [], {}
+    results: list[RunResult] = []
+    failures = {}
     for label, model_file in models.items():
         try:
-            results.append(_result(freshness, label, model_file, split, device))
+            result = _result(freshness, label, model_file, split, device)
+            if results and result.task is not results[0].task:
+                raise AacpipeError(
+                    f"'{label}' has learned another task than '{results[0].label}', and needs its own report."
+                )
+            results.append(result)
         except AacpipeError as error:
             if runs:
                 raise
@@ -92,11 +105,18 @@ def _result(freshness: Freshness, label: str, model_file: Path, split: str | Non
 
     def result(summary: dict[str, Any], predictions: Mapping[str, str]) -> RunResult:
         captions = _by_clip(predictions, summary["split"], references, Run(model_file.parent).read())
-        return RunResult(label, run, record, summary, captions, _clip_scores(captions, references))
+        task, scored = TASKS[summary.get("task", "captioning")], [clip for clip in captions if references[clip]]
+        metric = _metric(task, scored, captions, references) if scored else None
+        clip_scores = dict(zip(scored, metric.per_clip.tolist(), strict=True)) if metric else {}
+        return RunResult(
+            label, model_file, task, run, record, summary, captions, clip_scores, metric.corpus if metric else None
+        )
 
     if run and record:
         usable = {clip for clip, key in freshness.current_audio(record.config.features).items() if key}
-        split = split or default_split(usable & references.keys(), references, record)
+        split = named_split(
+            split or default_split(usable & references.keys(), references, record), {clip[0] for clip in references}
+        )
         for saved in saved_evaluations(run):
             if saved.split == split and not saved.staleness(run, record, freshness):
                 kept = result(saved.summary, _read_predictions(predictions_file(run, split)))
@@ -120,8 +140,8 @@ def _read_predictions(path: Path) -> dict[str, str]:
 
 def _agrees_with_summary(result: RunResult) -> bool:
     """The saved predictions are a plain CSV file, which may have been edited or deleted since."""
-    if result.clip_scores and "cider_d" in result.summary:
-        same_score = math.isclose(fmean(result.clip_scores.values()), result.summary["cider_d"], abs_tol=1e-9)
+    if result.score is not None and result.task.metric in result.summary:
+        same_score = math.isclose(result.score, result.summary[result.task.metric], abs_tol=1e-9)
         return same_score and len(result.clip_scores) == result.summary["clips"]
     return len(result.captions) == result.summary["clips"]
 
@@ -144,11 +164,6 @@ def _as_written(name: str) -> str:
     return name.encode(errors="backslashreplace").decode()
 
 
-def _clip_scores(captions: Mapping[ClipId, str], references: References) -> dict[ClipId, float]:
-    scored = {repr(clip): clip for clip in captions if references[clip]}
-    if not scored:
-        return {}
-    referenced = {key: references[clip] for key, clip in scored.items()}
-    predicted = tokenize_predictions({key: captions[clip] for key, clip in scored.items()}, referenced)
-    scores = cider(Ngrams(predicted, tokenize_references(referenced))).per_clip
-    return dict(zip(scored.values(), scores.tolist(), strict=True))
+def _metric(task: Task, clips: Sequence[ClipId], captions: Mapping[ClipId, str], references: References) -> Metric:
+    predicted = {repr(clip): captions[clip] for clip in clips}
+    return main_metric(task, predicted, {repr(clip): references[clip] for clip in clips})

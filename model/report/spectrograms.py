@@ -29,7 +29,7 @@ FULL_SIZE_CLIPS = 1200  # a larger split gets smaller pictures
 SMALLEST_SCALE = 0.25
 
 _COLOURS = np.array([(6, 6, 20), (40, 18, 90), (120, 32, 125), (205, 68, 100), (250, 150, 80), (253, 246, 190)])
-_PALETTE = np.column_stack(
+PALETTE = np.column_stack(
     [np.interp(np.linspace(0, 1, LEVELS), np.linspace(0, 1, len(_COLOURS)), primary) for primary in _COLOURS.T]
 ).astype(np.uint8)
 
@@ -80,13 +80,13 @@ def picture_size(clips: int) -> tuple[int, int]:
 
 
 def draw(frames: np.ndarray, settings: FeatureSettings, size: tuple[int, int]) -> Spectrogram:
-    """`frames` is decibels, (frames, 3, mels)."""
+    """`frames` is decibels, (frames, parts, bands)."""
     cells = _shrunk(_shrunk(frames, size[0], axis=0), size[1], axis=2)
     brightness = (cells - max(cells.max(), QUIETEST_PEAK_DB)) / RANGE_DB + 1
     levels = np.rint(brightness.clip(0, 1) * (LEVELS - 1)).astype(np.uint8)
     pixels = levels[:, :, ::-1].reshape(len(levels), -1).T  # (3 x mels, columns), with low pitches below
     seconds = (len(frames) - 0.5) * settings.seconds_a_frame
-    return Spectrogram(indexed_png(pixels, _PALETTE), round(seconds, 2))
+    return Spectrogram(indexed_png(pixels, PALETTE), round(seconds, 2))
 
 
 def _from_store(

@@ -54,9 +54,9 @@ def compare_captions(
     return replace(Comparison.of(metrics_a, metrics_b, trials=trials, seed=seed), unavailable=unavailable)
 
 
-def cider_d(predictions: Predictions, references: References) -> float:
-    """Return the corpus CIDEr-D alone, without intervals or warnings."""
-    return cider(Ngrams(tokenize_predictions(predictions, references), tokenize_references(references))).corpus
+def cider_d(predictions: Predictions, references: References) -> Metric:
+    """CIDEr-D alone, without intervals or warnings."""
+    return cider(Ngrams(tokenize_predictions(predictions, references), tokenize_references(references)))
 
 
 def python_metrics(predicted: Sequence[str], referenced: Sequence[Sequence[str]]) -> dict[str, Metric]:

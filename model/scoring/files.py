@@ -4,16 +4,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from ...pipeline.corpora.captions import read_predictions, read_references
-from ...pipeline.corpora.columns import ColumnNotFoundError
 from ...pipeline.corpora.tables import write_table
 from ...pipeline.errors import AacpipeError
+from ...pipeline.tasks import CAPTIONING, Task
 from .captions import compare_captions, score_captions
 from .comparison import Comparison
 from .matching import match_predictions
 from .official import OfficialOptions
+from .references import ReferenceFile
 from .resampling import RANDOMISATION_TRIALS
 from .scores import Scores
+from .transcripts import compare_transcripts, score_transcripts
 
 PREDICTION_COLUMNS = ("file_name", "caption_predicted")
 
@@ -33,13 +34,19 @@ def score_files(
     predictions: Path,
     references: Path,
     *,
+    task: str | None = None,
+    split: str | None = None,
     official: OfficialOptions | None = None,
     partial: bool = False,
     seed: int = 0,
 ) -> Scores:
     """Score any system's predictions. With `partial`, clips that lack one are left out, and the result says so."""
-    (predicted,), referenced, missing = _read([predictions], references, partial)
-    return replace(score_captions(predicted, referenced, official=official, seed=seed), missing=missing)
+    given = ReferenceFile.read(references, task, split)
+    (predicted,), referenced, missing = _shared([predictions], given, partial)
+    if given.task is CAPTIONING:
+        return replace(score_captions(predicted, referenced, official=official, seed=seed), missing=missing)
+    refuse_caption_metrics(given.task, official)
+    return replace(score_transcripts(given.task, predicted, referenced, seed=seed), missing=missing)
 
 
 def compare_files(
@@ -47,28 +54,35 @@ def compare_files(
     b: Path,
     references: Path,
     *,
+    task: str | None = None,
+    split: str | None = None,
     official: OfficialOptions | None = None,
     partial: bool = False,
     trials: int = RANDOMISATION_TRIALS,
     seed: int = 0,
 ) -> Comparison:
     """Test two systems against each other. With `partial`, on the clips that both have predicted."""
-    (system_a, system_b), referenced, missing = _read([a, b], references, partial)
-    comparison = compare_captions(system_a, system_b, referenced, official=official, trials=trials, seed=seed)
+    given = ReferenceFile.read(references, task, split)
+    (system_a, system_b), referenced, missing = _shared([a, b], given, partial)
+    if given.task is CAPTIONING:
+        comparison = compare_captions(system_a, system_b, referenced, official=official, trials=trials, seed=seed)
+    else:
+        refuse_caption_metrics(given.task, official)
+        comparison = compare_transcripts(given.task, system_a, system_b, referenced, trials=trials, seed=seed)
     return replace(comparison, missing=missing)
 
 
-def _read(
-    sources: Sequence[Path], references: Path, partial: bool
+def refuse_caption_metrics(task: Task, official: object) -> None:
+    if task is not CAPTIONING and isinstance(official, OfficialOptions) and (official.meteor or official.spice):
+        raise AacpipeError(f"METEOR and SPICE are for captions, not for {task.label}s. Leave their options out.")
+
+
+def _shared(
+    sources: Sequence[Path], references: ReferenceFile, partial: bool
 ) -> tuple[list[dict[str, str]], dict[str, list[str]], int]:
     """Return the systems and the references for the clips that all share, and how many clips that leaves out."""
-    try:
-        clips = read_references(references)
-    except ColumnNotFoundError as error:
-        raise AacpipeError(f"The references must come last, after the predictions. If they do: {error}") from error
-    if not clips:
-        raise AacpipeError(f"{references} holds no reference captions. Give the captions file of the predicted split.")
-    systems = [match_predictions(read_predictions(path), clips, source=path, partial=partial) for path in sources]
+    clips = references.texts
+    systems = [match_predictions(references.predictions(path), clips, source=path, partial=partial) for path in sources]
     shared = {name: captions for name, captions in clips.items() if all(name in system for system in systems)}
     if not shared:
         raise AacpipeError(f"{' and '.join(map(str, sources))} have no clip in common. Predict the same split in both.")

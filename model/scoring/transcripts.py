@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...pipeline.tasks import LATEX, SPEECH, Task
+from ...pipeline.tasks import CAPTIONING, LATEX, SPEECH, Task
 from ...pipeline.text.vocabulary import plain_words
-from .captions import Predictions, References
+from .captions import Predictions, References, cider_d
 from .comparison import Comparison
 from .metric import Metric
 from .resampling import RANDOMISATION_TRIALS
@@ -36,6 +36,13 @@ def compare_transcripts(
 ) -> Comparison:
     measured = (_measure(task, system, references) for system in (a, b))
     return replace(Comparison.of(*measured, trials=trials, seed=seed), noun=task.item)
+
+
+def main_metric(task: Task, predictions: Predictions, references: References) -> Metric:
+    """The one that sums up a model of any task, without intervals or warnings."""
+    if task is CAPTIONING:
+        return cider_d(predictions, references)
+    return _measure(task, predictions, references)[task.metric]
 
 
 def _measure(task: Task, predictions: Predictions, references: References) -> dict[str, Metric]:

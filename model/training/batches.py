@@ -30,7 +30,11 @@ _LENGTH_JITTER = 0.1  # of the logarithm; lets a clip meet other clips in each e
 
 
 def batch_source(data: TrainingData, config: Config, feature_mean: np.ndarray) -> "BatchSource":
-    kind = {"ntt": CropBatches, "attention": WholeClipBatches, "encoder-decoder": PairBatches}
+    kind: dict[str, type[CropBatches | WholeClipBatches]] = {
+        "ntt": CropBatches,
+        "attention": WholeClipBatches,
+        "encoder-decoder": PairBatches,
+    }
     return kind[config.network.architecture](data, config, feature_mean)
 
 

@@ -16,7 +16,10 @@ def bias_of(record: RunRecord, clips: Collection[ClipId], freshness: Freshness) 
     if changes := record.staleness(freshness):
         return f"was trained on other data: {changes}."
     if seen := sum(keys.get(clip) in trained_on for clip in clips):  # by content, so copies count too
-        return f"was trained on {'the audio of ' * (task.medium == 'audio')}{counted(seen, task.item)} here, so its scores are too high."
+        what = "the audio of " * (task.medium == "audio") + counted(seen, task.item)
+        return f"was trained on {what} here, so its scores are too high."
     if clips and all(clip in held_out or clip[0] in record.inputs.splits for clip in clips):
-        return f"also chose its model by these {task.item}s, so its scores are a little high. A 'test' split avoids that."
+        return (
+            f"also chose its model by these {task.item}s, so its scores are a little high. A 'test' split avoids that."
+        )
     return ""

@@ -4,12 +4,17 @@ import math
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
 
+from ...pipeline.errors import AacpipeError
 from ...pipeline.features.settings import ANY_ENCODER, FeatureSettings
 from ...pipeline.settings import bounded
 from ...pipeline.tasks import CAPTIONING, Task
 from ...pipeline.text.settings import TextSettings
 from ..decoding.settings import DecodingSettings
 from ..nets.settings import LossSettings, NetworkSettings
+
+
+class UnsuitableSettings(AacpipeError):
+    """A training failed that other settings might see through."""
 
 
 @dataclass(frozen=True)

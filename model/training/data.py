@@ -57,7 +57,9 @@ class TrainingData:
         usable = [clip for clip in captioned if clip in features]
         training = [clip for clip in usable if clip[0] in splits]
         if not training:
-            raise AacpipeError(f"No {task.item} of {' or '.join(splits)} has both a {task.label} and usable {task.inputs}.")
+            raise AacpipeError(
+                f"No {task.item} of {' or '.join(splits)} has both a {task.label} and usable {task.inputs}."
+            )
         # Splits that are named outright are pooled as in the paper, which holds its validation clips out of the pool.
         validation = [clip for clip in usable if clip[0] == roles.validation and not config.data.splits]
         if not validation:
@@ -74,7 +76,12 @@ class TrainingData:
         task = self.settings.task
         listed = sum(split in self.training_splits for split in self.text.clip_split)
         if left_out := listed - len({*self.training, *self.held_out}):
-            log.warning("Training leaves out %s without usable %s or %ss.", counted(left_out, task.item), task.inputs, task.label)
+            log.warning(
+                "Training leaves out %s without usable %s or %ss.",
+                counted(left_out, task.item),
+                task.inputs,
+                task.label,
+            )
         if self.validation == self.training:
             log.warning("With only one clip, validation has to use the training clip.")
         if flags := as_flags(self.text.settings, base=task.text):

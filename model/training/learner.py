@@ -12,7 +12,7 @@ from ..nets.batch import Batch
 from ..nets.network import LossTables
 from .batches import batch_source
 from .checkpoint import TrainedModel
-from .config import Config
+from .config import Config, UnsuitableSettings
 from .data import TrainingData
 from .fine_tuning import grown
 from .optimisation import Optimisation
@@ -64,7 +64,8 @@ class Learner:
             )
             losses["loss"].backward()
         except torch.OutOfMemoryError as error:
-            raise AacpipeError(f"{self.device} is out of memory. Free some, or lower training.batch_size.") from error
+            message = f"{self.device} is out of memory. Free some, or lower training.batch_size."
+            raise UnsuitableSettings(message) from error
         self._optimisation.apply_gradients(self.step, self.total_steps)
         self.step += 1
         return {name: loss.detach() for name, loss in losses.items()}

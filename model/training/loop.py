@@ -8,10 +8,10 @@ from typing import NamedTuple
 
 from torch import Tensor
 
-from ...pipeline.errors import AacpipeError
 from ...pipeline.progress import progress_bar
 from ...pipeline.store.content_keys import key_of_file
 from .checkpoint import read_checkpoint, write_checkpoint
+from .config import UnsuitableSettings
 from .interrupts import deferred_interrupts
 from .learner import Learner
 from .metrics_log import MetricsLog
@@ -29,8 +29,8 @@ class Snapshot(NamedTuple):
     weights: dict[str, Tensor]
 
 
-def fit(learner: Learner, run: Run, record: RunRecord, last_step: int) -> RunRecord:
-    """Train from the run's checkpoint, if it has one, up to `last_step`."""
+def fit(learner: Learner, run: Run, record: RunRecord, last_step: int, max_seconds: float = math.inf) -> RunRecord:
+    """Train from the run's checkpoint, if it has one, up to `last_step`, or until it has taken `max_seconds` in all."""
     team = learner.team
     saved = team.leaders(read_checkpoint(run.resume_file) if team.leads and run.resume_file.exists() else None)
     best = None
@@ -41,14 +41,16 @@ def fit(learner: Learner, run: Run, record: RunRecord, last_step: int) -> RunRec
     supervisor = _Supervisor(learner, run, record, best) if team.leads else None
 
     with deferred_interrupts() as stop, progress_bar("Training", last_step, unit="step", done=learner.step) as bar:
-        while learner.step < last_step and not team.anyone(stop.is_set()):
+        is_overdue = False
+        while learner.step < last_step and not is_overdue and not team.anyone(stop.is_set()):
             losses = learner.learn_from(learner.next_batch())
             if supervisor:
                 supervisor.after_step(losses)
                 bar.set_postfix_str(supervisor.latest_loss, refresh=False)
+                is_overdue = supervisor.seconds >= max_seconds  # a budget is never given to a team
             bar.update()
         if supervisor:
-            record = supervisor.save() if learner.step < last_step else supervisor.conclude()
+            record = supervisor.conclude() if is_overdue or learner.step >= last_step else supervisor.save()
         record = team.leaders(record)  # nobody leaves before the checkpoint is safe
         if team.anyone(stop.is_set()):
             log.info("Saved step %d. The same command goes on from here.", learner.step)
@@ -64,7 +66,12 @@ class _Supervisor:
         self._metrics = MetricsLog(run.metrics_file, run.folder / "tensorboard", learner.step)
         self._unreported: dict[int, dict[str, Tensor]] = {}
         self._saved_at = self._reported_at = time.monotonic()
+        self._began_at = time.monotonic() - record.seconds
         self.latest_loss = ""
+
+    @property
+    def seconds(self) -> float:
+        return time.monotonic() - self._began_at
 
     def after_step(self, losses: dict[str, Tensor]) -> None:
         self._unreported[self._learner.step] = losses
@@ -91,7 +98,7 @@ class _Supervisor:
         if chosen:
             self._learner.model.write(self._run.model_file, chosen.weights)
             self._record = replace(self._record, best=chosen.validation, model_key=key_of_file(self._run.model_file))
-        self._record = replace(self._record, step=self._learner.step, diverged_at=None)
+        self._record = replace(self._record, step=self._learner.step, diverged_at=None, seconds=round(self.seconds, 2))
         self._run.write(self._record)
         self._saved_at = time.monotonic()
         return self._record
@@ -128,10 +135,10 @@ class _Supervisor:
         weights = learner.model.network.state_dict()
         return Snapshot(result, {name: value.to("cpu", copy=True) for name, value in weights.items()})
 
-    def _divergence(self, step: int) -> AacpipeError:
+    def _divergence(self, step: int) -> UnsuitableSettings:
         self._run.write(replace(self._record, diverged_at=step))
         kept = f"The last good checkpoint stays in {self._run.folder}. " if self._run.resume_file.exists() else ""
-        return AacpipeError(
+        return UnsuitableSettings(
             f"Training diverged: the loss is not finite at step {step}. {kept}"
             "Pass --restart with a lower training.learning_rate, or with training.max_gradient_norm=1."
         )

@@ -40,7 +40,12 @@ def require_same_shapes(origin: Config, config: Config) -> None:
     def shaping(each: Config) -> dict[str, object]:
         free = {"frames", "dropout", "input_dropout", *["max_words"] * (each.network.architecture != "ntt")}
         network = {key: value for key, value in asdict(each.network).items() if key not in free}
-        return {"features": each.features.name, "network": network, "tokens": each.text.tokens, "ctc": bool(each.loss.ctc_weight)}
+        return {
+            "features": each.features.name,
+            "network": network,
+            "tokens": each.text.tokens,
+            "ctc": bool(each.loss.ctc_weight),
+        }
 
     if changed := differences(shaping(origin), shaping(config)):
         raise AacpipeError(

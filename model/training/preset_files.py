@@ -1,5 +1,6 @@
 """Presets and config files. A preset's name may end in forms, each laid over it: `model4-single-short`."""
 
+import json
 import re
 import tomllib
 from dataclasses import asdict
@@ -38,13 +39,27 @@ def fine_tuning_values(start: Config) -> dict[str, Any]:
 
 def file_values(path: Path) -> dict[str, Any]:
     """Read a TOML file of settings, laid over the preset that its `extends` names, if any."""
-    try:
-        values = tomllib.loads(path.read_text("utf-8-sig"))
-    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
-        raise AacpipeError(f"{path} is not valid TOML: {error}.") from error
+    values = read_toml(path)
     base = values.pop("extends", None)
     check_keys(Config, values, origin=str(path))
     return merge(preset_values(str(base)), values) if base else values
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        return tomllib.loads(path.read_text("utf-8-sig"))
+    except (tomllib.TOMLDecodeError, UnicodeDecodeError) as error:
+        raise AacpipeError(f"{path} is not valid TOML: {error}.") from error
+
+
+def as_config_file(config: Config, preset: str) -> str:
+    """TOML that extends `preset` by whatever it takes to give `config`."""
+    usual = merge(asdict(Config()) | {"text": asdict(config.task.text)}, preset_values(preset))
+    lines = [f"extends = {json.dumps(preset)}"]
+    for section, values in asdict(config).items():
+        if changed := {key: value for key, value in values.items() if value != usual[section][key]}:
+            lines += ["", f"[{section}]", *(f"{k} = {json.dumps(v, ensure_ascii=False)}" for k, v in changed.items())]
+    return "\n".join(lines) + "\n"
 
 
 def _names(folder: Path) -> list[str]:

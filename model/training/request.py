@@ -1,5 +1,6 @@
 """The options of `aacpipe train`, and the settings that follow from them. This module is light."""
 
+import math
 from contextlib import suppress
 from dataclasses import asdict, dataclass
 from pathlib import Path
@@ -28,6 +29,7 @@ class TrainRequest:
     features: str | None = None
     init: str | None = None
     max_steps: int | None = None  # where to stop for now; not a setting of the run
+    max_seconds: float = math.inf  # the same by the clock
     device: str = "auto"
     restart: bool = False
 

@@ -79,6 +79,7 @@ class RunRecord:
     model_key: str = ""  # its content key
     diverged_at: int | None = None  # the step whose loss was not finite
     dataset: str = ""  # its name, for the model card; format 1 has none
+    seconds: float = 0  # of training and validating; formats 1 and 2 have none
 
     @property
     def finished(self) -> bool:

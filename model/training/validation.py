@@ -7,7 +7,7 @@ from ...pipeline.tasks import CAPTIONING
 from ...pipeline.text.vocabulary import PAD
 from ..decoding.captioner import Captioner
 from ..nets.batch import Batch
-from ..scoring.captions import cider_d
+from ..scoring.transcripts import main_metric
 from .batches import BatchSource
 from .checkpoint import TrainedModel
 from .data import TrainingData
@@ -17,7 +17,7 @@ from .runs import Validation
 def validate(model: TrainedModel, data: TrainingData, batches: BatchSource, step: int) -> Validation:
     """Only captioners are decoded. The other tasks go by accuracy and perplexity, as the CFE paper does."""
     model.network.eval()
-    score = _cider_d(model, data) if model.config.task is CAPTIONING else None
+    score = main_score(model, data) if model.config.task is CAPTIONING else None
     loss, right, tokens = np.sum([_token_sums(model, batch) for batch in batches.validation_batches()], axis=0)
     model.network.train()
     return Validation(step, score, float(loss / tokens), float(100 * right / tokens))
@@ -30,11 +30,12 @@ def is_better(new: Validation, best: Validation, select_by: str) -> bool:
     return rank(new) > rank(best)
 
 
-def _cider_d(model: TrainedModel, data: TrainingData) -> float:
+def main_score(model: TrainedModel, data: TrainingData) -> float:
+    """Decode the validation data, and score it by the task's metric."""
     clips = ({model.config.features: data.features.frames(clip)} for clip in data.validation)
     predictions = {str(index): caption for index, caption in enumerate(Captioner([model]).caption_features(clips))}
     references = {str(index): data.text.captions_of(clip) for index, clip in enumerate(data.validation)}
-    return float(cider_d(predictions, references))
+    return main_metric(model.config.task, predictions, references).corpus
 
 
 @torch.inference_mode()

@@ -32,14 +32,17 @@ def read_im2latex(root: Path, folders: Folders, options: TableOptions) -> Listin
     return None
 
 
+def find_images(root: Path) -> list[Path]:
+    files = (folder.path / name for folder in Folders().walk(root) for name in folder.visible_files())
+    return sorted(file for file in files if file.suffix.lower() in IMAGE_SUFFIXES)
+
+
 def _image_folders(home: Folder, folders: Folders) -> list[Folder]:
     below = [folders.at(str(home.path / name)) for name in sorted(home.subfolders)]
     return [*sorted(below, key=lambda folder: "processed" not in folder.path.name), home]
 
 
-def _entries(
-    split: str, path: Path, book: Path, formulas: list[str], images: list[Folder]
-) -> Iterator[Item | Finding]:
+def _entries(split: str, path: Path, book: Path, formulas: list[str], images: list[Folder]) -> Iterator[Item | Finding]:
     listed: dict[str, int] = {}
     for number, line in enumerate(read_lines(path), start=1):
         if not line:
@@ -47,7 +50,9 @@ def _entries(
         where = f"{path}, line {number}"
         name, _, index = line.rpartition(" ")
         if not (name and index.isascii() and index.isdigit()):
-            raise AacpipeError(f"{where} reads {line[:80]!r}. It must be an image's name and its formula's line number.")
+            raise AacpipeError(
+                f"{where} reads {line[:80]!r}. It must be an image's name and its formula's line number."
+            )
         if int(index) >= len(formulas):
             raise AacpipeError(
                 f"{where} asks for formula {index}, but {book} has only {len(formulas):,} lines. They count from 0."

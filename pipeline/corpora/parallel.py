@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ..errors import AacpipeError, suggestion
+from .audio_files import audio_below
 from .columns import TableOptions
 from .folders import Folders
 from .item import Finding, Item, Listing
@@ -16,14 +17,18 @@ _LANGUAGE = re.compile(r"(?!(md|gz|xz|py|sh|js|db|au|wv)$)[a-z]{2}([-_][A-Za-z]+
 _USUAL_SOURCES = ("src", "source", "en")
 
 
+def is_language(suffix: str) -> bool:
+    return bool(_LANGUAGE.fullmatch(suffix))
+
+
 def read_parallel(root: Path, folders: Folders, options: TableOptions) -> Listing | None:
     named = {options.source_language, options.target_language}
     files = [Path(name) for name in sorted(folders.at(str(root)).visible_files())]
-    files = [file for file in files if _LANGUAGE.fullmatch(file.suffix[1:]) or file.suffix[1:] in named]
+    files = [file for file in files if is_language(file.suffix[1:]) or file.suffix[1:] in named]
     stems = Counter(file.stem for file in files)
     stems_of_splits = [stem for stem in stems if split_in(stem)] or [stem for stem in stems if stems[stem] > 1]
     languages = sorted({file.suffix[1:] for file in files if file.stem in stems_of_splits})
-    if not languages:
+    if not languages or audio_below(root, folders):  # beside audio, a train.pt is hardly Portuguese
         return None
     source, target = _direction(root, languages, options)
     entries = [

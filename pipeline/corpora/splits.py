@@ -1,7 +1,7 @@
 """Which of a dataset's splits is for training, validation and testing, going by their names."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import NamedTuple
 
 _TRAINING = ("train", "training", "development", "dev")
@@ -31,6 +31,13 @@ def split_roles(splits: Iterable[str]) -> SplitRoles:
     training, validation = take(_TRAINING), take(_VALIDATION)
     named_as_tests = sorted(name for name in unassigned if split_in(name) in _TEST)  # as in test_2016_flickr
     return SplitRoles(training, validation, take((*_TEST, *named_as_tests)))
+
+
+def named_split(asked: str, splits: Collection[str]) -> str:
+    """A role stands for its split: `test` finds test_2016_flickr, and `validation` finds val."""
+    roles = split_roles(splits)
+    by_role = {"validation": roles.validation, "test": roles.test}.get(split_key(asked))
+    return asked if asked in splits else by_role or asked
 
 
 def in_order_of_use(splits: Iterable[str]) -> list[str]:

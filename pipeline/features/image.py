@@ -15,8 +15,8 @@ from .settings import FeatureSettings
 _FORMATS = ("PNG", "JPEG")
 _FAINTEST_CONTRAST = 0.05
 _INK = 0.3  # above this, a pixel is part of a glyph
-_GLYPH_PIXELS = 10  # the height of a digit in im2latex-100k
-_GLYPH_TOLERANCE = 1.45  # the estimate is rough and resampling blurs, so type within this factor stays as it is
+_GLYPH_PIXELS = 6.7  # the median `glyph_size` of im2latex-100k, where a digit is ten pixels high
+_GLYPH_TOLERANCE = 1.4  # the estimate is rough and resampling blurs, so type within this factor stays as it is
 _MARGIN = 2
 _LARGEST = (512, 2048)  # height and width; it bounds what the network attends to
 
@@ -37,20 +37,20 @@ def read_ink(path: Path) -> np.ndarray:
     if max(-darkest, lightest) < _FAINTEST_CONTRAST:
         raise InputError(path, "the image is blank")
     ink = _cropped(np.clip(contrast / (darkest if -darkest >= lightest else lightest), 0, 1))
-    scale = _GLYPH_PIXELS / glyph_height(ink)
+    scale = _GLYPH_PIXELS / glyph_size(ink)
     if 1 / _GLYPH_TOLERANCE <= scale <= _GLYPH_TOLERANCE:
         scale = 1
     scale = min(scale, *(most / size for most, size in zip(_LARGEST, ink.shape, strict=True)))
     return np.pad(ink if scale == 1 else _resized(ink, scale), _MARGIN)
 
 
-def glyph_height(ink: np.ndarray) -> float:
-    """The height of the taller letters. Dots and bars are left out, and indices and brackets are outvoted."""
-    boxes = ndimage.find_objects(ndimage.label(ink > _INK, np.ones((3, 3)))[0])
-    heights = np.array([rows.stop - rows.start for rows, _ in boxes])
-    usual = np.median(heights[heights >= np.percentile(heights, 90) / 4])
-    letters = heights[(heights >= usual * 0.6) & (heights <= usual * 1.7)]
-    return float(np.percentile(letters, 75)) if len(letters) > 2 else min(float(heights.max()), 2 * usual)
+def glyph_size(ink: np.ndarray) -> float:
+    """A length, between the usual glyph's height and the root of its area. Dots and bars don't count."""
+    labels, count = ndimage.label(ink > _INK, np.ones((3, 3)))
+    heights = np.array([rows.stop - rows.start for rows, _ in ndimage.find_objects(labels)])
+    areas = ndimage.sum_labels(ink, labels, range(1, count + 1))
+    heights, areas = heights[heights >= np.percentile(heights, 75) / 2], areas[areas > np.percentile(areas, 75) / 3]
+    return float(np.exp(np.log(heights).mean() / 2 + np.log(areas).mean() / 4))
 
 
 def _read_grey(path: Path) -> np.ndarray:

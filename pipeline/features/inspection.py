@@ -1,4 +1,4 @@
-"""Listening to one recording for faults that don't stop it from being decoded."""
+"""Going through one recording or image for faults that don't stop it from being decoded."""
 
 import re
 from pathlib import Path
@@ -44,6 +44,13 @@ def inspect_recording(path: Path) -> Inspection:
     if clipped > CLIPPED_SHARE * values:
         faults["clipped"] = f"{clipped / values:.1%} of its samples are stuck at full scale or above it"
     return Inspection(seconds, "" if "silent" in faults else f"{audio.sample_rate} {digest.hexdigest()}", faults)
+
+
+def inspect_image(path: Path) -> Inspection:
+    from .image import read_ink
+
+    ink = read_ink(path)
+    return Inspection(0, f"{ink.shape} {xxhash.xxh3_128_hexdigest(ink.tobytes())}", {})
 
 
 def _is_truncated(path: Path, audio: Audio, samples: int) -> bool:

@@ -35,6 +35,10 @@ class Artifacts:
         return self.root / "exports"
 
     @property
+    def tunings(self) -> Path:
+        return self.root / "tunings"
+
+    @property
     def cache(self) -> Path:
         return self.root / "cache"
 

@@ -22,9 +22,7 @@ class Vocabulary:
         self._ids = {word: token for token, word in enumerate(self.words) if word not in SPECIAL_WORDS}
 
     @classmethod
-    def from_captions(
-        cls, captions: Iterable[Iterable[str]], min_count: int, tokens: Tokens = "words"
-    ) -> "Vocabulary":
+    def from_captions(cls, captions: Iterable[Iterable[str]], min_count: int, tokens: Tokens = "words") -> "Vocabulary":
         """The special tokens, then the words from common to rare. The order of the captions doesn't matter."""
         counts = Counter(word for caption in captions for word in caption if word not in SPECIAL_WORDS)
         kept = [word for word, count in counts.items() if count >= min_count]

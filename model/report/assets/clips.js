@@ -13,10 +13,9 @@ const difference = ({ scores }, index) =>
   scores[index] === null || scores[0] === null ? null : scores[index] - scores[0];
 
 function searchable(clip, row) {
-  const [name, captions, references] = [[clip.name], clip.captions, clip.references].map((texts) =>
-    folded(texts.join("\n")),
-  );
-  return { ...clip, row, text: { name, captions, references, all: [name, captions, references].join("\n") } };
+  const fields = { name: [clip.name], sentence: [clip.sentence], captions: clip.captions, references: clip.references };
+  const text = Object.fromEntries(Object.entries(fields).map(([scope, texts]) => [scope, folded(texts.join("\n"))]));
+  return { ...clip, row, text: { ...text, all: Object.values(text).join("\n") } };
 }
 
 // A word matches anywhere, and "several words" in quotes match together.
@@ -25,12 +24,12 @@ function matcher(query, scope) {
   return (clip) => terms.every((term) => clip.text[scope].includes(term));
 }
 
-function orders({ runs, metrics }) {
+function orders({ runs, metrics, task }) {
   const names = runs.map((run) => isolated(run.name));
   const scored = metrics.length ? [...runs.keys()] : [];
   return [
     { title: "name", of: (clip) => clip.name, compare: new Intl.Collator("en", { numeric: true }).compare },
-    { title: "length", of: (clip) => clip.seconds },
+    { title: "length", of: (clip) => (task.medium === "audio" ? clip.seconds : (clip.references[0]?.length ?? null)) },
     ...scored.map((index) => ({ title: `score of ${names[index]}`, of: (clip) => clip.scores[index] })),
     ...scored
       .slice(1)
@@ -46,6 +45,7 @@ function sorted(clips, { of, compare = (a, b) => a - b }, descending) {
 }
 
 function showClips(content) {
+  const { task } = content;
   const clips = content.clips.map(searchable);
   const choices = orders(content);
   const [list, search, scope, sort, page] = ["clip-list", "search", "scope", "sort", "page"].map(byId);
@@ -57,9 +57,9 @@ function showClips(content) {
     const shown = found.slice(first, first + PAGE_SIZE);
     const isLast = first + PAGE_SIZE >= found.length;
     releasePlayers(list);
-    list.replaceChildren(...shown.map((clip) => clipCard(clip, content.runs)));
-    const range = `${grouped(first + 1)}–${grouped(first + shown.length)} of ${counted(found.length, "clip")}`;
-    byId("count").textContent = found.length ? range : "No clip matches";
+    list.replaceChildren(...shown.map((clip) => clipCard(clip, content)));
+    const range = `${grouped(first + 1)}–${grouped(first + shown.length)} of ${counted(found.length, task.item)}`;
+    byId("count").textContent = found.length ? range : `No ${task.item} matches`;
     byId("previous").setAttribute("aria-disabled", !first); // `disabled` would drop the keyboard's focus
     byId("next").setAttribute("aria-disabled", isLast);
     byId("more").hidden = isLast;
@@ -102,12 +102,13 @@ function showClips(content) {
     event.preventDefault();
     search.focus();
   });
-  const legend = content.metrics.length ? ["A clip's score is its CIDEr-D, from 0 to 10."] : [];
+  const range = task.name === "captioning" ? ", from 0 to 10" : "";
+  const legend = content.metrics.length ? [`Each ${task.item}'s score is its ${task.metric}${range}.`] : [];
   byId("sound-notes").textContent = [...legend, ...content.soundNotes].join(" ");
   order();
 }
 
-function clipCard(clip, runs) {
+function clipCard(clip, { runs, task }) {
   const length =
     clip.seconds !== null &&
     html("span", { class: "muted" }, clip.seconds < 60 ? `${clip.seconds.toFixed(1)} s` : clock(clip.seconds));
@@ -116,14 +117,14 @@ function clipCard(clip, runs) {
     "li",
     { class: "clip card" },
     html("h3", {}, verbatim(clip.name), length),
-    media(clip),
+    media(clip, task),
     html(
       "div",
       {},
       html(
         "ul",
         { class: "captions" },
-        runs.map((_, index) => captionLine(clip, runs, index)),
+        runs.map((_, index) => captionLine(clip, runs, index, task)),
       ),
       html("h4", {}, references.length ? "References" : "No references"),
       html("ul", { class: "references" }, references),
@@ -131,7 +132,7 @@ function clipCard(clip, runs) {
   );
 }
 
-function captionLine(clip, runs, index) {
+function captionLine(clip, runs, index, task) {
   const [caption, score] = [clip.captions[index], clip.scores[index]];
   const gain = index ? difference(clip, index) : null;
   const text = caption
@@ -143,13 +144,14 @@ function captionLine(clip, runs, index) {
     runs.length > 1 && runName(runs[index], index),
     html("span", { class: "caption" }, text),
     score !== null && html("b", { class: "score" }, score.toFixed(2)),
-    runs.length > 1 && html("small", { class: "gain" }, gain === null ? "" : signed(gain)),
+    runs.length > 1 && html("small", { class: "gain" }, gain === null ? "" : signed(gain, task)),
+    attentionMatrix(clip, index),
   );
 }
 
-function signed(value) {
+function signed(value, { lowerIsBetter }) {
   const size = Math.abs(value).toFixed(2);
   return Number(size)
-    ? html("span", { class: value > 0 ? "better" : "worse" }, `${value > 0 ? "+" : "−"}${size}`)
+    ? html("span", { class: value > 0 !== lowerIsBetter ? "better" : "worse" }, `${value > 0 ? "+" : "−"}${size}`)
     : "±0.00";
 }

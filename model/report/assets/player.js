@@ -1,4 +1,4 @@
-// A clip's spectrograms and its player, which are made only for the page of clips on show.
+// An input as a sentence, an image, or spectrograms with a player, which are made only for the page of clips on show.
 
 const PARTS = ["mixture", "harmonic", "percussive"];
 
@@ -22,8 +22,12 @@ function releasePlayers(container) {
   }
 }
 
-function media(clip) {
-  const picture = spectrograms(clip);
+function media(clip, task) {
+  if (task.medium === "text") return html("p", { class: "sentence" }, verbatim(clip.sentence));
+  if (task.medium === "image") {
+    return html("img", { class: "formula", src: medium("png", "image/png", clip.row), alt: "The formula" });
+  }
+  const picture = spectrograms(clip, task.name === "captioning" ? PARTS : ["speech"]);
   const source = medium("mp3", "audio/mpeg", clip.row) ?? clip.link;
   return html(
     "div",
@@ -35,14 +39,14 @@ function media(clip) {
   );
 }
 
-function spectrograms(clip) {
+function spectrograms(clip, parts) {
   const source = medium("png", "image/png", clip.row);
   if (!source) return null;
   return html(
     "div",
     { class: "spectrograms" },
-    html("img", { src: source, alt: `Spectrograms: ${PARTS.join(", ")}`, draggable: "false" }),
-    PARTS.map((part) => html("span", { "aria-hidden": "true" }, part)),
+    html("img", { src: source, alt: `Spectrograms: ${parts.join(", ")}`, draggable: "false" }),
+    parts.map((part) => html("span", { "aria-hidden": "true" }, part)),
   );
 }
 

@@ -6,18 +6,18 @@ const runColour = (index) => ({ "--run": `var(--run-${index % RUN_COLOURS})` });
 const runName = (run, index) => html("span", { class: "run", style: runColour(index) }, verbatim(run.name));
 const caveat = (text) => html("p", { class: "caveat" }, text);
 
-function showRuns({ runs, caveats }) {
+function showRuns({ runs, caveats, task }) {
   byId("caveats").append(...caveats.map(caveat));
-  byId("run-list").append(...runs.map(runCard));
+  byId("run-list").append(...runs.map((run, index) => runCard(run, index, task)));
   showSettings(runs);
 }
 
-function runCard(run, index) {
+function runCard(run, index, task) {
   const { training } = run;
   const facts = training
     ? [
         counted(training.parameters, "parameter"),
-        `${counted(training.steps, "step")} on ${counted(training.clips, "clip")}`,
+        `${counted(training.steps, "step")} on ${counted(training.clips, task.item)}`,
         training.bestStep && `model of step ${grouped(training.bestStep)}`,
       ]
     : [];

@@ -1,6 +1,7 @@
 // The table of scores. A column's intervals are drawn on one scale, so that overlaps can be seen.
 
-function showScores({ runs, baselines, metrics }) {
+function showScores({ runs, baselines, metrics, task }) {
+  const decimals = task.name === "captioning" ? 3 : 2;
   const scales = metrics.map(({ key }) => {
     const scores = [...runs, ...baselines].map((system) => system.scores[key]).filter(Boolean);
     const ends = scores.flatMap(({ low, value, high }) => [low, value, high]);
@@ -12,7 +13,7 @@ function showScores({ runs, baselines, metrics }) {
       "tr",
       attributes,
       html("th", { scope: "row" }, head),
-      metrics.map(({ key }, column) => scoreCell(system.scores[key], scales[column])),
+      metrics.map(({ key }, column) => scoreCell(system.scores[key], scales[column], decimals)),
     );
   const heads = metrics.map(({ title }) => html("th", { scope: "col" }, title));
   const body = html(
@@ -26,15 +27,15 @@ function showScores({ runs, baselines, metrics }) {
     .append(html("thead", {}, html("tr", {}, html("td"), heads)), body);
 }
 
-function scoreCell(score, scale) {
+function scoreCell(score, scale, decimals) {
   if (!score) return html("td", { class: "muted" }, "–");
   const { value, low, high } = score;
   const places = { "--low": percent(scale(low)), "--value": percent(scale(value)), "--high": percent(scale(high)) };
   return html(
     "td",
     {},
-    html("strong", {}, value.toFixed(3)),
-    html("small", {}, `${low.toFixed(3)} to ${high.toFixed(3)}`),
+    html("strong", {}, value.toFixed(decimals)),
+    html("small", {}, `${low.toFixed(decimals)} to ${high.toFixed(decimals)}`),
     html("div", { class: "interval", style: places }),
   );
 }

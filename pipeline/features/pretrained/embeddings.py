@@ -7,8 +7,7 @@ import torch
 from torch.nn.functional import adaptive_avg_pool1d
 
 from ...devices import choose_device
-from ...errors import AacpipeError
-from ...errors import InputError
+from ...errors import AacpipeError, InputError
 from ..audio import Audio
 from ..extractors import AudioExtractor
 from ..resampling import resampled

@@ -1,0 +1,31 @@
+// An output's attention matrix: a row for each token, and a column for each word, moment or column of the input.
+
+function attentionMatrix(clip, index) {
+  const labels = clip.attention[index];
+  if (!labels) return null;
+  const details = html("details", { class: "attention" }, html("summary", {}, "Attention"));
+  const fill = () => {
+    const { rows, columns } = labels;
+    const picture = medium("png", "image/png", clip.row);
+    const heads = columns.length
+      ? html("ol", { class: "columns" }, columns.map(tokenLabel))
+      : html("img", { class: "input", src: picture, alt: "The input" });
+    const source = medium(`attention-${index}`, "image/png", clip.row);
+    const style = { "--rows": rows.length, "--width": columns.length ? `${1.3 * columns.length}rem` : "1fr" };
+    details.append(
+      html(
+        "div",
+        { class: "matrix", style },
+        html("span"),
+        heads,
+        html("ol", { class: "rows" }, rows.map(tokenLabel)),
+        html("img", { class: "weights", src: source, alt: "Attention weights; brighter is more" }),
+      ),
+    );
+  };
+  details.addEventListener("toggle", fill, { once: true });
+  return details;
+}
+
+// A dot marks a piece that starts a word.
+const tokenLabel = (token) => html("li", {}, verbatim(token.replace("▁", "·")));

@@ -1,0 +1,76 @@
+"""What `score` and `compare` hold predictions against: a table, a file of lines, or a split of a dataset."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from ...pipeline.corpora.captions import read_predictions, read_references
+from ...pipeline.corpora.columns import ColumnNotFoundError
+from ...pipeline.corpora.dataset import read_dataset
+from ...pipeline.corpora.lines import read_lines, up_to_last_entry
+from ...pipeline.corpora.parallel import is_language
+from ...pipeline.corpora.splits import named_split, split_roles
+from ...pipeline.errors import AacpipeError, suggestion
+from ...pipeline.tasks import CAPTIONING, TASKS, TRANSLATION, Task
+
+_TABLES = (".csv", ".tsv", ".json", ".jsonl", ".xlsx")
+
+
+@dataclass(frozen=True)
+class ReferenceFile:
+    path: Path
+    task: Task
+    texts: dict[str, list[str]]  # by name; lines go by their numbers, from 1
+
+    @classmethod
+    def read(cls, path: Path, task_name: str | None, split: str | None) -> "ReferenceFile":
+        """Unless it is named, the task is the dataset's, translation for a file such as test.de, or else captioning."""
+        task = TASKS[task_name] if task_name else None
+        if path.is_dir():
+            return cls._of_dataset(path, task, split)
+        if split:
+            raise AacpipeError(f"--split chooses from a dataset's folder, but {path} is a file.")
+        task = task or (TRANSLATION if is_language(path.suffix[1:]) else CAPTIONING)
+        if _holds_lines(path, task):
+            texts = {str(number): [line] for number, line in enumerate(read_lines(path), start=1) if line}
+        else:
+            try:
+                texts = read_references(path)
+            except ColumnNotFoundError as error:
+                raise AacpipeError(
+                    f"The references must come last, after the predictions. If they do: {error}"
+                ) from error
+        if not texts:
+            raise AacpipeError(
+                f"{path} holds no reference {task.label}s. Give the {task.label}s file of the predicted split."
+            )
+        return cls(path, task, texts)
+
+    @classmethod
+    def _of_dataset(cls, path: Path, task: Task | None, asked: str | None) -> "ReferenceFile":
+        dataset = read_dataset(path)
+        splits = {item.split for item in dataset.items if item.texts}
+        split = named_split(asked, splits) if asked else split_roles(splits).test
+        if split not in splits:
+            raise AacpipeError(
+                f"{path} has no split '{asked or 'test'}' with references. {suggestion(asked or '', splits)}"
+            )
+        texts = {item.name: list(item.texts) for item in dataset.items if item.split == split and item.texts}
+        return cls(path, task or dataset.task, texts)
+
+    def predictions(self, path: Path) -> list[tuple[str, str]]:
+        """A system's rows. Plain lines pair with references that are numbered, and must be as many."""
+        if not _holds_lines(path, self.task):
+            return read_predictions(path)
+        if not all(map(str.isdecimal, self.texts)):
+            raise AacpipeError(f"The references have names, so {path} must be a .csv of file_name,caption_predicted.")
+        lines, wanted = read_lines(path), max(map(int, self.texts))
+        if not up_to_last_entry(lines) <= wanted <= len(lines):
+            raise AacpipeError(
+                f"{path} has {len(lines):,} lines, but {self.path} has {wanted:,}, so they can't be paired. "
+                "Give each reference a line, even an empty one."
+            )
+        return [(name, lines[int(name) - 1]) for name in self.texts]
+
+
+def _holds_lines(path: Path, task: Task) -> bool:
+    return task is not CAPTIONING and path.suffix.lower() not in _TABLES
