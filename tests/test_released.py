@@ -3,6 +3,7 @@
 Each was made by `run data --name=released --max-steps=8` with the TINY settings, on
 `make_clotho(development=12, evaluation=2)`, with `n_mels=8` and `min_keyword_count=2`. From format 2 on there is also
 such a run of `compact`, and an export of both with a run of `pretrained` on a tiny AST. `said.json` is what they said.
+From format 3 on, `tasks-N` holds artifacts for each of the other tasks, with a search and an export, on the toy datasets.
 """
 
 import json
@@ -12,6 +13,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 from factories import cli, cli_json, counts, make_clotho, read_rows, states, write_sound
+from task_data import MAKERS
 
 import aacpipe
 from aacpipe.pipeline.store.versions import FORMAT_VERSION
@@ -65,3 +67,19 @@ def test_a_released_run_can_be_fine_tuned_and_exported(released, here):
     cli("export", "--run=released")
     cli("run", make_clotho(here / "data", development=6), "--init=artifacts/exports/released", "--max-steps=1")
     assert aacpipe.load("released-tuned").timeline("data/development/d0.wav")
+
+
+@pytest.mark.parametrize("version", range(3, FORMAT_VERSION + 1))
+@pytest.mark.parametrize("task", MAKERS)
+def test_released_artifacts_of_the_other_tasks_score_as_they_did_and_resume(here, task, version):
+    shutil.copytree(Path(__file__).parent / "released" / f"tasks-{version}" / task, here / "artifacts")
+    [saved] = Path("artifacts/runs/released/evaluations").glob("*.json")
+    then = json.loads(saved.read_text())["summary"]
+    assert cli_json("evaluate", "--run=exported")["perplexity"] == pytest.approx(then["perplexity"], rel=1e-4)
+    assert "Resuming from step 2" in cli("train", "--name=released").stderr
+    counts(MAKERS[task](here / "data"), "-j1", "--artifacts=now")
+    for clip, now in aacpipe.open_features("now").items():
+        np.testing.assert_allclose(aacpipe.open_features()[clip], now, atol=0.01)
+    if task == "translation":
+        told = cli("tune", "--name=released", "--space=artifacts/space.toml", "--trials=2").stderr
+        assert ("Trial 1 of" in told, "Trial 2 of" in told) == (False, True)

@@ -45,11 +45,11 @@ class SpeechFront(nn.Module):
 
     def forward(self, spectrograms: Tensor, lengths: Tensor) -> Masked:
         """(batch, time, 1, bands), with zeros for padding."""
-        images = spectrograms.transpose(1, 2)
+        images = spectrograms[:, :, 0, :, None].contiguous().permute(0, 3, 1, 2)
         for layer in self.layers:
             images, lengths = layer(images), (lengths + 1) // 2
             mask = within(lengths, images.shape[2])
-            images = images.relu() * mask[:, None, :, None]
+            images = _rectified(images, mask[:, :, None])
         return Masked(self.projection(images.permute(0, 2, 3, 1).flatten(2)), mask)
 
 
@@ -70,7 +70,7 @@ class ImageFront(nn.Module):
             if depth in _POOLED_AFTER:
                 images, sizes = max_pool2d(images, 2), sizes // 2
             mask = within(sizes[:, 0], images.shape[2])[:, :, None] & within(sizes[:, 1], images.shape[3])[:, None]
-            images = (images * mask[:, None]).relu_()
+            images = _rectified(images, mask)
         return Masked(self.projection(images.permute(0, 2, 3, 1)), mask)
 
 
@@ -79,6 +79,11 @@ def _convolutions(channels: list[int], stride: int) -> nn.ModuleList:
     for layer in layers:
         nn.init.kaiming_normal_(layer.weight, nonlinearity="relu")
     return nn.ModuleList(layers).to(memory_format=torch.channels_last)  # type: ignore[call-overload]
+
+
+def _rectified(images: Tensor, mask: Tensor) -> Tensor:
+    """ReLU, with zeros for padding. Both are applied with the channels last, as they lie in memory."""
+    return (images.permute(0, 2, 3, 1) * mask[..., None].to(images.dtype)).relu_().permute(0, 3, 1, 2)
 
 
 def _projection(inputs: int, hidden: int) -> nn.Module:
