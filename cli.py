@@ -101,7 +101,7 @@ def _artifacts(artifacts: Path) -> Artifacts:
 def _table_options(**given: Any) -> TableOptions | None:
     from .pipeline.corpora.dataset import TableOptions
 
-    given["audio_dir"] = given["audio_dir"] and str(given["audio_dir"].absolute())
+    given["audio_dir"] = given.get("audio_dir") and str(given["audio_dir"].absolute())
     return TableOptions(**given) if any(given.values()) else None
 
 
@@ -156,6 +156,10 @@ artifacts_option = _bundle(
     _artifacts,
     click.option("--artifacts", type=FOLDER, default="artifacts", show_default=True, help="Where results are kept."),
 )
+language_options = (
+    click.option("--source-language", metavar="SUFFIX", help="Of parallel text: from which files. [default: en]"),
+    click.option("--target-language", metavar="SUFFIX", help="And to which, if there are several."),
+)
 table_options = _bundle(
     "table",
     _table_options,
@@ -166,8 +170,7 @@ table_options = _bundle(
     click.option(
         "--audio-dir", type=click.Path(exists=True, file_okay=False, path_type=Path), help="Where the audio is."
     ),
-    click.option("--source-language", metavar="SUFFIX", help="Of parallel text: from which files. [default: en]"),
-    click.option("--target-language", metavar="SUFFIX", help="And to which, if there are several."),
+    *language_options,
 )
 schedule_options = (
     _set_option("training.batch_size=16"),
@@ -179,7 +182,7 @@ preset_options = (
     click.option(
         "--preset",
         help="For captions compact, pretrained, or model1 to model6; else cfe-speech, cfe-translation or cfe-latex. "
-        "[default: model1]",
+        "[default: model1, or the cfe preset that suits the dataset]",
     ),
     click.option("--name", help="What to start or resume. [default: the preset's name]"),
     click.option("--config", "config_file", type=EXISTING_FILE, help="A TOML file of settings to lay over the preset."),
@@ -506,6 +509,7 @@ def status(as_json: bool, artifacts: Artifacts) -> None:
 @click.argument("references", type=EXISTING)
 @task_option
 @reference_split_option
+@_bundle("table", _table_options, *language_options)
 @clip_scores_option
 @partial_option
 @resampling_seed_option
@@ -527,6 +531,7 @@ def score(predictions: Path, references: Path, per_clip: Path | None, as_json: b
 @click.argument("references", type=EXISTING)
 @task_option
 @reference_split_option
+@_bundle("table", _table_options, *language_options)
 @partial_option
 @resampling_seed_option
 @click.option("--trials", type=click.IntRange(1), default=10_000, show_default=True, help="Random swaps to try.")

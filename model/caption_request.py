@@ -9,7 +9,7 @@ from .decoding.descriptions import Detail
 
 SUBTITLES = ("srt", "vtt")
 
-_BY_ENDING = {".csv": "csv", ".json": "json", ".srt": "srt", ".vtt": "vtt"}
+_BY_ENDING = {".csv": "csv", ".tsv": "csv", ".json": "json", ".srt": "srt", ".vtt": "vtt"}
 VTT_HEADER = "WEBVTT - sound captions by aacpipe\n\n"
 _EARLIER_OUTPUT = {  # how it starts. SRT has no place for a mark, so ours can't be told from anyone's subtitles.
     "csv": r"file_name,(start,end,)?caption_predicted",

@@ -30,7 +30,7 @@ def predict(
         captioner.require_audio()
     if captioner.task.medium == "text":
         return _translate(captioner, _sentences(inputs), request)
-    if lost := next((given for given in inputs if not _exists(given)), None):
+    if (lost := next((given for given in inputs if not _exists(given)), None)) is not None:
         raise AacpipeError(f"There is no file or folder '{lost}'. This model reads {captioner.task.inputs}.")
     return caption_files(captioner, list(map(Path, inputs)), request, jobs=jobs)
 
@@ -58,11 +58,11 @@ def _sentences(inputs: Sequence[str]) -> list[str]:
     for given in inputs:
         if given == "-":
             sentences += lines_of(Path("standard input"), sys.stdin.buffer.read())
-        elif _exists(given):
+        elif _exists(given) and not Path(given).is_dir():
             sentences += read_lines(Path(given))
-        elif _LIKE_A_PATH.fullmatch(given):
+        elif _exists(given) or _LIKE_A_PATH.fullmatch(given):
             raise AacpipeError(
-                f"There is no file {given}. To translate those very characters, pipe them to `predict -`."
+                f"There is no file of text {given}. To translate those very characters, pipe them to `predict -`."
             )
         else:
             sentences += lines_of(Path("the command line"), os.fsencode(given)) or [""]

@@ -75,7 +75,8 @@ def _run_stages(run: Run, freshness: Freshness) -> Iterator[StageStatus]:
     if record.best:
         progress += f", validation {record.best.describe()} at step {record.best.step:,}"
     if changes:
-        renew = "" if run.is_set_aside else command("run", freshness.dataset_argument, "--name", run.name)
+        is_foreign = record.config.task.medium != freshness.task.medium
+        renew = "" if run.is_set_aside or is_foreign else command("run", freshness.dataset_argument, "--name", run.name)
         yield StageStatus("train", run.name, "stale", changes, renew)
     elif record.diverged_at:
         slower = f"learning_rate={record.config.training.learning_rate / 10:g}"

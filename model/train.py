@@ -51,6 +51,7 @@ class TrainResult:
 
 def train(artifacts: Artifacts, request: TrainRequest, *, renew_if_stale: bool = False) -> TrainResult:
     """Train or resume a run. One whose data changed is refused or, with `renew_if_stale`, set aside and begun anew."""
+    request = request.suited_to(artifacts.task, artifacts)
     return train_run(artifacts, request.run(artifacts), request.config(artifacts), request, renew_if_stale)
 
 

@@ -41,6 +41,7 @@ class WorkflowResult:
 
 def run_stages(choice: DatasetChoice, request: TrainRequest, *, jobs: int | None = None) -> WorkflowResult:
     artifacts = choice.artifacts
+    request = request.suited_to(choice.read().task, artifacts)
     extracted, vocabulary = prepare(choice, request.config(artifacts), jobs=jobs, device=request.device)
     trained = train(artifacts, request, renew_if_stale=True)
     evaluation = _fresh_evaluation(artifacts, trained, request.device)

@@ -62,7 +62,7 @@ def build_vocab(choice: DatasetChoice, settings: TextSettings) -> VocabResult:
         if tables is None or rebuilt:
             from .text.tables import make_tables  # a run with nothing to do never loads NLTK
 
-            tables = make_tables(dataset.items, split, settings)
+            tables = make_tables(dataset.items, split, settings, dataset.task.medium)
             tables.write(path)
         problems = [Problem(found.split, found.name, f"{found.kind}, {found.detail}") for found in dataset.findings]
         problems += _wordless_captions(dataset.items, tables)

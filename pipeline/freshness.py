@@ -81,7 +81,7 @@ class Freshness:
     @property
     def task(self) -> Task:
         """The dataset's."""
-        return self.dataset.task if self.dataset else CAPTIONING
+        return self.dataset.task if self.dataset else self.artifacts.task
 
     @cached_property
     def live_audio(self) -> dict[ClipId, str] | None:
@@ -156,7 +156,7 @@ class Freshness:
             stored = TextSummary.read(self.artifacts.text_tables)
         except DamagedArtifact:
             return status("stale", "the tables are damaged")
-        wanted = wanted or stored.settings
+        wanted = wanted or (stored.settings if stored.medium == self.task.medium else self.task.text)
         if stored.text_version != TEXT_VERSION:
             return status("stale", "built by another version of aacpipe")
         if wanted != stored.settings:

@@ -33,7 +33,9 @@ class DatasetChoice:
         given = {key: value for key, value in asdict(self.options).items() if value}
         options = {key: list(value) if isinstance(value, tuple) else value for key, value in given.items()}
         clips = clips_fingerprint([(item.split, item.name) for item in dataset.items])
-        self.artifacts.remember(dataset={"path": str(dataset.path), "options": options, "clips": clips})
+        self.artifacts.remember(
+            dataset={"path": str(dataset.path), "options": options, "clips": clips, "task": dataset.task.name}
+        )
 
 
 def clips_fingerprint(clips: list[ClipId]) -> str:

@@ -149,3 +149,13 @@ def test_sharing_the_overlap_of_crops_changes_nothing(frames):
     apart = torch.cat([network.embed_crops(clip, [start]) for start in starts])
     network.audio_embedding.forward = None  # only the shared path is left
     torch.testing.assert_close(network.embed_crops(clip, starts), apart)
+
+
+def test_early_stop_gives_up_on_what_only_length_could_save():
+    def rule(index, words):
+        sure = {(): {A: 0.9, B: 0.1}, (A,): {EOS: 0.9}}.get(words, {B: 1})
+        return [log(sure.get(token, 1e-9)) for token in range(7)]
+
+    for early_stop, expected in ((False, (B,) * 40), (True, (A,))):
+        settings = DecodingSettings(beam=2, blocked_ngram=0, early_stop=early_stop)
+        assert best(Scripted(rule, 1), 1, settings, 40)[0].tokens == expected

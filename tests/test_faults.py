@@ -70,7 +70,9 @@ def results_in(artifacts):
         "tables": repr(tables),
         "weights": [{name: value.numpy().tobytes() for name, value in each.items()} for each in weights],
         "files": [(run / name).read_text() for name in ("metrics.jsonl", "evaluations/evaluation.csv")],
-        "record": json.loads((run / "run.json").read_text()) | {"model_key": "differs with the pickle's layout"},
+        "record": json.loads((run / "run.json").read_text())
+        | {"model_key": "differs with the pickle's layout"}
+        | {"seconds": 0},
     }
 
 

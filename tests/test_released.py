@@ -3,7 +3,7 @@
 Each was made by `run data --name=released --max-steps=8` with the TINY settings, on
 `make_clotho(development=12, evaluation=2)`, with `n_mels=8` and `min_keyword_count=2`. From format 2 on there is also
 such a run of `compact`, and an export of both with a run of `pretrained` on a tiny AST. `said.json` is what they said.
-From format 3 on, `tasks-N` holds artifacts for each of the other tasks, with a search and an export, on the toy datasets.
+From format 3 on, `tasks-N` holds the same for the other tasks, on their toy datasets, and a search.
 """
 
 import json

@@ -45,6 +45,7 @@ def test_the_page_has_the_scores_of_evaluate(trained):
     expected = cli_json("evaluate", "--run=tiny", "--per-clip=clips.csv")
     result, content, media = report(audio="auto")
     assert result.as_json() | {"bytes": 0, "notes": []} == {
+        "task": "captioning",
         **{"path": str(Path("artifacts/report.html")), "runs": ["tiny"], "split": "evaluation"},
         **{"clips": 4, "embedded": 4, "linked": 0, "bytes": 0, "notes": []},
     }
@@ -127,7 +128,7 @@ def test_held_out_clips_of_a_run_that_stopped_early(here):
 
 def test_mistakes_are_refused_before_the_work(trained, evaluated):
     Path("notes.html").write_text("<!doctype html>\n<p>mine")
-    for output, cause in [("notes.html", "not an earlier report"), ("data", "is a folder"), ("notes.html/x", "write")]:
+    for output, cause in [("notes.html", "holds something else"), ("data", "is a folder"), ("notes.html/x", "write")]:
         with pytest.raises(AacpipeError, match=cause):
             report(output=Path(output), split="validation")
     assert Path("notes.html").read_text().endswith("mine")

@@ -202,3 +202,27 @@ def test_a_link_that_cannot_play_says_so(tab, page_of):
     odd.scroll_into_view_if_needed()
     assert "can't be played" in odd.locator(".caveat").text_content()
     assert page.locator("audio").count() == 1
+
+
+@pytest.mark.parametrize(
+    ("task", "shown", "metric"),
+    [("speech", ".spectrograms img", "WER %"), ("translation", ".sentence", "BLEU"), ("latex", ".formula", "BLEU")],
+)
+def test_the_other_tasks_show_their_inputs_and_attention(tab, learned, task, shown, metric):
+    here = learned(task)
+    cli("report", "-j1")
+    page = tab.open(here / "artifacts" / "report.html")
+    assert tab.texts("#scores thead th")[0] == metric
+    card = page.locator(".clip").first
+    assert card.locator(shown).is_visible()
+    card.locator("summary").click()
+    size = card.locator(".weights").evaluate(
+        "async (img) => (await img.decode(), [img.naturalWidth, img.naturalHeight])"
+    )
+    rows = card.locator(".rows li").all_text_contents()
+    assert (len(rows), rows[-1]) == (size[1], "<eos>")
+    if task == "translation":
+        first = (here / "data" / "test_2016.en").read_text().splitlines()[0]
+        columns = card.locator(".columns li").all_text_contents()
+        assert (card.locator(shown).text_content(), len(columns)) == (first, size[0])
+        assert "".join(columns[:-1]).replace("·", " ").strip() == first

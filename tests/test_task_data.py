@@ -34,17 +34,17 @@ def test_parallel_text_in_any_encoding(here, encoding, ending):
 
 
 def test_only_a_line_feed_ends_a_line_and_an_empty_one_shifts_nothing(here):
-    write_lines(here / "train.en", ["a\rb\u2028c\x85d\x0ce", " ", "third", "fourth", "fifth"])
+    write_lines(here / "train.en", ["a\rb\u2028c\x85d\x0ce", " ", "third", "fourth"])
     write_lines(here / "train.de", ["erste", "zweite", "", "vierte", ""])
     assert pairs(here) == [("1", "a b c d e", "erste"), ("4", "fourth", "vierte")]
     told = cli("build-vocab", here).stderr
-    assert all(f"{name}, line {line}" in told for name, line in [("train.en", 2), ("train.de", 3), ("train.de", 5)])
-    assert "Empty line (3)" in cli("check", here, code=1).stdout
+    assert all(f"{name}, line {line}" in told for name, line in [("train.en", 2), ("train.de", 3)])
+    assert "Empty line (2)" in cli("check", here, code=1).stdout
 
 
 @pytest.mark.parametrize("command", ["extract", "build-vocab", "check", "run --preset cfe-translation"])
 def test_files_of_unequal_length_are_refused(here, command):
-    write_lines(make_parallel(here / "data") / "val.de", ["eins"] * 5)
+    write_lines(make_parallel(here / "data") / "val.de", ["eins"] * 5 + [""])
     told = cli(*command.split(), "data", code=1).stderr
     assert "val.en has 6 lines" in told
     assert "val.de has 5" in told
@@ -87,6 +87,33 @@ def test_transcripts_are_joined_by_id(here):
         write_lines(path, changed)
         with pytest.raises(AacpipeError, match=message):
             read_dataset(here)
+
+
+def test_an_id_with_a_folder_tells_two_speakers_apart(here):
+    write_lines(here / "etc" / "x.fileids", ["a/1", "b/1"])
+    write_lines(here / "etc" / "x.transcription", ["BEE (b/1)", "AY (a/1)"])
+    assert pairs(here) == [("a/1", None, "AY"), ("b/1", None, "BEE")]
+
+
+def test_an_image_is_never_taken_from_another_splits_folder(here):
+    write_lines(here / "formulas.lst", ["x", "y"])
+    for number, split in enumerate(["train", "test"]):
+        write_lines(here / f"{split}.lst", [f"0.png {number}"])
+        write_lines(here / f"images_{split}" / "0.png", [])
+    assert [source.parent.name for _, source, _ in pairs(here)] == ["images_train", "images_test"]
+    write_lines(here / "0.png", [])
+    with pytest.raises(AacpipeError, match="could be"):
+        pairs(here)
+
+
+def test_other_files_beside_parallel_text_are_passed_over(here):
+    before = pairs(make_parallel(here))
+    write_lines(here / "test_2016.output.de", ["eins"])
+    write_rows(here / "sizes.csv", [["part", "lines"], ["all", "74"]])
+    assert pairs(here, source_language="en") == before
+    (here / "val.de").unlink()
+    with pytest.raises(AacpipeError, match=r"val\.de is missing"):
+        pairs(here)
 
 
 def test_speakers_are_held_out_whole():
@@ -143,6 +170,7 @@ def test_a_formula_reads_the_same_in_any_colour_depth_or_size(here):
         read(plain.convert("RGBA").crop((-200, -90, 300, 100))),  # a sheet within a clear margin
         read(plain.convert("P"), transparency=225),
         read(plain.convert("1")),
+        read(plain.crop((-2, -2, plain.width + 2, plain.height + 2))),  # in a black frame
         read(Image.fromarray((60_000 - 50_000 * ink).astype(np.uint16))),
         read(plain.convert("CMYK"), "a.jpg", quality=98),
         read(plain.rotate(90, expand=True), "a.jpg", quality=98, exif=turned),

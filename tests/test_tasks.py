@@ -85,6 +85,32 @@ def test_a_captioner_can_have_the_cfe(trained, preset):
     assert any(name.endswith("backwards.layers.3.direction") for name in weights(preset))
 
 
+def test_fine_tuning_keeps_the_pieces_and_gains_characters(learned):
+    here = learned("translation")
+    for path in (here / "data").glob("*.de"):
+        path.write_text(path.read_text().replace("eins", "zweins-ß"))
+    found = cli_json("run", "data", "--init=tiny", "--set=steps=1")["train"]["best"]
+    old, new = (aacpipe.load(run).models[0].words for run in ("tiny", "tiny-tuned"))
+    assert new == [*old, "-", "ß"]
+    evaluated = cli_json("evaluate", "--run=tiny-tuned", "--split=val")
+    assert evaluated["perplexity"] == pytest.approx(math.exp(found["word_loss"]), rel=1e-4)
+
+
+def test_train_takes_its_preset_and_its_tokens_from_the_earlier_stages(learned):
+    learned("speech")
+    cli("build-vocab", "--set=tokens=characters")
+    assert cli_json("train", *SMALL)["run"] == "cfe-speech"
+    assert max(map(len, aacpipe.load("cfe-speech").models[0].words[4:])) == 1
+    cli("predict", "data/wav/test", "--run=cfe-speech", "-j1", "-o", "p.csv")
+    assert cli_json("score", "p.csv", "data")["wer"] == cli_json("evaluate", "--run=cfe-speech")["wer"]
+    assert "no file or folder ''" in cli("predict", "", "--run=tiny", code=1).stderr
+
+
+def test_a_dataset_as_references_has_a_direction(here):
+    output = make_parallel(here / "data") / "test_2016.en"
+    assert cli_json("score", output, "data", "--source-language=de")["bleu"] == pytest.approx(100)
+
+
 def test_training_needs_no_tokeniser_decoder_or_scorer(learned):
     shutil.rmtree(learned("translation") / "data")
     absent = ["librosa", "soundfile", "nltk", "sentencepiece", "sacrebleu", "jiwer", "PIL"]
@@ -121,7 +147,7 @@ def test_each_line_of_text_gets_a_line(learned):
     assert cli_json("predict", "one two.", "five 猫", "--run=tiny")["captions"] == {"1": first, "2": last}
     assert "holds something else" in cli("predict", "in.txt", "--run=tiny", "-o", "in.txt", code=2).stderr
     for arguments, message in [
-        (["predict", "lost.txt"], "There is no file lost.txt"),
+        (["predict", "lost.txt"], "There is no file of text lost.txt"),
         (["predict", " "], "the input is empty"),
         (["predict", "one", "--timestamps"], "not audio"),
         (["caption", "in.txt"], "Use `predict`"),
@@ -141,7 +167,7 @@ def test_a_broken_image_fails_alone_in_predict(learned):
 @pytest.mark.parametrize(
     ("options", "message"),
     [
-        ("", "Pass --preset cfe-translation"),
+        ("--preset=model1", "with --preset cfe-translation"),
         ("--preset=cfe-speech", "holds text, but these settings are for audio"),
         ("--preset=compact --features=text", "Use --preset cfe-translation"),
         ("--preset=cfe-translation-im2text", "network.encoder=row-lstm does not suit"),

@@ -69,7 +69,7 @@ def beam_search(
             break
 
         # More words only lower a log-probability, which bounds what a hypothesis can still reach.
-        reachable = scores[:, 0] / max_length**settings.length_penalty
+        reachable = scores[:, 0] / (length if settings.early_stop else max_length) ** settings.length_penalty
         hopeful = reachable > torch.tensor([score_to_beat(index) for index in searching.tolist()])
         if not hopeful.any():
             break

@@ -14,3 +14,4 @@ class DecodingSettings:
     crops: int = bounded(5, 1, 1_000)
     length_penalty: float = bounded(1.0, 0, 4)  # captions are ranked by log-probability / length ** this
     ctc_share: float = bounded(0.0, 0, 1)  # of CTC in a token's score, for a model that has learned with it
+    early_stop: bool = False  # give up once no hypothesis, as it stands, outranks the best that has ended

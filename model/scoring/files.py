@@ -4,6 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from ...pipeline.corpora.columns import TableOptions
 from ...pipeline.corpora.tables import write_table
 from ...pipeline.errors import AacpipeError
 from ...pipeline.tasks import CAPTIONING, Task
@@ -36,12 +37,13 @@ def score_files(
     *,
     task: str | None = None,
     split: str | None = None,
+    table: TableOptions | None = None,
     official: OfficialOptions | None = None,
     partial: bool = False,
     seed: int = 0,
 ) -> Scores:
     """Score any system's predictions. With `partial`, clips that lack one are left out, and the result says so."""
-    given = ReferenceFile.read(references, task, split)
+    given = ReferenceFile.read(references, task, split, table)
     (predicted,), referenced, missing = _shared([predictions], given, partial)
     if given.task is CAPTIONING:
         return replace(score_captions(predicted, referenced, official=official, seed=seed), missing=missing)
@@ -56,13 +58,14 @@ def compare_files(
     *,
     task: str | None = None,
     split: str | None = None,
+    table: TableOptions | None = None,
     official: OfficialOptions | None = None,
     partial: bool = False,
     trials: int = RANDOMISATION_TRIALS,
     seed: int = 0,
 ) -> Comparison:
     """Test two systems against each other. With `partial`, on the clips that both have predicted."""
-    given = ReferenceFile.read(references, task, split)
+    given = ReferenceFile.read(references, task, split, table)
     (system_a, system_b), referenced, missing = _shared([a, b], given, partial)
     if given.task is CAPTIONING:
         comparison = compare_captions(system_a, system_b, referenced, official=official, trials=trials, seed=seed)

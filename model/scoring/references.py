@@ -1,16 +1,20 @@
 """What `score` and `compare` hold predictions against: a table, a file of lines, or a split of a dataset."""
 
+import logging
 from dataclasses import dataclass
 from pathlib import Path
 
 from ...pipeline.corpora.captions import read_predictions, read_references
 from ...pipeline.corpora.columns import ColumnNotFoundError
-from ...pipeline.corpora.dataset import read_dataset
+from ...pipeline.corpora.dataset import Dataset, TableOptions, read_dataset
 from ...pipeline.corpora.lines import read_lines, up_to_last_entry
 from ...pipeline.corpora.parallel import is_language
 from ...pipeline.corpora.splits import named_split, split_roles
+from ...pipeline.corpora.text_files import read_bytes
 from ...pipeline.errors import AacpipeError, suggestion
 from ...pipeline.tasks import CAPTIONING, TASKS, TRANSLATION, Task
+
+log = logging.getLogger(__name__)
 
 _TABLES = (".csv", ".tsv", ".json", ".jsonl", ".xlsx")
 
@@ -22,13 +26,13 @@ class ReferenceFile:
     texts: dict[str, list[str]]  # by name; lines go by their numbers, from 1
 
     @classmethod
-    def read(cls, path: Path, task_name: str | None, split: str | None) -> "ReferenceFile":
+    def read(cls, path: Path, task_name: str | None, split: str | None, table: TableOptions | None) -> "ReferenceFile":
         """Unless it is named, the task is the dataset's, translation for a file such as test.de, or else captioning."""
         task = TASKS[task_name] if task_name else None
         if path.is_dir():
-            return cls._of_dataset(path, task, split)
-        if split:
-            raise AacpipeError(f"--split chooses from a dataset's folder, but {path} is a file.")
+            return cls._of_dataset(read_dataset(path, table or TableOptions()), task, split)
+        if split or table:
+            raise AacpipeError(f"--split and the languages choose from a dataset's folder, but {path} is a file.")
         task = task or (TRANSLATION if is_language(path.suffix[1:]) else CAPTIONING)
         if _holds_lines(path, task):
             texts = {str(number): [line] for number, line in enumerate(read_lines(path), start=1) if line}
@@ -37,7 +41,8 @@ class ReferenceFile:
                 texts = read_references(path)
             except ColumnNotFoundError as error:
                 raise AacpipeError(
-                    f"The references must come last, after the predictions. If they do: {error}"
+                    f"The references must come last, after the predictions. If they do: {error} "
+                    "For plain lines of transcripts, translations or formulas, pass --task."
                 ) from error
         if not texts:
             raise AacpipeError(
@@ -46,8 +51,8 @@ class ReferenceFile:
         return cls(path, task, texts)
 
     @classmethod
-    def _of_dataset(cls, path: Path, task: Task | None, asked: str | None) -> "ReferenceFile":
-        dataset = read_dataset(path)
+    def _of_dataset(cls, dataset: Dataset, task: Task | None, asked: str | None) -> "ReferenceFile":
+        path = dataset.path
         splits = {item.split for item in dataset.items if item.texts}
         split = named_split(asked, splits) if asked else split_roles(splits).test
         if split not in splits:
@@ -55,6 +60,7 @@ class ReferenceFile:
                 f"{path} has no split '{asked or 'test'}' with references. {suggestion(asked or '', splits)}"
             )
         texts = {item.name: list(item.texts) for item in dataset.items if item.split == split and item.texts}
+        log.info("The references are the split '%s' of %s (%s).", split, path, dataset.layout)
         return cls(path, task or dataset.task, texts)
 
     def predictions(self, path: Path) -> list[tuple[str, str]]:
@@ -69,8 +75,12 @@ class ReferenceFile:
                 f"{path} has {len(lines):,} lines, but {self.path} has {wanted:,}, so they can't be paired. "
                 "Give each reference a line, even an empty one."
             )
+        if up_to_last_entry(lines) < wanted:
+            log.warning("%s ends in an empty line. If it lost an earlier one, the scores are far too low.", path)
         return [(name, lines[int(name) - 1]) for name in self.texts]
 
 
 def _holds_lines(path: Path, task: Task) -> bool:
-    return task is not CAPTIONING and path.suffix.lower() not in _TABLES
+    if task is CAPTIONING or path.suffix.lower() in _TABLES:
+        return False
+    return not path.is_file() or not read_bytes(path).startswith(b"file_name,caption")  # `evaluate -o` under any name

@@ -11,7 +11,9 @@ from .runs import RunRecord
 def bias_of(record: RunRecord, clips: Collection[ClipId], freshness: Freshness) -> str:
     """A sentence that lacks only the run as its subject, or nothing."""
     task = record.config.task
-    held_out, keys = set(record.held_out), freshness.current_audio(record.config.features)
+    # A common sentence may well recur. It is a copy only with the same translation, which its text's digest covers.
+    keys = freshness.current_text() if task.medium == "text" else freshness.current_audio(record.config.features)
+    held_out = set(record.held_out)
     trained_on = {key for clip, key in keys.items() if clip[0] in record.training_splits and clip not in held_out}
     if changes := record.staleness(freshness):
         return f"was trained on other data: {changes}."

@@ -2,7 +2,7 @@
 
 import math
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
@@ -32,6 +32,11 @@ class TrainRequest:
     max_seconds: float = math.inf  # the same by the clock
     device: str = "auto"
     restart: bool = False
+
+    def suited_to(self, task: Task, artifacts: Artifacts) -> "TrainRequest":
+        """Where nothing says what to train, a dataset that is not for captioning gets its own task's preset."""
+        is_told = self.preset or self.config_file or self.init or (self.name and self.run(artifacts).read())
+        return self if is_told or task is CAPTIONING else replace(self, preset=task.preset)
 
     def run(self, artifacts: Artifacts) -> Run:
         if self.name:
@@ -84,7 +89,7 @@ def _text_in_use(artifacts: Artifacts, task: Task, earlier: Config | None) -> Te
     if earlier and earlier.task is task:
         return earlier.text
     with suppress(DamagedArtifact):
-        stored = TextSummary.read(artifacts.text_tables).settings
-        if stored.tokens == task.text.tokens:
-            return stored
+        stored = TextSummary.read(artifacts.text_tables)
+        if stored.medium == task.medium and (stored.settings.tokens == "words") == (task is CAPTIONING):
+            return stored.settings
     return task.text

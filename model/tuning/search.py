@@ -85,6 +85,7 @@ def tune(
     jobs: int | None = None,
 ) -> Tuning:
     """Go on until there are so many `trials`. The best config so far is written after each."""
+    request = request.suited_to(choice.read().task if choice else artifacts.task, artifacts)
     folder = artifacts.tunings / request.run(artifacts).name
     output = output or folder / "best.toml"
     if objection := objection_to(output, re.escape(_SIGNATURE)):

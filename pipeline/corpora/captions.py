@@ -17,7 +17,7 @@ from .clips import (
     warn_of_assumed_encoding,
 )
 from .columns import TableOptions, caption_columns, name_column, prediction_column, read_clip_table, split_column
-from .names import loose_stem, name_key, stem_key
+from .names import is_audio_name, loose_stem, name_key, stem_key
 
 __all__ = ["match_names", "name_key", "read_predictions", "read_references"]
 
@@ -77,6 +77,7 @@ def match_names(predicted: Iterable[str], referenced: Iterable[str]) -> dict[str
         (loose_stem, loose_stem),
         (_file_key, stem_key),
         (stem_key, _file_key),
+        (_file_key, _endless_key),
         (_file_key, lambda name: f"Y{name}"),
         (_file_key, lambda name: re.sub(r"^(.{11})_[\d.]+$", r"Y\1", name)),
     ):
@@ -92,6 +93,11 @@ def _unique(names: Iterable[str], key: Callable[[str], str]) -> dict[str, str]:
     for name in names:
         groups[key(name)].append(name)
     return {shared: group[0] for shared, group in groups.items() if len(group) == 1}
+
+
+def _endless_key(name: str) -> str:
+    """Sphinx names files without a suffix. A name with one keeps its folders: a/x.wav is not b/x.wav."""
+    return name if is_audio_name(name) else _file_key(name)
 
 
 def _file_key(name: str) -> str:

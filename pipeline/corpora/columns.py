@@ -37,6 +37,10 @@ class TableOptions:
     source_language: str | None = None
     target_language: str | None = None
 
+    @property
+    def names_columns(self) -> bool:
+        return any((self.name_column, self.caption_columns, self.split_column, self.keyword_column))
+
 
 class ColumnNotFoundError(AacpipeError):
     """The table has no column for something that is needed."""

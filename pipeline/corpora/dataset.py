@@ -1,5 +1,6 @@
 """Reading a dataset in any layout."""
 
+import logging
 import stat
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -22,6 +23,8 @@ from .splits import DEFAULT_SPLIT
 
 __all__ = ["Dataset", "Finding", "TableOptions", "read_dataset"]
 
+_log = logging.getLogger(__name__)
+
 _READERS_WITHOUT_TABLES = {SPEECH: read_sphinx, LATEX: read_im2latex, TRANSLATION: read_parallel}
 
 
@@ -38,7 +41,8 @@ class Dataset:
         if task.medium != self.task.medium:
             raise AacpipeError(
                 f"{self.path} holds {self.task.inputs}, but these settings are for {task.inputs}. "
-                f"Pass --preset {self.task.preset}, or name another dataset."
+                f"`run` learns from it with --preset {self.task.preset}. For {task.inputs}, name another dataset to "
+                "`run` or `extract`, best with --artifacts of its own."
             )
 
     def unlisted(self) -> list[Path]:
@@ -63,13 +67,15 @@ def read_dataset(path: Path, options: TableOptions = TableOptions()) -> Dataset:
         layout, clips = "Clotho", read_clotho(table, audio, folders, options, whole=is_folder)
     else:
         audio = audio_dir or root
-        tables = (
+        tables, near_miss = (
             find_caption_tables(files, options)
             if is_folder
-            else [as_caption_table(read_any_table(path, options), options)]
+            else ([as_caption_table(read_any_table(path, options), options)], "")
         )
         if not tables:
-            return _read_without_tables(path, audio, folders, options)
+            return _read_other_layout(path, audio, folders, options) or _read_audio_folder(
+                path, audio, folders, near_miss
+            )
         layout, clips = tables[0].layout, _read_tables(root, tables, audio_dir)
     if not clips.clips:
         raise AacpipeError(f"{path} lists no clips. Add a row for each clip or caption below the header.")
@@ -106,16 +112,23 @@ def _read_tables(root: Path, tables: list[CaptionTable], audio_dir: Path | None)
     return clips
 
 
-def _read_without_tables(path: Path, audio: Path, folders: Folders, options: TableOptions) -> Dataset:
+def _read_other_layout(path: Path, audio: Path, folders: Folders, options: TableOptions) -> Dataset | None:
     for task, read in _READERS_WITHOUT_TABLES.items():
         if listing := read(path, folders, replace(options, audio_dir=options.audio_dir and str(audio))):
             if not listing.items:
                 raise AacpipeError(f"{path} ({listing.layout}) lists no {task.item}s: its files are empty.")
             return Dataset(path, *listing, audio, task)
+    return None
+
+
+def _read_audio_folder(path: Path, audio: Path, folders: Folders, near_miss: str) -> Dataset:
+    if near_miss:
+        _log.warning("Reading the audio without captions. %s", near_miss)
     depth = len(audio.parts)
     items = tuple(Item(DEFAULT_SPLIT, "/".join(file.parts[depth:]), file) for file in audio_below(audio, folders))
     if not items:
         raise AacpipeError(
-            f"{audio} holds no audio files and no table of captions. Give the dataset's folder or table."
+            f"{audio} holds no audio files and no table of captions, nor parallel text such as train.en beside "
+            "train.de, nor im2latex's .lst files. Give the dataset's folder or table."
         )
     return Dataset(path, "audio folder", items, (), audio)

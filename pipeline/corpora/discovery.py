@@ -49,8 +49,8 @@ def find_clotho_table(root: Path, files: list[Path]) -> Path | None:
     return tables[0] if tables else None
 
 
-def find_caption_tables(files: list[Path], options: TableOptions) -> list[CaptionTable]:
-    """Return the shallowest tables that have names and captions. A bare folder of audio has none."""
+def find_caption_tables(files: list[Path], options: TableOptions) -> tuple[list[CaptionTable], str]:
+    """Return the shallowest tables that have names and captions. If there are none, also why one was no such table."""
     tables: list[CaptionTable] = []
     problems: dict[Path, AacpipeError] = {}
     for _, level in groupby(files, key=lambda file: len(file.parts)):
@@ -63,11 +63,10 @@ def find_caption_tables(files: list[Path], options: TableOptions) -> list[Captio
                 problems[file] = error
         if tables:
             break
-    if tables:
-        _judge_beside_tables(problems, tables)
-    else:
-        _judge_without_tables(problems, columns_named=options != TableOptions(audio_dir=options.audio_dir))
-    return [table for table in tables if _is_plainly_captions(table.table)] or tables
+    if not tables:
+        return [], _judge_without_tables(problems, columns_named=options.names_columns)
+    _judge_beside_tables(problems, tables)
+    return [table for table in tables if _is_plainly_captions(table.table)] or tables, ""
 
 
 def _is_stray(table: Table) -> bool:
@@ -93,7 +92,7 @@ def _judge_beside_tables(problems: dict[Path, AacpipeError], tables: list[Captio
             _log.warning("Passing over a table. %s", problem)
 
 
-def _judge_without_tables(problems: dict[Path, AacpipeError], *, columns_named: bool) -> None:
+def _judge_without_tables(problems: dict[Path, AacpipeError], *, columns_named: bool) -> str:
     """Stop at a file that may be the captions, broken. Sound tables of something else only get a mention."""
     for problem in problems.values():
         if not isinstance(problem, ColumnNotFoundError | NotATableError):
@@ -102,8 +101,8 @@ def _judge_without_tables(problems: dict[Path, AacpipeError], *, columns_named: 
         if columns_named:
             raise problem
         if file.suffix.lower() != ".json":  # sidecars and settings are everywhere
-            _log.warning("Reading the audio without captions. %s", problem)
-            return
+            return str(problem)
+    return ""
 
 
 def _name_pattern(file: Path) -> str:

@@ -8,7 +8,7 @@ from .columns import TableOptions
 from .folders import Folder, Folders
 from .item import Finding, Item, Listing
 from .lines import read_lines
-from .splits import in_order_of_use, split_in
+from .splits import in_order_of_use, split_in, split_key
 
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg")
 
@@ -24,10 +24,13 @@ def read_im2latex(root: Path, folders: Folders, options: TableOptions) -> Listin
         formulas = [name for name in lists if "formula" in name and not split_in(name)]
         splits = {split: name for name in lists if (split := split_in(name))}
         if formulas and splits:
-            book, images = folder.path / formulas[-1], _image_folders(folder, folders)
+            book = folder.path / formulas[-1]
             lines = read_lines(book)
             in_order = in_order_of_use(splits)
-            entries = (_entries(split, folder.path / splits[split], book, lines, images) for split in in_order)
+            entries = (
+                _entries(split, folder.path / splits[split], book, lines, _image_folders(folder, folders, split))
+                for split in in_order
+            )
             return Listing.of("im2latex", [entry for own in entries for entry in own])
     return None
 
@@ -37,9 +40,12 @@ def find_images(root: Path) -> list[Path]:
     return sorted(file for file in files if file.suffix.lower() in IMAGE_SUFFIXES)
 
 
-def _image_folders(home: Folder, folders: Folders) -> list[Folder]:
-    below = [folders.at(str(home.path / name)) for name in sorted(home.subfolders)]
-    return [*sorted(below, key=lambda folder: "processed" not in folder.path.name), home]
+def _image_folders(home: Folder, folders: Folders, split: str) -> list[Folder]:
+    """A split that has a folder looks only there, and never in another's. Processed images displace the raw ones."""
+    names = {name: split_key(split_in(name) or "") for name in sorted(home.subfolders)}
+    own = [name for name in names if names[name] == split_key(split)] or [name for name in names if not names[name]]
+    own = [name for name in own if "processed" in name] or own
+    return [*(folders.at(str(home.path / name)) for name in own), home]
 
 
 def _entries(split: str, path: Path, book: Path, formulas: list[str], images: list[Folder]) -> Iterator[Item | Finding]:
@@ -69,7 +75,11 @@ def _entries(split: str, path: Path, book: Path, formulas: list[str], images: li
 
 
 def _find(name: str, images: list[Folder]) -> Path | None:
-    if "/" in name:
-        return next((folder.path / name for folder in images if (folder.path / name).is_file()), None)
     spellings = [name, *(name + suffix for suffix in IMAGE_SUFFIXES)]
-    return next((folder.path / each for folder in images for each in spellings if each in folder.files), None)
+    if "/" in name:
+        found = [folder.path / name for folder in images if (folder.path / name).is_file()]
+    else:
+        found = [folder.path / each for folder in images for each in spellings if each in folder.files]
+    if len(found) > 1:
+        raise AacpipeError(f"The image {name} could be {found[0]} or {found[1]}. Move one of them away.")
+    return found[0] if found else None

@@ -73,18 +73,21 @@ def _splits(root: Path, stems: list[str]) -> dict[str, str]:
 
 
 def _pairs(split: str, source: Path, target: Path) -> Iterator[Item | Finding]:
-    if not source.exists() and not target.exists():  # a test set of other languages
+    is_test = bool(split_roles([split]).test)
+    if is_test and not source.exists():  # a system's output, or a test set of other languages
         return
+    if lost := next((path for path in (source, *[target] * (not is_test)) if not path.exists()), None):
+        raise AacpipeError(f"{lost} is missing. The split '{split}' needs a file in each of the two languages.")
     sentences = read_lines(source)
-    if not target.exists() and split_roles([split]).test:  # to be decoded, not scored
+    if not target.exists():  # to be decoded, not scored
         yield from (Item(split, str(number), line) for number, line in enumerate(sentences, start=1) if line)
         return
     translations = read_lines(target)
-    count = max(up_to_last_entry(sentences), up_to_last_entry(translations))
-    if min(len(sentences), len(translations)) < count:
+    count, other_count = up_to_last_entry(sentences), up_to_last_entry(translations)
+    if count != other_count:
         raise AacpipeError(
-            f"{source} has {len(sentences):,} lines, but {target} has {len(translations):,}, so they can't be paired. "
-            "Each line must stand beside its translation: look for one that was lost, or broken in two."
+            f"{source} has {count:,} lines, but {target} has {other_count:,}, without any empty lines at the end. "
+            "Each line must stand beside its translation: look for one that was lost, emptied, or broken in two."
         )
     for number, sentence, translation in zip(range(1, count + 1), sentences, translations, strict=False):
         if sentence and translation:

@@ -40,14 +40,20 @@ def _transcripts(path: Path) -> Iterator[tuple[str, str, str]]:
     for number, line in enumerate(read_lines(path), start=1):
         where = f"{path}, line {number}"
         if match := _TRANSCRIPT.fullmatch(line):
-            found.setdefault(match["utterance"].rpartition("/")[2], []).append((where, match["words"].strip()))
+            found.setdefault(match["utterance"], []).append((where, match["words"].strip()))
         elif line:
             raise AacpipeError(f"{where} does not end in its utterance's id, as in 'GO (an409-fcaw-b)'.")
     for number, file_id in enumerate(read_lines(ids), start=1):
-        if own := found.get(file_id.rpartition("/")[2]):
+        if own := next((found[key] for key in _endings(file_id) if found.get(key)), None):
             where, words = own.pop(0)  # speakers' folders may reuse an id, and then the order decides
             yield where, file_id, words
         elif file_id:
             raise AacpipeError(f"{ids}, line {number}: {path.name} has no transcript of {file_id}. Add or remove it.")
     if left := next((own[0][0] for own in found.values() if own), None):
         raise AacpipeError(f"{left}: {ids.name} lists no file for this transcript. Add the one, or remove the other.")
+
+
+def _endings(file_id: str) -> list[str]:
+    """An utterance's id may leave out any of its folders."""
+    steps = file_id.split("/")
+    return ["/".join(steps[first:]) for first in range(len(steps))]

@@ -32,7 +32,7 @@ class ImageExtractor(Extractor):
 def read_ink(path: Path) -> np.ndarray:
     """Return (height, width), from dark on light or from light on dark."""
     grey = _read_grey(path)
-    contrast = grey - np.median(np.concatenate([grey[0], grey[-1], grey[:, 0], grey[:, -1]]))
+    contrast = _unframed(grey - np.median(grey))
     darkest, lightest = contrast.min(), contrast.max()
     if max(-darkest, lightest) < _FAINTEST_CONTRAST:
         raise InputError(path, "the image is blank")
@@ -77,6 +77,16 @@ def _paper(grey: np.ndarray, opacity: np.ndarray) -> float:
     usual = float(np.median(grey[opacity > 0.5]))
     is_print_alone = _cropped(opacity).mean() < 0.75  # and not a sheet with a clear margin
     return float(usual < 0.5) if is_print_alone else usual
+
+
+def _unframed(contrast: np.ndarray) -> np.ndarray:
+    """A screenshot may have a line all around it."""
+    while min(contrast.shape) > 2:
+        edges = contrast[0], contrast[-1], contrast[:, 0], contrast[:, -1]
+        if any(np.abs(edge).min() < _FAINTEST_CONTRAST for edge in edges):
+            break
+        contrast = contrast[1:-1, 1:-1]
+    return contrast
 
 
 def _cropped(ink: np.ndarray) -> np.ndarray:

@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+from ..tasks import CAPTIONING, TASKS, Task
 from .locks import sole_writer
 from .records import read_record, write_record
 
@@ -57,6 +58,11 @@ class Artifacts:
     @property
     def dataset_name(self) -> str:
         return Path(self.last_used().get("dataset", {}).get("path", "")).name
+
+    @property
+    def task(self) -> Task:
+        """That of the last dataset."""
+        return TASKS[self.last_used().get("dataset", {}).get("task", CAPTIONING.name)]
 
     def remember(self, **entries: Any) -> None:
         with sole_writer(self.root):

@@ -10,7 +10,7 @@ from typing import Any
 import numpy as np
 
 from ..text.settings import TEXT_VERSION, TextSettings
-from ..text.vocabulary import UNK, Vocabulary
+from ..text.vocabulary import SPECIAL_WORDS, UNK, Vocabulary, alphabet
 from .artifacts import ClipId
 from .hdf5 import Column, read_columns, write_columns
 
@@ -37,6 +37,7 @@ class TextTables:
 
     settings: TextSettings
     text_version: int
+    medium: str  # of the inputs that the texts belong to
 
     # One row a word of the vocabulary.
     words: list[str]
@@ -91,6 +92,8 @@ class TextTables:
 
     def with_more_words(self, known: Iterable[str], splits: Collection[str]) -> "TextTables":
         """Append the `known` words and every rare word of the `splits`, and spell the captions with them."""
+        if self.settings.tokens in ("subwords", "characters"):
+            return self._in_pieces_of(list(known), splits)
         positions = np.flatnonzero(self.caption_tokens.values == UNK)
         captions = np.searchsorted(self.caption_tokens.offsets, positions, side="right") - 1
         clips = np.searchsorted(self.clip_captions.offsets, captions, side="right") - 1
@@ -111,18 +114,35 @@ class TextTables:
             unknown_words=[word for word, at in zip(self.unknown_words, positions, strict=True) if tokens[at] == UNK],
         )
 
+    def _in_pieces_of(self, known: list[str], splits: Collection[str]) -> "TextTables":
+        """Only new characters are added. New pieces would change how the words that a model knows are cut."""
+        texts = [text for clip in self.rows if clip[0] in splits for text in self.captions_of(clip)]
+        vocabulary = Vocabulary([*known, *sorted(alphabet(texts).difference(known))], self.settings.tokens)
+        tokens = Ragged.of((vocabulary.encode(vocabulary.split(text)) for text in self.caption_text), np.int32)
+        is_piece = np.arange(len(vocabulary)) >= len(SPECIAL_WORDS)
+        return replace(
+            self,
+            words=vocabulary.words,
+            replacement_distribution=is_piece / is_piece.sum(),
+            cooccurrence=np.ones((len(self.keywords), len(vocabulary)), bool),
+            caption_length=np.diff(tokens.offsets),
+            caption_tokens=tokens,
+            replacement_weights=Ragged(np.ones(len(tokens.values), np.float32), tokens.offsets),
+            unknown_words=[],
+        )
+
     def follow_from(self, digests: dict[ClipId, str], settings: TextSettings) -> bool:
         return (self.digests, self.settings, self.text_version) == (digests, settings, TEXT_VERSION)
 
     def write(self, path: Path) -> None:
         columns: dict[str, Column] = {}
-        for spec in fields(self)[2:]:
+        for spec in fields(self)[3:]:
             value = getattr(self, spec.name)
             if isinstance(value, Ragged):
                 columns |= {f"{spec.name}/values": value.values, f"{spec.name}/offsets": value.offsets}
             else:
                 columns[spec.name] = value
-        sizes = {"vocabulary_size": len(self.words), "keyword_count": len(self.keywords)}
+        sizes = {"vocabulary_size": len(self.words), "keyword_count": len(self.keywords), "medium": self.medium}
         write_columns(path, columns, {"settings": asdict(self.settings), "text_version": self.text_version, **sizes})
 
     @classmethod
@@ -130,7 +150,7 @@ class TextTables:
         columns, record = read_columns(path)
         for name in [spec.name for spec in fields(cls) if spec.type is Ragged]:
             columns[name] = Ragged(columns.pop(f"{name}/values"), columns.pop(f"{name}/offsets"))
-        return cls(TextSettings(**record["settings"]), record["text_version"], **columns)
+        return cls(TextSettings(**record["settings"]), record["text_version"], record.get("medium", "audio"), **columns)
 
 
 @dataclass(frozen=True)
@@ -142,6 +162,7 @@ class TextSummary:
     vocabulary_size: int
     keyword_count: int
     digests: dict[ClipId, str]
+    medium: str = "audio"
 
     @classmethod
     def read(cls, path: Path) -> "TextSummary":

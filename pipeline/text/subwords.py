@@ -5,14 +5,10 @@ from collections.abc import Sequence
 
 import sentencepiece
 
-from .vocabulary import WORD_START, marked_words
+from .vocabulary import WORD_START, alphabet, marked_words
 
 _WORDS_A_PIECE = 80  # of training text, when the number of pieces is left open
 _FEWEST_PIECES, _MOST_PIECES = 300, 16_000
-
-
-def alphabet(texts: Sequence[str]) -> set[str]:
-    return {WORD_START, *"".join(word for text in texts for word in marked_words(text))}
 
 
 def learn_pieces(texts: Sequence[str], wanted: int) -> set[str]:

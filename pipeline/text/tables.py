@@ -14,8 +14,8 @@ from ..store.text import Ragged, TextTables
 from .idf import Idf, caption_distribution, normalised, replacement_distribution, replacement_weights
 from .keywords import content_words, frequent_lemmas, lemma_of
 from .settings import TEXT_VERSION, TextSettings
-from .subwords import alphabet, learn_pieces
-from .vocabulary import SPECIAL_WORDS, Vocabulary
+from .subwords import learn_pieces
+from .vocabulary import SPECIAL_WORDS, Vocabulary, alphabet
 
 
 @dataclass(frozen=True, slots=True)
@@ -36,7 +36,9 @@ class _Clip:
         return [word for caption in self.captions for word in caption.words]
 
 
-def make_tables(items: Sequence[Item], training_split: str, settings: TextSettings) -> TextTables:
+def make_tables(
+    items: Sequence[Item], training_split: str, settings: TextSettings, medium: str = "audio"
+) -> TextTables:
     """Rows for all `items`, from the statistics of `training_split` alone."""
     taught = [item for item in items if item.split == training_split and item.texts]
     vocabulary = _vocabulary([text for item in taught for text in item.texts], settings)
@@ -72,6 +74,7 @@ def make_tables(items: Sequence[Item], training_split: str, settings: TextSettin
     return TextTables(
         settings=settings,
         text_version=TEXT_VERSION,
+        medium=medium,
         words=vocabulary.words,
         replacement_distribution=np.concatenate([np.zeros(len(SPECIAL_WORDS)), substitutes]),
         keywords=keywords,

@@ -71,3 +71,7 @@ def plain_words(text: str) -> list[str]:
 
 def marked_words(text: str) -> list[str]:
     return [WORD_START + word for word in plain_words(text.replace(WORD_START, " "))]
+
+
+def alphabet(texts: Sequence[str]) -> set[str]:
+    return {WORD_START, *"".join(word for text in texts for word in marked_words(text))}
