@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 from ..pipeline.corpora.splits import named_split, split_roles
 from ..pipeline.errors import AacpipeError, suggestion
 from ..pipeline.features.settings import FeatureSettings
-from ..pipeline.freshness import require_fresh
+from ..pipeline.freshness import Freshness, require_fresh
 from ..pipeline.progress import progress_bar
 from ..pipeline.store.artifacts import Artifacts, ClipId
 from ..pipeline.store.content_keys import key_of_file
@@ -43,6 +43,7 @@ class Evaluation:
     baselines: HearingBaselines | None
     saved_to: Path | None
     task: Task
+    bias: str  # why the scores may mislead, as `bias_of` words it for the first run that has a reason
 
     def as_json(self) -> dict[str, Any]:
         summary = self.scores.as_json() if self.scores else {"clips": len(self.predictions)}
@@ -92,9 +93,7 @@ def evaluate(
     usable = [clip for clip in captions if all(clip in store for store in stores.values())]
     split = named_split(split, {clip[0] for clip in captions}) if split else default_split(usable, captions, records[0])
     clips = _clips_of(split, usable, captions, records[0], captioner.task)
-    for run, record in zip(runs, records, strict=True):
-        if record and (bias := bias_of(record, clips, freshness)):
-            log.warning("The run '%s' %s", run, bias)
+    bias = _warn_of_bias(dict(zip(runs, records, strict=True)), clips, freshness)
 
     names = _prediction_names(clips)
     named = dict(zip(names.values(), _decoded(captioner, stores, clips), strict=True))
@@ -116,12 +115,22 @@ def evaluate(
         scores = replace(scores, missing=max(unscored, 0))
         if per_clip:
             write_clip_scores(per_clip, scores)
-    evaluation = Evaluation(runs, split, named, scores, baselines, saved_to[-1] if saved_to else None, captioner.task)
+    shown = saved_to[-1] if saved_to else None
+    evaluation = Evaluation(runs, split, named, scores, baselines, shown, captioner.task, bias)
     if own:
         inputs = Inputs.current(freshness, captioner.feature_settings[0], {clip[0] for clip in clips})
         kept = replace(evaluation, saved_to=saved_to[0])
-        SavedEvaluation(split, model_key, inputs, kept.as_json(), kept.describe(), artifacts.dataset_name).write(own)
+        SavedEvaluation(split, model_key, inputs, kept.as_json(), kept.describe(), artifacts.dataset_name, bias).write(
+            own
+        )
     return evaluation
+
+
+def _warn_of_bias(records: Mapping[str, RunRecord | None], clips: list[ClipId], freshness: Freshness) -> str:
+    biases = {run: bias for run, record in records.items() if record and (bias := bias_of(record, clips, freshness))}
+    for run, bias in biases.items():
+        log.warning("The run '%s' %s", run, bias)
+    return next(iter(biases.values()), "")
 
 
 def _features(stores: Mapping[FeatureSettings, StoredFeatures], clips: list[ClipId]) -> Iterator["ClipFeatures"]:

@@ -75,11 +75,12 @@ def _scores(
     if alone and first.name == EXPORT_FILE:
         return Manifest.read(first.parent).scores
     on_record = saved_evaluations(Run(first.parent)) if alone else []
-    summaries = [(each.dataset, each.summary) for each in on_record if each.model == key_of_file(first)]
-    if not any("intervals" in summary for _, summary in summaries):
+    model = key_of_file(first)
+    summaries = [(each.dataset, each.summary, each.bias) for each in on_record if each.model == model]
+    if not any("intervals" in summary for _, summary, _ in summaries):
         try:
             evaluation = evaluate(artifacts, runs, with_baselines=False, device=device)
-            summaries = [(artifacts.dataset_name, evaluation.as_json())]
+            summaries = [(artifacts.dataset_name, evaluation.as_json(), evaluation.bias)]
         except AacpipeError as error:
             log.warning("The model card will have no scores. %s", error)
     return [
@@ -87,15 +88,17 @@ def _scores(
             "dataset": dataset,
             **{key: summary[key] for key in ("split", "clips", "intervals")},
             "metrics": {metric: summary[metric] for metric in summary["intervals"]},
-            "caveat": _caveat(summary["split"], members),
+            "caveat": _caveat(summary["split"], members, bias),
         }
-        for dataset, summary in summaries
+        for dataset, summary, bias in summaries
         if "intervals" in summary
     ]
 
 
-def _caveat(split: str, members: Sequence[Member]) -> str:
+def _caveat(split: str, members: Sequence[Member], bias: str) -> str:
+    """The names of splits serve where no run is on record; only `bias` knows of copies under other names."""
     if any(split in member.training.get("splits", []) for member in members):
         return "which it was trained on, so the scores are far too high"
-    chose_the_model = split == HELD_OUT or split_roles([split]).validation == split
-    return "which also chose the model, so the scores are a little high" if chose_the_model else ""
+    if split == HELD_OUT or split_roles([split]).validation == split:
+        return "which also chose the model, so the scores are a little high"
+    return bias and f"but it {bias.rstrip('.')}"

@@ -19,6 +19,11 @@ class InputError(AacpipeError):
         return f"Cannot use {self.origin}: {self.cause}."
 
 
+def first_line(error: Exception) -> str:
+    """Of a library's error, whose further lines are seldom for our users."""
+    return next(iter(str(error).strip().splitlines()), type(error).__name__).rstrip(".")
+
+
 def suggestion(given: str, known: Iterable[str]) -> str:
     """Return a sentence that points from a wrong name to the likely one, or else to all of them."""
     known = sorted(known)

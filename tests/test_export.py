@@ -42,6 +42,16 @@ def test_the_card_warns_of_scores_on_training_clips_and_gives_none_of_an_earlier
     assert "had not been scored" in Path("out/README.md").read_text()
 
 
+def test_the_card_warns_of_copies_of_training_audio(trained):
+    cli("export", "--run=tiny", "-o", "out")
+    assert "too high" not in Path("out/README.md").read_text()
+    shutil.copy("data/development/d0.wav", "data/evaluation/e0.wav")
+    cli("extract")
+    cli("evaluate", "--run=tiny")
+    cli("export", "--run=tiny", "-o", "out")
+    assert "but it was trained on the audio of 1 clip" in Path("out/README.md").read_text()
+
+
 @pytest.mark.parametrize("name", ["README.md", "notes.txt", "config.json"])
 def test_only_an_untouched_export_is_replaced(trained, name):
     for _ in range(2):

@@ -19,6 +19,7 @@ class SavedEvaluation:
     summary: dict[str, Any]  # as `evaluate --json` prints it
     description: str  # as `evaluate` prints it
     dataset: str = ""  # its name; format 1 has none
+    bias: str = ""  # what `evaluate` warned of; formats 1 and 2 have none
 
     def staleness(self, run: Run, record: RunRecord, freshness: Freshness) -> str:
         if self.model != key_of_file(run.model_file):

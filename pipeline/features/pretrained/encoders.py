@@ -14,7 +14,7 @@ import transformers
 from torch import Tensor
 from torch.nn.functional import gelu
 
-from ...errors import AacpipeError
+from ...errors import AacpipeError, first_line
 from .layout import family_of
 
 _WHISPER_WINDOW_SECONDS = 10.24  # as AST's. Attention over all 30 s would only be slower
@@ -104,8 +104,7 @@ def load_encoder(folder: Path, device: torch.device) -> Encoder:
             )
             model, report = getattr(transformers, model_class).from_pretrained(folder, output_loading_info=True)
     except Exception as error:  # a damaged file raises whatever its parser does
-        cause = next(iter(str(error).strip().splitlines()), type(error).__name__)
-        raise AacpipeError(f"The {family} model in {folder} can't be loaded: {cause}") from error
+        raise AacpipeError(f"The {family} model in {folder} can't be loaded: {first_line(error)}.") from error
     if missing := sorted(name for name in report["missing_keys"] if name.startswith(part)):
         raise AacpipeError(f"The weights in {folder} lack parts of the {family} encoder, such as {missing[0]}.")
     return kind(model.get_submodule(part.rstrip(".")).to(device), processor)

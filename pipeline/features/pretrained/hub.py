@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 
-from ...errors import AacpipeError
+from ...errors import AacpipeError, first_line
 from .layout import CONFIG, PROCESSOR_CONFIGS, WEIGHT_FORMATS, encoder_files, family_of
 
 log = logging.getLogger(__name__)
@@ -55,8 +55,8 @@ def _explaining_hub_errors(name: str) -> Iterator[None]:
     try:
         yield
     except Exception as error:  # the hub's client also lets through those of whichever HTTP library it uses
-        cause = next(iter(str(error).strip().splitlines()), type(error).__name__).rstrip(".")
         raise AacpipeError(
-            f"'{name}' is no folder here, and can't be fetched from the Hugging Face hub ({cause}). Check the name, "
-            "the revision and the connection, or download the model yourself and pass --features hf:FOLDER."
+            f"'{name}' is no folder here, and can't be fetched from the Hugging Face hub ({first_line(error)}). "
+            "Check the name, the revision and the connection, or download the model yourself and pass "
+            "--features hf:FOLDER."
         ) from error
