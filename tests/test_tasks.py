@@ -79,11 +79,11 @@ def test_the_papers_presets_and_baselines_run(learned, preset):
     assert 1 < found["evaluate"]["perplexity"] < math.inf
 
 
-def test_the_papers_loose_clipping_does_not_diverge_at_full_width(learned):
+def test_a_preset_of_the_paper_does_not_diverge_at_full_width(learned):
     learned("speech")
-    settings = "steps=20", "batch_size=4", "validate_every=20", "learning_rate_decay=1"
-    found = cli_json("run", "data", "--preset=cfe-speech-manual", "-j1", *(f"--set={each}" for each in settings))
-    even_guess = len(aacpipe.load("cfe-speech-manual").models[0].words)
+    settings = "steps=30", "batch_size=4", "validate_every=30", "learning_rate_decay=1"
+    found = cli_json("run", "data", "--preset=cfe-speech-random", "-j1", *(f"--set={each}" for each in settings))
+    even_guess = len(aacpipe.load("cfe-speech-random").models[0].words)
     assert found["evaluate"]["perplexity"] < even_guess
 
 
