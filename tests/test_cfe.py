@@ -201,7 +201,7 @@ def test_the_presets_are_table_1(column):
         *(net.receptive_field, config.loss.normalisation, training.batch_size, training.max_gradient_norm),
         *(net.dropout, training.learning_rate_decay, training.steps),
     )
-    assert (training.optimizer, training.learning_rate) == ("adamw", 5e-4)  # not the table's, but all six learn by it
+    assert (training.optimizer, training.learning_rate) == ("adamw", 5e-4)  # ours: the table names neither
     assert (config.task.name, net.encoder, net.input_feeding, net.residual) == (
         column.split("-")[0],
         "cfe",
