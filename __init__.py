@@ -7,17 +7,17 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from .model.loading import load
-    from .pipeline.errors import AacpipeError
-    from .pipeline.features.logmel import audio_features
+    from .model.inference.loading import load
+    from .pipeline.base.errors import AacpipeError
+    from .pipeline.features.extractors import audio_features
     from .pipeline.store.features import open_features
 
 __all__ = ["AacpipeError", "audio_features", "load", "open_features"]
 
 _HOMES = {
-    "AacpipeError": ".pipeline.errors",
-    "audio_features": ".pipeline.features.logmel",
-    "load": ".model.loading",
+    "AacpipeError": ".pipeline.base.errors",
+    "audio_features": ".pipeline.features.extractors",
+    "load": ".model.inference.loading",
     "open_features": ".pipeline.store.features",
 }
 

@@ -18,13 +18,13 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from .pipeline.errors import AacpipeError
+from .pipeline.base.errors import AacpipeError
 
 if TYPE_CHECKING:
-    from .model.caption_request import CaptionRequest
+    from .model.commands.caption_formats import CaptionRequest
+    from .model.commands.train_request import TrainRequest
     from .model.scoring.official import OfficialOptions
-    from .model.training.request import TrainRequest
-    from .pipeline.corpora.dataset import TableOptions
+    from .pipeline.corpora.columns import TableOptions
     from .pipeline.store.artifacts import Artifacts
 
 log = logging.getLogger("aacpipe")
@@ -38,7 +38,7 @@ class _OutputTable(click.Path):
         self._header_pattern = header_pattern
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        from .pipeline.store.outputs import objection_to
+        from .pipeline.base.outputs import objection_to
 
         if Path(value).suffix.lower() in (".xls", ".xlsx"):
             self.fail("the output is CSV, so name it .csv.", param, ctx)
@@ -99,20 +99,20 @@ def _artifacts(artifacts: Path) -> Artifacts:
 
 
 def _table_options(**given: Any) -> TableOptions | None:
-    from .pipeline.corpora.dataset import TableOptions
+    from .pipeline.corpora.columns import TableOptions
 
     given["audio_dir"] = given.get("audio_dir") and str(given["audio_dir"].absolute())
     return TableOptions(**given) if any(given.values()) else None
 
 
 def _train_request(**given: Any) -> TrainRequest:
-    from .model.training.request import TrainRequest
+    from .model.commands.train_request import TrainRequest
 
     return TrainRequest(**given)
 
 
 def _caption_request(**given: Any) -> CaptionRequest:
-    from .model.caption_request import CaptionRequest
+    from .model.commands.caption_formats import CaptionRequest
 
     request = CaptionRequest.of(**given)
     if request.objection:
@@ -239,8 +239,8 @@ def main(context: click.Context, quiet: bool) -> None:
 
     Start with `aacpipe demo`, then `aacpipe run DATASET --preset compact`.
     """
-    from .model.allocator import keep_freed_memory
-    from .pipeline.progress import log_to_stderr
+    from .pipeline.base.devices import keep_freed_memory
+    from .pipeline.base.progress import log_to_stderr
 
     if context.invoked_subcommand in RUN_A_NETWORK:
         keep_freed_memory()
@@ -256,7 +256,7 @@ def main(context: click.Context, quiet: bool) -> None:
 @artifacts_option
 def demo(device: str, artifacts: Artifacts) -> None:
     """Run every stage on a small synthetic dataset, offline."""
-    from .model.demo import demo
+    from .model.commands.demo import demo
 
     _show(demo(artifacts, device=device))
 
@@ -277,7 +277,7 @@ def run(
     artifacts: Artifacts,
 ) -> None:
     """Do whatever is stale: extract, build-vocab, train, evaluate."""
-    from .model.workflow import run_stages
+    from .model.commands.run import run_stages
     from .pipeline.last_dataset import DatasetChoice
 
     _show(run_stages(DatasetChoice(artifacts, dataset, table), request, jobs=jobs), as_json)
@@ -292,8 +292,9 @@ def run(
 @click.option("--artifacts", hidden=True, expose_value=False)  # so that scripts can pass it to every command
 def check(dataset: Path, table: TableOptions | None, as_json: bool, **options: Any) -> None:
     """Report what is wrong with a dataset."""
-    from .pipeline.check import check
-    from .pipeline.corpora.dataset import TableOptions, read_dataset
+    from .pipeline.corpora.columns import TableOptions
+    from .pipeline.corpora.layouts import read_dataset
+    from .pipeline.stages.check import check
 
     result = check(read_dataset(dataset, table or TableOptions()), **options)
     _show(result, as_json)
@@ -327,11 +328,11 @@ def extract(
     **options: Any,
 ) -> None:
     """Compute features for the clips that have none yet. DATASET defaults to the last one used."""
-    from .pipeline.extract import extract, require_some_input
+    from .pipeline.base.settings import section_values
     from .pipeline.feature_choice import features_to_extract
     from .pipeline.features.settings import FeatureSettings
     from .pipeline.last_dataset import DatasetChoice
-    from .pipeline.settings import section_values
+    from .pipeline.stages.extract import extract, require_some_input
 
     choice = DatasetChoice(artifacts, dataset, table)
     given = section_values(FeatureSettings, assignments, "features")
@@ -354,10 +355,10 @@ def build_vocab(
     dataset: Path | None, assignments: tuple[str, ...], table: TableOptions | None, as_json: bool, artifacts: Artifacts
 ) -> None:
     """Build vocabularies and sampling weights from text. DATASET defaults to the last one used."""
-    from .pipeline.build_vocab import build_vocab
+    from .pipeline.base.settings import from_flags
+    from .pipeline.base.tasks import TextSettings
     from .pipeline.last_dataset import DatasetChoice
-    from .pipeline.settings import from_flags
-    from .pipeline.text.settings import TextSettings
+    from .pipeline.stages.build_vocab import build_vocab
 
     choice = DatasetChoice(artifacts, dataset, table)
     settings = from_flags(TextSettings, assignments, section="text", base=choice.read().task.text)
@@ -370,11 +371,11 @@ def build_vocab(
 @artifacts_option
 def train(request: TrainRequest, as_json: bool, artifacts: Artifacts) -> None:
     """Train a model from the artifacts, or resume one."""
-    from .model.train import train
-    from .model.training.team import Team
+    from .model.commands.train import train
+    from .model.training.group import Group
 
     result = train(artifacts, request)
-    if Team.from_environment().leads:
+    if Group.from_environment().is_leader:
         _show(result, as_json)
 
 
@@ -398,8 +399,8 @@ def caption(
     artifacts: Artifacts,
 ) -> None:
     """Describe audio files, or all those in folders."""
-    from .model.caption import caption_files
-    from .model.loading import load
+    from .model.commands.caption import caption_files
+    from .model.inference.loading import load
 
     captioner = load(runs, artifacts=artifacts.root, device=device).with_decoding(assignments)
     captioner.require_audio()
@@ -432,8 +433,8 @@ def predict(
     INPUTS are audio files or images, or folders of them. For translation they are sentences, files of lines, or -
     for standard input.
     """
-    from .model.loading import load
-    from .model.predict import predict
+    from .model.commands.predict import predict
+    from .model.inference.loading import load
 
     result = predict(load(runs, artifacts=artifacts.root, device=device).with_decoding(assignments), inputs, **options)
     _show(result, as_json)
@@ -455,7 +456,7 @@ def evaluate(
     runs: tuple[str, ...], assignments: tuple[str, ...], as_json: bool, artifacts: Artifacts, **options: Any
 ) -> None:
     """Decode a split and score the result."""
-    from .model.evaluate import evaluate
+    from .model.commands.evaluate import evaluate
 
     _show(evaluate(artifacts, runs, decoding=assignments, **options), as_json)
 
@@ -476,7 +477,7 @@ def evaluate(
 @artifacts_option
 def report(runs: tuple[str, ...], as_json: bool, artifacts: Artifacts, **options: Any) -> None:
     """Write one offline HTML page with curves, scores and every clip."""
-    from .model.report.page import write_report
+    from .model.commands.report.page import write_report
 
     _show(write_report(artifacts, runs, **options), as_json)
 
@@ -489,7 +490,7 @@ def report(runs: tuple[str, ...], as_json: bool, artifacts: Artifacts, **options
 @artifacts_option
 def export(runs: tuple[str, ...], as_json: bool, artifacts: Artifacts, **options: Any) -> None:
     """Write a run or an ensemble as one portable folder, with a model card."""
-    from .model.export import export
+    from .model.commands.export import export
 
     _show(export(artifacts, runs, **options), as_json)
 
@@ -499,7 +500,7 @@ def export(runs: tuple[str, ...], as_json: bool, artifacts: Artifacts, **options
 @artifacts_option
 def status(as_json: bool, artifacts: Artifacts) -> None:
     """Show which stages are fresh, and why the others are not."""
-    from .model.status import status
+    from .model.commands.status import status
 
     _show(status(artifacts), as_json)
 
@@ -565,7 +566,7 @@ def compare(a: Path, b: Path, references: Path, as_json: bool, **options: Any) -
 @artifacts_option
 def tune(dataset: Path | None, table: TableOptions | None, as_json: bool, artifacts: Artifacts, **options: Any) -> None:
     """Search settings at random, and write the best as a config. With DATASET, do the earlier stages first."""
-    from .model.tuning.search import tune
+    from .model.commands.tune import tune
     from .pipeline.last_dataset import DatasetChoice
 
     _show(tune(artifacts, choice=DatasetChoice(artifacts, dataset, table) if dataset else None, **options), as_json)
@@ -593,7 +594,7 @@ def recipe(
     **options: Any,
 ) -> None:
     """Train and score one of the paper's ensembles: table1, or submission1 to submission4."""
-    from .model.recipes import follow_recipe
+    from .model.commands.recipe import follow_recipe
     from .pipeline.last_dataset import DatasetChoice
 
     _show(follow_recipe(recipe, DatasetChoice(artifacts, dataset, table), shared, **options), as_json)
@@ -605,7 +606,7 @@ def recipe(
 @artifacts_option
 def prune(yes: bool, dry_run: bool, artifacts: Artifacts) -> None:
     """Show the stored features that nothing refers to, and free them."""
-    from .model.prune import prune
+    from .model.commands.prune import prune
 
     def approve(listing: str) -> bool:
         click.echo(listing)

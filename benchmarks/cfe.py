@@ -9,11 +9,11 @@ import torch
 from scipy.special import entr
 
 import aacpipe
-from aacpipe.model.allocator import keep_freed_memory
+from aacpipe.model.commands.train_request import TrainRequest
 from aacpipe.model.training.data import TrainingData
+from aacpipe.model.training.group import Group
 from aacpipe.model.training.learner import Learner
-from aacpipe.model.training.request import TrainRequest
-from aacpipe.model.training.team import Team
+from aacpipe.pipeline.base.devices import keep_freed_memory
 from aacpipe.pipeline.store.artifacts import Artifacts
 
 
@@ -22,7 +22,7 @@ def speed(artifacts, options):
     learners = {}
     for preset in options.names:
         config = TrainRequest(preset=preset, name="benchmark").config(artifacts)
-        learners[preset] = Learner(config, TrainingData.read(artifacts, config), torch.device(options.device), Team())
+        learners[preset] = Learner(config, TrainingData.read(artifacts, config), torch.device(options.device), Group())
     seconds = {preset: [] for preset in learners}
     for _ in range(1 + options.steps):
         for preset, learner in learners.items():

@@ -10,14 +10,14 @@ from pathlib import Path
 
 import numpy as np
 
-from aacpipe.pipeline.build_vocab import build_vocab
+from aacpipe.pipeline.base.tasks import TextSettings
 from aacpipe.pipeline.features.settings import FeatureSettings
 from aacpipe.pipeline.last_dataset import DatasetChoice
+from aacpipe.pipeline.stages.build_vocab import build_vocab
 from aacpipe.pipeline.store.artifacts import Artifacts
 from aacpipe.pipeline.store.features import FeatureSet, IndexEntry, feature_record
 from aacpipe.pipeline.store.shards import ShardWriter, shard_contents
 from aacpipe.pipeline.text.keywords import content_words, lemma_of
-from aacpipe.pipeline.text.settings import TextSettings
 
 SETTINGS = FeatureSettings("hf:stand-in", encoder_key="stand-in")
 WIDTH = 256

@@ -10,7 +10,8 @@ import subprocess
 import sys
 from pathlib import Path
 
-from aacpipe.pipeline.corpora.dataset import TableOptions, read_dataset
+from aacpipe.pipeline.corpora.columns import TableOptions
+from aacpipe.pipeline.corpora.layouts import read_dataset
 
 CLIPS = 100
 

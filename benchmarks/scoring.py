@@ -15,7 +15,7 @@ from pycocoevalcap.cider.cider import Cider
 from pycocoevalcap.rouge.rouge import Rouge
 from pycocoevalcap.tokenizer import ptbtokenizer
 
-from aacpipe.model.scoring.baselines import hearing_baselines
+from aacpipe.model.scoring.baselines import score_baselines
 from aacpipe.model.scoring.captions import cider_d, compare_captions, score_captions
 from aacpipe.pipeline.corpora.captions import read_predictions, read_references
 
@@ -48,7 +48,7 @@ def main(predictions_file, references_file, training_file):
     references, training = read_references(references_file), read_references(training_file)
     ours = timed("score_captions", score_captions, predictions, references)
     timed("cider_d", cider_d, predictions, references)
-    baselines = timed("hearing_baselines", hearing_baselines, predictions, references, training)
+    baselines = timed("score_baselines", score_baselines, predictions, references, training)
     timed("compare_captions", compare_captions, predictions, baselines.shuffled.predictions, references)
     with TemporaryDirectory() as folder:  # its tokeniser writes beside its own source file
         jar = Path(ptbtokenizer.__file__).with_name(ptbtokenizer.STANFORD_CORENLP_3_4_1_JAR)

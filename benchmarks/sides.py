@@ -50,8 +50,8 @@ def librosa_under_joblib(folder):
 def prepare(side):
     import torch
 
-    from aacpipe.model.allocator import keep_freed_memory
     from aacpipe.model.nets import blocks, convolution
+    from aacpipe.pipeline.base.devices import keep_freed_memory
 
     def textbook_block(self, images):
         return torch.nn.functional.max_pool2d(self.norm(self.convolution(images)).relu(), 2)
@@ -67,15 +67,15 @@ def prepare(side):
 
 def training_step(side, artifacts, device, precision):
     prepare(side)
-    from aacpipe.model.training.config import Config, TrainingSettings
+    from aacpipe.model.config.settings import Config, TrainingSettings
     from aacpipe.model.training.data import TrainingData
+    from aacpipe.model.training.group import Group
     from aacpipe.model.training.learner import Learner
-    from aacpipe.model.training.team import Team
-    from aacpipe.pipeline.devices import choose_device
+    from aacpipe.pipeline.base.devices import choose_device
     from aacpipe.pipeline.store.artifacts import Artifacts
 
     config = Config(training=TrainingSettings(precision="float32" if side == "plain" else precision))
-    learner = Learner(config, TrainingData.read(Artifacts(Path(artifacts)), config), choose_device(device), Team())
+    learner = Learner(config, TrainingData.read(Artifacts(Path(artifacts)), config), choose_device(device), Group())
     assembly, steps, losses = [], [], []
     for _ in range(100 if device != "cpu" else 7 if side == "plain" else 20):
         seconds, batch = timed(learner.next_batch)
@@ -90,7 +90,7 @@ def one_at_a_time(model, clip):
     """The same search as aacpipe's, with only a hypothesis's five crops batched."""
     import torch
 
-    from aacpipe.model.decoding.crops import crop_starts
+    from aacpipe.model.inference.decoders import crop_starts
     from aacpipe.model.training.batches import stack_padded
     from aacpipe.pipeline.text.vocabulary import BOS, EOS, PAD, UNK
 

@@ -5,13 +5,12 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
-from .errors import AacpipeError
+from .base.errors import AacpipeError, DamagedArtifact
+from .base.settings import build
 from .features.pretrained.files import local_folder, pinned
 from .features.settings import ANY_ENCODER, FeatureSettings
-from .settings import build
 from .store.artifacts import Artifacts
 from .store.features import FeatureSet, feature_set_names
-from .store.versions import DamagedArtifact
 
 _FRAMING = ("layers", "frame_seconds")
 

@@ -11,21 +11,20 @@ from functools import cached_property
 from pathlib import Path
 from typing import Literal
 
-from .corpora.dataset import Dataset
-from .corpora.item import Item
-from .errors import AacpipeError
+from .base.content_keys import content_keys, key_of_bytes
+from .base.errors import AacpipeError, DamagedArtifact
+from .base.locks import has_writer, sole_writer
+from .base.settings import as_flags, fingerprint
+from .base.tasks import CAPTIONING, TEXT_VERSION, Task, TextSettings
+from .base.wording import counted
+from .corpora.corpus import ClipId
+from .corpora.layouts import Dataset
 from .features.settings import FeatureSettings
 from .last_dataset import DatasetChoice, clips_fingerprint
-from .settings import as_flags, fingerprint
-from .store.artifacts import Artifacts, ClipId
-from .store.content_keys import content_keys, key_of_bytes
+from .store.artifacts import Artifacts
 from .store.features import FeatureSet
-from .store.locks import has_writer, sole_writer
-from .store.text import TextSummary, TextTables
-from .store.versions import DamagedArtifact
-from .tasks import CAPTIONING, Task
-from .text.settings import TEXT_VERSION, TextSettings
-from .wording import counted
+from .store.text import TextSummary, read_tables
+from .text.tables import text_digest
 
 log = logging.getLogger(__name__)
 
@@ -37,11 +36,6 @@ class StageStatus:
     state: Literal["fresh", "stale", "missing", "unfinished"]
     detail: str  # why it isn't fresh, or else what it holds
     command: str = ""  # what would make it fresh
-
-
-def text_digest(item: Item) -> str:
-    sentence = [item.source] if isinstance(item.source, str) else []
-    return key_of_bytes("\0".join([*item.texts, "", *item.tags, *sentence]).encode(errors="replace"))[:16]
 
 
 def source_keys(artifacts: Artifacts, dataset: Dataset) -> dict[ClipId, str]:
@@ -111,7 +105,7 @@ class Freshness:
     def current_captions(self) -> dict[ClipId, Sequence[str]]:
         if self.dataset:
             return {(item.split, item.name): item.texts for item in self.dataset.items}
-        tables = TextTables.read(self.artifacts.text_tables)
+        tables = read_tables(self.artifacts.text_tables)
         return {clip: tables.captions_of(clip) for clip in tables.rows}
 
     def features(self, settings: FeatureSettings) -> StageStatus:

@@ -3,11 +3,13 @@
 from dataclasses import asdict
 from pathlib import Path
 
-from .corpora.dataset import Dataset, TableOptions, read_dataset
+from .base.errors import AacpipeError
+from .base.settings import build, fingerprint
+from .corpora.columns import TableOptions
+from .corpora.corpus import ClipId
 from .corpora.folders import absolute
-from .errors import AacpipeError
-from .settings import build, fingerprint
-from .store.artifacts import Artifacts, ClipId
+from .corpora.layouts import Dataset, read_dataset
+from .store.artifacts import Artifacts
 
 
 class DatasetChoice:

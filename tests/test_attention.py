@@ -6,14 +6,13 @@ from factories import TINY, cli, cli_json, read_rows, write_rows
 from test_decoding import Scripted, best
 
 import aacpipe
-from aacpipe.model.decoding.settings import DecodingSettings
-from aacpipe.model.decoding.whole_clips import WholeClips
+from aacpipe.model.config.settings import DecodingSettings, NetworkSettings
+from aacpipe.model.inference.decoders import WholeClips
 from aacpipe.model.nets import time_encoder
 from aacpipe.model.nets.attention import AttentionCaptioner
 from aacpipe.model.nets.losses import tagging_loss
-from aacpipe.model.nets.settings import NetworkSettings
 from aacpipe.model.training.batches import stack_padded
-from aacpipe.model.training.muon import Muon, orthogonalised
+from aacpipe.model.training.optimisation import Muon, orthogonalised
 from aacpipe.pipeline.text.vocabulary import BOS
 
 SETTINGS = NetworkSettings(architecture="attention", conv_channels=2, hidden=16, encoder_layers=2)

@@ -7,19 +7,17 @@ import numpy as np
 import pytest
 import torch
 
+from aacpipe.model.config.preset_files import preset_values
+from aacpipe.model.config.settings import Config, LossSettings, NetworkSettings, TrainingSettings
+from aacpipe.model.decoding.beam import token_sums
 from aacpipe.model.decoding.ctc import CtcPrefixes
-from aacpipe.model.decoding.forcing import token_sums
-from aacpipe.model.decoding.whole_clips import WholeClips
+from aacpipe.model.inference.decoders import WholeClips
 from aacpipe.model.nets.batch import Batch
 from aacpipe.model.nets.cfe import CausalConvolution, CausalFeatureExtractor, depth_for
-from aacpipe.model.nets.encoder_decoder import BLANK, EncoderDecoder
-from aacpipe.model.nets.masks import Masked
+from aacpipe.model.nets.encoder_decoder import EncoderDecoder
 from aacpipe.model.nets.recurrent import InputFeedingDecoder
-from aacpipe.model.nets.settings import LossSettings, NetworkSettings
-from aacpipe.model.training.config import Config, TrainingSettings
-from aacpipe.model.training.preset_files import preset_values
-from aacpipe.pipeline.settings import build
-from aacpipe.pipeline.text.vocabulary import BOS, EOS, PAD
+from aacpipe.pipeline.base.settings import build
+from aacpipe.pipeline.text.vocabulary import BLANK, BOS, EOS, PAD
 
 SETTINGS = NetworkSettings(
     "encoder-decoder", hidden=8, heads=2, conv_channels=2, dropout=0, encoder="cfe", kernel_width=3, receptive_field=6
@@ -172,7 +170,7 @@ def test_the_attention_scores_are_luongs(kind):
 def test_ctc_scores_a_text_as_the_sum_over_its_alignments():
     by_step = torch.randn(2, 6, 6).index_fill(2, torch.tensor([BOS, EOS]), -torch.inf).log_softmax(-1).clamp(min=-99)
     for text in itertools.chain.from_iterable(itertools.product([4, 5], repeat=length) for length in (1, 2, 3)):
-        decoder = CtcPrefixes(Masked(by_step, torch.arange(6) < torch.tensor([[6], [5]])))
+        decoder = CtcPrefixes(by_step, torch.arange(6) < torch.tensor([[6], [5]]))
         decoder.keep(torch.tensor([1, 0]))
         steps = itertools.pairwise([BOS, *text, EOS])
         found = sum(decoder.advance(torch.tensor([given] * 2))[:, wanted] for given, wanted in steps)

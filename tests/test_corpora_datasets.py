@@ -5,10 +5,11 @@ from collections import Counter
 
 import pytest
 
+from aacpipe.pipeline.base.errors import AacpipeError
 from aacpipe.pipeline.corpora.audio_files import find_audio
 from aacpipe.pipeline.corpora.captions import read_references
-from aacpipe.pipeline.corpora.dataset import TableOptions, read_dataset
-from aacpipe.pipeline.errors import AacpipeError
+from aacpipe.pipeline.corpora.columns import TableOptions
+from aacpipe.pipeline.corpora.layouts import read_dataset
 
 
 @pytest.fixture
@@ -296,6 +297,6 @@ def test_find_audio_skips_litter_and_survives_link_loops(make, tmp_path):
 def test_importing_needs_only_the_standard_library():
     code = """import sys
 before = set(sys.modules)
-import aacpipe.pipeline.corpora.captions, aacpipe.pipeline.corpora.dataset
+import aacpipe.pipeline.corpora.captions, aacpipe.pipeline.corpora.layouts
 print(*{name.partition(".")[0] for name in set(sys.modules) - before} - sys.stdlib_module_names)"""
     assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["aacpipe"]

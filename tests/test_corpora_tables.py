@@ -8,11 +8,12 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from aacpipe.pipeline.corpora import text_files
-from aacpipe.pipeline.corpora.captions import match_names, name_key, read_predictions, read_references
-from aacpipe.pipeline.corpora.clips import MAX_CAPTION_CHARACTERS
-from aacpipe.pipeline.corpora.tables import read_table, write_table
-from aacpipe.pipeline.errors import AacpipeError
+from aacpipe.pipeline.base.errors import AacpipeError
+from aacpipe.pipeline.corpora.captions import match_names, read_predictions, read_references
+from aacpipe.pipeline.corpora.names import name_key
+from aacpipe.pipeline.tables import text_files
+from aacpipe.pipeline.tables.formats import read_table, write_table
+from aacpipe.pipeline.tables.text_files import MAX_CAPTION_CHARACTERS
 
 seeded = settings(derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck))
 

@@ -5,12 +5,10 @@ import numpy as np
 import pytest
 import torch
 
-from aacpipe.model.decoding.beam import beam_search
-from aacpipe.model.decoding.crops import CropAverage, crop_starts
-from aacpipe.model.decoding.ensemble import Ensemble
-from aacpipe.model.decoding.settings import DecodingSettings
+from aacpipe.model.config.settings import DecodingSettings, NetworkSettings
+from aacpipe.model.decoding.beam import Ensemble, beam_search
+from aacpipe.model.inference.decoders import CropAverage, crop_starts
 from aacpipe.model.nets.ntt import NttCaptioner
-from aacpipe.model.nets.settings import NetworkSettings
 from aacpipe.model.training.batches import stack_padded
 from aacpipe.pipeline.text.vocabulary import BOS, EOS, UNK
 

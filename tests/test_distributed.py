@@ -13,11 +13,11 @@ import torch
 from factories import TINY, cli, counts, finish
 
 import aacpipe
-from aacpipe.model.train import TrainRequest
+from aacpipe.model.commands.train_request import TrainRequest
 from aacpipe.model.training.data import TrainingData
+from aacpipe.model.training.group import Group
 from aacpipe.model.training.learner import Learner
-from aacpipe.model.training.team import Team
-from aacpipe.pipeline import workers
+from aacpipe.pipeline.base import workers
 from aacpipe.pipeline.store.artifacts import Artifacts
 from aacpipe.pipeline.store.shards import ShardWriter
 
@@ -68,7 +68,7 @@ def test_a_cluster_that_loses_a_worker_stores_what_a_local_run_does(dataset, clu
 
 def test_a_scheduler_that_is_not_there_is_named(dataset, monkeypatch):
     pytest.importorskip("distributed", reason="needs the extra dask")
-    monkeypatch.setattr("aacpipe.pipeline.cluster._CONNECT_SECONDS", 0.5)
+    monkeypatch.setattr("aacpipe.pipeline.base.cluster._CONNECT_SECONDS", 0.5)
     address = f"tcp://127.0.0.1:{free_port()}"
     assert (
         f"Cannot reach a Dask scheduler at {address}" in cli("extract", dataset, "--scheduler", address, code=1).stderr
@@ -92,8 +92,8 @@ def test_two_processes_train_one_run_and_resume_it_exactly(trained, monkeypatch)
 
     # After one step, Adam's first moment is a tenth of the gradient, which must be the mean of both processes'.
     config = TrainRequest(name="pieces").config(Artifacts())
-    monkeypatch.setattr(Team, "synchronised", lambda self, network: network)
-    alone = [Learner(config, TrainingData.read(Artifacts(), config), torch.device("cpu"), Team(r, 2)) for r in (0, 1)]
+    monkeypatch.setattr(Group, "synchronised", lambda self, network: network)
+    alone = [Learner(config, TrainingData.read(Artifacts(), config), torch.device("cpu"), Group(r, 2)) for r in (0, 1)]
     for learner in alone:
         learner.learn_from(learner.next_batch())
     states = [*(learner.state() for learner in alone), torch.load("artifacts/runs/pieces/resume.pt")]

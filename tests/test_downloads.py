@@ -11,11 +11,11 @@ from types import SimpleNamespace
 
 import pytest
 
+from aacpipe.pipeline.base.errors import AacpipeError
 from aacpipe.pipeline.downloads import clotho, corenlp, seven_zip
 from aacpipe.pipeline.downloads import fetch as fetch_module
 from aacpipe.pipeline.downloads.catalogue import download
 from aacpipe.pipeline.downloads.fetch import CHUNK_BYTES, RETRY_WAITS_SECONDS, fetch
-from aacpipe.pipeline.errors import AacpipeError
 
 CONTENT = random.Random(0).randbytes(12 * CHUNK_BYTES)
 CLIPS = {" a, b .wav": b"first", "café.wav": b"second"}

@@ -8,8 +8,9 @@ import pytest
 from factories import cli, cli_json, counts, make_clotho, read_rows, replace_text, states, write_rows, write_sound
 
 import aacpipe
+from aacpipe.pipeline.base import content_keys
 from aacpipe.pipeline.features.logmel import LogMelExtractor
-from aacpipe.pipeline.store import content_keys, shards
+from aacpipe.pipeline.store import shards
 
 
 def assert_stored_as_computed(dataset):

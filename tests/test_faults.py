@@ -14,16 +14,16 @@ import torch
 from factories import TINY, cli, cli_json, counts, finish, make_clotho, replace_text, spawn, states, write_sound
 
 import aacpipe
+from aacpipe.pipeline.base.locks import sole_writer
+from aacpipe.pipeline.base.workers import for_each_file
 from aacpipe.pipeline.store.hdf5 import read_columns
-from aacpipe.pipeline.store.locks import sole_writer
-from aacpipe.pipeline.workers import for_each_file
 
 pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and limits")
 
 ON_CPU = [*TINY, "--device=cpu"]
 SMALL_SHARDS = "from aacpipe.pipeline.store import shards; shards.SHARD_BYTES = 50_000\n"
 EAGER_CHECKPOINTS = "from aacpipe.model.training import loop; loop.CHECKPOINT_SECONDS = 0\n"
-TINY_TASKS = "from aacpipe.pipeline import workers; workers._TASK_FILES = 1\n"
+TINY_TASKS = "from aacpipe.pipeline.base import workers; workers._TASK_FILES = 1\n"
 
 
 def at_sync(number, action):
@@ -138,7 +138,7 @@ def crash_on_bad(path):
 
 
 def test_a_dead_worker_costs_nothing_and_a_file_that_always_kills_fails_alone(tmp_path, monkeypatch):
-    monkeypatch.setattr("aacpipe.pipeline.workers._TASK_FILES", 2)
+    monkeypatch.setattr("aacpipe.pipeline.base.workers._TASK_FILES", 2)
     monkeypatch.setattr(crash_on_bad, "__module__", "__main__")  # sent by value, so workers need not import torch
     names = ["a", "once", "b", "c", "always", "d", "e", "f", "g"]
     outcomes = list(for_each_file(crash_on_bad, [tmp_path / name for name in names], jobs=2))

@@ -6,7 +6,7 @@ import pytest
 import torch
 from factories import TINY, cli, cli_json, make_clotho, replace_text, write_rows, write_sound
 
-from aacpipe.pipeline.store.text import TextTables
+from aacpipe.pipeline.store.text import read_tables, write_tables
 from aacpipe.pipeline.text.vocabulary import UNK
 
 CAPTIONS = ["A kettle whistles", "A dog growls", "A kettle boils"]
@@ -46,7 +46,7 @@ def test_known_words_and_keywords_keep_their_weights_and_new_ones_join(mine, pre
 
 
 def test_rare_words_are_spelled_out_but_those_of_other_splits_stay_unknown(mine):
-    tables = TextTables.read(Path("own/text/tables.h5"))
+    tables = read_tables(Path("own/text/tables.h5"))
     grown = tables.with_more_words(["barks", "rain"], ["train"])
 
     def spelled(text, clip):
@@ -89,7 +89,7 @@ def test_an_origin_of_another_shape_matters_only_to_a_restart(trained):
 
 def test_tables_from_before_rare_words_were_kept_are_built_again(mine):
     path = Path("own/text/tables.h5")
-    replace(TextTables.read(path), unknown_words=[]).write(path)
+    write_tables(path, replace(read_tables(path), unknown_words=[]))
     assert "aacpipe build-vocab" in cli("train", "--init=artifacts/runs/tiny", *mine, code=1).stderr
     cli("build-vocab", "--artifacts=own", "--set=min_keyword_count=5")
     assert "5 new words" in cli("train", "--init=artifacts/runs/tiny", "--max-steps=1", *mine).stderr

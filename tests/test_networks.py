@@ -4,14 +4,14 @@ import pytest
 import torch
 from torch import nn
 
+from aacpipe.model.commands.recipe import members
+from aacpipe.model.commands.train_request import TrainRequest
+from aacpipe.model.config.settings import LossSettings, NetworkSettings
 from aacpipe.model.nets import convolution
 from aacpipe.model.nets.batch import Batch
 from aacpipe.model.nets.convolution import ConvBlock
 from aacpipe.model.nets.network import LossTables
 from aacpipe.model.nets.ntt import NttCaptioner
-from aacpipe.model.nets.settings import LossSettings, NetworkSettings
-from aacpipe.model.recipes import members
-from aacpipe.model.train import TrainRequest
 from aacpipe.pipeline.store.artifacts import Artifacts
 
 WORDS, KEYWORDS = 30, 20

@@ -4,7 +4,7 @@ import numpy as np
 from factories import cli, counts, make_clotho, states, write_sound
 
 import aacpipe
-from aacpipe.pipeline.store.locks import sole_writer
+from aacpipe.pipeline.base.locks import sole_writer
 from aacpipe.pipeline.store.shards import shard_contents
 
 

@@ -16,7 +16,7 @@ from factories import cli, cli_json, counts, make_clotho, read_rows, states, wri
 from task_data import MAKERS
 
 import aacpipe
-from aacpipe.pipeline.store.versions import FORMAT_VERSION
+from aacpipe.pipeline.base.records import FORMAT_VERSION
 
 
 @pytest.fixture(params=range(1, FORMAT_VERSION + 1))

@@ -13,9 +13,9 @@ import soundfile
 from factories import TINY, cli, cli_json, make_clotho, read_rows, replace_text, write_rows, write_sound
 
 from aacpipe import AacpipeError
-from aacpipe.model.report import mp3, results, sound, spectrograms
-from aacpipe.model.report.curves import MAX_POINTS, read_curves
-from aacpipe.model.report.page import write_report
+from aacpipe.model.commands.report import results, sound, spectrograms
+from aacpipe.model.commands.report.content import MAX_POINTS, read_curves
+from aacpipe.model.commands.report.page import write_report
 from aacpipe.pipeline.features.settings import FeatureSettings
 from aacpipe.pipeline.store.artifacts import Artifacts
 
@@ -67,7 +67,7 @@ def test_the_page_has_the_scores_of_evaluate(trained):
 def test_a_fresh_evaluation_needs_no_torch(trained):
     program = (
         "import sys; sys.modules.update(dict.fromkeys(['torch', 'numba', 'librosa']))\n"
-        "from aacpipe.model.report.page import Artifacts, write_report\n"
+        "from aacpipe.model.commands.report.page import Artifacts, write_report\n"
         "write_report(Artifacts(), [], jobs=1)"
     )
     subprocess.run([sys.executable, "-c", program], check=True)
@@ -193,19 +193,19 @@ def test_too_much_audio_is_linked_unless_browsers_cannot_play_it(here, monkeypat
 
 @pytest.mark.parametrize(("seconds", "rate", "channels"), [(20, 8000, 1), (2, 96_000, 6), (1 / 48_000, 48_000, 1)])
 def test_any_recording_makes_a_small_mp3(tmp_path, monkeypatch, seconds, rate, channels):
-    monkeypatch.setattr(mp3, "LONGEST_SECONDS", 2)
-    encoded = mp3.encode_mp3(write_sound(tmp_path / "a.wav", seconds=seconds, rate=rate, channels=channels))
+    monkeypatch.setattr(sound, "LONGEST_SECONDS", 2)
+    encoded = sound.encode_mp3(write_sound(tmp_path / "a.wav", seconds=seconds, rate=rate, channels=channels))
     assert encoded.is_cut == (seconds > 2)
     assert 0 < len(encoded.content) < 9000
 
 
 def test_a_recording_is_encoded_once(tmp_path, monkeypatch):
-    monkeypatch.setattr(mp3, "LONGEST_SECONDS", 1)
+    monkeypatch.setattr(sound, "LONGEST_SECONDS", 1)
     path, cache = tmp_path / "a.wav", tmp_path / "cache"
-    first, second = (mp3.cached_mp3(cache, write_sound(path, seed, seconds=2)) for seed in (0, 1))
-    assert first != second == mp3.cached_mp3(path / "not a folder", path)
-    monkeypatch.delattr(mp3, "encode_mp3")
-    assert mp3.cached_mp3(cache, path) == second
+    first, second = (sound.cached_mp3(cache, write_sound(path, seed, seconds=2)) for seed in (0, 1))
+    assert first != second == sound.cached_mp3(path / "not a folder", path)
+    monkeypatch.delattr(sound, "encode_mp3")
+    assert sound.cached_mp3(cache, path) == second
 
 
 def test_curves_take_any_metric_and_stay_short(tmp_path):

@@ -10,12 +10,12 @@ import soundfile
 from browser import Tab, chromium
 from factories import cli, write_rows, write_sound
 
-from aacpipe.model.decoding.captioner import Captioner
-from aacpipe.model.evaluate import evaluate
-from aacpipe.model.report import mp3, sound
-from aacpipe.model.report.page import write_report
-from aacpipe.model.training.evaluations import saved_evaluations
-from aacpipe.model.training.runs import Run
+from aacpipe.model.commands.evaluate import evaluate
+from aacpipe.model.commands.report import sound
+from aacpipe.model.commands.report.page import write_report
+from aacpipe.model.inference.captioner import Captioner
+from aacpipe.model.runs.evaluations import saved_evaluations
+from aacpipe.model.runs.run import Run
 from aacpipe.pipeline.store.artifacts import Artifacts
 
 AWKWARD = [
@@ -184,8 +184,7 @@ def test_a_mailed_page_shows_and_plays_and_seeks(tab, page_of, tmp_path):
 
 
 def test_an_excerpt_says_so_and_keeps_the_clip_s_time_axis(tab, page_of, monkeypatch):
-    for module in (mp3, sound):
-        monkeypatch.setattr(module, "LONGEST_SECONDS", 4)
+    monkeypatch.setattr(sound, "LONGEST_SECONDS", 4)
     page = tab.open(page_of("bare", audio="embed"))
     audio, picture = page.locator("audio").first, page.locator(".spectrograms").first
     assert tab.duration(audio) == pytest.approx(4, abs=0.1)

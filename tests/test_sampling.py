@@ -5,14 +5,14 @@ from collections import Counter
 import numpy as np
 import pytest
 
+from aacpipe.model.config.settings import Config
 from aacpipe.model.training.batches import CropBatches
-from aacpipe.model.training.config import Config
 from aacpipe.model.training.data import TrainingData, hold_out
-from aacpipe.model.training.team import Team
-from aacpipe.pipeline.corpora.item import Item
-from aacpipe.pipeline.settings import build, parse_assignments
-from aacpipe.pipeline.text.settings import TextSettings
-from aacpipe.pipeline.text.tables import make_tables
+from aacpipe.model.training.group import Group
+from aacpipe.pipeline.base.settings import build, parse_assignments
+from aacpipe.pipeline.base.tasks import TextSettings
+from aacpipe.pipeline.corpora.corpus import Item
+from aacpipe.pipeline.text.building import make_tables
 from aacpipe.pipeline.text.vocabulary import BOS, EOS, PAD
 
 CAPTIONS = {"long": ("a dog", "a dog barks", "a cat"), "short": ("a dog barks at a cow",), "even": ("a cow moos",)}
@@ -108,7 +108,7 @@ def test_short_inputs_are_padded_and_long_captions_cropped_without_an_end():
 
 def test_replacement_spares_the_targets_and_model4_mixes_no_text():
     plain, changed = (
-        source(*s).training_batch(0, Team())
+        source(*s).training_batch(0, Group())
         for s in (["word_replacement=0"], ["word_replacement=1", "mixup_text=false"])
     )
     assert plain.targets.equal(changed.targets)
@@ -119,11 +119,11 @@ def test_replacement_spares_the_targets_and_model4_mixes_no_text():
 
 def test_a_batch_depends_on_seed_step_and_rank_alone():
     def shares(seed, step, rank):
-        return tuple(source(f"seed={seed}").training_batch(step, Team(rank, 2)).audio_share.tolist())
+        return tuple(source(f"seed={seed}").training_batch(step, Group(rank, 2)).audio_share.tolist())
 
     assert shares(0, 5, 0) == shares(0, 5, 0)
     assert len({shares(0, 5, 0), shares(1, 5, 0), shares(0, 6, 0), shares(0, 5, 1)}) == 4
-    assert [Team(rank, 5).share_of(48) for rank in range(5)] == [10, 10, 10, 9, 9]
+    assert [Group(rank, 5).share_of(48) for rank in range(5)] == [10, 10, 10, 9, 9]
 
 
 @pytest.mark.parametrize(("clips", "sizes"), [(2893 + 1045, (3842, 96)), (200, (180, 20)), (2, (1, 1))])

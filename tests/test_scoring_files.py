@@ -9,7 +9,7 @@ import pytest
 
 from aacpipe.model.scoring.captions import score_captions
 from aacpipe.model.scoring.files import compare_files, score_files, write_clip_scores, write_predictions
-from aacpipe.pipeline.errors import AacpipeError
+from aacpipe.pipeline.base.errors import AacpipeError
 
 REFERENCES = {
     " dog, big .wav": ["A dog barks loudly.", "A big dog barks."],

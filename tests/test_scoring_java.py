@@ -9,7 +9,8 @@ import sys
 import pytest
 
 from aacpipe.model.scoring import java as java_module
-from aacpipe.model.scoring.captions import OfficialOptions, check_official, compare_captions, score_captions
+from aacpipe.model.scoring.captions import compare_captions, score_captions
+from aacpipe.model.scoring.official import OfficialOptions, check_official
 from aacpipe.pipeline.corpora.captions import read_references
 from aacpipe.pipeline.downloads import corenlp
 

@@ -11,14 +11,14 @@ import numpy as np
 import pytest
 
 from aacpipe.model.scoring import captions as caption_scoring
-from aacpipe.model.scoring.baselines import best_constant_caption, derangement, hearing_baselines
+from aacpipe.model.scoring.baselines import best_constant_caption, derangement, score_baselines
 from aacpipe.model.scoring.captions import compare_captions, python_metrics, score_captions
 from aacpipe.model.scoring.cider import cider_of_each_as_constant
 from aacpipe.model.scoring.files import score_files
 from aacpipe.model.scoring.metric import Metric
 from aacpipe.model.scoring.ngrams import Ngrams
 from aacpipe.model.scoring.resampling import bootstrap_intervals, randomisation_p_values
-from aacpipe.pipeline.errors import AacpipeError
+from aacpipe.pipeline.base.errors import AacpipeError
 
 WORDS = ["a", "dog", "barks", "rain", "falls", "loudly", "1\xa01/2"]
 
@@ -160,7 +160,7 @@ def test_shuffling_moves_every_caption(size):
 def test_a_model_that_hears_beats_both_baselines():
     (_, references), (_, training) = random_corpus(0, 60, shortest=4), random_corpus(1, 30, shortest=4)
     oracle = {name: captions[0] for name, captions in references.items()}
-    baselines = hearing_baselines(oracle, references, training)
+    baselines = score_baselines(oracle, references, training)
     printed = baselines.as_json()
     assert printed["constant"]["caption"] == best_constant_caption(training)
     assert printed["constant"]["cider_d"] == cider_d(dict.fromkeys(oracle, baselines.constant_caption), references)

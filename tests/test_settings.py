@@ -3,9 +3,9 @@ from dataclasses import asdict
 import pytest
 
 from aacpipe import AacpipeError
-from aacpipe.model.train import TrainRequest
-from aacpipe.model.training.config import Config, TrainingSettings
-from aacpipe.pipeline.settings import flatten, setting_types
+from aacpipe.model.commands.train_request import TrainRequest
+from aacpipe.model.config.settings import Config, TrainingSettings
+from aacpipe.pipeline.base.settings import flatten, setting_types
 from aacpipe.pipeline.store.artifacts import Artifacts
 
 pytestmark = pytest.mark.usefixtures("here")

@@ -12,9 +12,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 import aacpipe
+from aacpipe.pipeline.base.errors import DamagedArtifact
 from aacpipe.pipeline.store.hdf5 import read_columns, write_columns
 from aacpipe.pipeline.store.shards import ShardReader, ShardWriter, shard_contents, sort_shards
-from aacpipe.pipeline.store.versions import DamagedArtifact
 
 
 @settings(max_examples=40)

@@ -12,13 +12,14 @@ from task_data import formula_ink, make_im2latex, make_parallel, make_sphinx, wr
 
 import aacpipe
 from aacpipe.model.training.data import hold_out_speakers
-from aacpipe.pipeline.corpora.dataset import TableOptions, read_dataset
-from aacpipe.pipeline.errors import AacpipeError, InputError
+from aacpipe.pipeline.base.errors import AacpipeError, InputError
+from aacpipe.pipeline.corpora.columns import TableOptions
+from aacpipe.pipeline.corpora.layouts import read_dataset
 from aacpipe.pipeline.features.extractors import extractor_for
 from aacpipe.pipeline.features.image import read_ink
 from aacpipe.pipeline.features.settings import FeatureSettings
-from aacpipe.pipeline.text.subwords import learn_pieces
-from aacpipe.pipeline.text.vocabulary import SPECIAL_WORDS, UNK, Vocabulary, plain_words
+from aacpipe.pipeline.text.tokens import learn_pieces, plain_words
+from aacpipe.pipeline.text.vocabulary import SPECIAL_WORDS, UNK, Vocabulary
 
 
 def pairs(folder, **options):

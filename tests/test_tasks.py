@@ -14,7 +14,7 @@ from task_data import MAKERS, NUMBERS, SMALL, make_parallel, write_formula, writ
 
 import aacpipe
 from aacpipe.cli import main
-from aacpipe.pipeline.corpora.dataset import read_dataset
+from aacpipe.pipeline.corpora.layouts import read_dataset
 
 METRICS = {"speech": ["wer"], "translation": ["bleu"], "latex": ["bleu", "exact_match"]}
 

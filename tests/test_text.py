@@ -5,11 +5,11 @@ import numpy as np
 import pytest
 from factories import cli, cli_json, make_clotho, write_rows
 
-from aacpipe.pipeline.corpora.item import Item
-from aacpipe.pipeline.store.text import TextTables
+from aacpipe.pipeline.base.tasks import TextSettings
+from aacpipe.pipeline.corpora.corpus import Item
+from aacpipe.pipeline.text.building import make_tables
 from aacpipe.pipeline.text.keywords import content_words, lemma_of
-from aacpipe.pipeline.text.settings import TextSettings
-from aacpipe.pipeline.text.tables import make_tables
+from aacpipe.pipeline.text.tables import TextTables
 from aacpipe.pipeline.text.tokens import caption_words
 from aacpipe.pipeline.text.vocabulary import Vocabulary
 

@@ -10,9 +10,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 import aacpipe
-from aacpipe.model.decoding.captioner import Captioner
-from aacpipe.model.decoding.descriptions import Alternative, Description, Segment, merged
-from aacpipe.pipeline.features.windows import windows
+from aacpipe.model.inference.captioner import Captioner
+from aacpipe.model.inference.descriptions import Alternative, Description, Segment, merged
+from aacpipe.pipeline.features.audio import windows
 
 
 @given(st.lists(st.integers(1, 40), min_size=1, max_size=8), st.integers(1, 12), st.integers(1, 3))

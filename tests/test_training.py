@@ -9,10 +9,10 @@ import torch
 from factories import TINY, cli, cli_json, finish, make_clotho, replace_text, spawn, states, write_sound
 
 import aacpipe
+from aacpipe.model.runs.metrics import read_metrics
+from aacpipe.model.runs.run import Validation
 from aacpipe.model.training import loop
 from aacpipe.model.training.batches import CropBatches
-from aacpipe.model.training.metrics_log import read_metrics
-from aacpipe.model.training.runs import Validation
 
 ON_CPU = [*TINY, "--device=cpu"]
 
@@ -158,8 +158,8 @@ def test_a_finished_run_is_kept_unless_the_user_says_otherwise(trained):
 def test_a_non_finite_loss_stops_the_run_and_keeps_the_last_good_checkpoint(trained, monkeypatch):
     healthy = CropBatches.training_batch
 
-    def poisoned(self, step, team):
-        batch = healthy(self, step, team)
+    def poisoned(self, step, group):
+        batch = healthy(self, step, group)
         return batch._replace(features=batch.features * torch.nan) if step == 6 else batch
 
     with monkeypatch.context() as patch:

@@ -5,16 +5,16 @@ from collections import Counter
 import numpy as np
 import pytest
 
+from aacpipe.model.config.settings import AugmentationSettings, Config
 from aacpipe.model.training.augmentation import Augmenter, shifted, stretched
 from aacpipe.model.training.batches import batch_source
-from aacpipe.model.training.config import AugmentationSettings, Config
 from aacpipe.model.training.data import TrainingData
-from aacpipe.model.training.team import Team
-from aacpipe.pipeline.corpora.item import Item
+from aacpipe.model.training.group import Group
+from aacpipe.pipeline.base.settings import build, parse_assignments
+from aacpipe.pipeline.base.tasks import TextSettings
+from aacpipe.pipeline.corpora.corpus import Item
 from aacpipe.pipeline.features.settings import FeatureSettings
-from aacpipe.pipeline.settings import build, parse_assignments
-from aacpipe.pipeline.text.settings import TextSettings
-from aacpipe.pipeline.text.tables import make_tables
+from aacpipe.pipeline.text.building import make_tables
 from aacpipe.pipeline.text.vocabulary import PAD
 
 MEAN = np.full((3, 64), -1.0)
@@ -41,29 +41,29 @@ def source(lengths, *settings):
 
 def test_an_epoch_has_every_clip_whole_among_others_of_its_length():
     lengths = [*range(10, 18), *range(1_000, 1_008)]
-    epochs = [[source(lengths).training_batch(step, Team()) for step in range(first, first + 4)] for first in (0, 4)]
+    epochs = [[source(lengths).training_batch(step, Group()) for step in range(first, first + 4)] for first in (0, 4)]
     for batches in epochs:
         assert sorted(frames for batch in batches for frames in batch.frames.tolist()) == lengths
         assert all(batch.features.shape[1] < 2 * batch.frames.min() for batch in batches)
     assert len({frozenset(frozenset(batch.frames.tolist()) for batch in batches) for batches in epochs}) == 2
 
 
-def test_a_team_shares_the_clips_of_a_step():
+def test_a_group_shares_the_clips_of_a_step():
     batches = source(range(10, 21))
-    shares = [batches.training_batch(2, Team(rank, 3)).frames.tolist() for rank in range(3)]
+    shares = [batches.training_batch(2, Group(rank, 3)).frames.tolist() for rank in range(3)]
     assert Counter(frames for share in shares for frames in share) == Counter(
-        batches.training_batch(2, Team()).frames.tolist()
+        batches.training_batch(2, Group()).frames.tolist()
     )
 
 
 def test_a_batch_of_very_long_clips_is_smaller_but_nothing_is_cropped():
     batches = source([70_000, 70_001, 70_002, 70_003])
-    assert batches.training_batch(0, Team()).frames.tolist() in ([70_000], [70_001], [70_002], [70_003])
+    assert batches.training_batch(0, Group()).frames.tolist() in ([70_000], [70_001], [70_002], [70_003])
     assert [len(batch.frames) for batch in batches.validation_batches()] == [1] * 4
 
 
 def test_a_clip_brings_different_captions_up_to_the_limit():
-    batch = source(range(8, 12), "captions_per_clip=3").training_batch(0, Team())
+    batch = source(range(8, 12), "captions_per_clip=3").training_batch(0, Group())
     for frames, first_words in zip(batch.frames.tolist(), batch.targets[..., 0].tolist(), strict=True):
         assert len(set(first_words) - {PAD}) == min(1 + frames % 4, 3)
 

@@ -4,9 +4,9 @@ from pathlib import Path
 
 from factories import TINY, cli, cli_json, read_rows, replace_text, states, write_rows, write_sound
 
-from aacpipe.model.recipes import members
-from aacpipe.model.train import TrainRequest
-from aacpipe.pipeline.errors import InputError
+from aacpipe.model.commands.recipe import members
+from aacpipe.model.commands.train_request import TrainRequest
+from aacpipe.pipeline.base.errors import InputError
 from aacpipe.pipeline.features.logmel import LogMelExtractor
 
 FRESH = dict.fromkeys(["extract", "build-vocab", "train tiny", "evaluate tiny on evaluation"], "fresh")

@@ -1,1 +1,1 @@
-"""Beam search, and what wraps networks for it."""
+"""Beam search and CTC. They know nothing of networks."""

@@ -1,14 +1,18 @@
 """Beam search over a batch of inputs. It knows nothing of networks, only the two calls of a Decoder."""
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 from typing import Protocol
 
+import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.utils.rnn import pad_sequence
 
 from ...pipeline.text.vocabulary import BOS, EOS, PAD, UNK
-from .settings import DecodingSettings
+from ..config.settings import DecodingSettings
 
 
 class Decoder(Protocol):
@@ -19,6 +23,23 @@ class Decoder(Protocol):
 
     def keep(self, rows: Tensor) -> None:
         """Go on with these rows, in this order. A row may be named several times."""
+
+
+class Ensemble:
+    """A Decoder that averages its members' log-probabilities, evenly or by `shares` (NTT paper, section 2.7)."""
+
+    def __init__(self, members: Sequence[Decoder], shares: Sequence[float] | None = None) -> None:
+        self._members, self._shares = members, shares
+
+    def advance(self, tokens: Tensor) -> Tensor:
+        each = [member.advance(tokens) for member in self._members]
+        if self._shares:
+            each = [len(each) * share * own for share, own in zip(self._shares, each, strict=True)]
+        return sum(each[1:], each[0]) / len(each) if len(each) > 1 else each[0]
+
+    def keep(self, rows: Tensor) -> None:
+        for member in self._members:
+            member.keep(rows)
 
 
 @dataclass(frozen=True)
@@ -76,6 +97,17 @@ def beam_search(
         searching, history, scores = searching[hopeful], history[hopeful], scores[hopeful]
         decoder.keep(rows[hopeful].flatten())
     return best
+
+
+def token_sums(decoder: Decoder, texts: Sequence[Sequence[int]]) -> np.ndarray:
+    """Lead a decoder through `texts`. For each, with its end: the summed loss, the likeliest tokens, and all tokens."""
+    tokens = pad_sequence([torch.tensor([BOS, *text, EOS]) for text in texts], padding_value=PAD)
+    sums = torch.zeros(len(texts), 3, dtype=torch.float64)
+    for given, wanted in pairwise(tokens):
+        log_probabilities = decoder.advance(given).log_softmax(-1).cpu()  # an ensemble's mean doesn't sum to one
+        loss, right = -log_probabilities.gather(1, wanted[:, None])[:, 0], log_probabilities.argmax(-1) == wanted
+        sums += torch.stack([loss, right, torch.ones_like(loss)], dim=1) * (wanted != PAD)[:, None]
+    return sums.numpy()
 
 
 def _best_continuations(scores: Tensor, log_probabilities: Tensor, beam: int) -> tuple[Tensor, Tensor, Tensor]:

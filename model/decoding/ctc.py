@@ -3,9 +3,7 @@
 import torch
 from torch import Tensor
 
-from ...pipeline.text.vocabulary import EOS
-from ..nets.encoder_decoder import BLANK
-from ..nets.masks import Masked
+from ...pipeline.text.vocabulary import BLANK, EOS
 
 _IMPOSSIBLE = -1e4  # finite, so that differences and running sums stay numbers
 
@@ -13,10 +11,10 @@ _IMPOSSIBLE = -1e4  # finite, so that differences and running sums stay numbers
 class CtcPrefixes:
     """A Decoder. A token's probability is that of all texts that go on with it, over that of the text so far."""
 
-    def __init__(self, log_probabilities: Masked) -> None:
+    def __init__(self, log_probabilities: Tensor, mask: Tensor) -> None:
         """(clips, steps, vocabulary). The sums run over a whole clip, which takes float64, and so the CPU."""
-        values, mask = log_probabilities.values.cpu().double(), log_probabilities.mask.cpu()
-        self._device = log_probabilities.values.device
+        values, mask = log_probabilities.cpu().double(), mask.cpu()
+        self._device = log_probabilities.device
         only_blank = torch.full_like(values[0, 0], _IMPOSSIBLE).index_fill(0, torch.tensor(BLANK), 0)
         self._values = values.where(mask[..., None], only_blank)
         self._probabilities = self._values.exp()

@@ -4,11 +4,10 @@ import torch
 from torch import Tensor, nn
 
 from ...pipeline.features.settings import CHANNELS
+from ..config.settings import LossSettings, NetworkSettings
 from . import losses
-from .batch import Batch, mixed
-from .masks import Masked, within
-from .network import AttendingNetwork, Heard, LossTables, weighted
-from .settings import LossSettings, NetworkSettings
+from .batch import Batch, Masked, mixed, within
+from .network import AttendingNetwork, Encoded, LossTables, weighted
 from .time_encoder import EmbeddingFrames, KeywordTagger, SpectrogramFrames, TimeEncoder
 from .transformer import KeysAndValues, Memory, TransformerDecoder
 
@@ -62,14 +61,14 @@ class AttentionCaptioner(AttendingNetwork):
     def keyword_parameters(self) -> list[Tensor]:
         return list(self.tagger.parameters()) if self.tagger else []
 
-    def hear(self, clips: list[Tensor]) -> Heard:
+    def encode(self, clips: list[Tensor]) -> Encoded:
         encoded, keyword_logits = [], []
         for clip in clips:
             frames = torch.tensor([len(clip)], device=self.device)
             audio, _, logits = self._encode(self.standardise(clip[None].to(self.device), frames), frames)
             encoded.append(audio[0])
             keyword_logits.append(logits[0])
-        return Heard(self.decoder.memory(*Masked.of(encoded)), torch.stack(keyword_logits))
+        return Encoded(self.decoder.memory(*Masked.of(encoded)), torch.stack(keyword_logits))
 
     def step(
         self, tokens: Tensor, memory: Memory, past: list[KeysAndValues] | None

@@ -1,9 +1,9 @@
-"""What a network is given to learn from."""
+"""Padded batches: what a network learns from, and what in it is not padding."""
 
 from typing import NamedTuple
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 
 
 class Batch(NamedTuple):
@@ -33,3 +33,17 @@ def partners(values: Tensor) -> Tensor:
 def mixed(values: Tensor, share: Tensor) -> Tensor:
     """β × each example + (1 − β) × its partner."""
     return torch.lerp(partners(values), values, share.view(-1, *[1] * (values.ndim - 1)).to(values.dtype))
+
+
+class Masked(NamedTuple):
+    values: Tensor  # (batch, length, hidden), or (batch, rows, columns, hidden) for images
+    mask: Tensor  # the same less the last axis; false for padding
+
+    @classmethod
+    def of(cls, sequences: list[Tensor]) -> "Masked":
+        padded = nn.utils.rnn.pad_sequence(sequences, batch_first=True)
+        return cls(padded, within(torch.tensor(list(map(len, sequences)), device=padded.device), padded.shape[1]))
+
+
+def within(lengths: Tensor, size: int) -> Tensor:
+    return torch.arange(size, device=lengths.device) < lengths[:, None]

@@ -4,8 +4,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
 
+from ..config.settings import NetworkSettings
 from .convolution import ConvBlock, in_cached_slices
-from .settings import NetworkSettings
 
 STRIDE = 8  # frames of audio in each step of its embedding
 

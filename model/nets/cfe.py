@@ -10,7 +10,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import conv2d, leaky_relu, normalize, pad
 
-from .settings import NetworkSettings
+from ..config.settings import NetworkSettings
 
 
 def depth_for(kernel_width: int, receptive_field: int) -> int:

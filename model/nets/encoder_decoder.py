@@ -6,17 +6,14 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, ctc_loss, linear
 
-from ...pipeline.text.vocabulary import EOS, PAD
-from .batch import Batch
+from ...pipeline.text.vocabulary import BLANK, EOS, PAD
+from ..config.settings import LossSettings, NetworkSettings
+from .batch import Batch, Masked
 from .encoders import Encoder
 from .fronts import ImageFront, ScaledEmbedding, SpeechFront, WordFront
-from .masks import Masked
-from .network import AttendingNetwork, Heard, LossTables, weighted
+from .network import AttendingNetwork, Encoded, LossTables, weighted
 from .recurrent import InputFeedingDecoder, LayeredDecoder, RecurrentDecoder
-from .settings import LossSettings, NetworkSettings
 from .transformer import Memory, TransformerDecoder
-
-BLANK = PAD  # CTC's
 
 
 class EncoderDecoder(AttendingNetwork):
@@ -77,10 +74,10 @@ class EncoderDecoder(AttendingNetwork):
     def row_parameters(self) -> list[Tensor]:
         return [*self.word_parameters(), *(self.front.parameters() if isinstance(self.front, WordFront) else [])]
 
-    def hear(self, clips: list[Tensor]) -> Heard:
+    def encode(self, clips: list[Tensor]) -> Encoded:
         encoded = Masked.of([self._encode_alone(clip).values[0] for clip in clips])
         by_frame = Masked(self.ctc(encoded.values).log_softmax(-1), encoded.mask) if self.ctc else None
-        return Heard(self.decoder.memory(*encoded), encoded.values[:, 0, :0], by_frame)
+        return Encoded(self.decoder.memory(*encoded), encoded.values[:, 0, :0], by_frame)
 
     def step(self, tokens: Tensor, memory: Memory, past: list[Any] | None) -> tuple[Tensor, list[Any]]:
         decoded, present = self.decoder(self.word_embedding(tokens[:, None]), memory, past)

@@ -4,10 +4,10 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
-from .blstm import Blstm
+from ..config.settings import NetworkSettings
+from .batch import Masked
 from .cfe import CausalFeatureExtractor
-from .masks import Masked
-from .settings import NetworkSettings
+from .recurrent import Blstm
 from .transformer import sinusoids
 
 _ROWS_TOLD_APART = 64

@@ -6,8 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import max_pool2d, pad
 
-from .masks import Masked, within
-from .settings import NetworkSettings
+from ..config.settings import NetworkSettings
+from .batch import Masked, within
 
 _SPEECH_CHANNELS = 32
 _POOLED_AFTER = (0, 1, 3)  # of the six convolutions of an image

@@ -7,9 +7,8 @@ from typing import Any, NamedTuple
 import torch
 from torch import Tensor, nn
 
-from .batch import Batch
-from .masks import Masked, within
-from .settings import LossSettings, NetworkSettings
+from ..config.settings import LossSettings, NetworkSettings
+from .batch import Batch, Masked, within
 from .transformer import Memory
 
 
@@ -70,7 +69,7 @@ class Network(nn.Module, ABC):
         return torch.autocast(self.device.type, torch.bfloat16) if bf16 else nullcontext()
 
 
-class Heard(NamedTuple):
+class Encoded(NamedTuple):
     memory: Memory  # what the decoder attends to
     keyword_logits: Tensor  # (clips, keywords)
     ctc: Masked | None = None  # the log-probabilities of each step
@@ -80,7 +79,7 @@ class AttendingNetwork(Network):
     """One that takes in a whole input, and attends over it for each word."""
 
     @abstractmethod
-    def hear(self, clips: list[Tensor]) -> Heard:
+    def encode(self, clips: list[Tensor]) -> Encoded:
         """Each input is encoded alone, so none is padded."""
 
     @abstractmethod

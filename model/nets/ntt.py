@@ -6,6 +6,7 @@ import torch
 from torch import Tensor, nn
 
 from ...pipeline.features.settings import CHANNELS
+from ..config.settings import LossSettings, NetworkSettings
 from . import losses
 from .batch import Batch, mixed
 from .blocks import (
@@ -20,7 +21,6 @@ from .blocks import (
 )
 from .cfe import CausalFeatureExtractor
 from .network import LossTables, Network, weighted
-from .settings import LossSettings, NetworkSettings
 
 State = tuple[Tensor, ...]  # the decoder's hidden and cell state, then what it attends to; rows first
 

@@ -1,6 +1,6 @@
-"""LSTM decoders with global attention (Luong et al., 2015), which read whole texts or one word.
+"""A bidirectional LSTM, and LSTM decoders with global attention (Luong et al., 2015).
 
-They are called as the Transformer decoder is: the inputs of a `Memory` own equal runs of rows, in order.
+The decoders are called as the Transformer decoder is: the inputs of a `Memory` own equal runs of rows, in order.
 """
 
 from abc import ABC, abstractmethod
@@ -9,8 +9,23 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from .settings import NetworkSettings
+from ..config.settings import NetworkSettings
 from .transformer import KeysAndValues, Memory
+
+
+class Blstm(nn.Module):
+    """Two LSTMs, one of which reads each sequence reversed. Packed sequences would forgo the CPU's fast kernels."""
+
+    def __init__(self, inputs: int, outputs: int) -> None:
+        super().__init__()
+        self.forwards = nn.LSTM(inputs, outputs // 2, batch_first=True)
+        self.backwards = nn.LSTM(inputs, outputs - outputs // 2, batch_first=True)
+
+    def forward(self, sequence: Tensor, mask: Tensor) -> Tensor:
+        steps = torch.arange(sequence.shape[1], device=sequence.device)
+        mirrored = torch.where(mask, mask.sum(1, keepdim=True) - 1 - steps, steps)[..., None]
+        backwards = self.backwards(sequence.take_along_dim(mirrored, dim=1))[0].take_along_dim(mirrored, dim=1)
+        return torch.cat([self.forwards(sequence)[0], backwards], dim=-1)
 
 
 class LstmState(NamedTuple):

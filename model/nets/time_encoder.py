@@ -6,11 +6,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
+from ..config.settings import NetworkSettings
 from .blocks import STRIDE, as_images, as_sequence
-from .blstm import Blstm
 from .cfe import CausalFeatureExtractor
 from .convolution import ConvBlock
-from .settings import NetworkSettings
+from .recurrent import Blstm
 
 _FRAMES_AT_ONCE = 512 * STRIDE  # outside training, which bounds the memory that a long recording takes
 

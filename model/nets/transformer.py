@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
 
-from .settings import NetworkSettings
+from ..config.settings import NetworkSettings
 
 _LONGEST_WAVELENGTH = 1_000  # positions, over 2π
 

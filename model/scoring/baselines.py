@@ -6,18 +6,18 @@ from typing import Any
 
 import numpy as np
 
-from ...pipeline.wording import aligned
+from ...pipeline.base.wording import aligned
 from .captions import Predictions, References, python_metrics, tokenize_predictions, tokenize_references
 from .cider import cider_of_each_as_constant
+from .metric import title
 from .ngrams import Ngrams
-from .report import title
 from .scores import Scores
 
 MAX_TRAINING_CLIPS = 5000  # all of Clotho's; a larger dataset is sampled
 
 
 @dataclass(frozen=True)
-class HearingBaselines:
+class Baselines:
     constant_caption: str
     constant: Scores  # of that caption for every clip
     shuffled: Scores  # of the model's own captions, each given to another clip
@@ -33,9 +33,9 @@ class HearingBaselines:
         return "\n".join([*aligned(rows), f"The best constant training caption is {self.constant_caption!r}."])
 
 
-def hearing_baselines(
+def score_baselines(
     predictions: Predictions, references: References, training_captions: References, *, seed: int = 0
-) -> HearingBaselines:
+) -> Baselines:
     """Score the best constant training caption, and the predictions shuffled among the clips."""
     names = list(references)
     referenced = tokenize_references(references)
@@ -47,7 +47,7 @@ def hearing_baselines(
 
     constant = best_constant_caption(training_captions, seed=seed)
     shuffled = [predictions[names[other]] for other in derangement(len(names), seed=seed)]
-    return HearingBaselines(constant, score([constant] * len(names)), score(shuffled))
+    return Baselines(constant, score([constant] * len(names)), score(shuffled))
 
 
 def best_constant_caption(training_captions: References, *, seed: int = 0) -> str:

@@ -5,21 +5,17 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
 
-from ...pipeline.errors import AacpipeError
-from ...pipeline.problems import first_few
-from ...pipeline.wording import counted
+from ...pipeline.base.errors import AacpipeError
+from ...pipeline.base.wording import counted, first_few
 from .bleu import bleu
 from .cider import cider
-from .comparison import Comparison
 from .metric import Metric
 from .ngrams import Ngrams
-from .official import Official, OfficialOptions, OfficialScorer, check_official
+from .official import Official, OfficialOptions, OfficialScorer
 from .ptb import tokenize_captions
 from .resampling import RANDOMISATION_TRIALS
 from .rouge import rouge_l
-from .scores import Scores
-
-__all__ = ["Comparison", "OfficialOptions", "Scores", "check_official", "cider_d", "compare_captions", "score_captions"]
+from .scores import Comparison, Scores
 
 log = logging.getLogger(__name__)
 

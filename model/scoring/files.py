@@ -4,17 +4,16 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from ...pipeline.base.errors import AacpipeError
+from ...pipeline.base.tasks import CAPTIONING, Task
 from ...pipeline.corpora.columns import TableOptions
-from ...pipeline.corpora.tables import write_table
-from ...pipeline.errors import AacpipeError
-from ...pipeline.tasks import CAPTIONING, Task
+from ...pipeline.tables.formats import write_table
 from .captions import compare_captions, score_captions
-from .comparison import Comparison
 from .matching import match_predictions
 from .official import OfficialOptions
 from .references import ReferenceFile
 from .resampling import RANDOMISATION_TRIALS
-from .scores import Scores
+from .scores import Comparison, Scores
 from .transcripts import compare_transcripts, score_transcripts
 
 PREDICTION_COLUMNS = ("file_name", "caption_predicted")

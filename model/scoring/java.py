@@ -7,7 +7,7 @@ import subprocess
 from importlib.util import find_spec
 from pathlib import Path
 
-from ...pipeline.errors import AacpipeError
+from ...pipeline.base.errors import AacpipeError
 
 PROBE_TIMEOUT_SECONDS = 60
 

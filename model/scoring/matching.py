@@ -5,10 +5,11 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from ...pipeline.corpora.captions import match_names, name_key
-from ...pipeline.errors import AacpipeError
-from ...pipeline.problems import SHOWN, first_few, scratch_list
-from ...pipeline.wording import counted
+from ...pipeline.base.errors import AacpipeError
+from ...pipeline.base.wording import SHOWN, counted, first_few
+from ...pipeline.corpora.captions import match_names
+from ...pipeline.corpora.names import name_key
+from ...pipeline.tables.problems import scratch_list
 
 log = logging.getLogger(__name__)
 

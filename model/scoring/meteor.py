@@ -7,7 +7,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from ...pipeline.errors import AacpipeError
+from ...pipeline.base.errors import AacpipeError
 from .java import official_folder, run_java
 from .metric import Metric
 

@@ -4,15 +4,14 @@ import logging
 from dataclasses import dataclass
 from pathlib import Path
 
+from ...pipeline.base.errors import AacpipeError, suggestion
+from ...pipeline.base.tasks import CAPTIONING, TASKS, TRANSLATION, Task
 from ...pipeline.corpora.captions import read_predictions, read_references
-from ...pipeline.corpora.columns import ColumnNotFoundError
-from ...pipeline.corpora.dataset import Dataset, TableOptions, read_dataset
-from ...pipeline.corpora.lines import read_lines, up_to_last_entry
+from ...pipeline.corpora.columns import ColumnNotFoundError, TableOptions
+from ...pipeline.corpora.layouts import Dataset, read_dataset
 from ...pipeline.corpora.parallel import is_language
 from ...pipeline.corpora.splits import named_split, split_roles
-from ...pipeline.corpora.text_files import read_bytes
-from ...pipeline.errors import AacpipeError, suggestion
-from ...pipeline.tasks import CAPTIONING, TASKS, TRANSLATION, Task
+from ...pipeline.tables.text_files import read_bytes, read_lines, up_to_last_entry
 
 log = logging.getLogger(__name__)
 

@@ -5,13 +5,12 @@ from dataclasses import replace
 
 import numpy as np
 
-from ...pipeline.tasks import CAPTIONING, LATEX, SPEECH, Task
-from ...pipeline.text.vocabulary import plain_words
+from ...pipeline.base.tasks import CAPTIONING, LATEX, SPEECH, Task
+from ...pipeline.text.tokens import plain_words
 from .captions import Predictions, References, cider_d
-from .comparison import Comparison
 from .metric import Metric
 from .resampling import RANDOMISATION_TRIALS
-from .scores import Scores
+from .scores import Comparison, Scores
 
 
 def score_transcripts(

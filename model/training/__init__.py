@@ -1,1 +1,1 @@
-"""Presets, sampling, the training loop and its checkpoints."""
+"""The trainer: data, batches, the learner and the loop."""

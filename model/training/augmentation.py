@@ -6,7 +6,7 @@ import numpy as np
 import torch
 
 from ...pipeline.features.settings import FeatureSettings
-from .config import AugmentationSettings
+from ..config.settings import AugmentationSettings
 
 _LONGEST_TIME_MASK_SECONDS = {"captioning": 0.8, "speech": 0.1}  # a mask must not hide a whole event or word
 _BAND_MASKS = 2

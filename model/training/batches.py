@@ -10,16 +10,16 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import torch
 
-from ...pipeline.store.artifacts import ClipId
+from ...pipeline.base.wording import counted
+from ...pipeline.corpora.corpus import ClipId
 from ...pipeline.text.idf import normalised
 from ...pipeline.text.vocabulary import BOS, EOS, PAD
-from ...pipeline.wording import counted
+from ..config.settings import Config
+from ..inference.models import input_reader
 from ..nets.batch import Batch
 from .augmentation import Augmenter
-from .config import Config
 from .data import TrainingData
-from .inputs import input_reader
-from .team import Team
+from .group import Group
 
 log = logging.getLogger(__name__)
 
@@ -53,7 +53,7 @@ class BatchSource(ABC):
         self._substitute_totals = np.cumsum(self._text.replacement_distribution)
 
     @abstractmethod
-    def training_batch(self, step: int, team: Team) -> Batch: ...
+    def training_batch(self, step: int, group: Group) -> Batch: ...
 
     @abstractmethod
     def plain_features(self, clip: ClipId) -> np.ndarray: ...
@@ -100,8 +100,8 @@ class BatchSource(ABC):
     def _stacked(self, features: Sequence[np.ndarray], frames: int) -> tuple[torch.Tensor, torch.Tensor]:
         return stack_padded(features, frames)
 
-    def _random(self, step: int, team: Team) -> np.random.Generator:
-        return np.random.default_rng([self._config.training.seed, step, team.rank])
+    def _random(self, step: int, group: Group) -> np.random.Generator:
+        return np.random.default_rng([self._config.training.seed, step, group.rank])
 
     def _captions_of(self, clip: ClipId) -> np.ndarray:
         return self._text.clip_captions[self._text.rows[clip]]
@@ -142,9 +142,9 @@ class BatchSource(ABC):
 class CropBatches(BatchSource):
     """For the paper's network: clips drawn with replacement, each as one crop and one caption of fixed lengths."""
 
-    def training_batch(self, step: int, team: Team) -> Batch:
-        random = self._random(step, team)
-        clips = self.draw_clips(team.share_of(self._config.training.batch_size), random)
+    def training_batch(self, step: int, group: Group) -> Batch:
+        random = self._random(step, group)
+        clips = self.draw_clips(group.share_of(self._config.training.batch_size), random)
         captions = [self.draw_caption(clip, random) for clip in clips]
         crops = [self._augment(self.draw_crop(clip, random), random)[: self._config.network.frames] for clip in clips]
         inputs = [[self.replace_words(caption, random)] for caption in captions]
@@ -180,9 +180,9 @@ class WholeClipBatches(BatchSource):
             log.warning("The longest %ss are so long that their batches hold only %s.", item, counted(fitting, item))
         self._latest_epoch: dict[int, np.ndarray] = {}
 
-    def training_batch(self, step: int, team: Team) -> Batch:
-        random = self._random(step, team)
-        indices = self.clips_of_step(step)[team.rank :: team.size]
+    def training_batch(self, step: int, group: Group) -> Batch:
+        random = self._random(step, group)
+        indices = self.clips_of_step(step)[group.rank :: group.size]
         clips = [self._data.training[index] for index in indices[: _clips_that_fit(self._frames[indices].max())]]
         captions = [self.draw_captions(clip, random) for clip in clips]
         features = [self._augment(self.plain_features(clip), random) for clip in clips]

@@ -6,18 +6,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ...pipeline.base.errors import AacpipeError, suggestion
+from ...pipeline.base.progress import progress_bar
+from ...pipeline.base.settings import as_flags, fingerprint
+from ...pipeline.base.tasks import CAPTIONING, SPEECH
+from ...pipeline.base.wording import counted
+from ...pipeline.corpora.corpus import ClipId
 from ...pipeline.corpora.splits import split_roles
-from ...pipeline.errors import AacpipeError, suggestion
 from ...pipeline.features.settings import FeatureSettings
-from ...pipeline.progress import progress_bar
-from ...pipeline.settings import as_flags, fingerprint
-from ...pipeline.store.artifacts import Artifacts, ClipId
+from ...pipeline.store.artifacts import Artifacts
 from ...pipeline.store.features import FeatureSet, StoredFeatures
-from ...pipeline.store.text import TextTables
-from ...pipeline.tasks import CAPTIONING, SPEECH
+from ...pipeline.store.text import read_tables
+from ...pipeline.text.tables import TextTables
 from ...pipeline.text.vocabulary import SPECIAL_WORDS
-from ...pipeline.wording import counted
-from .config import Config
+from ..config.settings import Config
 
 log = logging.getLogger(__name__)
 
@@ -39,7 +41,7 @@ class TrainingData:
     @classmethod
     def read(cls, artifacts: Artifacts, config: Config) -> "TrainingData":
         features = StoredFeatures(FeatureSet(artifacts, config.features.name))
-        text = TextTables.read(artifacts.text_tables)
+        text = read_tables(artifacts.text_tables)
         if len(text.words) == len(SPECIAL_WORDS) and not config.training.init:
             raise AacpipeError(
                 f"No word occurs {text.settings.min_word_count} times in the training captions. "

@@ -1,5 +1,6 @@
 """A network with its optimiser. Every random choice follows from the seed and the step, so resuming is exact."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -7,26 +8,26 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from ...pipeline.errors import AacpipeError
+from ...pipeline.base.errors import AacpipeError
+from ...pipeline.text.vocabulary import SPECIAL_WORDS
+from ..config.settings import Config, UnsuitableSettings
+from ..inference.models import TrainedModel
 from ..nets.batch import Batch
 from ..nets.network import LossTables
 from .batches import batch_source
-from .checkpoint import TrainedModel
-from .config import Config, UnsuitableSettings
 from .data import TrainingData
-from .fine_tuning import grown
+from .group import Group
 from .optimisation import Optimisation
-from .team import Team
 
 _DROPOUT_STREAM = 1  # keeps dropout's seed apart from the batch's
 
 
 class Learner:
     def __init__(
-        self, config: Config, data: TrainingData, device: torch.device, team: Team, origin: TrainedModel | None = None
+        self, config: Config, data: TrainingData, device: torch.device, group: Group, origin: TrainedModel | None = None
     ) -> None:
         """With an `origin`, the network starts as that model, and knows its words and keywords besides the data's."""
-        self.settings, self.device, self.team = config.training, device, team
+        self.settings, self.device, self.group = config.training, device, group
         self.total_steps = self.settings.total_steps(len(data.training))
         self.step = 0
 
@@ -43,7 +44,7 @@ class Learner:
             model.network.feature_deviation.copy_(torch.from_numpy(deviation))
         self.data, self.batches = data, batch_source(data, config, mean)
         self.network = model.network.to(device).train()
-        self._losses_of = team.synchronised(self.network)
+        self._losses_of = group.synchronised(self.network)
         self._optimisation = Optimisation(self.network, self.settings)
         # What is validated and kept.
         self.model = replace(model, network=self._optimisation.averaged, clip_seconds=data.median_seconds)
@@ -51,11 +52,11 @@ class Learner:
         self.loss_tables = LossTables(*(torch.tensor(table, dtype=torch.float32, device=device) for table in tables))
 
     def next_batch(self) -> Batch:
-        return self.batches.training_batch(self.step, self.team)
+        return self.batches.training_batch(self.step, self.group)
 
     def learn_from(self, batch: Batch) -> dict[str, Tensor]:
         """Take one step, and return its losses."""
-        seeds = np.random.SeedSequence([self.settings.seed, self.step, self.team.rank, _DROPOUT_STREAM])
+        seeds = np.random.SeedSequence([self.settings.seed, self.step, self.group.rank, _DROPOUT_STREAM])
         torch.manual_seed(int(seeds.generate_state(1)[0]))
         bf16 = self.settings.precision == "bf16"
         try:
@@ -81,3 +82,27 @@ class Learner:
         self.step = state["step"]
         self.network.load_state_dict(state["weights"])
         self._optimisation.restore(state)
+
+
+@torch.no_grad()
+def grown(origin: TrainedModel, config: Config, words: list[str], keywords: list[str]) -> TrainedModel:
+    """A model with the weights of `origin`. Its keywords are `keywords`, and after them the origin's others."""
+    keywords = list(dict.fromkeys([*keywords, *origin.keywords]))
+    model = TrainedModel.untrained(config, words, keywords, origin.network.feature_mean.shape, origin.source_words)
+    network, learned = model.network, origin.network.state_dict()
+    rows = dict.fromkeys(network.word_parameters(), (words, origin.words, len(SPECIAL_WORDS)))
+    rows |= dict.fromkeys(network.keyword_parameters(), (keywords, origin.keywords, 0))
+
+    for name, tensor in network.state_dict(keep_vars=True).items():
+        if name in learned:  # an origin without keywords lacks their blocks
+            tensor.copy_(_regrouped(learned[name], tensor, *rows[tensor]) if tensor in rows else learned[name])
+    return model
+
+
+def _regrouped(learned: Tensor, fresh: Tensor, names: Sequence[str], known: Sequence[str], special: int) -> Tensor:
+    """Known names keep their rows. A new one starts near the mean of those, so it is neither favoured nor ruled out."""
+    position = {name: row for row, name in enumerate(known)}
+    mean = learned[special:].mean(dim=0)
+    return torch.stack(
+        [learned[position[name]] if name in position else mean + fresh[row] for row, name in enumerate(names)]
+    )

@@ -2,20 +2,23 @@
 
 import logging
 import math
+import signal
+import threading
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import asdict, replace
 from typing import NamedTuple
 
 from torch import Tensor
 
-from ...pipeline.progress import progress_bar
-from ...pipeline.store.content_keys import key_of_file
-from .checkpoint import read_checkpoint, write_checkpoint
-from .config import UnsuitableSettings
-from .interrupts import deferred_interrupts
+from ...pipeline.base.content_keys import key_of_file
+from ...pipeline.base.progress import progress_bar
+from ..config.settings import UnsuitableSettings
+from ..inference.models import read_checkpoint, write_checkpoint
+from ..runs.metrics import MetricsLog
+from ..runs.run import Run, RunRecord, Validation
 from .learner import Learner
-from .metrics_log import MetricsLog
-from .runs import Run, RunRecord, Validation
 from .validation import is_better, validate
 
 log = logging.getLogger(__name__)
@@ -31,28 +34,28 @@ class Snapshot(NamedTuple):
 
 def fit(learner: Learner, run: Run, record: RunRecord, last_step: int, max_seconds: float = math.inf) -> RunRecord:
     """Train from the run's checkpoint, if it has one, up to `last_step`, or until it has taken `max_seconds` in all."""
-    team = learner.team
-    saved = team.leaders(read_checkpoint(run.resume_file) if team.leads and run.resume_file.exists() else None)
+    group = learner.group
+    saved = group.broadcast(read_checkpoint(run.resume_file) if group.is_leader and run.resume_file.exists() else None)
     best = None
     if saved:
         learner.restore(saved)
         best = saved["best"] and Snapshot(Validation(**saved["best"]["validation"]), saved["best"]["weights"])
         log.info("Resuming from step %d.", learner.step)
-    supervisor = _Supervisor(learner, run, record, best) if team.leads else None
+    supervisor = _Supervisor(learner, run, record, best) if group.is_leader else None
 
     with deferred_interrupts() as stop, progress_bar("Training", last_step, unit="step", done=learner.step) as bar:
         is_overdue = False
-        while learner.step < last_step and not is_overdue and not team.anyone(stop.is_set()):
+        while learner.step < last_step and not is_overdue and not group.any(stop.is_set()):
             losses = learner.learn_from(learner.next_batch())
             if supervisor:
                 supervisor.after_step(losses)
                 bar.set_postfix_str(supervisor.latest_loss, refresh=False)
-                is_overdue = supervisor.seconds >= max_seconds  # a budget is never given to a team
+                is_overdue = supervisor.seconds >= max_seconds  # a budget is never given to a group
             bar.update()
         if supervisor:
             record = supervisor.conclude() if is_overdue or learner.step >= last_step else supervisor.save()
-        record = team.leaders(record)  # nobody leaves before the checkpoint is safe
-        if team.anyone(stop.is_set()):
+        record = group.broadcast(record)  # nobody leaves before the checkpoint is safe
+        if group.any(stop.is_set()):
             log.info("Saved step %d. The same command goes on from here.", learner.step)
             raise KeyboardInterrupt
     return record
@@ -142,3 +145,24 @@ class _Supervisor:
             f"Training diverged: the loss is not finite at step {step}. {kept}"
             "Pass --restart with a lower training.learning_rate, or with training.max_gradient_norm=1."
         )
+
+
+@contextmanager
+def deferred_interrupts() -> Iterator[threading.Event]:
+    """A first Ctrl-C or SIGTERM sets the event, so that the step can be saved. A second one interrupts at once."""
+    asked_to_stop = threading.Event()
+    if threading.current_thread() is not threading.main_thread():
+        yield asked_to_stop
+        return
+
+    def handle(*_: object) -> None:
+        if asked_to_stop.is_set():
+            raise KeyboardInterrupt
+        asked_to_stop.set()
+
+    earlier = {number: signal.signal(number, handle) for number in (signal.SIGINT, signal.SIGTERM)}
+    try:
+        yield asked_to_stop
+    finally:
+        for number, handler in earlier.items():
+            signal.signal(number, handler)

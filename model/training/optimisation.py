@@ -1,13 +1,17 @@
 """From gradients to new weights, and the running average of those."""
 
 import copy
+from collections.abc import Iterable
 from typing import Any
 
 import torch
+from torch import Tensor
 
+from ..config.settings import TrainingSettings
 from ..nets.network import Network
-from .config import TrainingSettings
-from .muon import Muon
+
+_MOMENTUM = 0.95
+_ADAMW_STEP_SIZE = 0.2  # the root mean square of AdamW's steps; matching it lets both share a learning rate
 
 
 class Optimisation:
@@ -59,6 +63,39 @@ class Optimisation:
     def _average(self, share: float) -> None:
         for average, latest in self._to_average:
             average.lerp_(latest, share)
+
+
+class Muon(torch.optim.Optimizer):
+    """Momentum whose matrices are made orthogonal before each step (Jordan et al., 2024).
+
+    torch has one from 2.9 on, but it refuses convolutions and computes in bf16, which most CPUs only emulate.
+    """
+
+    def __init__(self, matrices: Iterable[Tensor], weight_decay: float) -> None:
+        super().__init__(matrices, {"lr": 0.0, "weight_decay": weight_decay})
+
+    @torch.no_grad()
+    def step(self) -> None:  # type: ignore[override]
+        [group] = self.param_groups
+        for weights in group["params"]:
+            if weights.grad is None:
+                continue
+            momentum = self.state[weights].setdefault("momentum", torch.zeros_like(weights))
+            momentum.lerp_(weights.grad, 1 - _MOMENTUM)
+            direction = orthogonalised(weights.grad.lerp(momentum, _MOMENTUM).flatten(1))  # Nesterov's look ahead
+            size = group["lr"] * _ADAMW_STEP_SIZE * max(direction.shape) ** 0.5
+            weights.mul_(1 - group["lr"] * group["weight_decay"]).sub_(direction.reshape(weights.shape), alpha=size)
+
+
+def orthogonalised(matrix: Tensor) -> Tensor:
+    """Five Newton-Schulz steps, which keep the singular vectors and bring the singular values near one."""
+    if len(matrix) > matrix.shape[1]:
+        return orthogonalised(matrix.T).T
+    matrix = matrix / (matrix.norm() + 1e-7)
+    for _ in range(5):
+        gram = matrix @ matrix.T
+        matrix = torch.addmm(matrix, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), matrix, beta=3.4445)
+    return matrix
 
 
 def _hidden_matrices(network: Network) -> set[torch.Tensor]:

@@ -3,15 +3,15 @@
 import numpy as np
 import torch
 
-from ...pipeline.tasks import CAPTIONING
+from ...pipeline.base.tasks import CAPTIONING
 from ...pipeline.text.vocabulary import PAD
-from ..decoding.captioner import Captioner
+from ..inference.captioner import Captioner
+from ..inference.models import TrainedModel
 from ..nets.batch import Batch
+from ..runs.run import Validation
 from ..scoring.transcripts import main_metric
 from .batches import BatchSource
-from .checkpoint import TrainedModel
 from .data import TrainingData
-from .runs import Validation
 
 
 def validate(model: TrainedModel, data: TrainingData, batches: BatchSource, step: int) -> Validation:

@@ -11,10 +11,10 @@ from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
-from ..errors import AacpipeError
+from ..base.errors import AacpipeError
 from .clips import Clip
+from .corpus import Item
 from .folders import Folder, Folders, absolute
-from .item import Item
 from .names import AUDIO_SUFFIXES, is_audio_name, loose_stem, name_key, split_audio_suffix, stem_key
 from .splits import split_in, split_key
 from .wavcaps import subset_in

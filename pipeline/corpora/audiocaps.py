@@ -2,9 +2,9 @@
 
 import re
 
-from ..errors import AacpipeError
+from ..base.errors import AacpipeError
+from ..tables.table import Table
 from .clips import Clip, ClipList, Home
-from .table import Table
 
 _SECONDS = re.compile(r"\d+([.,]\d\d?|\.0+|(\.\d+)?[eE]\+?\d\d?)?")  # not 1,200 or 1.200, which read two ways
 

@@ -6,14 +6,14 @@ from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
-from ..errors import AacpipeError
+from ..base.errors import AacpipeError
+from ..tables.table import Table, is_blank
 from .audiocaps import AudioCapsNames, is_audiocaps
 from .clips import Clip, ClipList, Home
 from .columns import TableOptions, caption_columns, keyword_columns, name_column, read_clip_table, split_column
 from .macs import MACS_SUFFIXES, read_macs
 from .names import name_key
 from .splits import DEFAULT_SPLIT, split_in
-from .table import Table, is_blank
 from .wavcaps import WavCapsNames, is_wavcaps
 
 AUDIOCAPS, HUGGING_FACE, MACS, OWN, WAVCAPS = "AudioCaps", "Hugging Face audio folder", "MACS", "table", "WavCaps"

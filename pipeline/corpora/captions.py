@@ -5,21 +5,12 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from ..errors import AacpipeError
+from ..base.errors import AacpipeError
+from ..tables.text_files import MAX_CAPTION_CHARACTERS
 from .caption_tables import read_any_table, recognise_names
-from .clips import (
-    MAX_CAPTION_CHARACTERS,
-    Clip,
-    ClipList,
-    Home,
-    caption_too_long,
-    name_missing,
-    warn_of_assumed_encoding,
-)
+from .clips import Clip, ClipList, Home, caption_too_long, name_missing, warn_of_assumed_encoding
 from .columns import TableOptions, caption_columns, name_column, prediction_column, read_clip_table, split_column
 from .names import is_audio_name, loose_stem, name_key, stem_key
-
-__all__ = ["match_names", "name_key", "read_predictions", "read_references"]
 
 
 def read_references(path: Path) -> dict[str, list[str]]:

@@ -9,14 +9,14 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ..errors import AacpipeError
-from .item import Finding
+from ..base.errors import AacpipeError
+from ..tables.table import Table, is_blank
+from ..tables.text_files import MAX_CAPTION_CHARACTERS
+from .corpus import Finding
 from .names import name_key
-from .table import Table, is_blank
 
 _log = logging.getLogger(__name__)
 
-MAX_CAPTION_CHARACTERS = 10_000
 
 _LIST_START = ('["', "['", "[]", "[null")
 

@@ -5,7 +5,7 @@ from collections import Counter
 from collections.abc import Iterable
 from pathlib import Path
 
-from ..errors import AacpipeError
+from ..base.errors import AacpipeError
 from .audio_files import audio_below
 from .clips import ClipList, Home, add_tags, split_keywords
 from .columns import TableOptions, caption_columns, keyword_columns, name_column, read_clip_table

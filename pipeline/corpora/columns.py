@@ -5,10 +5,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..errors import AacpipeError, suggestion
+from ..base.errors import AacpipeError, suggestion
+from ..tables.formats import read_table
+from ..tables.table import Table, column_key
 from .names import is_audio_name
-from .table import Table, column_key
-from .tables import read_table
 
 # Patterns for `column_key`s, the surest first. Two different matches of one pattern are ambiguous.
 _FILE = ("filename", "(audio|sound|wav|clip)?(file|filename|filepath|path)|fname|audio|wav")

@@ -5,7 +5,9 @@ import re
 from itertools import groupby
 from pathlib import Path
 
-from ..errors import AacpipeError
+from ..base.errors import AacpipeError
+from ..tables.formats import TABLE_SUFFIXES
+from ..tables.table import NotATableError, Table
 from .caption_tables import AUDIOCAPS, WAVCAPS, CaptionTable, as_caption_table, read_any_table
 from .clotho import is_clotho_table
 from .columns import ColumnNotFoundError, TableOptions
@@ -13,8 +15,6 @@ from .folders import ARTIFACTS_MARKER, Folders
 from .macs import MACS_SUFFIXES
 from .names import is_audio_name
 from .splits import split_in, split_key
-from .table import NotATableError, Table
-from .tables import TABLE_SUFFIXES
 
 _log = logging.getLogger(__name__)
 

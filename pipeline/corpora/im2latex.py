@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from ..errors import AacpipeError
+from ..base.errors import AacpipeError
+from ..tables.text_files import read_lines
 from .columns import TableOptions
+from .corpus import Finding, Item, Listing
 from .folders import Folder, Folders
-from .item import Finding, Item, Listing
-from .lines import read_lines
 from .splits import in_order_of_use, split_in, split_key
 
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg")

@@ -4,9 +4,9 @@ import json
 from pathlib import Path
 from typing import Any
 
-from ..errors import AacpipeError
-from .table import Row, Table
-from .text_files import decode, read_bytes
+from ..base.errors import AacpipeError
+from ..tables.table import Row, Table
+from ..tables.text_files import decode, read_bytes
 
 MACS_SUFFIXES = (".yaml", ".yml")
 

@@ -5,12 +5,12 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
-from ..errors import AacpipeError, suggestion
+from ..base.errors import AacpipeError, suggestion
+from ..tables.text_files import read_lines, up_to_last_entry
 from .audio_files import audio_below
 from .columns import TableOptions
+from .corpus import Finding, Item, Listing
 from .folders import Folders
-from .item import Finding, Item, Listing
-from .lines import read_lines, up_to_last_entry
 from .splits import in_order_of_use, split_in, split_roles
 
 _LANGUAGE = re.compile(r"(?!(md|gz|xz|py|sh|js|db|au|wv)$)[a-z]{2}([-_][A-Za-z]+)?|src|source|tgt|trg|target")

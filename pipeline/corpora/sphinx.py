@@ -4,13 +4,13 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from ..errors import AacpipeError
+from ..base.errors import AacpipeError
+from ..tables.text_files import read_lines
 from .audio_files import AudioIndex
 from .clips import ClipList, Home
 from .columns import TableOptions
+from .corpus import Finding, Listing
 from .folders import Folders
-from .item import Finding, Listing
-from .lines import read_lines
 from .splits import DEFAULT_SPLIT, in_order_of_use, split_in
 
 _TRANSCRIPT = re.compile(r"(?:<s>)?(?P<words>.*?)(?:</s>)? ?\((?P<utterance>[^()]+)\)")

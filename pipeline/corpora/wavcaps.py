@@ -1,8 +1,8 @@
 """WavCaps: a JSON file for each subset, whose `audio` field is a placeholder. The id names the file."""
 
+from ..tables.table import Table
 from .clips import Clip, ClipList, Home
 from .names import is_audio_name, name_key
-from .table import Table
 
 _SUBSETS = {
     "as_final": "AudioSet_SL",

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from ..errors import AacpipeError, suggestion
+from ..base.errors import AacpipeError, suggestion
 from .clotho import download_clotho
 from .corenlp import download_corenlp
 

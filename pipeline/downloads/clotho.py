@@ -11,9 +11,9 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from ..errors import AacpipeError, suggestion
-from ..store.atomic import publish
-from ..store.locks import sole_writer
+from ..base.atomic import publish
+from ..base.errors import AacpipeError, suggestion
+from ..base.locks import sole_writer
 from .fetch import fetch, md5_of
 from .seven_zip import require_py7zr, unpack
 

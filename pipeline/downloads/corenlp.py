@@ -8,8 +8,8 @@ from pathlib import Path
 
 from platformdirs import user_cache_path
 
-from ..errors import AacpipeError
-from ..store.locks import sole_writer
+from ..base.errors import AacpipeError
+from ..base.locks import sole_writer
 from .fetch import fetch
 
 log = logging.getLogger(__name__)

@@ -6,8 +6,8 @@ import re
 import time
 from pathlib import Path
 
-from ..errors import AacpipeError
-from ..progress import progress_bar
+from ..base.errors import AacpipeError
+from ..base.progress import progress_bar
 
 log = logging.getLogger(__name__)
 

@@ -6,8 +6,8 @@ from importlib.util import find_spec
 from pathlib import Path, PureWindowsPath
 from typing import Any
 
-from ..errors import AacpipeError
-from ..progress import progress_bar
+from ..base.errors import AacpipeError
+from ..base.progress import progress_bar
 
 
 def require_py7zr() -> None:

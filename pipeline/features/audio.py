@@ -1,9 +1,11 @@
 """Decoding any recording into blocks of mono float32 samples: soundfile first, ffmpeg for what it can't read."""
 
+import math
 import os
 import shutil
 import subprocess
 import tempfile
+from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
@@ -12,8 +14,10 @@ from typing import Any
 
 import numpy as np
 import soundfile
+import soxr
 
-from ..errors import InputError
+from ..base.errors import InputError
+from .settings import FeatureSettings
 from .wav_length import CorrectedWav, find_data_chunk
 
 LONGEST_CLIP_HOURS = 24
@@ -76,6 +80,52 @@ def open_audio(path: Path) -> Iterator[Audio]:
         except OSError as error:
             raise InputError(path, (error.strerror or str(error)).lower()) from error
         yield audio
+
+
+def resampled(audio: Audio, rate: int) -> Iterator[np.ndarray]:
+    """Resample as `librosa.load` does: soxr's high quality, with the length rounded up."""
+    if audio.sample_rate == rate:
+        yield from audio.blocks
+        return
+    stream = soxr.ResampleStream(audio.sample_rate, rate, 1, dtype="float32", quality="HQ")
+    consumed = produced = 0
+    for block in audio.blocks:
+        resampled = stream.resample_chunk(block)
+        consumed += len(block)
+        produced += len(resampled)
+        yield resampled
+    tail = stream.resample_chunk(np.zeros(0, np.float32), last=True)
+    owed = math.ceil(consumed * (rate / audio.sample_rate)) - produced
+    yield np.pad(tail, (0, max(owed - len(tail), 0)))[:owed]
+
+
+def windows(blocks: Iterable[np.ndarray], size: int, *, multiple_of: int = 1) -> Iterator[np.ndarray]:
+    """Yield windows of `size` samples. The end is padded with zeros to a `multiple_of`.
+
+    If less than half a window would be left, the last two share evenly, so that none is too short to make sense of.
+    """
+    held: list[np.ndarray] = []
+    count = 0
+    for block in blocks:
+        held.append(block)
+        count += len(block)
+        while 2 * count >= 3 * size:
+            samples = np.concatenate(held) if held[1:] else held[0]
+            yield samples[:size]
+            held, count = [samples[size:]], count - size
+    rest = np.pad(np.concatenate(held), (0, -count % multiple_of)).reshape(-1, multiple_of)
+    yield from (part.ravel() for part in np.array_split(rest, 1 if rest.size <= size else 2))
+
+
+class AudioExtractor(ABC):
+    settings: FeatureSettings
+
+    @abstractmethod
+    def from_audio(self, audio: Audio) -> np.ndarray: ...
+
+    def from_file(self, path: Path) -> np.ndarray:
+        with open_audio(path) as audio:
+            return self.from_audio(audio)
 
 
 class _Stream(soundfile.SoundFile):

@@ -1,32 +1,23 @@
 """What every kind of features has in common, and the choice between them."""
 
-from abc import ABC, abstractmethod
+import os
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
+from typing import Protocol
 
 import numpy as np
 
-from ..tasks import LATEX, SPEECH
-from .audio import GIVEN_SAMPLES, Audio, audio_from_samples, open_audio
+from ..base.tasks import LATEX, SPEECH
+from .audio import GIVEN_SAMPLES, AudioExtractor, audio_from_samples
 from .settings import FeatureSettings
 
 
-class Extractor(ABC):
+class Extractor(Protocol):
     settings: FeatureSettings
 
-    @abstractmethod
     def from_file(self, path: Path) -> np.ndarray:
         """Time-major float32, (frames, channels, width)."""
-
-
-class AudioExtractor(Extractor):
-    @abstractmethod
-    def from_audio(self, audio: Audio) -> np.ndarray: ...
-
-    def from_file(self, path: Path) -> np.ndarray:
-        with open_audio(path) as audio:
-            return self.from_audio(audio)
 
 
 @cache
@@ -51,6 +42,11 @@ def extractor_for(settings: FeatureSettings, device: str = "auto") -> Extractor:
     from .pretrained.embeddings import EmbeddingExtractor
 
     return EmbeddingExtractor(settings, device)
+
+
+def audio_features(path: str | os.PathLike[str]) -> np.ndarray:
+    """Return float32 decibels of shape (3, 64, frames): the mixture, its harmonic and its percussive part."""
+    return np.ascontiguousarray(extractor_for(FeatureSettings()).from_file(Path(path)).transpose(1, 2, 0))
 
 
 def suitable_jobs(kinds: Iterable[FeatureSettings], jobs: int | None) -> int | None:

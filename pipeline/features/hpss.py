@@ -2,8 +2,7 @@
 
 import numpy as np
 
-from .compiler import kernel
-from .median import REACH, sliding_median
+from .median import REACH, kernel, sliding_median
 from .settings import CHANNELS
 
 _TINY = np.finfo(np.float32).tiny

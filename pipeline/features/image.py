@@ -7,8 +7,7 @@ import numpy as np
 from PIL import Image, ImageOps, UnidentifiedImageError
 from scipy import ndimage
 
-from ..errors import InputError
-from .extractors import Extractor
+from ..base.errors import InputError
 from .packing import packed_image
 from .settings import FeatureSettings
 
@@ -21,7 +20,7 @@ _MARGIN = 2
 _LARGEST = (512, 2048)  # height and width; it bounds what the network attends to
 
 
-class ImageExtractor(Extractor):
+class ImageExtractor:
     def __init__(self, settings: FeatureSettings) -> None:
         self.settings = settings
 

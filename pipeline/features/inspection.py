@@ -19,7 +19,7 @@ _CUT_SHORT = re.compile(r"(SSND|riff|Riff size) : \d+ \(should be|lacks an end-o
 
 class Inspection(NamedTuple):
     seconds: float
-    sound_key: str  # of the decoded samples, so the same for a WAV and its FLAC; empty for silence
+    content_key: str  # of the decoded samples, so the same for a WAV and its FLAC; empty for silence
     faults: dict[str, str]  # details by kind
 
 

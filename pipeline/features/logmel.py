@@ -4,29 +4,19 @@ The values are librosa's. The work is a chain of generators over blocks, so memo
 seconds of audio, however long the recording is.
 """
 
-import os
 from collections.abc import Iterable, Iterator
-from pathlib import Path
 
 import numpy as np
 
-from ..errors import InputError
-from .audio import Audio
-from .extractors import AudioExtractor, extractor_for
-from .filters import window_and_mel_bank
+from ..base.errors import InputError
+from .audio import Audio, AudioExtractor, resampled
 from .hpss import MelBank, separated_mel_power
 from .median import REACH
-from .resampling import resampled
 from .settings import FeatureSettings
-from .stft import magnitudes
+from .spectra import magnitudes, window_and_mel_bank
 
 POWER_FLOOR = 1e-10  # -100 dB
 _FRAMES_AT_ONCE = 64
-
-
-def audio_features(path: str | os.PathLike[str]) -> np.ndarray:
-    """Return float32 decibels of shape (3, 64, frames): the mixture, its harmonic and its percussive part."""
-    return np.ascontiguousarray(extractor_for(FeatureSettings()).from_file(Path(path)).transpose(1, 2, 0))
 
 
 class LogMelExtractor(AudioExtractor):

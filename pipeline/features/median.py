@@ -9,12 +9,11 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, TypeVar
 
+import numba
 import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
-
-from .compiler import kernel
 
 WIDTH = 31
 REACH = WIDTH // 2  # values on each side of a window's centre
@@ -23,6 +22,18 @@ _LANES = 8
 
 Value = TypeVar("Value")
 Order = Callable[[Value, Value], tuple[Value, Value]]
+
+
+def kernel(signature: str, **options: Any) -> Callable[[Callable], Callable]:
+    """Compile on import, so that a parent process fills numba's disk cache before its workers read it."""
+
+    def compile_function(function: Callable) -> Callable:
+        try:
+            return numba.njit(signature, cache=True, nogil=True, error_model="numpy", **options)(function)
+        except Exception:  # no writable cache folder, a full disk or a damaged cache: all only cost time
+            return numba.njit(signature, nogil=True, error_model="numpy", **options)(function)
+
+    return compile_function
 
 
 def sliding_median(padded: np.ndarray) -> np.ndarray:

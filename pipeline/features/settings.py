@@ -2,8 +2,8 @@
 
 from dataclasses import dataclass, fields, replace
 
-from ..settings import as_flags, bounded, fingerprint
-from ..tasks import CAPTIONING, LATEX, SPEECH, TRANSLATION, Task
+from ..base.settings import as_flags, bounded, fingerprint
+from ..base.tasks import CAPTIONING, LATEX, SPEECH, TRANSLATION, Task
 
 EXTRACTOR_VERSION = 1  # raise it when the same settings would give other values
 CHANNELS = 3  # the mixture, its harmonic part, its percussive part

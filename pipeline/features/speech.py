@@ -2,13 +2,10 @@
 
 import numpy as np
 
-from ..errors import InputError
-from .audio import Audio
-from .extractors import AudioExtractor
-from .filters import window_and_mel_bank
-from .resampling import resampled
+from ..base.errors import InputError
+from .audio import Audio, AudioExtractor, resampled
 from .settings import SPEECH_FRAME_SECONDS, SPEECH_MEL, FeatureSettings
-from .stft import magnitudes
+from .spectra import magnitudes, window_and_mel_bank
 
 _SAMPLE_RATE = 16_000
 _WINDOW = np.hamming(321)[:-1].astype(np.float32)  # periodic, as librosa's

@@ -6,13 +6,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from ..tasks import CAPTIONING, TASKS, Task
-from .locks import sole_writer
-from .records import read_record, write_record
+from ..base.locks import sole_writer
+from ..base.records import read_record, write_record
+from ..base.tasks import CAPTIONING, TASKS, Task
 
 DEFAULT_FOLDER = Path("artifacts")
-
-ClipId = tuple[str, str]  # split, name
 
 
 @dataclass(frozen=True)

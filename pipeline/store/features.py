@@ -9,13 +9,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from ..errors import AacpipeError, suggestion
+from ..base.errors import AacpipeError, DamagedArtifact, suggestion
+from ..corpora.corpus import ClipId
 from ..features.packing import unpacked_image
 from ..features.settings import EXTRACTOR_VERSION, FeatureSettings
-from .artifacts import DEFAULT_FOLDER, Artifacts, ClipId
+from .artifacts import DEFAULT_FOLDER, Artifacts
 from .hdf5 import Column, read_columns, write_columns
 from .shards import Location, ShardReader, sort_shards
-from .versions import DamagedArtifact
 
 _NOWHERE = Location("", 0, 0, 0)
 

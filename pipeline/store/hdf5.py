@@ -11,8 +11,9 @@ from typing import Any
 import h5py
 import numpy as np
 
-from .atomic import publish
-from .versions import FORMAT_VERSION, DamagedArtifact, check_version
+from ..base.atomic import publish
+from ..base.errors import DamagedArtifact
+from ..base.records import FORMAT_VERSION, check_version
 
 Column = np.ndarray | list[str]
 

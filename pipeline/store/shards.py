@@ -9,11 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from ..errors import AacpipeError
-from .atomic import publish
-from .content_keys import UNREADABLE, content_keys, key_of_bytes
+from ..base.atomic import publish
+from ..base.content_keys import UNREADABLE, content_keys, key_of_bytes
+from ..base.errors import AacpipeError, DamagedArtifact
 from .hdf5 import open_hdf5, serialise
-from .versions import DamagedArtifact
 
 SHARD_BYTES = 16 << 20  # small enough for the allocator to reuse one shard's buffers for the next
 SHARD_SECONDS = 4  # the most work that a kill can cost

@@ -1,134 +1,140 @@
-"""A dataset's captions and tags to its text tables."""
+"""The text tables: everything that training needs to know about words."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import accumulate, pairwise
-from pathlib import PurePosixPath
+from collections.abc import Collection, Iterable, Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import chain
+from typing import Any
 
 import numpy as np
 
-from ..corpora.item import Item
-from ..freshness import text_digest
-from ..progress import progress_bar
-from ..store.text import Ragged, TextTables
-from .idf import Idf, caption_distribution, normalised, replacement_distribution, replacement_weights
-from .keywords import content_words, frequent_lemmas, lemma_of
-from .settings import TEXT_VERSION, TextSettings
-from .subwords import learn_pieces
-from .vocabulary import SPECIAL_WORDS, Vocabulary, alphabet
+from ..base.content_keys import key_of_bytes
+from ..base.tasks import TEXT_VERSION, TextSettings
+from ..corpora.corpus import ClipId, Item
+from .tokens import alphabet
+from .vocabulary import SPECIAL_WORDS, UNK, Vocabulary
 
 
-@dataclass(frozen=True, slots=True)
-class _Caption:
-    text: str
+@dataclass(frozen=True)
+class Ragged:
+    """Rows of different lengths: row `i` is `values[offsets[i]:offsets[i + 1]]`."""
+
+    values: np.ndarray
+    offsets: np.ndarray
+
+    @classmethod
+    def of(cls, rows: Iterable[Sequence[Any] | np.ndarray], dtype: type) -> "Ragged":
+        rows = list(rows)
+        return cls(np.fromiter(chain.from_iterable(rows), dtype), np.cumsum([0, *map(len, rows)], dtype=np.int64))
+
+    def __getitem__(self, row: int) -> np.ndarray:
+        return self.values[self.offsets[row] : self.offsets[row + 1]]
+
+
+@dataclass(frozen=True)
+class TextTables:
+    """Every clip of every split has rows here, but all statistics come from the training split alone."""
+
+    settings: TextSettings
+    text_version: int
+    medium: str  # of the inputs that the texts belong to
+
+    # One row a word of the vocabulary.
     words: list[str]
-    content: list[str]
+    replacement_distribution: np.ndarray  # which word is put in by TF-IDF replacement
 
+    # One row a keyword.
+    keywords: list[str]
+    caption_keyword_prior: np.ndarray
+    meta_keyword_prior: np.ndarray
+    cooccurrence: np.ndarray  # (keywords, words), bool
 
-@dataclass(frozen=True, slots=True)
-class _Clip:
-    item: Item
-    captions: list[_Caption]
-    meta_content: list[str]
+    # The word-to-lemma table.
+    keyword_forms: list[str]
+    keyword_of_form: np.ndarray
+
+    # One row a clip.
+    clip_split: list[str]
+    clip_name: list[str]
+    clip_digest: list[str]  # of its captions and tags
+    clip_probability: np.ndarray  # IDF sampling; sums to one within a split
+    clip_captions: Ragged  # rows of the caption columns
+    meta_keywords: Ragged
+
+    # One row a caption.
+    caption_text: list[str]
+    caption_length: np.ndarray  # words
+    caption_probability: np.ndarray  # IDF sampling; sums to one within a clip
+    caption_tokens: Ragged
+    caption_keywords: Ragged
+    replacement_weights: Ragged  # for each token, its chance of replacement at a rate of one
+
+    # One row an unknown token in `caption_tokens`, for fine-tuning. Format 1 has none.
+    unknown_words: list[str] = field(default_factory=list)
+
+    # One row a word of the language to translate from. Formats 1 and 2 have none.
+    source_words: list[str] = field(default_factory=list)
+
+    @cached_property
+    def rows(self) -> dict[ClipId, int]:
+        return {clip: row for row, clip in enumerate(zip(self.clip_split, self.clip_name, strict=True))}
+
+    def captions_of(self, clip: ClipId) -> list[str]:
+        return [self.caption_text[caption] for caption in self.clip_captions[self.rows[clip]]]
 
     @property
-    def words(self) -> list[str]:
-        return [word for caption in self.captions for word in caption.words]
+    def digests(self) -> dict[ClipId, str]:
+        return dict(zip(self.rows, self.clip_digest, strict=True))
+
+    @property
+    def lacks_rare_words(self) -> bool:
+        return not self.unknown_words and UNK in self.caption_tokens.values
+
+    def with_more_words(self, known: Iterable[str], splits: Collection[str]) -> "TextTables":
+        """Append the `known` words and every rare word of the `splits`, and spell the captions with them."""
+        if self.settings.tokens in ("subwords", "characters"):
+            return self._in_pieces_of(list(known), splits)
+        positions = np.flatnonzero(self.caption_tokens.values == UNK)
+        captions = np.searchsorted(self.caption_tokens.offsets, positions, side="right") - 1
+        clips = np.searchsorted(self.clip_captions.offsets, captions, side="right") - 1
+        rare = {word for word, clip in zip(self.unknown_words, clips, strict=True) if self.clip_split[clip] in splits}
+        vocabulary = Vocabulary([*self.words, *sorted(rare.union(known).difference(self.words))])
+        tokens = self.caption_tokens.values.copy()
+        tokens[positions] = vocabulary.encode(self.unknown_words)
+        more = len(vocabulary) - len(self.words)
+        substitutes = np.pad(self.replacement_distribution, (0, more))
+        if not substitutes.any():  # the tables had no word at all
+            substitutes[len(self.words) :] = 1 / max(more, 1)
+        return replace(
+            self,
+            words=vocabulary.words,
+            replacement_distribution=substitutes,
+            cooccurrence=np.pad(self.cooccurrence, ((0, 0), (0, more)), constant_values=True),  # nothing is ruled out
+            caption_tokens=Ragged(tokens, self.caption_tokens.offsets),
+            unknown_words=[word for word, at in zip(self.unknown_words, positions, strict=True) if tokens[at] == UNK],
+        )
+
+    def _in_pieces_of(self, known: list[str], splits: Collection[str]) -> "TextTables":
+        """Only new characters are added. New pieces would change how the words that a model knows are cut."""
+        texts = [text for clip in self.rows if clip[0] in splits for text in self.captions_of(clip)]
+        vocabulary = Vocabulary([*known, *sorted(alphabet(texts).difference(known))], self.settings.tokens)
+        tokens = Ragged.of((vocabulary.encode(vocabulary.split(text)) for text in self.caption_text), np.int32)
+        is_piece = np.arange(len(vocabulary)) >= len(SPECIAL_WORDS)
+        return replace(
+            self,
+            words=vocabulary.words,
+            replacement_distribution=is_piece / is_piece.sum(),
+            cooccurrence=np.ones((len(self.keywords), len(vocabulary)), bool),
+            caption_length=np.diff(tokens.offsets),
+            caption_tokens=tokens,
+            replacement_weights=Ragged(np.ones(len(tokens.values), np.float32), tokens.offsets),
+            unknown_words=[],
+        )
+
+    def follow_from(self, digests: dict[ClipId, str], settings: TextSettings) -> bool:
+        return (self.digests, self.settings, self.text_version) == (digests, settings, TEXT_VERSION)
 
 
-def make_tables(
-    items: Sequence[Item], training_split: str, settings: TextSettings, medium: str = "audio"
-) -> TextTables:
-    """Rows for all `items`, from the statistics of `training_split` alone."""
-    taught = [item for item in items if item.split == training_split and item.texts]
-    vocabulary = _vocabulary([text for item in taught for text in item.texts], settings)
-    sources = [item.source for item in taught if isinstance(item.source, str)]
-    clips = _analyse(items, vocabulary, settings, has_metadata=any(i.tags for i in items if i.split == training_split))
-    captions = [caption for clip in clips for caption in clip.captions]
-    training = [clip for clip in clips if clip.item.split == training_split and clip.captions]
-    training_captions = [caption for clip in training for caption in clip.captions]
-    sentences = [caption.words for caption in training_captions]
-
-    word_idf = Idf(sentences)
-    substitutes = replacement_distribution(vocabulary.words[len(SPECIAL_WORDS) :], sentences, word_idf)
-
-    keywords = frequent_lemmas((clip.meta_content for clip in training), settings.min_keyword_count)
-    keyword_ids = {lemma: index for index, lemma in enumerate(keywords)}
-    meta_content = [clip.meta_content for clip in training]
-    caption_content = [caption.content for caption in training_captions]
-    forms = sorted(set(keywords).union(*meta_content, *caption_content))
-    table = {form: keyword_ids[lemma] for form in forms if (lemma := lemma_of(form)) in keyword_ids} | keyword_ids
-
-    def keywords_in(words: list[str]) -> list[int]:
-        return sorted({table[word] for word in words if word in table})
-
-    def prior(samples: list[list[str]]) -> np.ndarray:  # equation 2
-        found = np.array([keyword for words in samples for keyword in keywords_in(words)], np.int64)
-        return np.bincount(found, minlength=len(keywords)) / max(len(samples), 1)
-
-    cooccurrence = np.zeros((len(keywords), len(vocabulary)), bool)
-    for clip in training:
-        cooccurrence[np.ix_(keywords_in(clip.meta_content), vocabulary.encode(clip.words))] = True
-
-    caption_bounds = accumulate((len(clip.captions) for clip in clips), initial=0)
-    return TextTables(
-        settings=settings,
-        text_version=TEXT_VERSION,
-        medium=medium,
-        words=vocabulary.words,
-        replacement_distribution=np.concatenate([np.zeros(len(SPECIAL_WORDS)), substitutes]),
-        keywords=keywords,
-        caption_keyword_prior=prior(caption_content),
-        meta_keyword_prior=prior(meta_content),
-        cooccurrence=cooccurrence,
-        keyword_forms=list(table),
-        keyword_of_form=np.array(list(table.values()), np.int32),
-        clip_split=[item.split for item in items],
-        clip_name=[item.name for item in items],
-        clip_digest=[text_digest(item) for item in items],
-        clip_probability=_clip_distribution(clips, Idf([clip.words for clip in training])),
-        clip_captions=Ragged.of((range(*bounds) for bounds in pairwise(caption_bounds)), np.int32),
-        meta_keywords=Ragged.of((keywords_in(clip.meta_content) for clip in clips), np.int32),
-        caption_text=[caption.text for caption in captions],
-        caption_length=np.array([len(caption.words) for caption in captions], np.int32),
-        caption_probability=np.concatenate([caption_distribution([c.words for c in clip.captions]) for clip in clips]),
-        caption_tokens=Ragged.of((vocabulary.encode(caption.words) for caption in captions), np.int32),
-        caption_keywords=Ragged.of((keywords_in(caption.content) for caption in captions), np.int32),
-        replacement_weights=Ragged.of((replacement_weights(c.words, word_idf) for c in captions), np.float32),
-        unknown_words=[word for caption in captions for word in caption.words if word not in vocabulary],
-        source_words=_vocabulary(sources, settings).words if sources else [],
-    )
-
-
-def _vocabulary(texts: Sequence[str], settings: TextSettings) -> Vocabulary:
-    tokens = settings.tokens
-    if tokens in ("words", "spaces"):
-        return Vocabulary.from_captions(map(Vocabulary([], tokens).split, texts), settings.min_word_count, tokens)
-    pieces = learn_pieces(texts, settings.subwords) if tokens == "subwords" else set()
-    # A piece that only ever lies inside longer ones would never be learned. Every character stays, to spell with.
-    return Vocabulary.from_captions([*map(Vocabulary(sorted(pieces), tokens).split, texts), alphabet(texts)], 1, tokens)
-
-
-def _analyse(
-    items: Sequence[Item], vocabulary: Vocabulary, settings: TextSettings, *, has_metadata: bool
-) -> list[_Clip]:
-    def content(texts: list[str]) -> list[str]:
-        return content_words(texts) if settings.tokens == "words" else []  # only captions have keywords
-
-    clips = []
-    with progress_bar("Tokenising", len(items)) as bar:
-        for item in items:
-            tokenised = ((text, vocabulary.split(text)) for text in item.texts)
-            captions = [_Caption(text, words, content([text])) for text, words in tokenised if words]
-            described_by = item.tags if has_metadata else item.texts
-            clips.append(_Clip(item, captions, content([PurePosixPath(item.name).name, *described_by])))
-            bar.update()
-    return clips
-
-
-def _clip_distribution(clips: Sequence[_Clip], idf: Idf) -> np.ndarray:
-    probabilities = np.zeros(len(clips))
-    for split in {clip.item.split for clip in clips}:
-        rows = [row for row, clip in enumerate(clips) if clip.item.split == split and clip.captions]
-        probabilities[rows] = normalised([idf.mean(clips[row].words) for row in rows])
-    return probabilities
+def text_digest(item: Item) -> str:
+    sentence = [item.source] if isinstance(item.source, str) else []
+    return key_of_bytes("\0".join([*item.texts, "", *item.tags, *sentence]).encode(errors="replace"))[:16]

@@ -1,19 +1,19 @@
 """Words, or pieces of words, to token ids and back."""
 
 import re
-import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 
-from .settings import Tokens
+from ..base.tasks import Tokens
+from .tokens import UNSPACED_SCRIPTS, WORD_START, caption_words, marked_words, plain_words
 
 PAD, BOS, EOS, UNK = range(4)
 SPECIAL_WORDS = ("<pad>", "<bos>", "<eos>", "<unk>")
-WORD_START = "▁"  # stands for the space before a word's first piece
 
-UNSPACED_SCRIPTS = "\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff"  # kana and Han, where a character counts as a word
 _NO_SPACE = re.compile(rf" (?=(?:n't|'s|'re|'ve|'ll|'d|'m)\b)|(?<=[{UNSPACED_SCRIPTS}]) (?=[{UNSPACED_SCRIPTS}])")
 _LONGEST_PIECE = 16  # characters
+
+BLANK = PAD  # CTC's
 
 
 class Vocabulary:
@@ -37,8 +37,6 @@ class Vocabulary:
     def split(self, text: str) -> list[str]:
         """Cut text into tokens. Only the captioners' words need a package for it."""
         if self._tokens == "words":
-            from .tokens import caption_words
-
             return caption_words(text)
         if self._tokens == "spaces":
             return plain_words(text)
@@ -63,15 +61,3 @@ class Vocabulary:
                 end -= 1
             yield word[start:end]
             start = end
-
-
-def plain_words(text: str) -> list[str]:
-    return unicodedata.normalize("NFC", text).split()
-
-
-def marked_words(text: str) -> list[str]:
-    return [WORD_START + word for word in plain_words(text.replace(WORD_START, " "))]
-
-
-def alphabet(texts: Sequence[str]) -> set[str]:
-    return {WORD_START, *"".join(word for text in texts for word in marked_words(text))}

@@ -6,13 +6,10 @@ import numpy as np
 import torch
 from torch.nn.functional import adaptive_avg_pool1d
 
-from ...devices import choose_device
-from ...errors import AacpipeError, InputError
-from ..audio import Audio
-from ..extractors import AudioExtractor
-from ..resampling import resampled
+from ...base.devices import choose_device
+from ...base.errors import AacpipeError, InputError
+from ..audio import Audio, AudioExtractor, resampled, windows
 from ..settings import FeatureSettings
-from ..windows import windows
 from .encoders import Encoder, load_encoder
 from .files import verified_folder
 

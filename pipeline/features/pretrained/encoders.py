@@ -14,7 +14,7 @@ import transformers
 from torch import Tensor
 from torch.nn.functional import gelu
 
-from ...errors import AacpipeError, first_line
+from ...base.errors import AacpipeError, first_line
 from .layout import family_of
 
 _WHISPER_WINDOW_SECONDS = 10.24  # as AST's. Attention over all 30 s would only be slower

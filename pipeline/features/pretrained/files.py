@@ -6,8 +6,8 @@ import re
 from dataclasses import replace
 from pathlib import Path
 
-from ...errors import AacpipeError
-from ...store.content_keys import content_keys, key_of_bytes
+from ...base.content_keys import content_keys, key_of_bytes
+from ...base.errors import AacpipeError
 from ..settings import RECOMMENDED_ENCODER, FeatureSettings
 from .hub import downloaded
 from .layout import encoder_files

@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from importlib.util import find_spec
 from pathlib import Path
 
-from ...errors import AacpipeError, first_line
+from ...base.errors import AacpipeError, first_line
 from .layout import CONFIG, PROCESSOR_CONFIGS, WEIGHT_FORMATS, encoder_files, family_of
 
 log = logging.getLogger(__name__)

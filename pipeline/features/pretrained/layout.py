@@ -4,7 +4,7 @@ import json
 import re
 from pathlib import Path
 
-from ...errors import AacpipeError
+from ...base.errors import AacpipeError
 from ..settings import RECOMMENDED_ENCODER
 
 FAMILIES = {

@@ -1,0 +1,1 @@
+"""One module a command. Those with nothing to compute never load torch."""

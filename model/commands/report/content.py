@@ -1,0 +1,152 @@
+"""What the page's script is given: scores, curves, clips and caveats, as plain values that JSON can hold."""
+
+import math
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from ....pipeline.base.settings import flatten
+from ....pipeline.base.tasks import CAPTIONING
+from ....pipeline.base.wording import counted
+from ....pipeline.corpora.corpus import ClipId
+from ....pipeline.freshness import Freshness
+from ...runs.evaluations import bias_of
+from ...runs.metrics import read_metrics
+from ...scoring.captions import FEW_CLIPS
+from ...scoring.metric import LOWER_IS_BETTER, TITLES
+from .inputs import Shown
+from .results import Results, RunResult
+from .sound import Sound
+
+MAX_POINTS = 200  # of a curve; more steps than this are averaged in stretches, which also calms the noise
+
+
+def page_content(freshness: Freshness, results: Results, shown: Mapping[ClipId, Shown], sound: Sound) -> dict[str, Any]:
+    runs, task = [_run(freshness, result) for result in results.runs], results.task
+    curves = dict.fromkeys(name for run in runs for name in run["curves"])
+    pooled = len({split for split, _ in results.references}) > 1
+    clips = [
+        {
+            "name": "/".join(clip) if pooled else clip[1],
+            "seconds": shown[clip].seconds,
+            "sentence": shown[clip].sentence,
+            "attention": shown[clip].attention,
+            "references": list(references),
+            "captions": [run.captions.get(clip) for run in results.runs],
+            "scores": [round(run.clip_scores[clip], 4) if clip in run.clip_scores else None for run in results.runs],
+            "link": sound.links.get(clip),
+            "excerpt": sound.excerpts.get(clip),
+            "silence": sound.silences.get(clip),
+        }
+        for clip, references in results.references.items()
+    ]
+    return {
+        "dataset": freshness.dataset_path.name if freshness.dataset_path else "",
+        "split": results.split,
+        "task": {
+            **{key: getattr(task, key) for key in ("name", "medium", "item", "label")},
+            "metric": TITLES[task.metric],
+            "lowerIsBetter": task.metric in LOWER_IS_BETTER,
+        },
+        "caveats": list(split_caveats(results)),
+        "soundNotes": sound.notes,
+        "metrics": [{"key": key, "title": TITLES[key]} for key in TITLES if any(key in run["scores"] for run in runs)],
+        "curves": [{"key": name, "title": curve_title(name), "main": is_main_curve(name)} for name in curves],
+        "runs": runs,
+        "baselines": _baselines(results),
+        "clips": clips,
+    }
+
+
+def _run(freshness: Freshness, result: RunResult) -> dict[str, Any]:
+    record = result.record
+    return {
+        "name": result.label,
+        "caveats": list(run_caveats(freshness, result)),
+        "scores": _scores(result.summary),
+        "curves": read_curves(result.run.metrics_file) if result.run else {},
+        "training": record
+        and {
+            "steps": record.step,
+            "clips": record.training_clips,
+            "parameters": record.parameters,
+            "bestStep": record.best and record.best.step,
+            "settings": flatten(asdict(record.config)),
+        },
+    }
+
+
+def _baselines(results: Results) -> list[dict[str, Any]]:
+    """Those of the first run that has any. The constant caption is the same for all."""
+    for run in results.runs:
+        if baselines := run.summary.get("baselines"):
+            constant, shuffled = baselines["constant"], baselines["shuffled"]
+            return [
+                {"name": "Best constant caption", "detail": constant["caption"], "scores": _scores(constant)},
+                {"name": "Shuffled captions", "detail": run.label, "scores": _scores(shuffled)},
+            ]
+    return []
+
+
+def _scores(summary: Mapping[str, Any]) -> dict[str, dict[str, float]]:
+    intervals = summary.get("intervals", {})
+    return {key: {"value": summary[key], "low": low, "high": high} for key, (low, high) in intervals.items()}
+
+
+def split_caveats(results: Results) -> Iterator[str]:
+    scored = sum(map(bool, results.references.values()))
+    if not scored:
+        yield f"The split has no {results.task.label}s to score against."
+    elif scored < FEW_CLIPS and results.task is CAPTIONING:
+        yield f"CIDEr-D means little on {counted(scored, 'clip')}: it weighs words by their rarity among them."
+    if any(len(run.captions) != len(results.references) for run in results.runs):
+        yield "The runs did not all caption the same clips, so their scores can't be compared."
+    yield from results.left_out
+
+
+def run_caveats(freshness: Freshness, result: RunResult) -> Iterator[str]:
+    if missing := result.summary.get("missing"):
+        yield f"Its scores leave out {counted(missing, result.task.item)} without usable {result.task.inputs}."
+    record = result.record
+    if not record:
+        yield "It comes without a record of its training, so it may have been trained on these clips."
+        return
+    if record.diverged_at:
+        yield f"Its training diverged at step {record.diverged_at:,}."
+    elif not record.finished:
+        yield f"Its training stands at step {record.step:,} of {record.total_steps:,}."
+    if bias := bias_of(record, result.clip_scores, freshness):
+        yield f"It {bias}"
+
+
+def read_curves(path: Path) -> dict[str, list[tuple[float, float]]]:
+    """Return each metric's (step, value) points."""
+    series = defaultdict(list)
+    for entry in read_metrics(path):
+        if isinstance(entry, dict) and _is_number(entry.get("step")):
+            for name, value in entry.items():
+                if name != "step" and _is_number(value):
+                    series[name].append((entry["step"], value))
+    return {name: _thinned(np.array(points, float)) for name, points in series.items()}
+
+
+def curve_title(name: str) -> str:
+    words = "training loss" if name == "loss" else name.replace("cider_d", "CIDEr-D").replace("_", " ")
+    return words[:1].upper() + words[1:]
+
+
+def is_main_curve(name: str) -> bool:
+    return name == "loss" or name.startswith("validation_")
+
+
+def _is_number(value: object) -> bool:
+    return isinstance(value, int | float) and math.isfinite(value)
+
+
+def _thinned(points: np.ndarray) -> list[tuple[float, float]]:
+    means = (stretch.mean(axis=0) for stretch in np.array_split(points, min(len(points), MAX_POINTS)))
+    return [(round(step), float(f"{value:.5g}")) for step, value in means]

@@ -1,0 +1,165 @@
+"""How each clip is played: from a small copy inside the page, or from its file."""
+
+import io
+import logging
+import os
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from itertools import accumulate
+from pathlib import Path
+from typing import Literal, NamedTuple
+from urllib.parse import quote
+
+import numpy as np
+import soundfile
+import soxr
+
+from ....pipeline.base.atomic import publish
+from ....pipeline.base.content_keys import key_of_file
+from ....pipeline.base.errors import AacpipeError, InputError
+from ....pipeline.base.progress import progress_bar
+from ....pipeline.base.settings import fingerprint
+from ....pipeline.base.wording import counted
+from ....pipeline.base.workers import for_each_file
+from ....pipeline.corpora.corpus import ClipId
+from ....pipeline.features.audio import open_audio
+
+log = logging.getLogger(__name__)
+
+AudioChoice = Literal["auto", "embed", "link", "none"]
+
+EMBEDDED_MINUTES = 60  # what "auto" embeds at most: about 19 MB of the page
+BROWSERS_PLAY = frozenset({".wav", ".mp3", ".flac", ".ogg", ".oga", ".opus", ".m4a", ".aac", ".mp4", ".webm"})
+
+RATE = 22_050  # Hz; the band that the default features cover
+LONGEST_SECONDS = 120
+_FRAME_SAMPLES = 576
+_COMPRESSION_LEVEL = 0.85  # gives 32 kbit/s at this rate
+
+
+@dataclass(frozen=True)
+class Sound:
+    mp3: dict[ClipId, bytes] = field(default_factory=dict)
+    excerpts: dict[ClipId, int] = field(default_factory=dict)  # seconds, where the MP3 is only the clip's start
+    links: dict[ClipId, str] = field(default_factory=dict)
+    silences: dict[ClipId, str] = field(default_factory=dict)  # why a clip has no player
+    notes: list[str] = field(default_factory=list)
+
+
+def gather_sound(
+    seconds: Mapping[ClipId, float | None],
+    sources: Mapping[ClipId, Path],
+    choice: AudioChoice,
+    *,
+    page: Path,
+    cache: Path,
+    jobs: int | None,
+) -> Sound:
+    """`seconds` has every clip, and `sources` those whose files are there."""
+    if choice == "none":
+        return Sound(notes=["The audio was left out, so there are no players."])
+    if not sources:
+        return Sound(notes=["The audio files are gone, so there are no players."])
+
+    sound = Sound(silences={clip: "its file is gone" for clip in seconds if clip not in sources})
+    embedded = _to_embed(seconds, sources, choice)
+    paths = list(dict.fromkeys(sources[clip] for clip in embedded))
+    outcomes = {}
+    with progress_bar("Encoding", len(paths)) as bar:
+        for outcome in for_each_file(partial(cached_mp3, cache), paths, jobs):
+            outcomes[outcome.path] = outcome
+            bar.update()
+    for clip, path in sources.items():
+        if path not in outcomes:
+            sound.links[clip] = _link(path, page)
+        elif mp3 := outcomes[path].result:
+            sound.mp3[clip] = mp3.content
+            if mp3.is_cut:
+                sound.excerpts[clip] = LONGEST_SECONDS
+        else:
+            log.warning("There is no player for %s: %s.", path, outcomes[path].problem)
+            sound.silences[clip] = outcomes[path].problem
+    sound.notes.extend(_notes(sound, choice))
+    return sound
+
+
+class Mp3(NamedTuple):
+    content: bytes
+    is_cut: bool  # the recording goes on after LONGEST_SECONDS
+
+
+def cached_mp3(cache: Path, path: Path) -> Mp3:
+    """Encoding is by far the slowest part of a report, and the next run is reported on the same clips."""
+    key = fingerprint([key_of_file(path), RATE, LONGEST_SECONDS, _COMPRESSION_LEVEL])
+    places = {False: cache / f"{key}.mp3", True: cache / f"{key}-cut.mp3"}
+    for is_cut, place in places.items():
+        with suppress(OSError):
+            return Mp3(place.read_bytes(), is_cut)
+    mp3 = encode_mp3(path)
+    with suppress(AacpipeError):  # a cache that can't be written only costs time
+        publish(places[mp3.is_cut], mp3.content)
+    return mp3
+
+
+def encode_mp3(path: Path) -> Mp3:
+    """Every browser plays MP3, and at a constant bit rate its size is known beforehand."""
+    blocks, count = [], 0
+    with open_audio(path) as audio:
+        most = LONGEST_SECONDS * audio.sample_rate
+        for block in audio.blocks:
+            blocks.append(block)
+            count += len(block)
+            if count > most:
+                break
+    samples = np.concatenate(blocks)[:most]
+    samples = soxr.resample(samples / max(np.abs(samples).max(), 1), audio.sample_rate, RATE)  # floats can be too loud
+    samples = np.pad(samples, (0, max(_FRAME_SAMPLES - len(samples), 0)))  # of less, nothing might be written
+    buffer = io.BytesIO()
+    try:
+        soundfile.write(
+            buffer, samples, RATE, format="MP3", bitrate_mode="CONSTANT", compression_level=_COMPRESSION_LEVEL
+        )
+    except soundfile.SoundFileError as error:
+        raise InputError(path, "this libsndfile can't encode it as MP3") from error
+    return Mp3(buffer.getvalue(), count > most)
+
+
+def _to_embed(
+    seconds: Mapping[ClipId, float | None], sources: Mapping[ClipId, Path], choice: AudioChoice
+) -> list[ClipId]:
+    if choice == "link":
+        return []
+    minutes = {clip: min(seconds[clip] or LONGEST_SECONDS, LONGEST_SECONDS) / 60 for clip in sources}
+    if choice == "embed" or sum(minutes.values()) <= EMBEDDED_MINUTES:
+        return list(sources)
+    # A link is of no use for these, so they get what room there is.
+    unplayable = [clip for clip, path in sources.items() if path.suffix.lower() not in BROWSERS_PLAY]
+    totals = accumulate(minutes[clip] for clip in unplayable)
+    return [clip for clip, total in zip(unplayable, totals, strict=True) if total <= EMBEDDED_MINUTES]
+
+
+def _link(source: Path, page: Path) -> str:
+    """Relative, so that the page and the dataset can move together. Browsers too resolve ".." by the spelling."""
+    try:
+        relative = Path(os.path.relpath(source, page.parent))
+    except ValueError:  # another drive
+        return source.absolute().as_uri()
+    return "./" + quote(os.fsencode(relative.as_posix()))
+
+
+def _notes(sound: Sound, choice: AudioChoice) -> Iterator[str]:
+    if sound.mp3:
+        yield f"The audio of {counted(len(sound.mp3), 'clip')} is in the page, as small mono MP3."
+    if sound.excerpts:
+        yield f"For {counted(len(sound.excerpts), 'long clip')}, that is the first {LONGEST_SECONDS} seconds."
+    if sound.links:
+        yield (
+            f"The audio of {counted(len(sound.links), 'clip')} is linked, "
+            "and plays only while the page keeps its place relative to the files."
+        )
+        if choice == "auto":
+            yield f"It lasts over {EMBEDDED_MINUTES} minutes in all; --audio embed puts it in the page anyway."
+    if sound.silences:
+        yield f"There is no player for {counted(len(sound.silences), 'clip')} without usable audio."

@@ -1,0 +1,137 @@
+"""The options of `aacpipe train`, and the settings that follow from them. This module is light."""
+
+import math
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from ...pipeline.base.errors import AacpipeError, DamagedArtifact
+from ...pipeline.base.settings import build, differences, merge, parse_assignments
+from ...pipeline.base.tasks import CAPTIONING, Task, TextSettings
+from ...pipeline.feature_choice import features_to_read
+from ...pipeline.store.artifacts import Artifacts
+from ...pipeline.store.text import TextSummary
+from ..config.preset_files import DEFAULT_PRESET, file_values, fine_tuning_values, preset_values
+from ..config.settings import Config
+from ..runs.manifest import Manifest
+from ..runs.run import EXPORT_FILE, MODEL_FILE, Run, find_model_file, name_of_model
+
+
+@dataclass(frozen=True)
+class TrainRequest:
+    preset: str | None = None
+    name: str | None = None
+    config_file: Path | None = None
+    assignments: tuple[str, ...] = ()
+    seed: int | None = None
+    features: str | None = None
+    init: str | None = None
+    max_steps: int | None = None  # where to stop for now; not a setting of the run
+    max_seconds: float = math.inf  # the same by the clock
+    device: str = "auto"
+    restart: bool = False
+
+    def suited_to(self, task: Task, artifacts: Artifacts) -> "TrainRequest":
+        """Where nothing says what to train, a dataset that is not for captioning gets its own task's preset."""
+        is_told = self.preset or self.config_file or self.init or (self.name and self.run(artifacts).read())
+        return self if is_told or task is CAPTIONING else replace(self, preset=task.preset)
+
+    def run(self, artifacts: Artifacts) -> Run:
+        if self.name:
+            return Run.named(artifacts, self.name)
+        if self.init:
+            return Run.named(artifacts, f"{name_of_model(Path(reference_to(artifacts, self.init)))}-tuned")
+        return Run.named(artifacts, self.config_file.stem if self.config_file else self.preset or DEFAULT_PRESET)
+
+    def config(self, artifacts: Artifacts) -> Config:
+        """Later layers win: the text settings in use; a preset, an origin or the run's own; the file; the flags."""
+        run, asked = self.run(artifacts), self._file_and_flags()
+        own = record.config if (record := run.read()) else None
+
+        origin = None
+        if init := asked.get("training", {}).get("init"):
+            asked["training"]["init"] = reference = reference_to(artifacts, str(init))
+            # A run that has begun is its own origin, since the first may have changed or gone.
+            resumes = own and own.training.init == reference and run.has_learned and not self.restart
+            origin = own if resumes else config_of(artifacts, str(init), run)
+        base = self._base(own, origin)
+        if "kind" in asked.get("features", {}) and base.get("features", {}).get("encoder_key"):
+            base["features"] |= {"revision": "", "encoder_key": ""}  # those of the encoder that it replaces
+        values = merge(base, asked)
+
+        source = str(self.config_file or "--set")
+        features = features_to_read(artifacts, values.get("features", {}), origin=source)
+        text = _text_in_use(artifacts, features.task, own or (origin if features.task is not CAPTIONING else None))
+        config = build(Config, merge({"text": asdict(text)}, values) | {"features": asdict(features)}, origin=source)
+        if origin:
+            require_same_shapes(origin, config)
+        return config
+
+    def _base(self, own: Config | None, origin: Config | None) -> dict[str, Any]:
+        if origin and self.preset:
+            return preset_values(self.preset) | {"features": asdict(origin.features), "network": asdict(origin.network)}
+        if origin:
+            return asdict(origin) if origin is own else fine_tuning_values(origin)
+        if own and not (self.preset or self.config_file):
+            return asdict(own)
+        return preset_values(self.preset or DEFAULT_PRESET)
+
+    def _file_and_flags(self) -> dict[str, Any]:
+        shorthands = {"training.seed": self.seed, "features.kind": self.features, "training.init": self.init}
+        flags = [*self.assignments, *(f"{key}={value}" for key, value in shorthands.items() if value is not None)]
+        return merge(file_values(self.config_file) if self.config_file else {}, parse_assignments(Config, flags))
+
+
+def _text_in_use(artifacts: Artifacts, task: Task, earlier: Config | None) -> TextSettings:
+    """Those of an earlier model, or of the present tables, unless they were for another task."""
+    if earlier and earlier.task is task:
+        return earlier.text
+    with suppress(DamagedArtifact):
+        stored = TextSummary.read(artifacts.text_tables)
+        if stored.medium == task.medium and (stored.settings.tokens == "words") == (task is CAPTIONING):
+            return stored.settings
+    return task.text
+
+
+def reference_to(artifacts: Artifacts, init: str) -> str:
+    """How a run records its origin: by name within the artifacts, and else by absolute path. It may be gone."""
+    places = [artifacts.runs / init, Path(init), artifacts.exports / init]
+    path = next((place for place in places if place.exists()), Path(init)).resolve()
+    path = path.parent if path.name in (MODEL_FILE, EXPORT_FILE) else path
+    is_name = path.parent == artifacts.runs.resolve() or (path.name == init and not path.exists())
+    return path.name if is_name else str(path)
+
+
+def config_of(artifacts: Artifacts, init: str, run: Run) -> Config:
+    path = find_model_file(artifacts, init).resolve()
+    if path.parent == run.folder.resolve():
+        raise AacpipeError(f"The run '{run.name}' can't start from itself. Give the new one another --name.")
+    if path.name == EXPORT_FILE:
+        first, *others = Manifest.read(path.parent).members
+        if others:
+            raise AacpipeError(f"{init} is an ensemble. --init takes one model, so fine-tune its runs one by one.")
+        return first.config_in(path.parent)
+    if path.name == MODEL_FILE and (record := Run(path.parent).read()):
+        return record.config
+    from ..inference.models import TrainedModel
+
+    return TrainedModel.read(path).config
+
+
+def require_same_shapes(origin: Config, config: Config) -> None:
+    def shaping(each: Config) -> dict[str, object]:
+        free = {"frames", "dropout", "input_dropout", *["max_words"] * (each.network.architecture != "ntt")}
+        network = {key: value for key, value in asdict(each.network).items() if key not in free}
+        return {
+            "features": each.features.name,
+            "network": network,
+            "tokens": each.text.tokens,
+            "ctc": bool(each.loss.ctc_weight),
+        }
+
+    if changed := differences(shaping(origin), shaping(config)):
+        raise AacpipeError(
+            f"Fine-tuning keeps the features and the network's shape, but {'; '.join(changed)}. "
+            f"Pass --init {config.training.init} without settings that change them."
+        )

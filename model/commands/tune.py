@@ -1,0 +1,162 @@
+"""The `tune` command: random search, with a time budget for each trial (CFE paper, section 3.1).
+
+A trial is a run of its own, outside `runs/`, and is judged on the validation data alone.
+"""
+
+import logging
+import re
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from ...pipeline.base.atomic import publish
+from ...pipeline.base.errors import AacpipeError
+from ...pipeline.base.locks import sole_writer
+from ...pipeline.base.outputs import objection_to
+from ...pipeline.base.records import read_record, write_record
+from ...pipeline.base.settings import build, differences
+from ...pipeline.base.wording import aligned, counted
+from ...pipeline.freshness import require_fresh
+from ...pipeline.last_dataset import DatasetChoice
+from ...pipeline.store.artifacts import Artifacts
+from ..config.preset_files import DEFAULT_PRESET, as_config_file
+from ..config.settings import Config, UnsuitableSettings
+from ..config.space import draw, read_space, with_values
+from ..runs.run import Fingerprints, Run
+from ..scoring.metric import LOWER_IS_BETTER, figure, title
+from ..training.data import TrainingData
+from .run import prepare
+from .train import train_run
+from .train_request import TrainRequest
+
+log = logging.getLogger(__name__)
+
+_SIGNATURE = "# The best settings that `aacpipe tune` found"
+
+
+@dataclass(frozen=True)
+class Trial:
+    number: int
+    values: dict[str, Any]
+    steps: int = 0
+    score: float | None = None  # the task's main metric
+    word_loss: float | None = None
+    failure: str = ""
+
+
+@dataclass(frozen=True)
+class Tuning:
+    metric: str
+    trials: list[Trial]
+    config: Path
+
+    @property
+    def best(self) -> Trial | None:
+        """The word loss breaks ties, as between trials too short to score above 0."""
+        sign = 1 if self.metric in LOWER_IS_BETTER else -1
+        scored = [trial for trial in self.trials if not trial.failure]
+        return min(scored, key=lambda trial: (sign * (trial.score or 0), trial.word_loss), default=None)
+
+    def as_json(self) -> dict[str, Any]:
+        return asdict(self) | {"best": self.best and asdict(self.best), "config": str(self.config)}
+
+    def describe(self) -> str:
+        assert self.best
+        keys = list(self.best.values)
+        rows = [["trial", title(self.metric), "word loss", "steps", *(key.rpartition(".")[2] for key in keys)]]
+        for trial in self.trials:
+            name, values = f"{trial.number}{' (best)' * (trial is self.best)}", (trial.values[key] for key in keys)
+            scores = ["failed", ""]
+            if trial.score is not None:
+                scores = [figure(self.metric, trial.score), f"{trial.word_loss:.3f}"]
+            rows.append([name, *scores, f"{trial.steps:,}", *map(str, values)])
+        return "\n".join([*aligned(rows), f"The scores are of validation. Train the best with --config {self.config}."])
+
+
+def tune(
+    artifacts: Artifacts,
+    request: TrainRequest,
+    space_file: Path,
+    *,
+    choice: DatasetChoice | None,
+    trials: int,
+    minutes: float,
+    output: Path | None = None,
+    jobs: int | None = None,
+) -> Tuning:
+    """Go on until there are so many `trials`. The best config so far is written after each."""
+    request = request.suited_to(choice.read().task if choice else artifacts.task, artifacts)
+    folder = artifacts.tunings / request.run(artifacts).name
+    output = output or folder / "best.toml"
+    if objection := objection_to(output, re.escape(_SIGNATURE)):
+        raise AacpipeError(objection)
+    base = request.config(artifacts)
+    space = read_space(space_file, base)
+    if choice:
+        prepare(choice, base, jobs=jobs, device=request.device)
+    freshness = require_fresh(artifacts, [base.features], base.text)
+    data = TrainingData.read(artifacts, base)
+    inputs = Fingerprints.current(freshness, base.features, data.splits_read)
+    terms = {"config": asdict(base), "space": space, "minutes": minutes, "inputs": asdict(inputs)}
+
+    with sole_writer(folder, wait=False):
+        tuning = Tuning(base.task.metric, _earlier_trials(folder, terms, base), output)
+        while True:
+            write_record(folder / "trials.json", terms | {"trials": list(map(asdict, tuning.trials))})
+            if best := tuning.best:
+                config = as_config_file(
+                    with_values(base, best.values, origin=str(folder)), request.preset or DEFAULT_PRESET
+                )
+                publish(output, f"{_SIGNATURE}, in trial {best.number}.\n{config}".encode())
+            if (number := len(tuning.trials) + 1) > trials:
+                break
+            trial = Trial(number, draw(space, base.training.seed, number))
+            log.info("Trial %d of %d: %s", number, trials, ", ".join(f"{k}={v}" for k, v in trial.values.items()))
+            budgeted = replace(request, max_seconds=60 * minutes)
+            tuning.trials.append(_attempt(artifacts, Run(folder / f"trial-{number}"), base, trial, budgeted, data))
+    if not tuning.best:
+        raise AacpipeError(f"All {counted(len(tuning.trials), 'trial')} failed. The last: {tuning.trials[-1].failure}")
+    return tuning
+
+
+def _earlier_trials(folder: Path, terms: dict[str, Any], base: Config) -> list[Trial]:
+    earlier = read_record(folder / "trials.json")
+    if not earlier or not any(folder.glob("trial-*")):
+        return []
+    trials = [Trial(**trial) for trial in earlier.pop("trials")]
+    earlier["config"] = build(Config, earlier["config"], origin=str(folder)).identity
+    now = terms | {"config": base.identity}
+    of_data = Fingerprints(**earlier.pop("inputs")).changes(Fingerprints(**now.pop("inputs")), base.task)
+    if changes := differences(earlier, now) + [of_data] * bool(of_data):
+        raise AacpipeError(
+            f"The search in {folder} began on other terms, so its trials would not compare: {'; '.join(changes)}. "
+            "Give this one another --name."
+        )
+    return trials
+
+
+def _attempt(
+    artifacts: Artifacts, run: Run, base: Config, trial: Trial, request: TrainRequest, data: TrainingData
+) -> Trial:
+    """Settings that don't go together, diverge or exhaust a GPU fail their trial alone."""
+    from ...pipeline.base.devices import choose_device
+    from ..inference.models import TrainedModel
+    from ..training.validation import main_score
+
+    try:
+        config = with_values(base, trial.values, origin=f"trial {trial.number}")
+    except AacpipeError as error:
+        return _failed(trial, error)
+    try:
+        record = train_run(artifacts, run, config, request).record
+    except UnsuitableSettings as error:
+        return _failed(trial, error)
+    assert record.best, "a run that stops is validated"
+    score = main_score(TrainedModel.read(run.model_file, choose_device(request.device)), data)
+    return replace(trial, steps=record.step, score=score, word_loss=record.best.word_loss)
+
+
+def _failed(trial: Trial, error: AacpipeError) -> Trial:
+    cause = str(error).split(". ")[0].removesuffix(".") + "."  # its advice is for a run of one's own
+    log.warning("Trial %d failed. %s", trial.number, cause)
+    return replace(trial, failure=cause)

@@ -1,0 +1,142 @@
+"""Model and resume files. They hold only tensors and plain values, and are read by a loader that can't run code."""
+
+import io
+import pickle
+import zipfile
+import zlib
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import asdict, dataclass, replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from ...pipeline.base.atomic import publish
+from ...pipeline.base.errors import DamagedArtifact
+from ...pipeline.base.records import FORMAT_VERSION, check_version
+from ...pipeline.base.settings import build
+from ...pipeline.features.packing import unpacked_image, unpacked_text
+from ...pipeline.features.settings import EXTRACTOR_VERSION
+from ...pipeline.text.vocabulary import EOS, Vocabulary
+from ..config.settings import Config
+from ..nets.attention import AttentionCaptioner
+from ..nets.encoder_decoder import EncoderDecoder
+from ..nets.network import Network
+from ..nets.ntt import NttCaptioner
+
+CPU = torch.device("cpu")
+
+InputReader = Callable[[np.ndarray], np.ndarray]
+
+
+def input_reader(config: Config, source_words: Sequence[str]) -> InputReader:
+    """Audio stays (frames, channels, width). An image becomes (height, width), and a sentence its tokens and EOS."""
+    medium = config.task.medium
+    if medium == "text":
+        vocabulary = Vocabulary(source_words, config.text.tokens)
+        return lambda frames: np.array([*vocabulary.encode(vocabulary.split(unpacked_text(frames))), EOS], np.int64)
+    return unpacked_image if medium == "image" else np.asarray
+
+
+def write_checkpoint(path: Path, content: Mapping[str, Any]) -> None:
+    buffer = io.BytesIO()
+    torch.save({"format_version": FORMAT_VERSION, **content}, buffer)
+    publish(path, buffer.getbuffer())
+
+
+def read_checkpoint(path: Path) -> dict[str, Any]:
+    """Read onto the CPU, whichever device wrote it."""
+    buffer = io.BytesIO(path.read_bytes())
+    try:
+        if zipfile.ZipFile(buffer).testzip():  # torch itself doesn't look at the checksums
+            raise zipfile.BadZipFile
+        buffer.seek(0)
+        content = torch.load(buffer, map_location="cpu", weights_only=True)
+    except pickle.UnpicklingError as error:
+        raise DamagedArtifact(f"{path} holds more than weights and could run code, so it was not loaded.") from error
+    except (zipfile.BadZipFile, zlib.error, RuntimeError, EOFError, ValueError, OSError) as error:
+        raise DamagedArtifact(
+            f"{path} is damaged, or is not an aacpipe checkpoint. `train --name RUN` restores a run's model.pt "
+            "from its resume.pt; without a sound resume.pt it needs --restart."
+        ) from error
+    check_version(path, content.get("format_version") if isinstance(content, dict) else None)
+    return content
+
+
+@dataclass(frozen=True)
+class TrainedModel:
+    """A network with all that it takes to use it."""
+
+    config: Config
+    words: list[str]
+    keywords: list[str]
+    network: Network
+    clip_seconds: float | None = None  # the median length of its training clips; format 1 has none
+    source_words: Sequence[str] = ()  # of the language that it translates from
+
+    @classmethod
+    def untrained(
+        cls,
+        config: Config,
+        words: list[str],
+        keywords: list[str],
+        frame_shape: tuple[int, ...],
+        source_words: Sequence[str] = (),
+    ) -> "TrainedModel":
+        settings, sizes = config.network, {"words": len(words), "keywords": len(keywords)}
+        network: Network
+        if settings.architecture == "ntt":
+            network = NttCaptioner(settings, mels=frame_shape[1], **sizes)
+        elif settings.architecture == "attention":
+            network = AttentionCaptioner(settings, frame_shape, is_spectrogram=config.features.is_log_mel, **sizes)
+        else:
+            sizes = {"words": len(words), "source_words": len(source_words)}
+            ctc = bool(config.loss.ctc_weight)
+            network = EncoderDecoder(settings, frame_shape, medium=config.task.medium, ctc=ctc, **sizes)
+        return cls(config, words, keywords, network, source_words=source_words)
+
+    @cached_property
+    def as_input(self) -> InputReader:
+        return input_reader(self.config, self.source_words)
+
+    @classmethod
+    def read(cls, path: Path, device: torch.device = CPU) -> "TrainedModel":
+        return cls.from_content(read_checkpoint(path), path, device)
+
+    @classmethod
+    def from_content(cls, content: Mapping[str, Any], path: Path, device: torch.device) -> "TrainedModel":
+        """`content` is a `description` with its `weights`."""
+        try:
+            config, weights = build(Config, content["config"], origin=str(path)), content["weights"]
+            shape, source_words = weights["feature_mean"].shape, content.get("source_words", ())
+            with torch.random.fork_rng(devices=[]):  # initialising weights must not disturb the caller's generator
+                model = cls.untrained(config, content["words"], content["keywords"], shape, source_words)
+            model.network.load_state_dict(weights)
+        except (KeyError, RuntimeError, TypeError, AttributeError) as error:
+            raise DamagedArtifact(f"{path} is not a model file. Name a run, or its model.pt.") from error
+        model.network.to(device).eval()
+        return replace(model, clip_seconds=content.get("clip_seconds"))
+
+    def write(self, path: Path, weights: Mapping[str, Tensor]) -> None:
+        write_checkpoint(path, {**self.description(), "weights": weights})
+
+    def description(self) -> dict[str, Any]:
+        return {
+            "config": asdict(self.config),
+            "extractor_version": EXTRACTOR_VERSION,
+            "words": self.words,
+            "keywords": self.keywords,
+            "clip_seconds": self.clip_seconds,
+            "source_words": list(self.source_words),
+        }
+
+    def with_words(self, words: list[str]) -> "TrainedModel":
+        """Renumber the tokens, in place, to follow another order of the same words."""
+        position = {word: token for token, word in enumerate(self.words)}
+        order = [position[word] for word in words]
+        for parameter in self.network.word_parameters():
+            parameter.data = parameter.data[order]
+        return replace(self, words=words)

@@ -1,1 +1,0 @@
-"""Exports: folders that hold a model with all that it needs, and its model card."""

@@ -1,0 +1,59 @@
+"""An export's config.json."""
+
+from dataclasses import asdict, dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from ...pipeline.base.errors import DamagedArtifact
+from ...pipeline.base.records import read_record, write_record
+from ...pipeline.base.settings import build, fingerprint
+from ...pipeline.features.settings import FeatureSettings
+from ..config.settings import Config
+from .run import EXPORT_FILE
+
+
+@dataclass(frozen=True)
+class Member:
+    name: str
+    config: Config
+    extractor_version: int
+    clip_seconds: float | None
+    training: dict[str, Any]  # for the model card: what it learned from, as far as that is known
+
+    def config_in(self, folder: Path) -> Config:
+        """The config, with the export's own copy of the encoder in place of the original."""
+        features = self.config.features
+        if not features.is_pretrained:
+            return self.config
+        copy = folder.resolve() / encoder_folder(features)
+        return replace(self.config, features=replace(features, kind=f"hf:{copy}", revision=""))
+
+
+@dataclass(frozen=True)
+class Manifest:
+    members: list[Member]
+    scores: list[dict[str, Any]]  # for the model card
+    files: dict[str, str]  # the content key of every other file, by its path in the folder
+
+    @classmethod
+    def read(cls, folder: Path) -> "Manifest":
+        path = folder / EXPORT_FILE
+        try:
+            stored = read_record(path) or {}
+            for member in stored["members"]:
+                member["config"] = build(Config, member["config"], origin=str(path))
+            return cls([Member(**member) for member in stored["members"]], stored["scores"], stored["files"])
+        except (DamagedArtifact, KeyError, TypeError, AttributeError) as error:
+            raise DamagedArtifact(f"{folder} is damaged, or is not the work of `aacpipe export`.") from error
+
+    def write(self, folder: Path) -> None:
+        write_record(folder / EXPORT_FILE, asdict(self) | {"fingerprint": fingerprint(asdict(self))})
+
+    @staticmethod
+    def is_edited(folder: Path) -> bool:
+        stored = read_record(folder / EXPORT_FILE) or {}
+        return stored.pop("fingerprint", None) != fingerprint(stored)
+
+
+def encoder_folder(features: FeatureSettings) -> Path:
+    return Path("encoders", features.encoder_key[:16])

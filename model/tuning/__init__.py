@@ -1,1 +1,0 @@
-"""Random search over settings."""

@@ -1,0 +1,48 @@
+"""Publishing files whole: a reader sees the old file or the new one, whenever the writer dies."""
+
+import os
+import secrets
+import stat
+from pathlib import Path
+
+from .errors import AacpipeError
+
+PARTIAL_FILES = f".{'[0-9a-f]' * 16}.partial"  # a glob pattern
+
+
+def publish(path: Path, content: bytes | memoryview) -> None:
+    """Write `content` under a temporary name, sync it, and rename it to `path`."""
+    try:
+        if path.exists() and not stat.S_ISREG(path.stat().st_mode):
+            path.write_bytes(content)  # a pipe or a device must not be replaced
+        else:
+            _replace(path.resolve(), content)
+    except OSError as error:
+        raise AacpipeError(
+            f"Cannot write {path}: {error.strerror}. Finished work is kept; mend this and run the same command again."
+        ) from error
+
+
+def remove_partial_files(folder: Path) -> None:
+    """Remove what killed writers left in a folder. The caller holds the folder's lock."""
+    for path in folder.glob(PARTIAL_FILES):
+        path.unlink(missing_ok=True)
+
+
+def _replace(path: Path, content: bytes | memoryview) -> None:
+    path.parent.mkdir(parents=True, exist_ok=True)
+    partial = path.with_name(f".{secrets.token_hex(8)}.partial")
+    try:
+        with partial.open("wb") as file:
+            file.write(content)
+            file.flush()
+            os.fsync(file.fileno())
+        partial.replace(path)
+    finally:
+        partial.unlink(missing_ok=True)
+    if os.name == "posix":  # the rename itself must survive a power cut
+        folder = os.open(path.parent, os.O_RDONLY)
+        try:
+            os.fsync(folder)
+        finally:
+            os.close(folder)

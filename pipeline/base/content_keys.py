@@ -1,0 +1,77 @@
+"""Files are known by their content, so moving or renaming one changes nothing."""
+
+import json
+import os
+import time
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+
+import xxhash
+
+from .atomic import publish
+from .errors import AacpipeError
+from .progress import progress_bar
+
+UNREADABLE = ""
+_CLOCK_RESOLUTION_NS = 2_000_000_000  # FAT's; a file this fresh could change again under the same time stamp
+_READERS = 4
+_FILES_AT_ONCE = 256
+
+
+def key_of_bytes(content: bytes | memoryview) -> str:
+    return xxhash.xxh3_128_hexdigest(content)
+
+
+def key_of_file(path: Path) -> str:
+    digest = xxhash.xxh3_128()
+    try:
+        with path.open("rb", buffering=0) as file:
+            while block := file.read(1 << 18):
+                digest.update(block)
+    except OSError:
+        return UNREADABLE
+    return digest.hexdigest()
+
+
+def content_keys(paths: Sequence[Path], cache_file: Path | None) -> list[str]:
+    """Key each file, reading only those whose size or time stamps differ from the throw-away cache's."""
+    cached = _read_cache(cache_file) if cache_file else {}
+    settled_before = time.time_ns() - _CLOCK_RESOLUTION_NS
+    stamps = [_stamp(path, settled_before) for path in paths]
+    keys = [cached.get(stamp, UNREADABLE) for stamp in stamps]
+    unknown = [index for index, key in enumerate(keys) if not key]
+    with ThreadPoolExecutor(_READERS) as pool, progress_bar("Hashing", len(unknown), unit="file") as bar:
+        for first in range(0, len(unknown), _FILES_AT_ONCE):
+            indices = unknown[first : first + _FILES_AT_ONCE]
+            for index, key in zip(indices, pool.map(key_of_file, [paths[i] for i in indices]), strict=True):
+                keys[index] = key
+                bar.update()
+    current = {stamp: key for stamp, key in zip(stamps, keys, strict=True) if stamp and key}
+    if cache_file and current != cached:
+        with suppress(AacpipeError):  # read-only artifacts are merely slower to check
+            publish(cache_file, json.dumps(current).encode())
+    return keys
+
+
+def may_have_changed(path: Path, since_ns: int) -> bool:
+    return not _stamp(path, since_ns - _CLOCK_RESOLUTION_NS)
+
+
+def _stamp(path: Path, settled_before: int) -> str:
+    """What stays the same while a file does; empty if that can't be told. The ctime shows edits that fake the mtime."""
+    try:
+        status = path.stat()
+    except OSError:
+        return ""
+    if (status.st_ctime_ns if os.name == "posix" else max(status.st_ctime_ns, status.st_mtime_ns)) > settled_before:
+        return ""
+    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {os.fspath(path)}"
+
+
+def _read_cache(cache_file: Path) -> dict[str, str]:
+    try:
+        return dict(json.loads(cache_file.read_bytes()))
+    except (OSError, ValueError, TypeError):
+        return {}

@@ -1,0 +1,42 @@
+"""Where this process computes, and how it keeps its memory."""
+
+import ctypes
+import platform
+from typing import TYPE_CHECKING
+
+if TYPE_CHECKING:
+    import torch
+
+from .errors import AacpipeError
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
+_LARGEST_SETTING = 2**31 - 1  # bytes
+
+
+def choose_device(name: str, local_rank: int | None = None) -> "torch.device":
+    """`auto` takes CUDA, then Apple's MPS, then the CPU. Under torchrun, each process takes the GPU of its rank."""
+    import torch
+
+    available = {"cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available()), "cpu": 1}
+    if local_rank is not None:
+        available["mps"] = 0  # gloo can't average its gradients
+        if name.startswith("cuda:"):
+            raise AacpipeError("Under torchrun each process takes its own GPU. Choose them with CUDA_VISIBLE_DEVICES.")
+    if name == "auto":
+        name = next(kind for kind, count in available.items() if count)
+    if name == "cuda" and local_rank is not None:
+        name = f"cuda:{local_rank}"
+    kind, _, index = name.partition(":")
+    if not (index or "0").isdecimal() or int(index or 0) >= available.get(kind, 0):
+        usable = [f"{kind}:{i}" if count > 1 else kind for kind, count in available.items() for i in range(count)]
+        raise AacpipeError(f"There is no device '{name}' here. Choose from: auto, {', '.join(usable)}.")
+    if kind == "cuda" and local_rank is not None:
+        torch.cuda.set_device(name)
+    return torch.device(name)
+
+
+def keep_freed_memory() -> None:
+    """Stop glibc from returning large blocks and faulting them in again at every step. It affects the whole process."""
+    if platform.libc_ver()[0] == "glibc":
+        for parameter in (_M_MMAP_THRESHOLD, _M_TRIM_THRESHOLD):
+            ctypes.CDLL(None).mallopt(parameter, _LARGEST_SETTING)

@@ -1,0 +1,37 @@
+"""The format version that every artifact carries, and small JSON files that carry it."""
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from .atomic import publish
+from .errors import AacpipeError, DamagedArtifact
+
+FORMAT_VERSION = 3
+
+
+def write_record(path: Path, record: Mapping[str, Any]) -> None:
+    publish(path, json.dumps({"format_version": FORMAT_VERSION, **record}, indent=2).encode() + b"\n")
+
+
+def read_record(path: Path) -> dict[str, Any] | None:
+    """Return the record without its version, or None if there is no such file."""
+    try:
+        record = dict(json.loads(path.read_bytes()))
+    except FileNotFoundError:
+        return None
+    except (ValueError, TypeError) as error:
+        raise DamagedArtifact(f"{path} is damaged ({error}). Delete it and run the command again.") from error
+    check_version(path, record.pop("format_version", None))
+    return record
+
+
+def check_version(path: Path, version: object) -> None:
+    if not isinstance(version, int):
+        raise DamagedArtifact(f"{path} has no format version: it is damaged, or was not written by aacpipe.")
+    if version > FORMAT_VERSION:
+        raise AacpipeError(
+            f"{path} has format version {version}, from a newer aacpipe; this one reads up to {FORMAT_VERSION}. "
+            "Upgrade aacpipe to use it."
+        )

@@ -1,0 +1,23 @@
+"""Numbers, lists and tables as text for people."""
+
+from collections.abc import Sequence
+
+SHOWN = 10
+
+
+def counted(number: int, noun: str) -> str:
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"
+
+
+def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
+    """Return a table's lines, with the first column flush left and the others flush right."""
+    first, *others = (max(map(len, column)) for column in zip(*rows, strict=True))
+    return ["  ".join([label.ljust(first), *map(str.rjust, cells, others)]) for label, *cells in rows]
+
+
+def first_few(problems: Sequence[object], rest_in: object = None) -> str:
+    """An indented line for each of the first problems, and one that says where the others are."""
+    lines = [f"  {problem}" for problem in problems[:SHOWN]]
+    if len(problems) > SHOWN:
+        lines.append(f"  ... and {len(problems) - SHOWN:,} more" + (f", listed in {rest_in}" if rest_in else ""))
+    return "\n".join(lines)

@@ -1,0 +1,1 @@
+"""The commands that read a dataset, and the one that makes the demo's."""

@@ -1,0 +1,136 @@
+"""The `check` command: what is wrong with a dataset. It leaves the dataset and the artifacts alone."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, astuple, dataclass
+from pathlib import Path
+from typing import Any
+
+from ..base.progress import progress_bar
+from ..base.tasks import TASKS
+from ..base.wording import SHOWN, aligned, counted, first_few
+from ..base.workers import Outcome, for_each_file
+from ..corpora.corpus import Finding, Item
+from ..corpora.layouts import Dataset
+from ..features.inspection import Inspection, inspect_image, inspect_recording
+from ..tables.formats import write_table
+from ..tables.problems import Problem, scratch_list
+
+# These lose data or spoil scores. The others may be meant.
+SERIOUS = ("missing", "unreadable", "truncated", "empty caption", "empty line", "in two splits")
+KINDS = (*SERIOUS, "duplicate row", "silent", "clipped", "unlisted")
+_COLUMNS = ("finding", "split", "file_name", "detail")
+
+
+@dataclass(frozen=True)
+class SplitTotals:
+    clips: int
+    captions: int
+    readable: int
+    seconds: float
+    findings: dict[str, int]
+
+
+@dataclass(frozen=True)
+class CheckResult:
+    dataset: str
+    layout: str
+    splits: dict[str, SplitTotals]
+    findings: list[Finding]
+    listed_in: str | None
+    task: str
+
+    @property
+    def serious(self) -> bool:
+        return any(finding.kind in SERIOUS for finding in self.findings)
+
+    def as_json(self) -> dict[str, Any]:
+        return asdict(self)
+
+    def describe(self) -> str:
+        kinds = [kind for kind in KINDS if any(kind in totals.findings for totals in self.splits.values())]
+        task = TASKS[self.task]
+        hours = task.medium == "audio"
+        rows = [["split", f"{task.item}s", f"{task.label}s", "readable", *["hours"] * hours, *kinds]]
+        for split, totals in self.splits.items():
+            counts = [f"{count:,}" for count in (totals.clips, totals.captions, totals.readable)]
+            found = (f"{totals.findings.get(kind, 0):,}" for kind in kinds)
+            rows.append([split, *counts, *[f"{totals.seconds / 3600:.2f}"] * hours, *found])
+        parts = [f"{self.dataset} ({self.layout})", "\n".join(aligned(rows))]
+        for kind in KINDS:
+            if problems := [Problem(*astuple(finding)[1:]) for finding in self.findings if finding.kind == kind]:
+                parts.append(f"{kind.capitalize()} ({len(problems):,}):\n{first_few(problems, self.listed_in)}")
+        verdict = f"{counted(len(self.findings), 'finding')}." if self.findings else "Nothing is wrong."
+        if not any(totals.captions for totals in self.splits.values()):
+            verdict = (
+                f"{counted(len(self.findings), 'finding')}, but no captions were found, so this can't train a model."
+            )
+        return "\n\n".join([*parts, verdict])
+
+
+def check(dataset: Dataset, *, output: Path | None = None, jobs: int | None = None) -> CheckResult:
+    """Decode every file. All findings go to `output`, or to a temporary file if there are too many to show."""
+    sources = list(dict.fromkeys(item.source for item in dataset.items if isinstance(item.source, Path)))
+    outcomes = {}
+    with progress_bar("Checking", len(sources), unit=dataset.task.item) as bar:
+        for outcome in for_each_file(
+            inspect_image if dataset.task.medium == "image" else inspect_recording, sources, jobs
+        ):
+            outcomes[outcome.path] = outcome
+            bar.update()
+    inspections = {item: result for item in dataset.items if (result := _inspection(item, outcomes))}
+    findings = [finding for item in dataset.items for finding in _file_findings(item, outcomes)]
+    findings += [*dataset.findings, *_leaks(inspections, dataset.task.medium), *_unlisted(dataset)]
+    findings.sort(key=lambda finding: KINDS.index(finding.kind))
+
+    rows = [astuple(finding) for finding in findings]
+    if output:
+        write_table(output, _COLUMNS, rows, for_people=True)
+    elif max(Counter(finding.kind for finding in findings).values(), default=0) > SHOWN:
+        output = scratch_list(_COLUMNS, rows)
+
+    def totals(split: str) -> SplitTotals:
+        items = [item for item in dataset.items if item.split == split]
+        seconds = [inspections[item].seconds for item in items if item in inspections]
+        found = Counter(finding.kind for finding in findings if finding.split == split)
+        return SplitTotals(len(items), sum(len(item.texts) for item in items), len(seconds), sum(seconds), dict(found))
+
+    splits = {split: totals(split) for split in dict.fromkeys(item.split for item in dataset.items)}
+    return CheckResult(
+        str(dataset.path), dataset.layout, splits, findings, str(output) if output else None, dataset.task.name
+    )
+
+
+def _inspection(item: Item, outcomes: Mapping[Path, Outcome[Inspection]]) -> Inspection | None:
+    if isinstance(item.source, str):  # a common sentence may well recur, but not with the very same translation
+        return Inspection(0, repr((item.source, item.texts)), {})
+    return outcomes[item.source].result if item.source else None
+
+
+def _file_findings(item: Item, outcomes: Mapping[Path, Outcome[Inspection]]) -> Iterator[Finding]:
+    if isinstance(item.source, str):
+        return
+    if item.source is None:
+        yield Finding("missing", item.split, item.name, "")
+        return
+    _, inspection, problem = outcomes[item.source]
+    faults = inspection.faults if inspection else {"truncated" if "truncated" in problem else "unreadable": problem}
+    yield from (Finding(kind, item.split, item.name, detail) for kind, detail in faults.items())
+
+
+def _leaks(inspections: Mapping[Item, Inspection], medium: str) -> Iterator[Finding]:
+    first_in_split: dict[str, dict[str, Item]] = defaultdict(dict)
+    for item, inspection in inspections.items():
+        firsts = first_in_split[inspection.content_key]
+        twin = next((other for split, other in firsts.items() if split != item.split), None)
+        if twin and inspection.content_key:
+            yield Finding("in two splits", item.split, item.name, f"the same {medium} as {twin.split}/{twin.name}")
+        firsts.setdefault(item.split, item)
+
+
+def _unlisted(dataset: Dataset) -> Iterator[Finding]:
+    splits = {item.split for item in dataset.items}
+    for path in dataset.unlisted():
+        folder, *rest = parts = path.relative_to(dataset.audio_folder).parts
+        split, name = (folder, rest) if rest and folder in splits else ("", parts)
+        yield Finding("unlisted", split, "/".join(name), "")

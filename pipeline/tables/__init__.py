@@ -1,0 +1,1 @@
+"""Reading and writing CSV, JSON, workbooks and files of lines."""

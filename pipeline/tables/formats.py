@@ -1,0 +1,58 @@
+"""The one reader and the one writer of tables."""
+
+import re
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from ..base.atomic import publish
+from ..base.errors import AacpipeError
+from .delimited import read_delimited
+from .json_records import read_json
+from .table import IsColumn, Table
+from .text_files import decode, read_bytes
+
+TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".jsonl", ".ndjson", ".json")
+
+_UNREAD_FORMATS = {
+    b"\xd0\xcf\x11\xe0": "an .xls or password-protected workbook",
+    b"PAR1": "Parquet",
+    b"\x1f\x8b": "gzip",
+}
+_FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
+_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.IGNORECASE | re.ASCII)
+_NEEDS_QUOTES = re.compile(r'[,;\t"\r\n]|^ | $')
+
+
+def read_table(path: Path, is_column: IsColumn = lambda key: False) -> Table:
+    """Read CSV, TSV, .xlsx, JSON Lines or a JSON list, going by the content.
+
+    `is_column` knows the caller's columns by their `column_key`, which tells the header from titles above it.
+    Without it, the header is the first row that has several cells.
+    """
+    content = read_bytes(path)
+    if content.startswith(b"PK\x03\x04"):
+        from .workbooks import read_workbook
+
+        return read_workbook(path, content, is_column)
+    for signature, name in _UNREAD_FORMATS.items():
+        if content.startswith(signature):
+            raise AacpipeError(f"{path} is {name}, which cannot be read as a table. Save it as CSV or plain .xlsx.")
+    text, assumed = decode(path, content)
+    is_json = path.suffix.lower() in (".json", ".jsonl", ".ndjson") or re.match(r'\s*(\[\s*)?\{\s*"', text)
+    table = read_json(path, text) if is_json else read_delimited(path, text, is_column)
+    return replace(table, encoding_assumed=assumed)
+
+
+def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]], *, for_people: bool) -> None:
+    """Publish a UTF-8 CSV file. `for_people` defuses formulas, at the price of changing those cells."""
+    lines = (",".join(_format_cell(cell, for_people) for cell in row) + "\n" for row in (header, *rows))
+    publish(path, "".join(lines).encode(errors="backslashreplace"))
+
+
+def _format_cell(cell: object, for_people: bool) -> str:
+    text = "" if cell is None else str(cell)
+    if for_people and not isinstance(cell, float) and _FORMULA.match(text) and not _NUMBER.fullmatch(text):
+        text = f"'{text}"
+    # Before Python 3.13, csv.writer leaves a carriage return unquoted when lines end in a line feed.
+    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text

@@ -1,0 +1,70 @@
+"""A table in memory, and how its header is found among title rows."""
+
+import re
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from ..base.errors import AacpipeError
+
+HEADER_SEARCH_ROWS = 50
+SURE_HEADER = (2, True)  # the best `header_likeness`
+
+Row = tuple[int, list[str]]  # the line that it starts on, and its cells
+IsColumn = Callable[[str], bool]  # whether a `column_key` is one that the caller looks for
+
+
+class NotATableError(AacpipeError):
+    """The file is sound, but holds no table."""
+
+
+@dataclass(frozen=True, slots=True)
+class Table:
+    """Every cell is text, exactly as written, and every row is as wide as the header."""
+
+    path: Path
+    header: tuple[str, ...]
+    rows: list[Row]
+    row_word: str = "line"  # what a row's number counts
+    encoding_assumed: bool = False  # the file is not Unicode, and was read as Windows-1252
+
+    def where(self, number: int) -> str:
+        return f"{self.path}, {self.row_word} {number}"
+
+    def columns(self, name: str) -> list[int]:
+        """Return the positions of the columns called `name`, or else called so apart from case and spacing."""
+        exact = [index for index, title in enumerate(self.header) if title == name]
+        return exact or [index for index, title in enumerate(self.header) if column_key(title) == column_key(name)]
+
+
+def column_key(title: str) -> str:
+    """Return what "File Name", "file_name" and "filename" share."""
+    return re.sub(r"[\W_]+", "", title.casefold()) or title
+
+
+def is_blank(cells: Iterable[str]) -> bool:
+    return not any(map(str.strip, cells))
+
+
+def header_likeness(cells: Sequence[str], is_column: IsColumn) -> tuple[int, bool]:
+    """Rate a row as a header. The rating is capped, so that no later row outdoes a plausible one."""
+    filled = [cell for cell in cells if cell.strip()]
+    return min(sum(is_column(column_key(cell)) for cell in filled), 2), len(filled) > 1
+
+
+def table_from_rows(path: Path, rows: list[Row], row_word: str = "line") -> Table:
+    """Build a table from rows that start with the header."""
+    titles = rows[0][1]
+    width = len(titles)
+    table = Table(path, tuple(title.strip() for title in titles), [], row_word)
+    for number, cells in rows[1:]:
+        if len(cells) != width:
+            if not is_blank(cells[width:]):
+                raise AacpipeError(
+                    f"{table.where(number)} has {len(cells)} cells, but the header has {width}. "
+                    "Put double quotes around a cell that holds the separator, or name the extra column."
+                )
+            cells = (cells + [""] * width)[:width]
+        if cells != titles:  # files joined with `cat` repeat their header
+            table.rows.append((number, cells))
+    return table
