@@ -3,7 +3,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint install-check benchmark
+.PHONY: demo test quick lint install-check benchmark
 
 demo: .venv/ready
 	$(BIN)/aacpipe demo
@@ -11,6 +11,9 @@ demo: .venv/ready
 # Much of the time goes into starting real processes, so two at once, of one thread each, are quickest.
 test: .venv/ready
 	OMP_NUM_THREADS=1 $(BIN)/pytest --quiet --numprocesses 2 --dist worksteal
+
+quick: .venv/ready
+	OMP_NUM_THREADS=1 $(BIN)/pytest --quiet --numprocesses 2 --dist worksteal -m "not slow"
 
 # mypy takes the package's name from its folder, so it looks at the checkout through a link.
 lint: .venv/ready

@@ -5,12 +5,14 @@ Each command imports what it needs, so that `--help` and commands with nothing t
 
 from __future__ import annotations
 
+import inspect
 import io
 import json
 import logging
+import pkgutil
 import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import asdict
 from functools import partial, wraps
 from pathlib import Path
@@ -22,29 +24,37 @@ from .pipeline.base.errors import AacpipeError
 
 if TYPE_CHECKING:
     from .model.commands.caption_formats import CaptionRequest
+    from .model.commands.evaluate import EvaluateRequest
+    from .model.commands.recipe import RecipeRequest
+    from .model.commands.report.page import ReportRequest
+    from .model.commands.score import ScoreRequest
     from .model.commands.train_request import TrainRequest
-    from .model.scoring.official import OfficialOptions
+    from .model.commands.tune import TuneRequest
+    from .model.inference.captioner import Captioner
+    from .pipeline.base.outputs import Output
     from .pipeline.corpora.columns import TableOptions
-    from .pipeline.store.artifacts import Artifacts
+    from .pipeline.stages.extract import ExtractRequest
+    from .pipeline.workspace import Workspace
 
 log = logging.getLogger("aacpipe")
 
 
-class _OutputTable(click.Path):
-    """Refuses, before the work, a file that can't be written, or that is anything but an earlier table of its kind."""
+class _OutputFile(click.Path):
+    """A file for a result. One that `is_checked` is refused here, before the work, if it would lose anything."""
 
-    def __init__(self, header_pattern: str = "") -> None:
-        super().__init__(dir_okay=False, writable=True, path_type=Path)
-        self._header_pattern = header_pattern
+    def __init__(self, kind: str, *, is_checked: bool = True) -> None:
+        super().__init__(path_type=Path)
+        self._kind, self._is_checked = kind, is_checked
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        from .pipeline.base.outputs import objection_to
+        from .pipeline.base.outputs import Output
 
-        if Path(value).suffix.lower() in (".xls", ".xlsx"):
-            self.fail("the output is CSV, so name it .csv.", param, ctx)
-        if objection := objection_to(Path(value), self._header_pattern):
+        output = Output(Path(value), self._kind, force=bool(ctx and ctx.meta["force"]))
+        if output.path.suffix.lower() in (".xls", ".xlsx"):
+            self.fail("the output is no workbook, so give it another ending, such as .csv.", param, ctx)
+        if objection := self._is_checked and output.objection:
             self.fail(objection, param, ctx)
-        return super().convert(value, param, ctx)
+        return output
 
 
 EXISTING = click.Path(exists=True, path_type=Path)
@@ -75,55 +85,25 @@ class _Commands(click.Group):
             ctx.exit(INTERRUPTED)
 
 
-def _bundle(name: str, make: Callable[..., Any], *options: Callable) -> Callable:
-    """Add several options to a command, which receives `make(**those options)` as its argument `name`."""
+def _bundle(name: str, maker: str, *options: Callable, **fixed: object) -> Callable:
+    """Add options to a command, which receives as `name` what `maker` makes of the arguments that it has names for."""
 
     def decorate(command: Callable) -> Callable:
         @wraps(command)
         def bundled(**arguments: Any) -> Any:
-            own = {key: arguments.pop(key) for key in keys}
-            return command(**arguments, **{name: make(**own)})
+            make = pkgutil.resolve_name(f"{__package__}.{maker}")
+            own = {key: arguments.pop(key) for key in inspect.signature(make).parameters if key in arguments}
+            return command(**arguments, **{name: make(**own, **fixed)})
 
         for option in reversed(options):
             option(bundled)
-        keys = [parameter.name for parameter in bundled.__click_params__[-len(options) :]]  # type: ignore[attr-defined]
         return bundled
 
     return decorate
 
 
-def _artifacts(artifacts: Path) -> Artifacts:
-    from .pipeline.store.artifacts import Artifacts
-
-    return Artifacts(artifacts)
-
-
-def _table_options(**given: Any) -> TableOptions | None:
-    from .pipeline.corpora.columns import TableOptions
-
-    given["audio_dir"] = given.get("audio_dir") and str(given["audio_dir"].absolute())
-    return TableOptions(**given) if any(given.values()) else None
-
-
-def _train_request(**given: Any) -> TrainRequest:
-    from .model.commands.train_request import TrainRequest
-
-    return TrainRequest(**given)
-
-
-def _caption_request(**given: Any) -> CaptionRequest:
-    from .model.commands.caption_formats import CaptionRequest
-
-    request = CaptionRequest.of(**given)
-    if request.objection:
-        raise click.BadParameter(request.objection, param_hint="'--output' / '-o'")
-    return request
-
-
-def _official(meteor: bool, spice: bool, java: str | None) -> OfficialOptions:
-    from .model.scoring.official import OfficialOptions
-
-    return OfficialOptions(meteor, spice, java)
+def _output_option(kind: str, help: str, *, is_checked: bool = True) -> Callable:
+    return click.option("--output", "-o", type=_OutputFile(kind, is_checked=is_checked), help=help)
 
 
 def _set_option(example: str) -> Callable:
@@ -138,37 +118,42 @@ device_option = click.option("--device", default="auto", show_default=True, help
 runs_option = click.option(
     "--run", "runs", multiple=True, required=True, help="A run's name or path, or an export. Several make an ensemble."
 )
-output_option = click.option(
-    "--output",
-    "-o",
-    type=_OutputTable("file_name,caption_predicted"),
-    help="Write file_name,caption_predicted rows here.",
+force_option = click.option(
+    "--force",
+    is_flag=True,
+    is_eager=True,
+    expose_value=False,
+    callback=lambda context, _, force: context.meta.update(force=force),
+    help="Replace an output file even if it was edited, or is not aacpipe's.",
 )
+optional_dataset = click.argument("dataset", type=EXISTING, required=False)
+split_option = click.option("--split", help="[default: the test split]")
+predictions_option = _output_option("captions", "Write file_name,caption_predicted rows here.")
 clip_scores_option = click.option(
-    "--per-clip",
-    type=_OutputTable("file_name,caption_predicted,(bleu|wer)"),
-    help="Write each clip's scores to this CSV file.",
+    "--per-clip", type=_OutputFile("scores"), help="Write each clip's scores to this CSV file."
 )
-partial_option = click.option("--partial", is_flag=True, help="Leave out clips that have no prediction.")
-resampling_seed_option = click.option("--seed", type=click.IntRange(0), default=0, help="Seeds the resampling.")
 artifacts_option = _bundle(
-    "artifacts",
-    _artifacts,
-    click.option("--artifacts", type=FOLDER, default="artifacts", show_default=True, help="Where results are kept."),
+    "workspace",
+    "pipeline.workspace:Workspace",
+    click.option(
+        "--artifacts", "root", type=FOLDER, default="artifacts", show_default=True, help="Where results are kept."
+    ),
 )
 language_options = (
     click.option("--source-language", metavar="SUFFIX", help="Of parallel text: from which files. [default: en]"),
     click.option("--target-language", metavar="SUFFIX", help="And to which, if there are several."),
 )
-table_options = _bundle(
-    "table",
-    _table_options,
+_table_options = partial(_bundle, "table", "pipeline.corpora.columns:TableOptions")
+table_options = _table_options(
     click.option("--name-column", help="The column of file names, if it can't be guessed."),
     click.option("--caption-column", "caption_columns", multiple=True, help="A column of captions. Can be repeated."),
     click.option("--split-column", help="The column of split names."),
     click.option("--keyword-column", help="The column of keywords."),
     click.option(
-        "--audio-dir", type=click.Path(exists=True, file_okay=False, path_type=Path), help="Where the audio is."
+        "--audio-dir",
+        type=click.Path(exists=True, file_okay=False, path_type=Path),
+        callback=lambda _, __, folder: folder and str(folder.absolute()),
+        help="Where the audio is.",
     ),
     *language_options,
 )
@@ -190,9 +175,14 @@ preset_options = (
     click.option("--features", metavar="KIND", help="Short for --set features.kind=KIND, as in hf:MODEL."),
     click.option("--init", metavar="RUN", help="Fine-tune this run or export, as RUN-tuned unless --name is given."),
 )
-train_options = _bundle("request", _train_request, *preset_options, *schedule_options)
-output_options = (
-    click.option("--output", "-o", type=_OutputTable(), help="A .csv, .json, .srt or .vtt file to write."),
+_train_options = partial(_bundle, "request", "model.commands.train_request:TrainRequest")
+train_options = _train_options(*preset_options, *schedule_options)
+_caption_options = partial(
+    _bundle,
+    "request",
+    "model.commands.caption_formats:CaptionRequest.of",
+    _output_option("captions", "A .csv, .json, .srt or .vtt file to write."),
+    force_option,
     click.option(
         "--format",
         type=click.Choice(["text", "json", "csv", "srt", "vtt"], case_sensitive=False),
@@ -202,32 +192,38 @@ output_options = (
     click.option("--window", type=float, metavar="SECONDS", help="The length of a part. [default: a training clip's]"),
     click.option("--alternatives", type=click.IntRange(0, 100), default=0, metavar="N", help="Show the N best texts."),
 )
-caption_options = _bundle(
-    "request",
-    _caption_request,
-    *output_options,
-    click.option("--keywords", type=click.IntRange(0), default=0, metavar="N", help="Show the N likeliest keywords."),
-)
-task_option = click.option(
-    "--task",
-    type=click.Choice(["captioning", "speech", "translation", "latex"]),
-    help="Which decides the metrics. [default: a dataset's own; for a table, captioning]",
-)
-reference_split_option = click.option("--split", help="Of a dataset as REFERENCES. [default: the test split]")
 official_options = _bundle(
     "official",
-    _official,
+    "model.scoring.official:OfficialOptions",
     click.option("--meteor", is_flag=True, help="Add METEOR (needs Java and the extra java-metrics)."),
     click.option("--spice", is_flag=True, help="Add SPICE and SPIDEr (also needs `download spice` and Java 8 or 11)."),
     click.option("--java", help="The Java program or home to use."),
 )
+model_options = _bundle(
+    "captioner", "model.inference.loading:load_with", runs_option, _set_option("beam=3"), device_option
+)
+score_options = _bundle(
+    "request",
+    "model.commands.score:ScoreRequest",
+    click.argument("references", type=EXISTING),
+    click.option(
+        "--task",
+        type=click.Choice(["captioning", "speech", "translation", "latex"]),
+        help="Which decides the metrics. [default: a dataset's own; for a table, captioning]",
+    ),
+    click.option("--split", help="Of a dataset as REFERENCES. [default: the test split]"),
+    click.option("--partial", is_flag=True, help="Leave out clips that have no prediction."),
+    click.option("--seed", type=click.IntRange(0), default=0, help="Seeds the resampling."),
+)
 
 
-def _show(result: Any, as_json: bool = False) -> None:
+def _show(result: Any, as_json: bool = False, *, failed: object = False) -> None:
     if as_json:
         click.echo(json.dumps(result.as_json() if hasattr(result, "as_json") else asdict(result)))
     else:
         click.echo(result.describe())
+    if failed:
+        raise SystemExit(1)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
@@ -254,11 +250,11 @@ def main(context: click.Context, quiet: bool) -> None:
 @main.command()
 @device_option
 @artifacts_option
-def demo(device: str, artifacts: Artifacts) -> None:
+def demo(device: str, workspace: Workspace) -> None:
     """Run every stage on a small synthetic dataset, offline."""
     from .model.commands.demo import demo
 
-    _show(demo(artifacts, device=device))
+    _show(demo(workspace, device=device))
 
 
 @main.command()
@@ -269,164 +265,123 @@ def demo(device: str, artifacts: Artifacts) -> None:
 @json_option
 @artifacts_option
 def run(
-    dataset: Path,
-    request: TrainRequest,
-    jobs: int | None,
-    table: TableOptions | None,
-    as_json: bool,
-    artifacts: Artifacts,
+    dataset: Path, request: TrainRequest, jobs: int | None, table: TableOptions, as_json: bool, workspace: Workspace
 ) -> None:
     """Do whatever is stale: extract, build-vocab, train, evaluate."""
     from .model.commands.run import run_stages
-    from .pipeline.last_dataset import DatasetChoice
 
-    _show(run_stages(DatasetChoice(artifacts, dataset, table), request, jobs=jobs), as_json)
+    _show(run_stages(workspace, request.dataset(workspace, dataset, table), request, jobs), as_json)
 
 
 @main.command()
 @click.argument("dataset", type=EXISTING)
-@click.option("--output", "-o", type=_OutputTable("finding,split"), help="Write all findings to this CSV file.")
+@_output_option("findings", "Write all findings to this CSV file.")
+@force_option
 @jobs_option
 @table_options
 @json_option
 @click.option("--artifacts", hidden=True, expose_value=False)  # so that scripts can pass it to every command
-def check(dataset: Path, table: TableOptions | None, as_json: bool, **options: Any) -> None:
+def check(dataset: Path, output: Output | None, jobs: int | None, table: TableOptions, as_json: bool) -> None:
     """Report what is wrong with a dataset."""
-    from .pipeline.corpora.columns import TableOptions
-    from .pipeline.corpora.layouts import read_dataset
+    from .pipeline.corpora.layouts import read_corpus
     from .pipeline.stages.check import check
 
-    result = check(read_dataset(dataset, table or TableOptions()), **options)
-    _show(result, as_json)
-    if result.serious:
-        raise SystemExit(1)
+    result = check(read_corpus(dataset, table), output=output, jobs=jobs)
+    _show(result, as_json, failed=result.serious)
 
 
 @main.command()
-@click.argument("dataset", type=EXISTING, required=False)
-@click.option(
-    "--features",
-    "kind",
-    help="logmel-hpss, hf:MODEL for a pretrained encoder, speech-mel, speech-spectrogram, text or image. "
-    "[default: the dataset's usual]",
+@optional_dataset
+@_bundle(
+    "request",
+    "pipeline.stages.extract:ExtractRequest",
+    click.option(
+        "--features",
+        "kind",
+        help="logmel-hpss, hf:MODEL for a pretrained encoder, speech-mel, speech-spectrogram, text or image. "
+        "[default: the dataset's usual]",
+    ),
+    _set_option("n_mels=128"),
+    jobs_option,
+    click.option("--scheduler", metavar="ADDRESS", help="Spread the work over this Dask cluster."),
+    click.option("--verify", is_flag=True, help="Read all stored features back, and redo any that are damaged."),
+    device_option,
 )
-@_set_option("n_mels=128")
-@jobs_option
-@click.option("--scheduler", metavar="ADDRESS", help="Spread the work over this Dask cluster.")
-@click.option("--verify", is_flag=True, help="Read all stored features back, and redo any that are damaged.")
-@device_option
 @table_options
 @json_option
 @artifacts_option
 def extract(
-    dataset: Path | None,
-    kind: str | None,
-    assignments: tuple[str, ...],
-    table: TableOptions | None,
-    as_json: bool,
-    artifacts: Artifacts,
-    **options: Any,
+    dataset: Path | None, request: ExtractRequest, table: TableOptions, as_json: bool, workspace: Workspace
 ) -> None:
     """Compute features for the clips that have none yet. DATASET defaults to the last one used."""
-    from .pipeline.base.settings import section_values
-    from .pipeline.feature_choice import features_to_extract
-    from .pipeline.features.settings import FeatureSettings
-    from .pipeline.last_dataset import DatasetChoice
     from .pipeline.stages.extract import extract, require_some_input
 
-    choice = DatasetChoice(artifacts, dataset, table)
-    given = section_values(FeatureSettings, assignments, "features")
-    given["kind"] = kind or given.get("kind") or choice.read().task.features
-    settings = features_to_extract(artifacts, given, origin="--set" if assignments else "--features")
-    result = extract(choice, settings, **options)
-    _show(result, as_json)
-    require_some_input(result, choice)
-    if result.failed:
-        raise SystemExit(1)
+    chosen = workspace.dataset(dataset, table)
+    result = extract(workspace, chosen, request.settings(chosen), request)
+    _show(result, as_json, failed=result.failed)
+    require_some_input(result, chosen)
 
 
 @main.command("build-vocab")
-@click.argument("dataset", type=EXISTING, required=False)
+@optional_dataset
 @_set_option("min_word_count=1")
 @table_options
 @json_option
 @artifacts_option
 def build_vocab(
-    dataset: Path | None, assignments: tuple[str, ...], table: TableOptions | None, as_json: bool, artifacts: Artifacts
+    dataset: Path | None, assignments: Sequence[str], table: TableOptions, as_json: bool, workspace: Workspace
 ) -> None:
     """Build vocabularies and sampling weights from text. DATASET defaults to the last one used."""
-    from .pipeline.base.settings import from_flags
-    from .pipeline.base.tasks import TextSettings
-    from .pipeline.last_dataset import DatasetChoice
-    from .pipeline.stages.build_vocab import build_vocab
+    from .pipeline.stages.build_vocab import asked_text_settings, build_vocab
 
-    choice = DatasetChoice(artifacts, dataset, table)
-    settings = from_flags(TextSettings, assignments, section="text", base=choice.read().task.text)
-    _show(build_vocab(choice, settings), as_json)
+    chosen = workspace.dataset(dataset, table)
+    _show(build_vocab(workspace, chosen, asked_text_settings(chosen, assignments)), as_json)
 
 
 @main.command()
+@optional_dataset
 @train_options
 @json_option
 @artifacts_option
-def train(request: TrainRequest, as_json: bool, artifacts: Artifacts) -> None:
-    """Train a model from the artifacts, or resume one."""
+def train(dataset: Path | None, request: TrainRequest, as_json: bool, workspace: Workspace) -> None:
+    """Train a model from the artifacts, or resume one. DATASET defaults to the run's own, or the last one used."""
     from .model.commands.train import train
     from .model.training.group import Group
 
-    result = train(artifacts, request)
+    result = train(workspace, request.dataset(workspace, dataset), request)
     if Group.from_environment().is_leader:
         _show(result, as_json)
 
 
 @main.command()
 @click.argument("audio", type=EXISTING, nargs=-1, required=True)
-@runs_option
-@caption_options
-@_set_option("beam=3")
+@_caption_options(
+    click.option("--keywords", type=click.IntRange(0), default=0, metavar="N", help="Show the N likeliest keywords.")
+)
 @jobs_option
-@device_option
 @json_option
 @artifacts_option
+@model_options
 def caption(
-    audio: tuple[Path, ...],
-    runs: tuple[str, ...],
-    request: CaptionRequest,
-    assignments: tuple[str, ...],
-    jobs: int | None,
-    device: str,
-    as_json: bool,
-    artifacts: Artifacts,
+    audio: Sequence[Path], captioner: Captioner, request: CaptionRequest, jobs: int | None, as_json: bool
 ) -> None:
     """Describe audio files, or all those in folders."""
     from .model.commands.caption import caption_files
-    from .model.inference.loading import load
 
-    captioner = load(runs, artifacts=artifacts.root, device=device).with_decoding(assignments)
     captioner.require_audio()
     result = caption_files(captioner, audio, request, jobs=jobs)
-    _show(result, as_json)
-    if result.captions.failures:
-        raise SystemExit(1)
+    _show(result, as_json, failed=result.captions.failures)
 
 
 @main.command()
 @click.argument("inputs", nargs=-1, required=True)
-@runs_option
-@_bundle("request", partial(_caption_request, otherwise="text"), *output_options)
-@_set_option("beam=3")
+@_caption_options(otherwise="text")
 @jobs_option
-@device_option
 @json_option
 @artifacts_option
+@model_options
 def predict(
-    inputs: tuple[str, ...],
-    runs: tuple[str, ...],
-    assignments: tuple[str, ...],
-    device: str,
-    as_json: bool,
-    artifacts: Artifacts,
-    **options: Any,
+    inputs: Sequence[str], captioner: Captioner, request: CaptionRequest, jobs: int | None, as_json: bool
 ) -> None:
     """Transcribe speech, translate text, or read formulas.
 
@@ -434,52 +389,53 @@ def predict(
     for standard input.
     """
     from .model.commands.predict import predict
-    from .model.inference.loading import load
 
-    result = predict(load(runs, artifacts=artifacts.root, device=device).with_decoding(assignments), inputs, **options)
-    _show(result, as_json)
-    if result.captions.failures:
-        raise SystemExit(1)
+    result = predict(captioner, inputs, request, jobs=jobs)
+    _show(result, as_json, failed=result.captions.failures)
 
 
 @main.command()
+@optional_dataset
 @runs_option
-@click.option("--split", help="[default: the test split]")
-@output_option
-@clip_scores_option
-@_set_option("beam=3")
 @official_options
-@device_option
+@_bundle(
+    "request",
+    "model.commands.evaluate:EvaluateRequest",
+    *(split_option, predictions_option, clip_scores_option, force_option, _set_option("beam=3"), device_option),
+)
 @json_option
 @artifacts_option
 def evaluate(
-    runs: tuple[str, ...], assignments: tuple[str, ...], as_json: bool, artifacts: Artifacts, **options: Any
+    dataset: Path | None, runs: Sequence[str], request: EvaluateRequest, as_json: bool, workspace: Workspace
 ) -> None:
-    """Decode a split and score the result."""
+    """Decode a split and score the result. DATASET defaults to the last one used."""
     from .model.commands.evaluate import evaluate
 
-    _show(evaluate(artifacts, runs, decoding=assignments, **options), as_json)
+    _show(evaluate(workspace, runs, workspace.dataset(dataset) if dataset else None, request), as_json)
 
 
 @main.command()
-@click.option("--run", "runs", multiple=True, help="A run or an export. Can be repeated. [default: all runs]")
-@click.option("--output", "-o", type=click.Path(path_type=Path), help="[default: report.html in the artifacts]")
-@click.option("--split", help="[default: the test split]")
-@click.option(
-    "--audio",
-    type=click.Choice(["auto", "embed", "link", "none"]),
-    default="auto",
-    help="Put the sound into the page, or link to its files. [default: embed up to an hour]",
+@optional_dataset
+@_bundle(
+    "request",
+    "model.commands.report.page:ReportRequest",
+    click.option("--run", "runs", multiple=True, help="A run or an export. Can be repeated. [default: all runs]"),
+    _output_option("report", "[default: report.html in the artifacts]", is_checked=False),
+    click.option(
+        "--audio",
+        type=click.Choice(["auto", "embed", "link", "none"]),
+        default="auto",
+        help="Put the sound into the page, or link to its files. [default: embed up to an hour]",
+    ),
+    *(force_option, split_option, jobs_option, device_option),
 )
-@jobs_option
-@device_option
 @json_option
 @artifacts_option
-def report(runs: tuple[str, ...], as_json: bool, artifacts: Artifacts, **options: Any) -> None:
-    """Write one offline HTML page with curves, scores and every clip."""
+def report(dataset: Path | None, request: ReportRequest, as_json: bool, workspace: Workspace) -> None:
+    """Write one offline HTML page with curves, scores and every clip. DATASET defaults to the last one used."""
     from .model.commands.report.page import write_report
 
-    _show(write_report(artifacts, runs, **options), as_json)
+    _show(write_report(workspace, workspace.dataset(dataset), request), as_json)
 
 
 @main.command()
@@ -488,123 +444,104 @@ def report(runs: tuple[str, ...], as_json: bool, artifacts: Artifacts, **options
 @device_option
 @json_option
 @artifacts_option
-def export(runs: tuple[str, ...], as_json: bool, artifacts: Artifacts, **options: Any) -> None:
+def export(runs: Sequence[str], output: Path | None, device: str, as_json: bool, workspace: Workspace) -> None:
     """Write a run or an ensemble as one portable folder, with a model card."""
     from .model.commands.export import export
 
-    _show(export(artifacts, runs, **options), as_json)
+    _show(export(workspace, runs, output=output, device=device), as_json)
 
 
 @main.command()
+@optional_dataset
 @json_option
 @artifacts_option
-def status(as_json: bool, artifacts: Artifacts) -> None:
-    """Show which stages are fresh, and why the others are not."""
+def status(dataset: Path | None, as_json: bool, workspace: Workspace) -> None:
+    """Show which stages are fresh, and why the others are not. DATASET defaults to the last one used."""
     from .model.commands.status import status
 
-    _show(status(artifacts), as_json)
+    _show(status(workspace, workspace.dataset(dataset)), as_json)
 
 
 @main.command()
 @click.argument("predictions", type=EXISTING_FILE)
-@click.argument("references", type=EXISTING)
-@task_option
-@reference_split_option
-@_bundle("table", _table_options, *language_options)
-@clip_scores_option
-@partial_option
-@resampling_seed_option
+@_table_options(*language_options)
 @official_options
+@score_options
+@clip_scores_option
+@force_option
 @json_option
-def score(predictions: Path, references: Path, per_clip: Path | None, as_json: bool, **options: Any) -> None:
+def score(predictions: Path, request: ScoreRequest, per_clip: Output | None, as_json: bool) -> None:
     """Score any system's predictions against a table, a file of lines or a dataset."""
-    from .model.scoring.files import score_files, write_clip_scores
+    from .model.commands.score import score_files
 
-    scores = score_files(predictions, references, **options)
-    _show(scores, as_json)
-    if per_clip:
-        write_clip_scores(per_clip, scores)
+    _show(score_files(predictions, request, per_clip), as_json)
 
 
 @main.command()
 @click.argument("a", type=EXISTING_FILE)
 @click.argument("b", type=EXISTING_FILE)
-@click.argument("references", type=EXISTING)
-@task_option
-@reference_split_option
-@_bundle("table", _table_options, *language_options)
-@partial_option
-@resampling_seed_option
-@click.option("--trials", type=click.IntRange(1), default=10_000, show_default=True, help="Random swaps to try.")
+@_table_options(*language_options)
 @official_options
+@score_options
+@click.option("--trials", type=click.IntRange(1), default=10_000, show_default=True, help="Random swaps to try.")
 @json_option
-def compare(a: Path, b: Path, references: Path, as_json: bool, **options: Any) -> None:
+def compare(a: Path, b: Path, request: ScoreRequest, trials: int, as_json: bool) -> None:
     """Test whether two systems' predictions really differ in score."""
-    from .model.scoring.files import compare_files
+    from .model.commands.score import compare_files
 
-    _show(compare_files(a, b, references, **options), as_json)
+    _show(compare_files(a, b, request, trials), as_json)
 
 
 @main.command()
-@click.argument("dataset", type=EXISTING, required=False)
-@click.option("--space", "space_file", type=EXISTING_FILE, required=True, help="A TOML file of the settings to vary.")
-@click.option("--trials", type=click.IntRange(1), default=30, show_default=True, help="In all, with earlier ones.")
-@click.option(
-    "--minutes",
-    type=click.FloatRange(0, 1e6, min_open=True),
-    default=10.0,
-    show_default=True,
-    help="Of training in each.",
+@optional_dataset
+@_train_options(*preset_options, _set_option("training.epochs=3"), device_option)
+@_bundle(
+    "search",
+    "model.commands.tune:TuneRequest",
+    click.option("--space", type=EXISTING_FILE, required=True, help="A TOML file of the settings to vary."),
+    click.option("--trials", type=click.IntRange(1), default=30, show_default=True, help="In all, with earlier ones."),
+    click.option(
+        "--minutes", type=click.FloatRange(0, 1e6, min_open=True), default=10.0, help="Of each. [default: 10]"
+    ),
+    _output_option("settings", "[default: tunings/NAME/best.toml in the artifacts]", is_checked=False),
+    *(force_option, jobs_option),
 )
-@click.option(
-    "--output", "-o", type=click.Path(path_type=Path), help="[default: tunings/NAME/best.toml in the artifacts]"
-)
-@_bundle("request", _train_request, *preset_options, _set_option("training.epochs=3"), device_option)
-@jobs_option
 @table_options
 @json_option
 @artifacts_option
-def tune(dataset: Path | None, table: TableOptions | None, as_json: bool, artifacts: Artifacts, **options: Any) -> None:
+def tune(dataset: Path | None, search: TuneRequest, table: TableOptions, as_json: bool, workspace: Workspace) -> None:
     """Search settings at random, and write the best as a config. With DATASET, do the earlier stages first."""
     from .model.commands.tune import tune
-    from .pipeline.last_dataset import DatasetChoice
 
-    _show(tune(artifacts, choice=DatasetChoice(artifacts, dataset, table) if dataset else None, **options), as_json)
+    _show(tune(workspace, workspace.dataset(dataset, table) if dataset else None, search), as_json)
 
 
 @main.command()
 @click.argument("recipe")
 @click.argument("dataset", type=EXISTING)
-@click.option("--form", "forms", multiple=True, help="Lay this form over every member: short or pooled.")
-@click.option("--split", help="The split to caption. [default: the test split]")
-@output_option
-@_bundle("shared", _train_request, click.option("--name", help="A prefix for the members' names."), *schedule_options)
+@_train_options(click.option("--name", help="A prefix for the members' names."), *schedule_options)
 @official_options
-@jobs_option
+@_bundle(
+    "plan",
+    "model.commands.recipe:RecipeRequest",
+    click.option("--form", "forms", multiple=True, help="Lay this form over every member: short or pooled."),
+    *(split_option, predictions_option, force_option, jobs_option),
+)
 @table_options
 @json_option
 @artifacts_option
-def recipe(
-    recipe: str,
-    dataset: Path,
-    shared: TrainRequest,
-    table: TableOptions | None,
-    as_json: bool,
-    artifacts: Artifacts,
-    **options: Any,
-) -> None:
+def recipe(dataset: Path, plan: RecipeRequest, table: TableOptions, as_json: bool, workspace: Workspace) -> None:
     """Train and score one of the paper's ensembles: table1, or submission1 to submission4."""
     from .model.commands.recipe import follow_recipe
-    from .pipeline.last_dataset import DatasetChoice
 
-    _show(follow_recipe(recipe, DatasetChoice(artifacts, dataset, table), shared, **options), as_json)
+    _show(follow_recipe(workspace, workspace.dataset(dataset, table), plan), as_json)
 
 
 @main.command()
 @click.option("--yes", "-y", is_flag=True, help="Don't ask.")
 @click.option("--dry-run", is_flag=True, help="Only show what would go.")
 @artifacts_option
-def prune(yes: bool, dry_run: bool, artifacts: Artifacts) -> None:
+def prune(yes: bool, dry_run: bool, workspace: Workspace) -> None:
     """Show the stored features that nothing refers to, and free them."""
     from .model.commands.prune import prune
 
@@ -612,17 +549,17 @@ def prune(yes: bool, dry_run: bool, artifacts: Artifacts) -> None:
         click.echo(listing)
         return not dry_run and (yes or (sys.stdin.isatty() and click.confirm("Delete this?", err=True)))
 
-    click.echo(prune(artifacts, approve))
+    click.echo(prune(workspace, approve))
 
 
 @main.command()
 @click.argument("name")
 @click.argument("folder", type=FOLDER, required=False)
-@click.option("--version", help="Clotho's: 2.1 or 1. [default: 2.1]")
+@click.option("--version", default="", help="Clotho's: 2.1 or 1. [default: 2.1]")
 @click.option("--split", "splits", multiple=True, help="Only this split. Can be repeated.")
-@click.option("--mirror", metavar="URL", help="A server with the same paths as the original.")
-def download(name: str, folder: Path | None, **options: Any) -> None:
+@click.option("--mirror", default="", metavar="URL", help="A server with the same paths as the original.")
+def download(name: str, folder: Path | None, version: str, splits: Sequence[str], mirror: str) -> None:
     """Fetch `clotho` into FOLDER, or `spice` into your cache."""
     from .pipeline.downloads.catalogue import download
 
-    click.echo(f"Ready in {download(name, folder, **options)}.")
+    click.echo(f"Ready in {download(name, folder, version=version, splits=splits, mirror=mirror)}.")

@@ -14,15 +14,17 @@ from aacpipe.model.training.data import TrainingData
 from aacpipe.model.training.group import Group
 from aacpipe.model.training.learner import Learner
 from aacpipe.pipeline.base.devices import keep_freed_memory
-from aacpipe.pipeline.store.artifacts import Artifacts
+from aacpipe.pipeline.workspace import Workspace
 
 
-def speed(artifacts, options):
+def speed(workspace, options):
     """Whole training steps. The presets take turns on the same batches, so the machine's drift touches all alike."""
     learners = {}
     for preset in options.names:
-        config = TrainRequest(preset=preset, name="benchmark").config(artifacts)
-        learners[preset] = Learner(config, TrainingData.read(artifacts, config), torch.device(options.device), Group())
+        config = TrainRequest(preset=preset, name="benchmark").config(workspace, workspace.dataset())
+        learners[preset] = Learner(
+            config, TrainingData.read(workspace.dataset(), config), torch.device(options.device), Group()
+        )
     seconds = {preset: [] for preset in learners}
     for _ in range(1 + options.steps):
         for preset, learner in learners.items():
@@ -39,12 +41,12 @@ def speed(artifacts, options):
         )
 
 
-def entropy(artifacts, options):
+def entropy(workspace, options):
     """Of each head of the last layer, for each token of the validation references. Even attention has the most."""
     for run in options.names:
-        captioner = aacpipe.load(run, artifacts=artifacts.root, device=options.device)
+        captioner = aacpipe.load(run, artifacts=workspace.root, device=options.device)
         config = captioner.models[0].config
-        data, found, most = TrainingData.read(artifacts, config), [], []
+        data, found, most = TrainingData.read(workspace.dataset(), config), [], []
         for clip in data.validation:
             features = {config.features: data.features.frames(clip)}
             weights = captioner.attention(features, data.text.captions_of(clip)[0]).weights
@@ -63,7 +65,7 @@ def main():
     parser.add_argument("--device", default="cpu")
     options = parser.parse_args()
     keep_freed_memory()
-    {"speed": speed, "entropy": entropy}[options.claim](Artifacts(options.artifacts), options)
+    {"speed": speed, "entropy": entropy}[options.claim](Workspace(options.artifacts), options)
 
 
 if __name__ == "__main__":

@@ -12,12 +12,11 @@ import numpy as np
 
 from aacpipe.pipeline.base.tasks import TextSettings
 from aacpipe.pipeline.features.settings import FeatureSettings
-from aacpipe.pipeline.last_dataset import DatasetChoice
 from aacpipe.pipeline.stages.build_vocab import build_vocab
-from aacpipe.pipeline.store.artifacts import Artifacts
-from aacpipe.pipeline.store.features import FeatureSet, IndexEntry, feature_record
-from aacpipe.pipeline.store.shards import ShardWriter, shard_contents
+from aacpipe.pipeline.store.features import IndexEntry
+from aacpipe.pipeline.store.shards import shard_contents
 from aacpipe.pipeline.text.keywords import content_words, lemma_of
+from aacpipe.pipeline.workspace import Workspace
 
 SETTINGS = FeatureSettings("hf:stand-in", encoder_key="stand-in")
 WIDTH = 256
@@ -37,17 +36,19 @@ def main():
     parser.add_argument("artifacts", type=Path)
     options = parser.parse_args()
 
-    choice = DatasetChoice(Artifacts(options.artifacts), options.tables)
-    build_vocab(choice, TextSettings())
-    items, random = choice.read().items, np.random.default_rng(0)
-    feature_set = FeatureSet(choice.artifacts, SETTINGS.name)
-    with ShardWriter(feature_set.shards, feature_record(SETTINGS)) as writer:
+    workspace = Workspace(options.artifacts)
+    dataset = workspace.dataset(options.tables)
+    build_vocab(workspace, dataset, TextSettings())
+    items, random = dataset.corpus.items, np.random.default_rng(0)
+    feature_set = dataset.feature_set(SETTINGS.name)
+    with feature_set.writer(SETTINGS) as writer:
         for number, item in enumerate(items):
             writer.add(str(number), stand_in(item, random))
     stored = {key: location for path in writer.published for key, location in shard_contents(path).items()}
     index = {(item.split, item.name): IndexEntry(str(n), stored[str(n)]) for n, item in enumerate(items)}
     feature_set.write_index(index, SETTINGS)
-    choice.artifacts.remember(features=SETTINGS.name, embeddings=[SETTINGS.name])
+    dataset.last_features = SETTINGS.name
+    workspace.remember(dataset, embeddings=[SETTINGS.name])
 
 
 if __name__ == "__main__":

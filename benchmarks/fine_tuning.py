@@ -11,7 +11,7 @@ import sys
 from pathlib import Path
 
 from aacpipe.pipeline.corpora.columns import TableOptions
-from aacpipe.pipeline.corpora.layouts import read_dataset
+from aacpipe.pipeline.corpora.layouts import read_corpus
 
 CLIPS = 100
 
@@ -41,7 +41,7 @@ def main():
     parser.add_argument("--withhold", nargs="+", required=True, metavar="KEYWORD")
     options = parser.parse_args()
 
-    items = read_dataset(options.dataset, TableOptions()).items
+    items = read_corpus(options.dataset, TableOptions()).items
     development, validation, evaluation = (
         [item for item in items if item.split == split] for split in ("development", "validation", "evaluation")
     )

@@ -6,6 +6,7 @@ Needs Java and the extra java-metrics.
 
 import sys
 import time
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -16,7 +17,8 @@ from pycocoevalcap.rouge.rouge import Rouge
 from pycocoevalcap.tokenizer import ptbtokenizer
 
 from aacpipe.model.scoring.baselines import score_baselines
-from aacpipe.model.scoring.captions import cider_d, compare_captions, score_captions
+from aacpipe.model.scoring.captions import compare_captions, main_metric, score_captions
+from aacpipe.pipeline.base.tasks import CAPTIONING
 from aacpipe.pipeline.corpora.captions import read_predictions, read_references
 
 REPEATS = 3
@@ -47,7 +49,7 @@ def main(predictions_file, references_file, training_file):
     predictions = dict(read_predictions(predictions_file))
     references, training = read_references(references_file), read_references(training_file)
     ours = timed("score_captions", score_captions, predictions, references)
-    timed("cider_d", cider_d, predictions, references)
+    timed("cider_d", partial(main_metric, CAPTIONING), predictions, references)
     baselines = timed("score_baselines", score_baselines, predictions, references, training)
     timed("compare_captions", compare_captions, predictions, baselines.shuffled.predictions, references)
     with TemporaryDirectory() as folder:  # its tokeniser writes beside its own source file

@@ -59,7 +59,7 @@ def prepare(side):
     if side == "plain":
         convolution.ConvBlock.forward = textbook_block
         blocks.in_cached_slices = lambda layers, images: layers(images)
-        blocks._as_images = lambda spectrograms: spectrograms.transpose(1, 2).contiguous()
+        blocks.as_images = lambda spectrograms: spectrograms.transpose(1, 2).contiguous()
         torch.optim.AdamW = partial(lambda adamw, *args, fused, **kwargs: adamw(*args, **kwargs), torch.optim.AdamW)
     else:
         keep_freed_memory()  # as the command line does
@@ -72,10 +72,11 @@ def training_step(side, artifacts, device, precision):
     from aacpipe.model.training.group import Group
     from aacpipe.model.training.learner import Learner
     from aacpipe.pipeline.base.devices import choose_device
-    from aacpipe.pipeline.store.artifacts import Artifacts
+    from aacpipe.pipeline.workspace import Workspace
 
     config = Config(training=TrainingSettings(precision="float32" if side == "plain" else precision))
-    learner = Learner(config, TrainingData.read(Artifacts(Path(artifacts)), config), choose_device(device), Group())
+    data = TrainingData.read(Workspace(Path(artifacts)).dataset(), config)
+    learner = Learner(config, data, choose_device(device), Group())
     assembly, steps, losses = [], [], []
     for _ in range(100 if device != "cpu" else 7 if side == "plain" else 20):
         seconds, batch = timed(learner.next_batch)
@@ -90,7 +91,7 @@ def one_at_a_time(model, clip):
     """The same search as aacpipe's, with only a hypothesis's five crops batched."""
     import torch
 
-    from aacpipe.model.inference.decoders import crop_starts
+    from aacpipe.model.inference.architectures import crop_starts
     from aacpipe.model.training.batches import stack_padded
     from aacpipe.pipeline.text.vocabulary import BOS, EOS, PAD, UNK
 

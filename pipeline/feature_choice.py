@@ -10,7 +10,7 @@ from .base.settings import build
 from .features.pretrained.files import local_folder, pinned
 from .features.settings import ANY_ENCODER, FeatureSettings
 from .store.artifacts import Artifacts
-from .store.features import FeatureSet, feature_set_names
+from .store.features import FeatureSet
 
 _FRAMING = ("layers", "frame_seconds")
 
@@ -35,13 +35,13 @@ def features_to_read(artifacts: Artifacts, given: Mapping[str, Any], *, origin: 
     return replace([*agreeing, *stored, asked][0], **framing)
 
 
-def remember_features(artifacts: Artifacts, asked: FeatureSettings, extracted: FeatureSettings) -> None:
-    known, entries = artifacts.last_used(), dict[str, Any](features=extracted.name)
+def encoders_to_remember(artifacts: Artifacts, asked: FeatureSettings, extracted: FeatureSettings) -> dict[str, Any]:
+    known, entries = artifacts.last_used(), dict[str, Any]()
     if extracted.is_pretrained:
         entries["embeddings"] = list(dict.fromkeys([extracted.name, *known.get("embeddings", [])]))
     if asked.revision not in ("", extracted.revision):  # a branch or a tag
         entries["commits"] = known.get("commits", {}) | {f"{asked.kind}@{asked.revision}": extracted.revision}
-    artifacts.remember(**entries)
+    return entries
 
 
 def lasting_origin(recorded: FeatureSettings, used: FeatureSettings) -> FeatureSettings:
@@ -70,17 +70,11 @@ def _of_encoder(artifacts: Artifacts, asked: FeatureSettings) -> Iterator[Featur
         here = pinned(asked, artifacts.encoder_keys_cache)
         same = (each for each in _embeddings(artifacts) if each.encoder_key == here.encoder_key)
         return (replace(each, kind=here.kind, revision="") for each in same)
-    kind = f"hf:{folder}" if folder else asked.kind
-    return (
-        each
-        for each in _embeddings(artifacts)
-        if kind in (ANY_ENCODER, each.kind) and asked.revision in ("", each.revision)
-    )
+    kind, stored = f"hf:{folder}" if folder else asked.kind, _embeddings(artifacts)
+    return (each for each in stored if kind in (ANY_ENCODER, each.kind) and asked.revision in ("", each.revision))
 
 
 def _embeddings(artifacts: Artifacts) -> Iterator[FeatureSettings]:
-    stored = feature_set_names(artifacts)
     for name in artifacts.last_used().get("embeddings", []):
         with suppress(DamagedArtifact):
-            if name in stored:
-                yield FeatureSet(artifacts, name).settings()
+            yield FeatureSet(artifacts, name).settings()

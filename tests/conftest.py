@@ -14,6 +14,13 @@ settings.register_profile("seeded", derandomize=True, deadline=None, database=No
 settings.load_profile("seeded")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    for item in items:
+        if {"shared_data", "official_tokenizer"} & set(item.fixturenames):
+            item.add_marker("slow")
+
+
 @pytest.fixture(scope="session")
 def shared_data():
     """The folder of real datasets, which may not be redistributed with the project."""
@@ -53,7 +60,7 @@ def trained_once(tmp_path_factory):
 def trained(trained_once, here):
     """A private copy of a dataset in ./data, with every stage done and a run named "tiny"."""
     shutil.copytree(trained_once, here, dirs_exist_ok=True)
-    cli("extract", "data")
+    cli("extract", "data")  # which notes the new place
     return here
 
 

@@ -4,12 +4,16 @@ import csv
 import json
 import subprocess
 import sys
+from pathlib import Path
 
 import numpy as np
 import soundfile
 from click.testing import CliRunner
 
 from aacpipe.cli import main
+from aacpipe.model.commands.report.page import ReportRequest, write_report
+from aacpipe.pipeline.base.outputs import Output
+from aacpipe.pipeline.workspace import Workspace
 
 SOUNDS = {"dog": "A dog barks", "bell": "A bell rings", "rain": "Rain is falling"}
 TINY = [
@@ -96,3 +100,13 @@ def finish(process, code=0):
     assert process.returncode == code, stderr
     assert "Traceback" not in stderr
     return stdout, stderr
+
+
+def config_of(request):
+    return request.config(Workspace(), Workspace().dataset())
+
+
+def report_of(*runs, root="artifacts", output=None, **options):
+    workspace, output = Workspace(Path(root)), output and Output(Path(output), "report")
+    request = ReportRequest(runs, output, **{"audio": "link", "jobs": 1, "device": "cpu"} | options)
+    return write_report(workspace, workspace.dataset(), request)

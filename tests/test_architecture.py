@@ -1,4 +1,6 @@
 import ast
+import functools
+import graphlib
 import tomllib
 from importlib.util import resolve_name
 from pathlib import Path
@@ -12,27 +14,70 @@ ROOT = Path(__file__).parents[1]
 SOURCES = [*ROOT.glob("*.py"), *ROOT.glob("pipeline/**/*.py"), *ROOT.glob("model/**/*.py")]
 
 
+LAYERS = [
+    *("pipeline.base", "pipeline.tables", "pipeline.corpora", "pipeline.features pipeline.text pipeline.downloads"),
+    *("pipeline.store", "pipeline.dataset pipeline.feature_choice", "pipeline.staleness pipeline.workspace"),
+    *("pipeline.stages", "model.config", "model.nets model.decoding model.scoring", "model.runs", "model.inference"),
+    *("model.training", "model.commands", "cli", "__main__"),
+]
+
+
 def package_of(path):
     return ".".join(["aacpipe", *path.relative_to(ROOT).parts[:-1]])
 
 
-def importers_of(prefix):
-    def imports(path):
+def module_of(path):
+    return ".".join(path.relative_to(ROOT).with_suffix("").parts)
+
+
+@functools.cache
+def imports():
+    """What each module imports, inside functions too. Our own modules go by their names within the package."""
+    modules, found = set(map(module_of, SOURCES)), {}
+    for path in SOURCES:
+        names = found[module_of(path)] = set()
         for node in ast.walk(ast.parse(path.read_text())):
             if isinstance(node, ast.Import):
-                yield from (alias.name for alias in node.names)
+                names.update(alias.name for alias in node.names)
             elif isinstance(node, ast.ImportFrom):
-                yield resolve_name("." * node.level + (node.module or ""), package_of(path))
+                base = resolve_name("." * node.level + (node.module or ""), package_of(path)).removeprefix("aacpipe.")
+                names.update(name if (name := f"{base}.{alias.name}") in modules else base for alias in node.names)
+    return found
 
-    return {package_of(path) for path in SOURCES if any(f"{name}.".startswith(f"{prefix}.") for name in imports(path))}
+
+def place_of(module):
+    """Its layer, and its folder in that."""
+    places = ((level, part) for level, layer in enumerate(LAYERS) for part in layer.split())
+    return next((place for place in places if f"{module}.".startswith(f"{place[1]}.")), None)
 
 
-def test_imports_run_one_way():
-    assert importers_of("aacpipe.cli") == {"aacpipe"}
-    assert not [package for package in importers_of("aacpipe.model") if "pipeline" in package]
-    assert importers_of("transformers") == {"aacpipe.pipeline.features.pretrained"}
-    assert importers_of("h5py") == {"aacpipe.pipeline.store"}
-    assert importers_of("click") == {"aacpipe"}
+def test_each_layer_imports_only_from_those_before_it():
+    modules = [module for module in imports() if not module.endswith("__init__")]
+    assert [module for module in modules if not place_of(module)] == []
+    pairs = [(module, other) for module in modules for other in imports()[module] if other in imports()]
+    assert len(pairs) > 500
+    assert [(a, b) for a, b in pairs if place_of(a) != place_of(b) and place_of(a)[0] <= place_of(b)[0]] == []
+
+
+def test_no_files_import_each_other_in_a_circle():
+    assert list(graphlib.TopologicalSorter(imports()).static_order())
+
+
+@pytest.mark.parametrize(
+    ("package", "folders"),
+    [
+        ("h5py", ["pipeline.store"]),
+        ("transformers", ["pipeline.features"]),
+        ("click", ["cli"]),
+        (
+            "torch",
+            ["model.decoding", "model.inference", "model.nets", "model.training", "pipeline.base", "pipeline.features"],
+        ),
+    ],
+)
+def test_who_imports(package, folders):
+    importers = (module for module, names in imports().items() if package in {name.split(".")[0] for name in names})
+    assert sorted({place_of(module)[1] for module in importers}) == folders
 
 
 def test_every_subpackage_is_listed_for_the_wheel():
@@ -56,6 +101,7 @@ def test_the_public_api():
         "score artifacts/runs/tiny/evaluations/evaluation.csv data/clotho_captions_evaluation.csv",
     ],
 )
+@pytest.mark.slow
 def test_commands_with_nothing_to_compute_load_nothing_heavy(trained, command):
     heavy = ["torch", "numba", "librosa", "nltk", "scipy"] + ["numpy"] * (command == "--help")
     assert finish(spawn(*command.split(), before=f"import sys; sys.modules.update(dict.fromkeys({heavy}))"))[0]

@@ -18,7 +18,7 @@ from aacpipe.pipeline.base.locks import sole_writer
 from aacpipe.pipeline.base.workers import for_each_file
 from aacpipe.pipeline.store.hdf5 import read_columns
 
-pytestmark = pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and limits")
+pytestmark = [pytest.mark.slow, pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals and limits")]
 
 ON_CPU = [*TINY, "--device=cpu"]
 SMALL_SHARDS = "from aacpipe.pipeline.store import shards; shards.SHARD_BYTES = 50_000\n"
@@ -71,15 +71,14 @@ def results_in(artifacts):
         "weights": [{name: value.numpy().tobytes() for name, value in each.items()} for each in weights],
         "files": [(run / name).read_text() for name in ("metrics.jsonl", "evaluations/evaluation.csv")],
         "record": json.loads((run / "run.json").read_text())
-        | {"model_key": "differs with the pickle's layout"}
-        | {"seconds": 0},
+        | dict.fromkeys(["model_key", "seconds", "dataset_id", "checksum"]),  # by the pickle, the clock and the place
     }
 
 
 def test_kills_all_through_every_stage_end_as_an_undisturbed_run(dataset, trained_once):
     moments = random.Random(0)
     stages = [
-        (["extract", dataset, "--jobs=1"], SMALL_SHARDS, moments.sample(range(3, 9), 3)),
+        (["extract", dataset, "--jobs=1"], SMALL_SHARDS, moments.sample(range(3, 13), 4)),
         (["build-vocab"], "", [1]),
         (["train", "--name=tiny", *ON_CPU], EAGER_CHECKPOINTS, [moments.randrange(n, n + 8) for n in (5, 16, 16)]),
         (["evaluate", "--run=tiny", "--device=cpu"], "", [3]),
@@ -112,7 +111,7 @@ Learner.next_batch = lambda self: (self.step == {step - 1} and os.kill(os.getpid
 
 
 def test_ctrl_c_during_parallel_extraction_keeps_what_is_done(dataset, trained_once):
-    interrupt_group = at_sync(8, "os.killpg(0, signal.SIGINT)")
+    interrupt_group = at_sync(12, "os.killpg(0, signal.SIGINT)")
     process = spawn(
         "extract", dataset, "-j2", before=SMALL_SHARDS + TINY_TASKS + interrupt_group, start_new_session=True
     )
@@ -123,7 +122,7 @@ def test_ctrl_c_during_parallel_extraction_keeps_what_is_done(dataset, trained_o
 
 
 def test_workers_end_with_a_parent_that_is_killed(dataset):
-    process = paused("extract", dataset, "-j2", before=SMALL_SHARDS + TINY_TASKS + at_sync(3, PAUSE))
+    process = paused("extract", dataset, "-j2", before=SMALL_SHARDS + TINY_TASKS + at_sync(9, PAUSE))
     assert len(psutil.Process(process.pid).children()) >= 2
     process.kill()
     process.communicate(timeout=60)  # the pipes stay open while any worker lives
@@ -177,7 +176,7 @@ def test_a_full_disk_gets_a_message_and_loses_nothing(trained):
 
 
 def test_a_second_extract_waits_and_then_has_nothing_to_do(dataset):
-    first = paused("extract", dataset, "-j1", before=SMALL_SHARDS + at_sync(5, PAUSE))
+    first = paused("extract", dataset, "-j1", before=SMALL_SHARDS + at_sync(9, PAUSE))
     second = spawn("extract", dataset, "--json")
     assert "Waiting for another process" in second.stderr.readline()
     first.send_signal(signal.SIGCONT)
@@ -186,7 +185,7 @@ def test_a_second_extract_waits_and_then_has_nothing_to_do(dataset):
 
 
 def test_a_second_trainer_of_one_run_is_told(trained):
-    with sole_writer(Path("artifacts/runs/busy")):
+    with sole_writer(Path("artifacts/.locks/runs/busy")):
         assert "Another process is writing" in finish(spawn("train", "--name=busy", *TINY), code=1)[1]
 
 

@@ -17,6 +17,10 @@ from task_data import MAKERS
 
 import aacpipe
 from aacpipe.pipeline.base.records import FORMAT_VERSION
+from aacpipe.pipeline.features.settings import FeatureSettings
+from aacpipe.pipeline.workspace import Workspace
+
+pytestmark = pytest.mark.slow
 
 
 @pytest.fixture(params=range(1, FORMAT_VERSION + 1))
@@ -83,3 +87,23 @@ def test_released_artifacts_of_the_other_tasks_score_as_they_did_and_resume(here
     if task == "translation":
         told = cli("tune", "--name=released", "--space=artifacts/space.toml", "--trials=2").stderr
         assert ("Trial 1 of" in told, "Trial 2 of" in told) == (False, True)
+
+
+def test_released_artifacts_keep_their_dataset_and_scores_beside_a_new_one(released, here):
+    before = {path: path.read_bytes() for path in released.glob("runs/released/evaluations/*")}
+    features = dict(aacpipe.open_features())
+    cli("run", make_clotho(here / "new", development=20, test=3), "--init=released", "--max-steps=1")
+    cli("evaluate", "--run=released")
+    assert "Freed" not in cli("prune", "--yes").stdout
+    assert states()["evaluate released on evaluation"] == "fresh"
+    assert {path: path.read_bytes() for path in before} == before
+    assert "Resuming from step 8" in cli("train", "--name=released").stderr
+    kept = Workspace().datasets[1].features(FeatureSettings(n_mels=8))
+    assert all(np.array_equal(kept[clip], array) for clip, array in features.items())
+
+
+def test_reading_released_artifacts_changes_none_of_their_files(released):
+    before = {path: path.read_bytes() for path in released.rglob("*") if path.is_file()}
+    for command in ("status", "prune --yes", "export --run=released", "train --name=new --set=n_mels=8 --max-steps=1"):
+        cli(*command.split())
+    assert {path: path.read_bytes() for path in before} == before

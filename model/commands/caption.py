@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ...pipeline.base.errors import AacpipeError, InputError
-from ...pipeline.base.progress import progress_bar
+from ...pipeline.base.progress import progress_bar, with_progress
 from ...pipeline.base.tasks import Task
 from ...pipeline.base.wording import counted
 from ...pipeline.base.workers import for_each_file
@@ -37,7 +37,7 @@ class CaptionResult:
     def describe(self) -> str:
         if self.request.output:
             count = sum(map(len, self.captions.described.values()))
-            return f"Wrote {counted(count, self.noun)} to {self.request.output}."
+            return f"Wrote {counted(count, self.noun)} to {self.request.output.path}."
         return self.captions.as_text(self.request.format if self.captions.described else "text").removesuffix("\n")
 
 
@@ -85,19 +85,15 @@ def _whole(
     kinds = captioner.feature_settings
 
     def readable() -> Iterator[ClipFeatures]:
-        with progress_bar("Decoding", len(paths), unit=captioner.task.item) as bar:
-            for path, features, problem in for_each_file(captioner.file_reader(), paths, suitable_jobs(kinds, jobs)):
-                bar.update()
-                if features is None:
-                    failed.append((path, problem))
-                    continue
-                if (
-                    captioner.task.medium == "audio"
-                    and len(features[kinds[0]]) * kinds[0].seconds_a_frame > _LONG_SECONDS
-                ):
-                    long.append(path)
-                waiting.append(path)
-                yield features
+        outcomes = for_each_file(captioner.file_reader(), paths, suitable_jobs(kinds, jobs))
+        for path, features, problem in with_progress(outcomes, "Decoding", len(paths), unit=captioner.task.item):
+            if features is None:
+                failed.append((path, problem))
+                continue
+            if len(features[kinds[0]]) * kinds[0].seconds_a_frame > _LONG_SECONDS:
+                long.append(path)
+            waiting.append(path)
+            yield features
 
     for description in captioner.describe(readable(), request.detail):
         yield waiting.popleft(), [description]

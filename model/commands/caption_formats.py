@@ -4,31 +4,23 @@ import html
 import json
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
-from pathlib import Path
 from typing import Any
 
-from ...pipeline.base.atomic import publish
 from ...pipeline.base.errors import AacpipeError
-from ...pipeline.base.outputs import objection_to
-from ...pipeline.tables.formats import write_table
+from ...pipeline.base.outputs import Output
+from ...pipeline.tables.formats import as_csv
 from ..inference.descriptions import Description, Detail, Segment
-from ..scoring.files import PREDICTION_COLUMNS
+from ..scoring.scores import PREDICTION_COLUMNS
 
 SUBTITLES = ("srt", "vtt")
 
 _BY_ENDING = {".csv": "csv", ".tsv": "csv", ".json": "json", ".srt": "srt", ".vtt": "vtt"}
 VTT_HEADER = "WEBVTT - sound captions by aacpipe\n\n"
-_EARLIER_OUTPUT = {  # how it starts. SRT has no place for a mark, so ours can't be told from anyone's subtitles.
-    "csv": r"file_name,(start,end,)?caption_predicted",
-    "json": r'\{"(captions|segments)": \{',
-    "text": r"[^\t\n]+\t((\d\d:\d\d:\d\d\.\d{3}\t){2}|[^\t\n]*\n  ( *\d[\d.e-]*|keywords:)  )",
-    "vtt": VTT_HEADER,
-}
 
 
 @dataclass(frozen=True)
 class CaptionRequest:
-    output: Path | None
+    output: Output | None
     format: str
     timed: bool
     window: float | None  # seconds; by default, the model's usual length
@@ -37,7 +29,7 @@ class CaptionRequest:
     @classmethod
     def of(
         cls,
-        output: Path | None,
+        output: Output | None,
         format: str | None,
         timestamps: bool,
         window: float | None,
@@ -49,9 +41,8 @@ class CaptionRequest:
         detail, timed = Detail(alternatives, keywords), timestamps or window is not None
         if output and not format:
             # Plain captions are CSV even in a .txt file, which scripts may rely on.
-            format = (_BY_ENDING | {".txt": "text"} if timed or any(detail) else _BY_ENDING).get(
-                output.suffix.lower(), otherwise
-            )
+            endings = _BY_ENDING | {".txt": "text"} if timed or any(detail) else _BY_ENDING
+            format = endings.get(output.path.suffix.lower(), otherwise)
         format = format or "text"
         if any(detail) and format not in ("text", "json"):
             raise AacpipeError(
@@ -60,10 +51,6 @@ class CaptionRequest:
         if format == "csv" and not output:
             raise AacpipeError("CSV goes to a file. Name one with -o.")
         return cls(output, format, timed or format in SUBTITLES, window, detail)
-
-    @property
-    def objection(self) -> str:
-        return objection_to(self.output, _EARLIER_OUTPUT.get(self.format)) if self.output else ""
 
 
 @dataclass(frozen=True)
@@ -82,11 +69,8 @@ class Captions:
             }
             return {"segments": segments, "failed": self.failures}
         whole = {name: self._fields(own[0]) for name, own in self.described.items()}
-        details = {
-            key: {name: whole[name][key] for name in whole}
-            for key, wanted in self.request.detail._asdict().items()
-            if wanted
-        }
+        wanted = [key for key, count in self.request.detail._asdict().items() if count]
+        details = {key: {name: whole[name][key] for name in whole} for key in wanted}
         return {"captions": {name: whole[name]["caption"] for name in whole}, **details, "failed": self.failures}
 
     def as_text(self, format_name: str) -> str:
@@ -101,15 +85,16 @@ class Captions:
         return "".join(f"{number}\n{_span(each, ',')}\n{each.caption}\n\n" for number, each in enumerate(segments, 1))
 
     def as_table(self) -> tuple[list[str], list[tuple[object, ...]]]:
-        name_column, caption_column = PREDICTION_COLUMNS
-        header = [name_column, *["start", "end"] * self.request.timed, caption_column]
+        header = list(PREDICTION_COLUMNS)
+        if self.request.timed:
+            header[1:1] = "start", "end"
         return header, [(name, *_times(each).values(), each.caption) for name, each in self._each()]
 
-    def write(self, path: Path) -> None:
+    def write(self, output: Output) -> None:
         if self.request.format == "csv":
-            write_table(path, *self.as_table(), for_people=False)
+            output.write(as_csv(*self.as_table(), for_people=False))
         else:
-            publish(path, self.as_text(self.request.format).encode(errors="backslashreplace"))
+            output.write(self.as_text(self.request.format).encode(errors="backslashreplace"))
 
     def _each(self) -> Iterator[tuple[str, Description]]:
         return ((name, each) for name, own in self.described.items() for each in own)
@@ -124,7 +109,8 @@ class Captions:
 
     def _lines(self, name: str, description: Description) -> Iterator[str]:
         times = (_clock(at, ".") for at in _times(description).values())
-        yield "\t".join([*[name] * self.named, *times, description.caption])
+        cells = [name, *times, description.caption]
+        yield "\t".join(cells if self.named else cells[1:])
         if self.request.detail.alternatives:
             yield from (f"  {each.probability:9.2g}  {each.caption}" for each in description.alternatives)
         if self.request.detail.keywords:

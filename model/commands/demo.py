@@ -4,9 +4,8 @@ import logging
 from dataclasses import dataclass
 from pathlib import Path
 
-from ...pipeline.last_dataset import DatasetChoice
 from ...pipeline.stages.synthetic import SOUNDS, make_synthetic_dataset
-from ...pipeline.store.artifacts import Artifacts
+from ...pipeline.workspace import Workspace
 from ..inference.loading import load
 from .run import WorkflowResult, run_stages
 from .train_request import TrainRequest
@@ -21,7 +20,7 @@ _SHOWN = 8
 
 @dataclass(frozen=True)
 class Demo:
-    artifacts: Artifacts
+    workspace: Workspace
     stages: WorkflowResult
     sounds: dict[Path, list[str]]  # what is in each evaluation clip
     captions: dict[Path, str]
@@ -31,31 +30,27 @@ class Demo:
         shown = list(self.sounds)[:_SHOWN]
         rows = [("clip", "what is in it", "the model's caption")]
         rows += [(path.name, ", then ".join(self.sounds[path]), self.captions[path]) for path in shown]
-        return "\n".join(
-            [
-                self.stages.describe(),
-                "\nSynthetic clips that the model never trained on:",
-                *(f"  {name:10}{sounds:21}{caption}" for name, sounds, caption in rows),
-                f"{right} of {len(self.sounds)} captions name the right sounds in the right order.",
-                f"\nTry {self.artifacts.command('caption', shown[0], '--run', RUN)}.",
-                "This model knows six synthetic sounds. For real ones: `aacpipe run DATASET --preset model1-short`.",
-            ]
-        )
+        lines = [
+            self.stages.describe(),
+            "\nSynthetic clips that the model never trained on:",
+            *(f"  {name:10}{sounds:21}{caption}" for name, sounds, caption in rows),
+            f"{right} of {len(self.sounds)} captions name the right sounds in the right order.",
+            f"\nTry {self.workspace.command('caption', shown[0], '--run', RUN)}.",
+            "This model knows six synthetic sounds. For real ones: `aacpipe run DATASET --preset compact`.",
+        ]
+        return "\n".join(lines)
 
 
-def demo(artifacts: Artifacts, *, device: str = "auto") -> Demo:
-    last = artifacts.last_used().get("dataset")
-    if last and Path(last["path"]).name != _DATASET:  # keep out of the way of the user's own dataset
-        artifacts = Artifacts(artifacts.root / "demo")
-    folder = artifacts.root / _DATASET
-    log.info(
-        "Synthesising %d clips into %s. The sounds and their captions are synthetic.", sum(_CLIPS.values()), folder
-    )
+def demo(workspace: Workspace, *, device: str = "auto") -> Demo:
+    if any(dataset.name != _DATASET for dataset in workspace.datasets):  # the user's own stays the one last used
+        workspace = Workspace(workspace.root / "demo")
+    folder = workspace.root / _DATASET
+    log.info("Making %d clips in %s. Their sounds and captions are synthetic.", sum(_CLIPS.values()), folder)
     contents = make_synthetic_dataset(folder, _CLIPS)
-    stages = run_stages(DatasetChoice(artifacts, folder), TrainRequest(preset=RUN, device=device))
+    stages = run_stages(workspace, workspace.dataset(folder), TrainRequest(preset=RUN, device=device))
     sounds = {folder / split / name: heard for (split, name), heard in contents.items() if split == "evaluation"}
-    captions = load(RUN, artifacts=artifacts.root, device=device).caption(list(sounds))
-    return Demo(artifacts, stages, sounds, dict(zip(sounds, captions, strict=True)))
+    captions = load(RUN, artifacts=workspace.root, device=device).caption(list(sounds))
+    return Demo(workspace, stages, sounds, dict(zip(sounds, captions, strict=True)))
 
 
 def _sounds_named(caption: str) -> list[str]:

@@ -2,25 +2,28 @@
 
 import logging
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from ...pipeline.base.content_keys import key_of_file
 from ...pipeline.base.errors import AacpipeError
+from ...pipeline.base.locks import sole_writer
 from ...pipeline.base.wording import counted
 from ...pipeline.corpora.splits import split_roles
 from ...pipeline.features.pretrained.files import local_folder
 from ...pipeline.features.settings import EXTRACTOR_VERSION
-from ...pipeline.store.artifacts import Artifacts
+from ...pipeline.store.artifacts import size_of
+from ...pipeline.workspace import Workspace
 from ..config.settings import Config
 from ..inference.exports import require_replaceable, write_export
 from ..inference.loading import load
 from ..inference.models import TrainedModel
-from ..runs.evaluations import saved_evaluations
+from ..runs.evaluations import Evaluation, saved_evaluations
 from ..runs.manifest import Manifest, Member
 from ..runs.run import EXPORT_FILE, Run, find_model_file, name_of_model
-from .evaluate import HELD_OUT, evaluate
+from .evaluate import HELD_OUT, EvaluateRequest, evaluate
 
 log = logging.getLogger(__name__)
 
@@ -35,14 +38,46 @@ class Exported:
         return f"Exported {counted(self.members, 'model')} to {self.folder} ({self.bytes / 1e6:,.1f} MB)."
 
 
-def export(artifacts: Artifacts, runs: Sequence[str], *, output: Path | None = None, device: str = "auto") -> Exported:
-    model_files = [find_model_file(artifacts, run) for run in runs]
-    folder = output or artifacts.exports / "+".join(map(name_of_model, model_files))[:200]
+def export(workspace: Workspace, runs: Sequence[str], *, output: Path | None = None, device: str = "auto") -> Exported:
+    model_files = [find_model_file(workspace, run) for run in runs]
+    folder = output or workspace.exports / "+".join(map(name_of_model, model_files))[:200]
     require_replaceable(folder)
-    models = load(runs, artifacts=artifacts.root, device="cpu").models
+    models = load(runs, artifacts=workspace.root, device="cpu").models
     members = list(_members(model_files, iter(models)))
-    write_export(folder, models, members, _scores(artifacts, runs, model_files, members, device))
-    return Exported(str(folder), len(members), sum(path.stat().st_size for path in folder.rglob("*") if path.is_file()))
+    if len(runs) == 1 and model_files[0].name == EXPORT_FILE:
+        scores = Manifest.read(model_files[0].parent).scores
+    else:
+        evaluations = _evaluations(workspace, runs, Run(model_files[0].parent), device)
+        scores = [_for_the_card(each, members) for each in evaluations]
+    with nullcontext() if output else sole_writer(workspace.exports):  # or `prune` would take it for a leftover
+        write_export(folder, models, members, scores)
+    return Exported(str(folder), len(members), size_of(folder))
+
+
+def _evaluations(workspace: Workspace, runs: Sequence[str], first: Run, device: str) -> list[Evaluation]:
+    """Those that still hold for a lone run, and a new one on the run's own dataset if there is none of that."""
+    record, found = first.read(), []
+    if record and [find_model_file(workspace, run) for run in runs] == [first.model_file]:
+        for path, saved in saved_evaluations(first):
+            if not saved.staleness(path, first, record, saved.dataset_in(workspace, record)):
+                found.append(saved)
+    if all(each.is_foreign or "intervals" not in each.summary for each in found):
+        own = record.own_dataset(workspace) if record else None
+        try:
+            found.insert(0, evaluate(workspace, runs, own, EvaluateRequest(device=device)))
+        except AacpipeError as error:
+            log.warning("The model card will have no scores on the model's own data. %s", error)
+    return list({(each.dataset, each.split): each for each in found if "intervals" in each.summary}.values())
+
+
+def _for_the_card(evaluation: Evaluation, members: Sequence[Member]) -> dict[str, Any]:
+    summary = evaluation.summary
+    return {
+        "dataset": evaluation.dataset,
+        **{key: summary.get(key) for key in ("split", "clips", "intervals", "verdict")},
+        "metrics": {metric: summary[metric] for metric in summary["intervals"]},
+        "caveat": _caveat(evaluation, members),
+    }
 
 
 def _members(model_files: Sequence[Path], models: Iterator[TrainedModel]) -> Iterator[Member]:
@@ -54,6 +89,7 @@ def _members(model_files: Sequence[Path], models: Iterator[TrainedModel]) -> Ite
         if (record := run.read()) and record.best and record.model_key == key_of_file(path):
             training = {"dataset": record.dataset, "splits": record.training_splits, "clips": record.training_clips}
             training |= {"steps": record.step, "planned_steps": record.total_steps, "chosen_step": record.best.step}
+            training["verdict"] = record.verdict
         yield Member(name_of_model(path), _without_paths(model.config), EXTRACTOR_VERSION, model.clip_seconds, training)
 
 
@@ -62,43 +98,17 @@ def _without_paths(config: Config) -> Config:
     features, init = config.features, config.training.init
     if folder := local_folder(features.encoder):
         features = replace(features, kind=f"hf:{folder.name}")
-    return replace(
-        config, features=features, training=replace(config.training, init=init and name_of_model(Path(init)))
-    )
+    training = replace(config.training, init=init and name_of_model(Path(init)))
+    return replace(config, features=features, training=training)
 
 
-def _scores(
-    artifacts: Artifacts, runs: Sequence[str], model_files: Sequence[Path], members: Sequence[Member], device: str
-) -> list[dict[str, Any]]:
-    """What is on record for this very model, or else its scores on the present dataset."""
-    first, alone = model_files[0], len(model_files) == 1
-    if alone and first.name == EXPORT_FILE:
-        return Manifest.read(first.parent).scores
-    on_record = saved_evaluations(Run(first.parent)) if alone else []
-    model = key_of_file(first)
-    summaries = [(each.dataset, each.summary, each.bias) for each in on_record if each.model == model]
-    if not any("intervals" in summary for _, summary, _ in summaries):
-        try:
-            evaluation = evaluate(artifacts, runs, with_baselines=False, device=device)
-            summaries = [(artifacts.dataset_name, evaluation.as_json(), evaluation.bias)]
-        except AacpipeError as error:
-            log.warning("The model card will have no scores. %s", error)
-    return [
-        {
-            "dataset": dataset,
-            **{key: summary[key] for key in ("split", "clips", "intervals")},
-            "metrics": {metric: summary[metric] for metric in summary["intervals"]},
-            "caveat": _caveat(summary["split"], members, bias),
-        }
-        for dataset, summary, bias in summaries
-        if "intervals" in summary
-    ]
-
-
-def _caveat(split: str, members: Sequence[Member], bias: str) -> str:
-    """The names of splits serve where no run is on record; only `bias` knows of copies under other names."""
-    if any(split in member.training.get("splits", []) for member in members):
-        return "which it was trained on, so the scores are far too high"
-    if split == HELD_OUT or split_roles([split]).validation == split:
-        return "which also chose the model, so the scores are a little high"
+def _caveat(evaluation: Evaluation, members: Sequence[Member]) -> str:
+    """The names of splits serve where no run is on record, but tell nothing of another dataset."""
+    split, bias = evaluation.split, evaluation.bias
+    own = [each.training for each in members if each.training.get("dataset") == evaluation.dataset]
+    if own and not evaluation.is_foreign and not bias.startswith("was trained on other data"):
+        if any(split in training["splits"] for training in own):
+            return "which it was trained on, so the scores are far too high"
+        if split == HELD_OUT or split_roles([split]).validation == split:
+            return "which also chose the model, so the scores are a little high"
     return bias and f"but it {bias.rstrip('.')}"

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from ...pipeline.base.errors import AacpipeError
-from ...pipeline.base.progress import progress_bar
+from ...pipeline.base.progress import with_progress
 from ...pipeline.base.wording import counted, first_few
 from ...pipeline.tables.text_files import lines_of, read_lines
 from ..inference.captioner import Captioner
@@ -40,11 +40,8 @@ def _translate(captioner: Captioner, sentences: Sequence[str], request: CaptionR
     if empty := [f"line {number}" for number, sentence in enumerate(sentences, start=1) if not sentence]:
         log.warning("Leaving %s empty:\n%s", counted(len(empty), "empty line"), first_few(empty))
     translations = captioner.describe(map(captioner.features_of, filter(None, sentences)), request.detail)
-    described = {}
-    with progress_bar("Translating", len(sentences), unit="sentence") as bar:
-        for number, sentence in enumerate(sentences, start=1):
-            described[str(number)] = [next(translations) if sentence else NOTHING]
-            bar.update()
+    numbered = enumerate(with_progress(sentences, "Translating", len(sentences), unit="sentence"), start=1)
+    described = {str(number): [next(translations) if sentence else NOTHING] for number, sentence in numbered}
     captions = Captions(described, {}, request, named=False)
     if request.output:
         captions.write(request.output)

@@ -1,17 +1,19 @@
 """The `status` command: each stage, fresh or stale and why. It never loads torch."""
 
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
-from typing import Any
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import unquote
 
 from ...pipeline.base.errors import DamagedArtifact
-from ...pipeline.base.tasks import CAPTIONING
+from ...pipeline.dataset import Dataset
 from ...pipeline.features.settings import ANY_ENCODER, FeatureSettings
-from ...pipeline.freshness import Freshness, StageStatus
-from ...pipeline.store.artifacts import Artifacts
-from ...pipeline.store.features import FeatureSet, feature_set_names
-from ..runs.evaluations import saved_evaluations
-from ..runs.run import Run, all_runs
+from ...pipeline.staleness import StageStatus, State, feature_status, text_status
+from ...pipeline.store.features import feature_set_names
+from ...pipeline.workspace import Workspace
+from ..runs.evaluations import Evaluation, evaluation_files
+from ..runs.record import RunRecord
+from ..runs.run import Run, all_runs, is_sound_checkpoint
 from ..scoring.metric import figure, title
 
 
@@ -20,9 +22,7 @@ class Status:
     dataset: str | None
     dataset_in_reach: bool
     stages: list[StageStatus]
-
-    def as_json(self) -> dict[str, Any]:
-        return asdict(self)
+    datasets: dict[str, str]  # the path of each, by its folder in the workspace
 
     def describe(self) -> str:
         reach = "" if self.dataset_in_reach else " (out of reach, so the artifacts are taken as they are)"
@@ -32,71 +32,89 @@ class Status:
             lines.append(f"{name:{max(map(len, titles))}}  {stage.state:10}  {stage.detail}")
             if stage.command:
                 lines.append(f"    Run {stage.command}")
+        if len(self.datasets) > 1:
+            lines.append("\nAll datasets here:")
+            lines += (f"  {path}, kept in {folder}" for folder, path in self.datasets.items())
         return "\n".join(lines)
 
 
-def status(artifacts: Artifacts) -> Status:
-    freshness = Freshness(artifacts)
-    stages = [*_feature_stages(freshness), freshness.text()]
-    for run in all_runs(artifacts):
-        stages += _run_stages(run, freshness)
-    if not all_runs(artifacts):
-        preset = [] if freshness.task is CAPTIONING else ["--preset", freshness.task.preset]
-        stages.append(StageStatus("train", "", "missing", "no runs", artifacts.command("train", *preset)))
-    dataset = str(freshness.dataset_path) if freshness.dataset_path else None
-    return Status(dataset, freshness.dataset is not None, stages)
+def status(workspace: Workspace, dataset: Dataset) -> Status:
+    """The stages of one dataset, and every run, each against its own data."""
+    stages, runs = [*_feature_stages(dataset), text_status(dataset)], all_runs(workspace)
+    for run in runs:
+        stages += _run_stages(run, workspace, dataset)
+    if not runs:
+        stages.append(StageStatus("train", "", "missing", "no runs", workspace.command("train")))
+    paths = {str(each.folder): str(each.path) for each in workspace.datasets}
+    return Status(str(dataset.path) if dataset.path else None, dataset.in_reach, stages, paths)
 
 
-def _feature_stages(freshness: Freshness) -> Iterator[StageStatus]:
-    artifacts = freshness.artifacts
-    names = feature_set_names(artifacts)
-    if not names:
-        yield freshness.features(FeatureSettings(freshness.task.features))
+def _feature_stages(dataset: Dataset) -> Iterator[StageStatus]:
+    if not (names := feature_set_names(dataset.home)):
+        yield feature_status(dataset, FeatureSettings(dataset.task.features))
     for name in names:
         try:
-            yield freshness.features(FeatureSet(artifacts, name).settings())
+            yield feature_status(dataset, dataset.feature_set(name).index.settings)
         except DamagedArtifact:
-            command = artifacts.command("extract", *["--features", "hf:MODEL"] * name.startswith(ANY_ENCODER))
+            flags = ["--features", "hf:MODEL"] if name.startswith(ANY_ENCODER) else []
+            command = dataset.artifacts.command("extract", dataset.argument, *flags)
             yield StageStatus("extract", name, "stale", "its index is damaged", command)
 
 
-def _run_stages(run: Run, freshness: Freshness) -> Iterator[StageStatus]:
-    command = freshness.artifacts.command
-    try:
-        record = run.read()
-        assert record, "all_runs lists only runs with a record"
-        changes = record.staleness(freshness)
-        evaluations = [(saved, changes or saved.staleness(run, record, freshness)) for saved in saved_evaluations(run)]
-    except DamagedArtifact as error:
-        yield StageStatus("train", run.name, "stale", f"can't be checked: {error}")
+def _run_stages(run: Run, workspace: Workspace, shown: Dataset) -> Iterator[StageStatus]:
+    if not (record := run.sound_record()):
+        command = workspace.command("train", "--name", run.name, *([] if run.config else ["--restart"]))
+        yield StageStatus("train", run.name, "stale", f"{run.record_file.name} is damaged or gone", command)
         return
+    own = record.own_dataset(workspace)
+    changes = record.staleness(own) if own else ""
+    state, detail, words = _run_state(run, record, own.argument if own else "DATASET", changes)
+    if own is not shown:
+        detail = f"on {own.name if own else 'a dataset that is not here'}: {detail}"
+    command = workspace.command(*words) if words and not run.old_number else ""
+    yield StageStatus("train", run.name, state, detail, command)
+    for path in evaluation_files(run):
+        dataset = next((each for each in workspace.datasets if each.id == path.parent.name), own)
+        split = unquote(path.stem)
+        name = f"{run.name} on {split}" + (f" of {dataset.name}" if dataset and dataset is not own else "")
+        try:
+            saved = Evaluation.read(path)
+            reason = saved.staleness(path, run, record, saved.dataset_in(workspace, record))
+        except DamagedArtifact:
+            reason = f"{path} is damaged"
+        if changes:
+            yield StageStatus("evaluate", name, "stale", "its run is stale")
+        elif reason:
+            words = ["evaluate", dataset.argument if dataset else "DATASET", "--run", run.name, "--split", split]
+            yield StageStatus("evaluate", name, "stale", reason, workspace.command(*words))
+        else:
+            score = saved.summary.get(metric := record.config.task.metric)
+            detail = "not scored" if score is None else f"{title(metric)} {figure(metric, score, 3)}"
+            yield StageStatus("evaluate", name, "fresh", _joined(detail, saved.summary.get("verdict")))
 
+
+def _run_state(run: Run, record: RunRecord, dataset: Path | str, changes: str) -> tuple[State, str, list[Path | str]]:
+    """With the words of the command that would help."""
+    resume: list[Path | str] = ["train", "--name", run.name]
+    restart = ["train", dataset, "--name", run.name, "--restart"]
+    if changes:
+        return "stale", changes, ["run", dataset, "--name", run.name]
+    if record.diverged_at:
+        slower = f"learning_rate={record.config.training.learning_rate / 10:g}"
+        return "unfinished", f"diverged at step {record.diverged_at:,}", [*restart, "--set", slower]
+    is_done = record.finished and run.has_model_of(record)
+    if record.step and (run.resume_file.exists() or not is_done) and not is_sound_checkpoint(run.resume_file):
+        if is_done:
+            return "stale", f"{run.resume_file} is damaged. The finished model does without it, so delete it", []
+        return "stale", f"{run.resume_file.name} is damaged or gone", restart
+    if record.finished and not is_done:
+        return "stale", f"{run.model_file.name} is damaged or gone", resume
     progress = f"step {record.step:,} of {record.total_steps:,}"
     if record.best:
         progress += f", validation {record.best.describe()} at step {record.best.step:,}"
-    if changes:
-        is_foreign = record.config.task.medium != freshness.task.medium
-        renew = "" if run.is_set_aside or is_foreign else command("run", freshness.dataset_argument, "--name", run.name)
-        yield StageStatus("train", run.name, "stale", changes, renew)
-    elif record.diverged_at:
-        slower = f"learning_rate={record.config.training.learning_rate / 10:g}"
-        retry = command("train", "--name", run.name, "--restart", "--set", slower)
-        yield StageStatus("train", run.name, "unfinished", f"diverged at step {record.diverged_at:,}", retry)
-    elif record.finished and not run.has_model_of(record):
-        damage = f"{run.model_file.name} is damaged or gone"
-        yield StageStatus("train", run.name, "stale", damage, command("train", "--name", run.name))
-    elif record.finished:
-        yield StageStatus("train", run.name, "fresh", progress)
-    else:
-        yield StageStatus("train", run.name, "unfinished", progress, command("train", "--name", run.name))
+    progress = _joined(progress, record.verdict)
+    return ("fresh", progress, []) if is_done else ("unfinished", progress, resume)
 
-    for saved, reason in evaluations:
-        name = f"{run.name} on {saved.split}"
-        if reason:
-            redo = "" if changes else command("evaluate", "--run", run.name, "--split", saved.split)
-            yield StageStatus("evaluate", name, "stale", "its run is stale" if changes else reason, redo)
-        else:
-            metric = record.config.task.metric
-            score = saved.summary.get(metric)
-            detail = "not scored" if score is None else f"{title(metric)} {figure(metric, score, 3)}"
-            yield StageStatus("evaluate", name, "fresh", detail)
+
+def _joined(detail: str, verdict: str | None) -> str:
+    return f"{detail}. {verdict}" if verdict else detail

@@ -1,5 +1,6 @@
-"""The options of `aacpipe train`, and the settings that follow from them. This module is light."""
+"""The options of `aacpipe train`, and the dataset and the settings that follow from them. This module is light."""
 
+import logging
 import math
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
@@ -9,13 +10,17 @@ from typing import Any
 from ...pipeline.base.errors import AacpipeError, DamagedArtifact
 from ...pipeline.base.settings import build, differences, merge, parse_assignments
 from ...pipeline.base.tasks import CAPTIONING, Task, TextSettings
+from ...pipeline.corpora.columns import TableOptions
+from ...pipeline.dataset import Dataset
 from ...pipeline.feature_choice import features_to_read
 from ...pipeline.store.artifacts import Artifacts
-from ...pipeline.store.text import TextSummary
+from ...pipeline.workspace import Workspace
 from ..config.preset_files import DEFAULT_PRESET, file_values, fine_tuning_values, preset_values
 from ..config.settings import Config
 from ..runs.manifest import Manifest
 from ..runs.run import EXPORT_FILE, MODEL_FILE, Run, find_model_file, name_of_model
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -34,7 +39,7 @@ class TrainRequest:
 
     def suited_to(self, task: Task, artifacts: Artifacts) -> "TrainRequest":
         """Where nothing says what to train, a dataset that is not for captioning gets its own task's preset."""
-        is_told = self.preset or self.config_file or self.init or (self.name and self.run(artifacts).read())
+        is_told = self.preset or self.config_file or self.init or (self.name and self.run(artifacts).config)
         return self if is_told or task is CAPTIONING else replace(self, preset=task.preset)
 
     def run(self, artifacts: Artifacts) -> Run:
@@ -44,10 +49,24 @@ class TrainRequest:
             return Run.named(artifacts, f"{name_of_model(Path(reference_to(artifacts, self.init)))}-tuned")
         return Run.named(artifacts, self.config_file.stem if self.config_file else self.preset or DEFAULT_PRESET)
 
-    def config(self, artifacts: Artifacts) -> Config:
+    def dataset(self, workspace: Workspace, path: Path | None = None, options: TableOptions | None = None) -> Dataset:
+        """A run that goes on keeps its dataset, and that dataset's options, unless others are named."""
+        named = workspace.dataset(path, options)
+        run = self.suited_to(named.stored_task, workspace).run(workspace)
+        own = record.own_dataset(workspace) if (record := run.read()) else None
+        if not own or own is named or path or options:
+            return own if own and own.is_at(path) and not options else named
+        chosen = named if self.restart else own
+        message = "The run '%s' is of %s, and the dataset last used is %s. This takes %s; DATASET names another."
+        log.warning(message, run.name, own.path, named.path, chosen.name)
+        return chosen
+
+    def config(self, artifacts: Artifacts, dataset: Dataset) -> Config:
         """Later layers win: the text settings in use; a preset, an origin or the run's own; the file; the flags."""
         run, asked = self.run(artifacts), self._file_and_flags()
-        own = record.config if (record := run.read()) else None
+        own = run.config
+        if not (own or self.preset or self.config_file):  # as after a kill that followed the setting aside
+            own = next((each.config for each in run.earlier_runs()), None)
 
         origin = None
         if init := asked.get("training", {}).get("init"):
@@ -62,7 +81,7 @@ class TrainRequest:
 
         source = str(self.config_file or "--set")
         features = features_to_read(artifacts, values.get("features", {}), origin=source)
-        text = _text_in_use(artifacts, features.task, own or (origin if features.task is not CAPTIONING else None))
+        text = _text_in_use(dataset, features.task, own or (origin if features.task is not CAPTIONING else None))
         config = build(Config, merge({"text": asdict(text)}, values) | {"features": asdict(features)}, origin=source)
         if origin:
             require_same_shapes(origin, config)
@@ -83,12 +102,12 @@ class TrainRequest:
         return merge(file_values(self.config_file) if self.config_file else {}, parse_assignments(Config, flags))
 
 
-def _text_in_use(artifacts: Artifacts, task: Task, earlier: Config | None) -> TextSettings:
-    """Those of an earlier model, or of the present tables, unless they were for another task."""
+def _text_in_use(dataset: Dataset, task: Task, earlier: Config | None) -> TextSettings:
+    """Those of an earlier model, or of the dataset's tables, unless they were for another task."""
     if earlier and earlier.task is task:
         return earlier.text
     with suppress(DamagedArtifact):
-        stored = TextSummary.read(artifacts.text_tables)
+        stored = dataset.text_summary
         if stored.medium == task.medium and (stored.settings.tokens == "words") == (task is CAPTIONING):
             return stored.settings
     return task.text
@@ -112,8 +131,8 @@ def config_of(artifacts: Artifacts, init: str, run: Run) -> Config:
         if others:
             raise AacpipeError(f"{init} is an ensemble. --init takes one model, so fine-tune its runs one by one.")
         return first.config_in(path.parent)
-    if path.name == MODEL_FILE and (record := Run(path.parent).read()):
-        return record.config
+    if path.name == MODEL_FILE and (config := Run(path.parent).config):
+        return config
     from ..inference.models import TrainedModel
 
     return TrainedModel.read(path).config
@@ -121,14 +140,12 @@ def config_of(artifacts: Artifacts, init: str, run: Run) -> Config:
 
 def require_same_shapes(origin: Config, config: Config) -> None:
     def shaping(each: Config) -> dict[str, object]:
-        free = {"frames", "dropout", "input_dropout", *["max_words"] * (each.network.architecture != "ntt")}
+        free = {"frames", "dropout", "input_dropout"}
+        if each.network.architecture != "ntt":  # which has an output for each length
+            free.add("max_words")
         network = {key: value for key, value in asdict(each.network).items() if key not in free}
-        return {
-            "features": each.features.name,
-            "network": network,
-            "tokens": each.text.tokens,
-            "ctc": bool(each.loss.ctc_weight),
-        }
+        has_ctc = bool(each.loss.ctc_weight)
+        return {"features": each.features.name, "network": network, "tokens": each.text.tokens, "ctc": has_ctc}
 
     if changed := differences(shaping(origin), shaping(config)):
         raise AacpipeError(

@@ -4,26 +4,25 @@ A trial is a run of its own, outside `runs/`, and is judged on the validation da
 """
 
 import logging
-import re
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
-from ...pipeline.base.atomic import publish
+from ...pipeline.base.devices import choose_device
 from ...pipeline.base.errors import AacpipeError
 from ...pipeline.base.locks import sole_writer
-from ...pipeline.base.outputs import objection_to
+from ...pipeline.base.outputs import Output
 from ...pipeline.base.records import read_record, write_record
 from ...pipeline.base.settings import build, differences
 from ...pipeline.base.wording import aligned, counted
-from ...pipeline.freshness import require_fresh
-from ...pipeline.last_dataset import DatasetChoice
-from ...pipeline.store.artifacts import Artifacts
+from ...pipeline.dataset import Dataset
+from ...pipeline.workspace import Workspace
 from ..config.preset_files import DEFAULT_PRESET, as_config_file
 from ..config.settings import Config, UnsuitableSettings
 from ..config.space import draw, read_space, with_values
-from ..runs.run import Fingerprints, Run
-from ..scoring.metric import LOWER_IS_BETTER, figure, title
+from ..runs.record import Fingerprints
+from ..runs.run import Run
+from ..scoring.metric import METRICS, figure, title
 from ..training.data import TrainingData
 from .run import prepare
 from .train import train_run
@@ -32,6 +31,16 @@ from .train_request import TrainRequest
 log = logging.getLogger(__name__)
 
 _SIGNATURE = "# The best settings that `aacpipe tune` found"
+
+
+@dataclass(frozen=True)
+class TuneRequest:
+    request: TrainRequest
+    space: Path
+    trials: int
+    minutes: float
+    output: Output | None
+    jobs: int | None
 
 
 @dataclass(frozen=True)
@@ -53,7 +62,7 @@ class Tuning:
     @property
     def best(self) -> Trial | None:
         """The word loss breaks ties, as between trials too short to score above 0."""
-        sign = 1 if self.metric in LOWER_IS_BETTER else -1
+        sign = 1 if METRICS[self.metric].lower_is_better else -1
         scored = [trial for trial in self.trials if not trial.failure]
         return min(scored, key=lambda trial: (sign * (trial.score or 0), trial.word_loss), default=None)
 
@@ -65,55 +74,43 @@ class Tuning:
         keys = list(self.best.values)
         rows = [["trial", title(self.metric), "word loss", "steps", *(key.rpartition(".")[2] for key in keys)]]
         for trial in self.trials:
-            name, values = f"{trial.number}{' (best)' * (trial is self.best)}", (trial.values[key] for key in keys)
+            name = f"{trial.number} (best)" if trial is self.best else str(trial.number)
             scores = ["failed", ""]
             if trial.score is not None:
                 scores = [figure(self.metric, trial.score), f"{trial.word_loss:.3f}"]
-            rows.append([name, *scores, f"{trial.steps:,}", *map(str, values)])
+            rows.append([name, *scores, f"{trial.steps:,}", *(str(trial.values[key]) for key in keys)])
         return "\n".join([*aligned(rows), f"The scores are of validation. Train the best with --config {self.config}."])
 
 
-def tune(
-    artifacts: Artifacts,
-    request: TrainRequest,
-    space_file: Path,
-    *,
-    choice: DatasetChoice | None,
-    trials: int,
-    minutes: float,
-    output: Path | None = None,
-    jobs: int | None = None,
-) -> Tuning:
-    """Go on until there are so many `trials`. The best config so far is written after each."""
-    request = request.suited_to(choice.read().task if choice else artifacts.task, artifacts)
-    folder = artifacts.tunings / request.run(artifacts).name
-    output = output or folder / "best.toml"
-    if objection := objection_to(output, re.escape(_SIGNATURE)):
-        raise AacpipeError(objection)
-    base = request.config(artifacts)
-    space = read_space(space_file, base)
-    if choice:
-        prepare(choice, base, jobs=jobs, device=request.device)
-    freshness = require_fresh(artifacts, [base.features], base.text)
-    data = TrainingData.read(artifacts, base)
-    inputs = Fingerprints.current(freshness, base.features, data.splits_read)
-    terms = {"config": asdict(base), "space": space, "minutes": minutes, "inputs": asdict(inputs)}
+def tune(workspace: Workspace, named: Dataset | None, search: TuneRequest) -> Tuning:
+    """Go on until there are enough trials. The best config so far is written after each."""
+    dataset = named or workspace.dataset()
+    request = search.request.suited_to(named.corpus.task if named else dataset.task, workspace)
+    folder = workspace.tunings / request.run(workspace).name
+    output = search.output.checked() if search.output else Output(folder / "best.toml", "settings")
+    base = request.config(workspace, dataset)
+    space = read_space(search.space, base)
+    if named:
+        prepare(workspace, dataset, base, search.jobs, request.device)
+    data = TrainingData.read(dataset, base)
+    inputs = Fingerprints.current(dataset, base.features, data.splits_read)
+    terms = {"config": asdict(base), "space": space, "minutes": search.minutes, "inputs": asdict(inputs)}
 
     with sole_writer(folder, wait=False):
-        tuning = Tuning(base.task.metric, _earlier_trials(folder, terms, base), output)
+        tuning = Tuning(base.task.metric, _earlier_trials(folder, terms, base), output.path)
         while True:
             write_record(folder / "trials.json", terms | {"trials": list(map(asdict, tuning.trials))})
             if best := tuning.best:
-                config = as_config_file(
-                    with_values(base, best.values, origin=str(folder)), request.preset or DEFAULT_PRESET
-                )
-                publish(output, f"{_SIGNATURE}, in trial {best.number}.\n{config}".encode())
-            if (number := len(tuning.trials) + 1) > trials:
+                chosen = with_values(base, best.values, origin=str(folder))
+                config = as_config_file(chosen, request.preset or DEFAULT_PRESET)
+                output.write(f"{_SIGNATURE}, in trial {best.number}.\n{config}".encode())
+            if (number := len(tuning.trials) + 1) > search.trials:
                 break
             trial = Trial(number, draw(space, base.training.seed, number))
-            log.info("Trial %d of %d: %s", number, trials, ", ".join(f"{k}={v}" for k, v in trial.values.items()))
-            budgeted = replace(request, max_seconds=60 * minutes)
-            tuning.trials.append(_attempt(artifacts, Run(folder / f"trial-{number}"), base, trial, budgeted, data))
+            values = ", ".join(f"{key}={value}" for key, value in trial.values.items())
+            log.info("Trial %d of %d: %s", number, search.trials, values)
+            budgeted = replace(request, max_seconds=60 * search.minutes)
+            tuning.trials.append(_attempt(dataset, Run(folder / f"trial-{number}"), base, trial, budgeted, data))
     if not tuning.best:
         raise AacpipeError(f"All {counted(len(tuning.trials), 'trial')} failed. The last: {tuning.trials[-1].failure}")
     return tuning
@@ -127,7 +124,7 @@ def _earlier_trials(folder: Path, terms: dict[str, Any], base: Config) -> list[T
     earlier["config"] = build(Config, earlier["config"], origin=str(folder)).identity
     now = terms | {"config": base.identity}
     of_data = Fingerprints(**earlier.pop("inputs")).changes(Fingerprints(**now.pop("inputs")), base.task)
-    if changes := differences(earlier, now) + [of_data] * bool(of_data):
+    if changes := list(filter(None, [*differences(earlier, now), of_data])):
         raise AacpipeError(
             f"The search in {folder} began on other terms, so its trials would not compare: {'; '.join(changes)}. "
             "Give this one another --name."
@@ -136,10 +133,9 @@ def _earlier_trials(folder: Path, terms: dict[str, Any], base: Config) -> list[T
 
 
 def _attempt(
-    artifacts: Artifacts, run: Run, base: Config, trial: Trial, request: TrainRequest, data: TrainingData
+    dataset: Dataset, run: Run, base: Config, trial: Trial, request: TrainRequest, data: TrainingData
 ) -> Trial:
     """Settings that don't go together, diverge or exhaust a GPU fail their trial alone."""
-    from ...pipeline.base.devices import choose_device
     from ..inference.models import TrainedModel
     from ..training.validation import main_score
 
@@ -148,7 +144,7 @@ def _attempt(
     except AacpipeError as error:
         return _failed(trial, error)
     try:
-        record = train_run(artifacts, run, config, request).record
+        record = train_run(dataset, run, config, request).record
     except UnsuitableSettings as error:
         return _failed(trial, error)
     assert record.best, "a run that stops is validated"

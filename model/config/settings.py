@@ -129,9 +129,8 @@ class TrainingSettings:
 
     def steps_between_validations(self, clips: int) -> int:
         """By default an epoch, or as many of them as `fewest_steps` made of each."""
-        return self.validate_every or max(
-            self.epoch_steps(clips), 0 if self.steps else self.fewest_steps // self.epochs
-        )
+        stretched_epoch = 0 if self.steps else self.fewest_steps // self.epochs
+        return self.validate_every or max(self.epoch_steps(clips), stretched_epoch)
 
     def learning_rate_at(self, step: int, total_steps: int) -> float:
         """`step` counts from 0."""

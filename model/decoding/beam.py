@@ -79,9 +79,8 @@ def beam_search(
 
         scores, parents, tokens = _best_continuations(scores, log_probabilities, settings.beam)
         # An ending counts only if it would have earned a place in the beam.
-        last_place = (
-            torch.cat([scores, endings], dim=1).topk(min(settings.beam, scores.shape[1] + width)).values[:, -1:]
-        )
+        rivals = torch.cat([scores, endings], dim=1)
+        last_place = rivals.topk(min(settings.beam, rivals.shape[1])).values[:, -1:]
         offer(endings.masked_fill(endings < last_place, -math.inf), length)
         rows = parents + width * torch.arange(count)[:, None]
         history = torch.cat([history.flatten(0, 1)[rows], tokens[..., None]], dim=-1)

@@ -43,9 +43,8 @@ class CtcPrefixes:
         return following.log_softmax(-1).clamp(min=_IMPOSSIBLE).float().to(self._device)
 
     def keep(self, rows: Tensor) -> None:
-        self._owners, self._after_blank, self._after_token = (
-            each[rows] for each in (self._owners, self._after_blank, self._after_token)
-        )
+        self._owners = self._owners[rows]
+        self._after_blank, self._after_token = self._after_blank[rows], self._after_token[rows]
         self._last = None if self._last is None else self._last[rows]
 
     def _extend(self, own: Tensor, repeats: Tensor) -> None:

@@ -14,7 +14,6 @@ import numpy as np
 import torch
 
 from ...pipeline.base.errors import AacpipeError
-from ...pipeline.base.settings import from_flags
 from ...pipeline.base.tasks import CAPTIONING
 from ...pipeline.features.packing import packed_text
 from ...pipeline.features.settings import FeatureSettings
@@ -23,9 +22,7 @@ from ..config.settings import DecodingSettings
 from ..decoding.beam import Decoder, Ensemble, beam_search, token_sums
 from ..decoding.ctc import CtcPrefixes
 from ..nets.encoder_decoder import EncoderDecoder
-from ..nets.network import AttendingNetwork
-from ..nets.ntt import NttCaptioner
-from .decoders import CropAverage, WholeClips
+from .architectures import CropAverage, WholeClips
 from .descriptions import CAPTION_ONLY, SILENCE, Alternative, Attention, Description, Detail, Segment, merged
 from .models import TrainedModel
 
@@ -113,7 +110,7 @@ class Captioner:
         """How much sound the first model learned to put into one caption."""
         model = self.models[0]
         crop = model.config.network.frames * model.config.features.seconds_a_frame
-        longest = crop if model.config.network.architecture == "ntt" else _LONGEST_USUAL_SECONDS
+        longest = crop if model.architecture.learns_from_crops else _LONGEST_USUAL_SECONDS
         return max(round(min(model.clip_seconds or longest, longest)), 1)
 
     def caption_features(self, clips: Iterable[ClipFeatures]) -> Iterator[str]:
@@ -133,20 +130,17 @@ class Captioner:
                 log.warning("Some output is cut off at %d tokens, the model's network.max_words.", max_words)
                 has_warned = True
             for hypotheses, own_keywords in zip(found, keywords, strict=True):
-                alternatives = [
-                    Alternative(self._vocabulary.decode(each.tokens), math.exp(each.log_probability))
-                    for each in hypotheses
-                ]
+                decode = self._vocabulary.decode
+                alternatives = [Alternative(decode(each.tokens), math.exp(each.log_probability)) for each in hypotheses]
                 yield Description(alternatives or [Alternative("", 0.0)], own_keywords)
 
     def token_sums(self, clips: Iterable[ClipFeatures], texts: Iterable[str]) -> np.ndarray:
-        """How well the models foresee a given text for each clip: a row of `forcing.token_sums` for each."""
+        """How well the models foresee a given text for each clip: a row of `beam.token_sums` for each."""
         tokens = (self._vocabulary.encode(self._vocabulary.split(text)) for text in texts)
         with torch.inference_mode():
             batches = _batches(iter(clips))
-            return np.concatenate(
-                [token_sums(Ensemble(self._members(batch)), list(islice(tokens, len(batch)))) for batch in batches]
-            )
+            sums = [token_sums(Ensemble(self._members(batch)), list(islice(tokens, len(batch)))) for batch in batches]
+            return np.concatenate(sums)
 
     def attention(self, clip: ClipFeatures, text: str) -> Attention:
         """Where the first model, an encoder-decoder, looks for each token of a text."""
@@ -158,10 +152,6 @@ class Captioner:
             weights = model.network.attention(torch.from_numpy(source), inputs).cpu().numpy()
         source_tokens = [model.source_words[token] for token in source] if model.source_words else []
         return Attention([*tokens, SPECIAL_WORDS[EOS]], source_tokens, weights)
-
-    def with_decoding(self, assignments: Sequence[str]) -> "Captioner":
-        """The same models under other decoding settings, given as `--set` takes them."""
-        return Captioner(self.models, from_flags(DecodingSettings, assignments, section="decoding", base=self.decoding))
 
     def file_reader(self) -> Callable[[Path], ClipFeatures]:
         """A function that worker processes can run without loading torch."""
@@ -190,26 +180,15 @@ class Captioner:
             )
 
     def _members(self, batch: list[ClipFeatures]) -> list[CropAverage | WholeClips]:
-        members: list[CropAverage | WholeClips] = []
+        members = []
         for model in self.models:
             clips = [model.as_input(clip[model.config.features]) for clip in batch]
-            if isinstance(model.network, NttCaptioner):
-                members.append(CropAverage(model.network, clips, self.decoding.crops))
-            else:
-                assert isinstance(model.network, AttendingNetwork)
-                members.append(WholeClips(model.network, clips))
+            members.append(model.architecture.decoder(model.network, clips, self.decoding.crops))
         return members
 
     def _joined(self, members: Sequence[CropAverage | WholeClips]) -> Decoder:
-        share = self.decoding.ctc_share
-        return Ensemble(
-            [
-                Ensemble([member, CtcPrefixes(*member.ctc)], [1 - share, share])
-                if share and isinstance(member, WholeClips) and member.ctc
-                else member
-                for member in members
-            ]
-        )
+        shares = 1 - self.decoding.ctc_share, self.decoding.ctc_share
+        return Ensemble([Ensemble([m, CtcPrefixes(*m.ctc)], shares) if shares[1] and m.ctc else m for m in members])
 
     def _keywords(self, members: Sequence[CropAverage | WholeClips], count: int) -> list[dict[str, float]]:
         """A keyword's probability is the mean over the members that know it."""

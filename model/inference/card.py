@@ -3,39 +3,43 @@
 import re
 import shlex
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
-from ...pipeline.base.tasks import CAPTIONING
 from ...pipeline.base.wording import counted
 from ...pipeline.text.vocabulary import SPECIAL_WORDS
 from ..runs.manifest import Manifest, Member
 from ..scoring.metric import title
 from .models import TrainedModel
 
-_PURPOSES = {  # what it does, its tags on the hub, and an input
-    "captioning": ("describes sounds", ["audio", "audio-captioning"], "recording.wav"),
-    "speech": ("transcribes speech", ["audio", "automatic-speech-recognition"], "recording.wav"),
-    "translation": ("translates sentences", ["translation"], "A sentence."),
-    "latex": ("reads images of formulas as LaTeX", ["image-to-text"], "formula.png"),
+
+class _Use(NamedTuple):
+    purpose: str
+    tags: str  # on the hub
+    example: str
+    command: str = "predict"
+    unit: str = "token"
+    limits: str = "It knows only {inputs} like its training data, and gives a fluent but wrong answer to any other."
+
+
+_ONLY = "It knows only the sounds and words of its training data, and describes any other sound as one of those."
+_USES = {
+    "captioning": _Use("describes sounds", "audio audio-captioning", "recording.wav", "caption", "word", _ONLY),
+    "speech": _Use("transcribes speech", "audio automatic-speech-recognition", "recording.wav"),
+    "translation": _Use("translates sentences", "translation", "A sentence."),
+    "latex": _Use("reads images of formulas as LaTeX", "image-to-text", "formula.png"),
 }
-_UNKNOWN = "not recorded"
 
 
 def model_card(name: str, manifest: Manifest, models: Sequence[TrainedModel]) -> str:
     what = "A model" if len(models) == 1 else f"An ensemble of {len(models)} models"
     task = models[0].config.task
-    purpose, tags, example = _PURPOSES[task.name]
-    command, unit = ("caption", "word") if task is CAPTIONING else ("predict", "token")
-    words = counted(len(models[0].words) - len(SPECIAL_WORDS), unit)
-    limits = "It knows only the sounds and words of its training data, and describes any other sound as one of those."
-    if task is not CAPTIONING:
-        limits = (
-            f"It knows only {task.inputs} like its training data, and gives a fluent but wrong answer to any other."
-        )
+    purpose, tags, example, command, unit, limits = _USES[task.name]
+    words, limits = counted(len(models[0].words) - len(SPECIAL_WORDS), unit), limits.format(inputs=task.inputs)
+    scores = [_score_table(each, task.item) for each in manifest.scores]
     if any(model.config.features.is_pretrained for model in models):
         limits += " `encoders/` holds unchanged copies of pretrained encoders, to which their own licences apply."
     parts = [
-        "\n".join(["---", "library_name: aacpipe", "tags:", *(f"- {tag}" for tag in tags), "---"]),
+        "\n".join(["---", "library_name: aacpipe", "tags:", *(f"- {tag}" for tag in tags.split()), "---"]),
         f"# {_plain(name)}",
         f"{what} that {purpose}, with a vocabulary of {words}. It was trained with aacpipe.",
         f"```sh\naacpipe {command} {shlex.quote(example)} --run {shlex.quote(name)}\n```",
@@ -43,10 +47,7 @@ def model_card(name: str, manifest: Manifest, models: Sequence[TrainedModel]) ->
         "## Training",
         *(_training_table(member, model) for member, model in zip(manifest.members, models, strict=True)),
         "## Scores",
-        *(
-            [_score_table(each, task.item) for each in manifest.scores]
-            or ["It had not been scored when it was exported."]
-        ),
+        *(scores or ["It had not been scored when it was exported."]),
         "## Limits",
         limits,
     ]
@@ -61,12 +62,13 @@ def _training_table(member: Member, model: TrainedModel) -> str:
         + counted(sum(parameter.numel() for parameter in model.network.parameters()), "parameter"),
         "Features": features.kind + (f", revision {revision}" if revision else ""),
         "Fine-tuned from": member.config.training.init,
-        "Training data": known.get("dataset") or _UNKNOWN,
+        "Training data": known.get("dataset") or "not recorded",
         "Splits": ", ".join(known.get("splits", [])),
         f"{model.config.task.item.capitalize()}s": f"{known['clips']:,}" if known else "",
         "Median length": f"{member.clip_seconds:.1f} s" if member.clip_seconds else "",
         "Steps": f"{known['steps']:,} of {known['planned_steps']:,}" if known else "",
         "Chosen at step": f"{known['chosen_step']:,}" if known else "",
+        "Caution": known.get("verdict", ""),
     }
     return _table(["Run", member.name], [[key, value] for key, value in rows.items() if value])
 
@@ -75,12 +77,13 @@ def _score_table(scored: dict[str, Any], noun: str) -> str:
     where = f"the split '{scored['split']}'" + (f" of {scored['dataset']}" if scored["dataset"] else "")
     heading = f"On {counted(scored['clips'], noun)} of {_plain(where)}"
     if scored["caveat"]:
-        heading += f", {scored['caveat']}"
+        heading += f", {_plain(scored['caveat'])}"
     rows = [
         [title(metric), f"{score:.3f}", "{:.3f} to {:.3f}".format(*scored["intervals"][metric])]
         for metric, score in scored["metrics"].items()
     ]
-    return f"{heading}:\n\n{_table(['Metric', 'Score', '95% interval'], rows)}"
+    table = _table(["Metric", "Score", "95% interval"], rows)
+    return "\n\n".join(filter(None, [f"{heading}:", table, scored.get("verdict")]))
 
 
 def _table(header: list[str], rows: list[list[str]]) -> str:

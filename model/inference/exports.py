@@ -44,6 +44,7 @@ def read_export(folder: Path, device: torch.device) -> list[TrainedModel]:
         prefix = f"{index}."
         content = {
             "config": asdict(member.config_in(folder)),
+            "extractor_version": member.extractor_version,
             "words": vocabularies["words"],
             "keywords": keywords,
             "source_words": vocabularies["source_words"][index] if "source_words" in vocabularies else [],

@@ -9,8 +9,10 @@ import torch
 
 from ...pipeline.base.devices import choose_device
 from ...pipeline.base.errors import AacpipeError
+from ...pipeline.base.settings import from_flags
 from ...pipeline.feature_choice import with_moved_encoder
 from ...pipeline.store.artifacts import DEFAULT_FOLDER, Artifacts
+from ..config.settings import DecodingSettings
 from ..runs.run import EXPORT_FILE, find_model_file
 from .captioner import Captioner
 from .exports import read_export
@@ -45,13 +47,18 @@ def load(
     return Captioner([_with_encoder_found(store, model.with_words(words)) for _, model in members])
 
 
+def load_with(workspace: Artifacts, runs: Sequence[str], assignments: Sequence[str], device: str) -> Captioner:
+    """The same under other decoding settings, given as `--set` takes them."""
+    captioner = load(runs, artifacts=workspace.root, device=device)
+    decoding = from_flags(DecodingSettings, assignments, section="decoding", base=captioner.decoding)
+    return Captioner(captioner.models, decoding)
+
+
 def read_models(model_file: Path, device: torch.device) -> list[TrainedModel]:
     """A run holds one model, and an export one or more."""
-    return (
-        read_export(model_file.parent, device)
-        if model_file.name == EXPORT_FILE
-        else [TrainedModel.read(model_file, device)]
-    )
+    if model_file.name == EXPORT_FILE:
+        return read_export(model_file.parent, device)
+    return [TrainedModel.read(model_file, device)]
 
 
 def _with_encoder_found(artifacts: Artifacts, model: TrainedModel) -> TrainedModel:

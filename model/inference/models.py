@@ -2,8 +2,6 @@
 
 import io
 import pickle
-import zipfile
-import zlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
@@ -12,20 +10,17 @@ from typing import Any
 
 import numpy as np
 import torch
-from torch import Tensor
 
-from ...pipeline.base.atomic import publish
-from ...pipeline.base.errors import DamagedArtifact
+from ...pipeline.base.errors import AacpipeError, DamagedArtifact
 from ...pipeline.base.records import FORMAT_VERSION, check_version
 from ...pipeline.base.settings import build
 from ...pipeline.features.packing import unpacked_image, unpacked_text
 from ...pipeline.features.settings import EXTRACTOR_VERSION
 from ...pipeline.text.vocabulary import EOS, Vocabulary
 from ..config.settings import Config
-from ..nets.attention import AttentionCaptioner
-from ..nets.encoder_decoder import EncoderDecoder
-from ..nets.network import Network
-from ..nets.ntt import NttCaptioner
+from ..nets.network import Network, Sizes
+from ..runs.run import is_sound_checkpoint
+from .architectures import ARCHITECTURES, Architecture
 
 CPU = torch.device("cpu")
 
@@ -41,23 +36,23 @@ def input_reader(config: Config, source_words: Sequence[str]) -> InputReader:
     return unpacked_image if medium == "image" else np.asarray
 
 
-def write_checkpoint(path: Path, content: Mapping[str, Any]) -> None:
+def as_checkpoint(content: Mapping[str, Any]) -> memoryview:
     buffer = io.BytesIO()
     torch.save({"format_version": FORMAT_VERSION, **content}, buffer)
-    publish(path, buffer.getbuffer())
+    return buffer.getbuffer()
 
 
 def read_checkpoint(path: Path) -> dict[str, Any]:
     """Read onto the CPU, whichever device wrote it."""
     buffer = io.BytesIO(path.read_bytes())
     try:
-        if zipfile.ZipFile(buffer).testzip():  # torch itself doesn't look at the checksums
-            raise zipfile.BadZipFile
+        if not is_sound_checkpoint(buffer):
+            raise ValueError("a checksum is wrong")
         buffer.seek(0)
         content = torch.load(buffer, map_location="cpu", weights_only=True)
     except pickle.UnpicklingError as error:
         raise DamagedArtifact(f"{path} holds more than weights and could run code, so it was not loaded.") from error
-    except (zipfile.BadZipFile, zlib.error, RuntimeError, EOFError, ValueError, OSError) as error:
+    except (RuntimeError, EOFError, ValueError, OSError) as error:
         raise DamagedArtifact(
             f"{path} is damaged, or is not an aacpipe checkpoint. `train --name RUN` restores a run's model.pt "
             "from its resume.pt; without a sound resume.pt it needs --restart."
@@ -79,24 +74,16 @@ class TrainedModel:
 
     @classmethod
     def untrained(
-        cls,
-        config: Config,
-        words: list[str],
-        keywords: list[str],
-        frame_shape: tuple[int, ...],
-        source_words: Sequence[str] = (),
+        cls, config: Config, words: list[str], keywords: list[str], shape: tuple[int, ...], source_words: Sequence[str]
     ) -> "TrainedModel":
-        settings, sizes = config.network, {"words": len(words), "keywords": len(keywords)}
-        network: Network
-        if settings.architecture == "ntt":
-            network = NttCaptioner(settings, mels=frame_shape[1], **sizes)
-        elif settings.architecture == "attention":
-            network = AttentionCaptioner(settings, frame_shape, is_spectrogram=config.features.is_log_mel, **sizes)
-        else:
-            sizes = {"words": len(words), "source_words": len(source_words)}
-            ctc = bool(config.loss.ctc_weight)
-            network = EncoderDecoder(settings, frame_shape, medium=config.task.medium, ctc=ctc, **sizes)
+        """`shape` is that of a frame."""
+        sizes = Sizes(shape, len(words), len(keywords), len(source_words))
+        network = ARCHITECTURES[config.network.architecture].network(config, sizes)
         return cls(config, words, keywords, network, source_words=source_words)
+
+    @property
+    def architecture(self) -> Architecture:
+        return ARCHITECTURES[self.config.network.architecture]
 
     @cached_property
     def as_input(self) -> InputReader:
@@ -109,6 +96,11 @@ class TrainedModel:
     @classmethod
     def from_content(cls, content: Mapping[str, Any], path: Path, device: torch.device) -> "TrainedModel":
         """`content` is a `description` with its `weights`."""
+        if (version := content.get("extractor_version", EXTRACTOR_VERSION)) != EXTRACTOR_VERSION:
+            raise AacpipeError(
+                f"{path} has learned from features of extractor version {version}, but this aacpipe computes those "
+                f"of version {EXTRACTOR_VERSION}. Use the aacpipe that trained it."
+            )
         try:
             config, weights = build(Config, content["config"], origin=str(path)), content["weights"]
             shape, source_words = weights["feature_mean"].shape, content.get("source_words", ())
@@ -119,9 +111,6 @@ class TrainedModel:
             raise DamagedArtifact(f"{path} is not a model file. Name a run, or its model.pt.") from error
         model.network.to(device).eval()
         return replace(model, clip_seconds=content.get("clip_seconds"))
-
-    def write(self, path: Path, weights: Mapping[str, Tensor]) -> None:
-        write_checkpoint(path, {**self.description(), "weights": weights})
 
     def description(self) -> dict[str, Any]:
         return {

@@ -7,26 +7,17 @@ from ...pipeline.features.settings import CHANNELS
 from ..config.settings import LossSettings, NetworkSettings
 from . import losses
 from .batch import Batch, Masked, mixed, within
-from .network import AttendingNetwork, Encoded, LossTables, weighted
+from .network import AttendingNetwork, Encoded, LossTables, Sizes, weighted
 from .time_encoder import EmbeddingFrames, KeywordTagger, SpectrogramFrames, TimeEncoder
 from .transformer import KeysAndValues, Memory, TransformerDecoder
 
 
 class AttentionCaptioner(AttendingNetwork):
-    def __init__(
-        self,
-        settings: NetworkSettings,
-        frame_shape: tuple[int, ...],
-        *,
-        is_spectrogram: bool,
-        words: int,
-        keywords: int,
-    ) -> None:
-        channels = (CHANNELS if settings.hpss else 1) if is_spectrogram else frame_shape[0]
-        super().__init__(settings, frame_shape, channels)
-        self.front = (
-            SpectrogramFrames(channels, frame_shape[1], settings) if is_spectrogram else EmbeddingFrames(*frame_shape)
-        )
+    def __init__(self, settings: NetworkSettings, sizes: Sizes, *, is_spectrogram: bool) -> None:
+        frame, words, keywords, _ = sizes
+        channels = (CHANNELS if settings.hpss else 1) if is_spectrogram else frame[0]
+        super().__init__(settings, frame, channels)
+        self.front = SpectrogramFrames(channels, frame[1], settings) if is_spectrogram else EmbeddingFrames(*frame)
         self.encoder = TimeEncoder(self.front.width, settings)
         self.tagger = KeywordTagger(settings.hidden, keywords) if keywords else None
         self.word_embedding = nn.Embedding(words, settings.hidden)
@@ -41,9 +32,8 @@ class AttentionCaptioner(AttendingNetwork):
         audio, is_sound, keyword_logits = self._encode(standardised, frames, bf16=bf16)
         log_probabilities = self._decode(mixed(self.word_embedding(batch.inputs), batch.text_share), audio, is_sound)
 
-        word = losses.word_loss(
-            log_probabilities.flatten(1, 2), batch.targets.flatten(1), batch.text_share, weights.label_smoothing
-        )
+        flat = log_probabilities.flatten(1, 2), batch.targets.flatten(1)
+        word = losses.word_loss(*flat, batch.text_share, weights.label_smoothing)
         terms = {"word": (1.0, word)}
         if self.tagger:
             present = batch.meta_keywords.maximum(batch.caption_keywords)

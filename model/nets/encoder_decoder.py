@@ -10,30 +10,17 @@ from ...pipeline.text.vocabulary import BLANK, EOS, PAD
 from ..config.settings import LossSettings, NetworkSettings
 from .batch import Batch, Masked
 from .encoders import Encoder
-from .fronts import ImageFront, ScaledEmbedding, SpeechFront, WordFront
-from .network import AttendingNetwork, Encoded, LossTables, weighted
+from .fronts import FRONTS, ImageFront, ScaledEmbedding, SpeechFront, WordFront
+from .network import AttendingNetwork, Encoded, LossTables, Sizes, weighted
 from .recurrent import InputFeedingDecoder, LayeredDecoder, RecurrentDecoder
 from .transformer import Memory, TransformerDecoder
 
 
 class EncoderDecoder(AttendingNetwork):
-    def __init__(
-        self,
-        settings: NetworkSettings,
-        frame_shape: tuple[int, ...],
-        *,
-        medium: str,
-        words: int,
-        source_words: int,
-        ctc: bool,
-    ) -> None:
-        super().__init__(settings, frame_shape, channels=1)
-        self.front: nn.Module
-        if medium == "text":
-            self.front = WordFront(source_words, settings)
-        else:
-            self.front = ImageFront(settings) if medium == "image" else SpeechFront(frame_shape[1], settings)
-        self.encoder = Encoder(settings, raster=medium == "image")
+    def __init__(self, settings: NetworkSettings, sizes: Sizes, *, medium: str, ctc: bool) -> None:
+        super().__init__(settings, sizes.frame, channels=1)
+        self.front, words = FRONTS[medium](sizes, settings), sizes.words
+        self.encoder = Encoder(settings, raster=isinstance(self.front, ImageFront))
         self.ctc = nn.Linear(settings.hidden, words) if ctc else None
         self.word_embedding = ScaledEmbedding(words, settings)
         self.dropout = nn.Dropout(settings.input_dropout)

@@ -20,9 +20,8 @@ class Encoder(nn.Module):
         super().__init__()
         self._settings = settings
         self.dropout = nn.Dropout(settings.input_dropout)
-        self.layers = (
-            _Cfe(settings, raster=raster) if settings.encoder == "cfe" else _BASELINES[settings.encoder](settings)
-        )
+        is_cfe = settings.encoder == "cfe"
+        self.layers = _Cfe(settings, raster=raster) if is_cfe else _BASELINES[settings.encoder](settings)
         self.norm = nn.LayerNorm(settings.hidden) if settings.residual else nn.Identity()
 
     def forward(self, values: Tensor, mask: Tensor) -> Masked:

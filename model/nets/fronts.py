@@ -1,5 +1,6 @@
 """The first layers of an encoder-decoder, which turn words, speech or an image into vectors of one size."""
 
+from collections.abc import Callable
 from itertools import pairwise
 
 import torch
@@ -8,6 +9,7 @@ from torch.nn.functional import max_pool2d, pad
 
 from ..config.settings import NetworkSettings
 from .batch import Masked, within
+from .network import Sizes
 
 _SPEECH_CHANNELS = 32
 _POOLED_AFTER = (0, 1, 3)  # of the six convolutions of an image
@@ -27,9 +29,9 @@ class ScaledEmbedding(nn.Embedding):
 
 
 class WordFront(nn.Module):
-    def __init__(self, words: int, settings: NetworkSettings) -> None:
+    def __init__(self, sizes: Sizes, settings: NetworkSettings) -> None:
         super().__init__()
-        self.embedding = ScaledEmbedding(words, settings)
+        self.embedding = ScaledEmbedding(sizes.source_words, settings)
 
     def forward(self, tokens: Tensor, lengths: Tensor) -> Masked:
         return Masked(self.embedding(tokens), within(lengths, tokens.shape[1]))
@@ -38,10 +40,10 @@ class WordFront(nn.Module):
 class SpeechFront(nn.Module):
     """Two convolutions that each halve time and frequency."""
 
-    def __init__(self, bands: int, settings: NetworkSettings) -> None:
+    def __init__(self, sizes: Sizes, settings: NetworkSettings) -> None:
         super().__init__()
         self.layers = _convolutions([1, _SPEECH_CHANNELS, _SPEECH_CHANNELS], stride=2)
-        self.projection = _projection(_SPEECH_CHANNELS * -(-bands // 4), settings.hidden)
+        self.projection = _projection(_SPEECH_CHANNELS * -(-sizes.frame[1] // 4), settings.hidden)
 
     def forward(self, spectrograms: Tensor, lengths: Tensor) -> Masked:
         """(batch, time, 1, bands), with zeros for padding."""
@@ -56,7 +58,7 @@ class SpeechFront(nn.Module):
 class ImageFront(nn.Module):
     """Six convolutions that pool by 8 on each axis. Batch norm is left out, since padding would enter its means."""
 
-    def __init__(self, settings: NetworkSettings) -> None:
+    def __init__(self, sizes: Sizes, settings: NetworkSettings) -> None:
         super().__init__()
         self.layers = _convolutions([1, *(settings.conv_channels * times for times in (1, 2, 4, 4, 8, 8))], stride=1)
         self.projection = _projection(8 * settings.conv_channels, settings.hidden)
@@ -88,3 +90,6 @@ def _rectified(images: Tensor, mask: Tensor) -> Tensor:
 
 def _projection(inputs: int, hidden: int) -> nn.Module:
     return nn.Sequential(nn.Linear(inputs, hidden), nn.LayerNorm(hidden))
+
+
+FRONTS: dict[str, Callable[..., nn.Module]] = {"audio": SpeechFront, "text": WordFront, "image": ImageFront}

@@ -12,6 +12,15 @@ from .batch import Batch, Masked, within
 from .transformer import Memory
 
 
+class Sizes(NamedTuple):
+    """What the data decides of a network."""
+
+    frame: tuple[int, ...]  # (channels, width)
+    words: int
+    keywords: int = 0
+    source_words: int = 0
+
+
 class LossTables(NamedTuple):
     """What the losses know of the training text. A fine-tuned network may have more keywords, after these."""
 

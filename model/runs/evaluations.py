@@ -1,21 +1,29 @@
-"""A run's saved evaluations. This module is light, so `status` can import it."""
+"""The result of `evaluate`, which a run keeps for each dataset and split."""
 
-from collections.abc import Collection
-from dataclasses import asdict, dataclass
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
 
-from ...pipeline.base.content_keys import key_of_file
+from ...pipeline.base.atomic import publish
+from ...pipeline.base.content_keys import key_of_bytes, key_of_file
+from ...pipeline.base.errors import DamagedArtifact
+from ...pipeline.base.outputs import keep_a_copy
 from ...pipeline.base.records import read_record, write_record
 from ...pipeline.base.wording import counted
 from ...pipeline.corpora.corpus import ClipId
-from ...pipeline.freshness import Freshness
-from .run import Fingerprints, Run, RunRecord
+from ...pipeline.dataset import Dataset
+from ...pipeline.tables.formats import as_csv
+from ...pipeline.workspace import Workspace
+from ..scoring.scores import PREDICTION_COLUMNS
+from .record import Fingerprints, RunRecord
+from .run import Run
 
 
 @dataclass(frozen=True)
-class SavedEvaluation:
+class Evaluation:
     split: str
     model: str  # the content key of the model file
     inputs: Fingerprints
@@ -23,39 +31,99 @@ class SavedEvaluation:
     description: str  # as `evaluate` prints it
     dataset: str = ""  # its name; format 1 has none
     bias: str = ""  # what `evaluate` warned of; formats 1 and 2 have none
+    # Formats 1 to 3 have none of these.
+    dataset_id: str = ""
+    is_foreign: bool = False  # the model has learned from another dataset
+    predictions: Sequence[tuple[str, str, str]] = ()  # split, name, caption
 
-    def staleness(self, run: Run, record: RunRecord, freshness: Freshness) -> str:
+    @classmethod
+    def read(cls, path: Path) -> "Evaluation":
+        try:
+            stored = read_record(path, checksum=True) or {}
+            return cls(inputs=Fingerprints(**stored.pop("inputs")), **stored)
+        except (KeyError, TypeError) as error:
+            raise DamagedArtifact(f"{path} is damaged.") from error
+
+    def write(self, path: Path) -> None:
+        table, earlier = path.with_suffix(".csv"), self
+        with suppress(DamagedArtifact):
+            earlier = Evaluation.read(path)
+        if key_of_file(table) != key_of_bytes(self.as_csv()):
+            keep_a_copy(table, unless=earlier.as_csv())
+        publish(table, self.as_csv())
+        write_record(path, asdict(self), checksum=True)
+
+    def staleness(self, path: Path, run: Run, record: RunRecord, dataset: Dataset | None) -> str:
+        """Why the evaluation that is saved at `path` no longer holds, if so. Every command goes by this."""
         if self.model != key_of_file(run.model_file):
             return "the model changed"
-        return record.staleness(freshness, self.inputs)
+        if self.predictions and key_of_file(path.with_suffix(".csv")) != key_of_bytes(self.as_csv()):
+            return "its file of predictions was changed or deleted"
+        return record.staleness(dataset, self.inputs) if dataset else ""
 
-    def write(self, run: Run) -> None:
-        write_record(predictions_file(run, self.split).with_suffix(".json"), asdict(self))
+    def dataset_in(self, workspace: Workspace, record: RunRecord) -> Dataset | None:
+        """Earlier formats tell only a name, and the run's own dataset has the first claim to that."""
+        if self.dataset_id:
+            return next((each for each in workspace.datasets if each.id == self.dataset_id), None)
+        return record.own_dataset(workspace) if self.dataset in ("", record.dataset) else None
+
+    @property
+    def captions(self) -> dict[ClipId, str]:
+        return {(split, name): caption for split, name, caption in self.predictions}
+
+    def listed_in(self, table: Path) -> "Evaluation":
+        return replace(self, summary=self.summary | {"predictions": str(table)})
+
+    def as_csv(self) -> bytes:
+        """DCASE's submission format, with every name and caption exactly as given."""
+        rows = zip(prediction_names(self.captions), self.captions.values(), strict=True)
+        return as_csv(PREDICTION_COLUMNS, rows, for_people=False)
+
+    def as_json(self) -> dict[str, Any]:
+        return self.summary
+
+    def describe(self) -> str:
+        table = self.summary.get("predictions")
+        return self.description + (f"\n\nPredictions are in {table}." if table else "")
 
 
-def predictions_file(run: Run, split: str) -> Path:
-    return run.folder / "evaluations" / f"{quote(split, safe='')}.csv"
+def prediction_names(clips: Collection[ClipId]) -> list[str]:
+    """The names as the table spells them, unless pooled splits make two of them alike."""
+    names = [name for _, name in clips]
+    return names if len(set(names)) == len(names) else list(map("/".join, clips))
 
 
-def saved_evaluations(run: Run) -> list[SavedEvaluation]:
-    records = filter(None, map(read_record, sorted(run.folder.glob("evaluations/*.json"))))
-    return [SavedEvaluation(inputs=Fingerprints(**record.pop("inputs")), **record) for record in records]
+def evaluation_file(run: Run, split: str, other_dataset: str = "") -> Path:
+    return run.folder / "evaluations" / other_dataset / f"{quote(split, safe='')}.json"
 
 
-def bias_of(record: RunRecord, clips: Collection[ClipId], freshness: Freshness) -> str:
-    """A sentence that lacks only the run as its subject, or nothing."""
-    task = record.config.task
-    # A common sentence may well recur. It is a copy only with the same translation, which its text's digest covers.
-    keys = freshness.current_text() if task.medium == "text" else freshness.current_audio(record.config.features)
-    held_out = set(record.held_out)
-    trained_on = {key for clip, key in keys.items() if clip[0] in record.training_splits and clip not in held_out}
-    if changes := record.staleness(freshness):
+def evaluation_files(run: Run) -> list[Path]:
+    return [*sorted(run.folder.glob("evaluations/*.json")), *sorted(run.folder.glob("evaluations/*/*.json"))]
+
+
+def saved_evaluations(run: Run) -> Iterator[tuple[Path, Evaluation]]:
+    """A damaged one is as good as none. `status` names it."""
+    for path in evaluation_files(run):
+        with suppress(DamagedArtifact):
+            yield path, Evaluation.read(path)
+
+
+def bias_of(record: RunRecord, clips: Collection[ClipId], dataset: Dataset, workspace: Workspace) -> str:
+    """Why scores on these clips may mislead: a sentence that lacks only the run as its subject, or nothing."""
+    task, changes = record.config.task, record.staleness(dataset)
+    own = record.own_dataset(workspace) if changes else dataset
+    if not own or (changes and own is dataset):
         return f"was trained on other data: {changes}."
-    if seen := sum(keys.get(clip) in trained_on for clip in clips):  # by content, so copies count too
-        what = "the audio of " * (task.medium == "audio") + counted(seen, task.item)
-        return f"was trained on {what} here, so its scores are too high."
+    # A common sentence may well recur. It is a copy only with the same translation, which its text's digest covers.
+    by_text, features = task.medium == "text", record.config.features
+    here, there = (each.digests if by_text else each.usable_keys(features) for each in (dataset, own))
+    held_out = set(record.held_out)
+    trained_on = {key for clip, key in there.items() if clip[0] in record.training_splits and clip not in held_out}
+    if seen := sum(here.get(clip) in trained_on for clip in clips):  # by content, so copies count too
+        what = "the audio of " if task.medium == "audio" else ""
+        return f"was trained on {what}{counted(seen, task.item)} here, so its scores are too high."
+    if changes:
+        return f"was trained on another dataset, {own.name}."
     if clips and all(clip in held_out or clip[0] in record.inputs.splits for clip in clips):
-        return (
-            f"also chose its model by these {task.item}s, so its scores are a little high. A 'test' split avoids that."
-        )
+        return f"also chose its model by these {task.item}s, so its scores are a little high. A test split avoids that."
     return ""

@@ -62,10 +62,12 @@ def _tag(name: str) -> str:
 
 
 def read_metrics(path: Path) -> list[dict[str, Any]]:
+    """Lines that a kill has cut short, or that are otherwise damaged, are left out."""
     entries = []
     for line in path.read_bytes().splitlines() if path.exists() else []:
-        with suppress(ValueError):  # a kill can cut the last line short
-            entries.append(json.loads(line))
+        with suppress(ValueError, TypeError, KeyError):
+            if type((entry := json.loads(line))["step"]) is int:
+                entries.append(entry)
     return entries
 
 

@@ -1,93 +1,26 @@
-"""A run's folder and its record. This module is light, so `status` can import it."""
+"""A run's folder, and finding the model that a user names."""
 
-import math
+import io
 import os
+import pickle
 import re
-from collections.abc import Collection
+import zipfile
+from collections import OrderedDict
+from contextlib import suppress
 from dataclasses import asdict, dataclass
-from itertools import count
 from pathlib import Path
+from typing import Any, BinaryIO
 
 from ...pipeline.base.content_keys import key_of_file
-from ...pipeline.base.errors import AacpipeError, suggestion
-from ...pipeline.base.locks import LOCK_NAME
+from ...pipeline.base.errors import AacpipeError, DamagedArtifact, suggestion
 from ...pipeline.base.records import read_record, write_record
 from ...pipeline.base.settings import build
-from ...pipeline.base.tasks import CAPTIONING, TEXT_VERSION, Task
-from ...pipeline.features.settings import EXTRACTOR_VERSION, FeatureSettings
-from ...pipeline.freshness import Freshness, splits_fingerprint
 from ...pipeline.store.artifacts import Artifacts
 from ..config.settings import Config
+from .record import RunRecord
 
 MODEL_FILE = "model.pt"
 EXPORT_FILE = "config.json"
-
-
-@dataclass(frozen=True)
-class Fingerprints:
-    """Fingerprints of the data in some splits."""
-
-    splits: list[str]
-    audio: str
-    text: str
-    extractor_version: int = EXTRACTOR_VERSION
-    text_version: int = TEXT_VERSION
-
-    @classmethod
-    def current(cls, freshness: Freshness, features: FeatureSettings, splits: Collection[str]) -> "Fingerprints":
-        audio, text = freshness.current_audio(features), freshness.current_text()
-        return cls(sorted(splits), splits_fingerprint(audio, splits), splits_fingerprint(text, splits))
-
-    def changes(self, now: "Fingerprints", task: Task = CAPTIONING) -> str:
-        if self.splits != now.splits:
-            return f"the splits were {', '.join(self.splits)}, now {', '.join(now.splits)}"
-        if (self.extractor_version, self.text_version) != (now.extractor_version, now.text_version):
-            return "this version of aacpipe computes features or text tables differently"
-        changed = [task.inputs] * (self.audio != now.audio) + [task.texts] * (self.text != now.text)
-        return f"the {' and the '.join(changed)} of {' or '.join(self.splits)} changed" if changed else ""
-
-
-@dataclass(frozen=True)
-class Validation:
-    step: int
-    cider_d: float | None  # of captioners
-    word_loss: float  # per token, without smoothing or mix-up
-    accuracy: float | None = None  # the percentage of tokens that are the likeliest; formats 1 and 2 have none
-
-    def describe(self) -> str:
-        if self.cider_d is not None:
-            return f"CIDEr-D {self.cider_d:.3f}"
-        return f"accuracy {self.accuracy:.2f}%, perplexity {perplexity(self.word_loss):.2f}"
-
-
-def perplexity(word_loss: float) -> float:
-    return math.exp(min(word_loss, 700))  # more would overflow
-
-
-@dataclass(frozen=True)
-class RunRecord:
-    config: Config
-    inputs: Fingerprints
-    training_splits: list[str]
-    training_clips: int
-    held_out: list[tuple[str, str]]  # validation clips that were taken from the training splits
-    parameters: int
-    total_steps: int
-    step: int = 0
-    best: Validation | None = None  # that of the model file
-    model_key: str = ""  # its content key
-    diverged_at: int | None = None  # the step whose loss was not finite
-    dataset: str = ""  # its name, for the model card; format 1 has none
-    seconds: float = 0  # of training and validating; formats 1 and 2 have none
-
-    @property
-    def finished(self) -> bool:
-        return self.step >= self.total_steps
-
-    def staleness(self, freshness: Freshness, inputs: Fingerprints | None = None) -> str:
-        """What has changed in the data that it was trained on, or else in that of `inputs`."""
-        inputs = inputs or self.inputs
-        return inputs.changes(Fingerprints.current(freshness, self.config.features, inputs.splits), self.config.task)
 
 
 @dataclass(frozen=True)
@@ -105,8 +38,9 @@ class Run:
         return self.folder.absolute().name
 
     @property
-    def is_set_aside(self) -> bool:
-        return bool(re.search(r"\.old-\d+$", self.name))
+    def old_number(self) -> int:
+        """The N of NAME.old-N, or 0 for a run that has not been set aside."""
+        return int(match[1]) if (match := re.search(r"\.old-(\d+)$", self.name)) else 0
 
     @property
     def model_file(self) -> Path:
@@ -125,38 +59,84 @@ class Run:
         return self.folder / "run.json"
 
     def read(self) -> RunRecord | None:
-        stored = read_record(self.record_file)
-        if stored is None:
-            return None
-        stored["config"] = build(Config, stored["config"], origin=str(self.record_file))
-        stored["inputs"] = Fingerprints(**stored["inputs"])
-        stored["held_out"] = [tuple(clip) for clip in stored["held_out"]]
-        stored["best"] = stored["best"] and Validation(**stored["best"])
-        return RunRecord(**stored)
+        """A record that is damaged or gone is taken from the resume file, which has a copy from format 4 on."""
+        if record := self.sound_record():
+            return record
+        stored = _plain_values(self.resume_file).get("record")
+        return RunRecord.of(stored, self.resume_file) if stored else None
+
+    def sound_record(self) -> RunRecord | None:
+        stored = None
+        with suppress(DamagedArtifact):
+            stored = read_record(self.record_file, checksum=True)
+        with suppress(AacpipeError, KeyError, TypeError, AttributeError):
+            record = RunRecord.of(stored or {}, self.record_file)
+            # Earlier formats have no checksum, so their settings are held against the checkpoint's.
+            if record.dataset_id or (self._checkpoint_config() or record.config).identity == record.config.identity:
+                return record
+        return None
+
+    @property
+    def config(self) -> Config | None:
+        return record.config if (record := self.read()) else self._checkpoint_config()
+
+    def _checkpoint_config(self) -> Config | None:
+        stored = _plain_values(self.resume_file).get("config")
+        return build(Config, stored, origin=str(self.resume_file)) if stored else None
 
     def write(self, record: RunRecord) -> None:
-        write_record(self.record_file, asdict(record))
+        write_record(self.record_file, asdict(record), checksum=True)
 
     def has_model_of(self, record: RunRecord) -> bool:
         return bool(record.model_key) and key_of_file(self.model_file) == record.model_key
+
+    def can_go_on(self, record: RunRecord) -> bool:
+        return self.resume_file.exists() or (record.finished and self.has_model_of(record))
 
     @property
     def has_learned(self) -> bool:
         return self.resume_file.exists() or self.model_file.exists()
 
     def set_aside(self) -> "Run":
-        """Move this run's files to a free name beside it. The caller holds the lock, which stays."""
-        kept = next(path for n in count(1) if not (path := self.folder.with_name(f"{self.name}.old-{n}")).exists())
-        kept.mkdir()
-        # The record goes last: a move that is cut short is then taken up again, not mistaken for a new run.
-        for path in sorted(self.folder.iterdir(), key=lambda path: path == self.record_file):
-            if path.name != LOCK_NAME:
-                path.rename(kept / path.name)
-        return Run(kept)
+        """Rename the folder. The caller holds the run's lock."""
+        number = 1 + max((run.old_number for run in self.earlier_runs()), default=0)
+        return Run(self.folder.rename(self.folder.with_name(f"{self.name}.old-{number}")))
+
+    def earlier_runs(self) -> list["Run"]:
+        """Those that were set aside under this name, the latest first."""
+        runs = map(Run, self.folder.parent.glob(f"{self.name}.old-*"))
+        own = (run for run in runs if run.name == f"{self.name}.old-{run.old_number}")
+        return sorted(own, key=lambda run: -run.old_number)
 
 
 def all_runs(artifacts: Artifacts) -> list[Run]:
-    return [Run(path.parent) for path in sorted(artifacts.runs.glob("*/run.json"))]
+    runs = map(Run, sorted(artifacts.runs.glob("*")))
+    return [run for run in runs if run.record_file.exists() or run.resume_file.exists()]
+
+
+def is_sound_checkpoint(file: Path | BinaryIO) -> bool:
+    """torch itself doesn't look at the checksums."""
+    with suppress(Exception), zipfile.ZipFile(file) as archive:  # damage raises whatever the parser does
+        return not archive.testzip()
+    return False
+
+
+class _WithoutTensors(pickle.Unpickler):
+    """It looks up no name in the file, so it can't run code either."""
+
+    def find_class(self, module: str, name: str) -> Any:
+        return OrderedDict if name == "OrderedDict" else lambda *_: None
+
+    def persistent_load(self, storage: Any) -> None:
+        return None
+
+
+def _plain_values(checkpoint: Path) -> dict[str, Any]:
+    """Read a checkpoint without torch. One that is damaged or gone has none."""
+    with suppress(Exception), zipfile.ZipFile(checkpoint) as archive:
+        name = next(name for name in archive.namelist() if name.endswith("/data.pkl"))
+        return dict(_WithoutTensors(io.BytesIO(archive.read(name))).load())
+    return {}
 
 
 def name_of_model(path: Path) -> str:

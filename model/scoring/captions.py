@@ -1,4 +1,4 @@
-"""Scoring captions against references, both keyed by clip name."""
+"""Scoring captions, or the texts of another task, against references. Both are keyed by clip name."""
 
 import logging
 from collections.abc import Mapping, Sequence
@@ -6,6 +6,7 @@ from dataclasses import replace
 from itertools import islice
 
 from ...pipeline.base.errors import AacpipeError
+from ...pipeline.base.tasks import CAPTIONING, Task
 from ...pipeline.base.wording import counted, first_few
 from .bleu import bleu
 from .cider import cider
@@ -16,6 +17,7 @@ from .ptb import tokenize_captions
 from .resampling import RANDOMISATION_TRIALS
 from .rouge import rouge_l
 from .scores import Comparison, Scores
+from .transcripts import transcript_metrics
 
 log = logging.getLogger(__name__)
 
@@ -26,12 +28,18 @@ References = Mapping[str, Sequence[str]]
 
 
 def score_captions(
-    predictions: Predictions, references: References, *, official: Official = None, seed: int = 0
+    predictions: Predictions,
+    references: References,
+    *,
+    task: Task = CAPTIONING,
+    official: Official = None,
+    more: Mapping[str, Metric] | None = None,
+    seed: int = 0,
 ) -> Scores:
-    """Return every metric with its interval. Each clip of `references` needs a prediction."""
-    (metrics,), unavailable = _measure_systems([predictions], references, official)
-    scores = Scores.of(metrics, {name: predictions[name] for name in references}, seed=seed)
-    return replace(scores, unavailable=unavailable)
+    """Return every metric, and any `more`, with its interval. Each clip of `references` needs a prediction."""
+    (metrics,), unavailable = _measure_systems([predictions], references, task, official)
+    scores = Scores.of({**metrics, **(more or {})}, {name: predictions[name] for name in references}, seed=seed)
+    return replace(scores, unavailable=unavailable, noun=task.item)
 
 
 def compare_captions(
@@ -39,20 +47,26 @@ def compare_captions(
     b: Predictions,
     references: References,
     *,
-    official: OfficialOptions | None = None,
+    task: Task = CAPTIONING,
+    official: Official = None,
     trials: int = RANDOMISATION_TRIALS,
     seed: int = 0,
 ) -> Comparison:
     """Test every metric's difference between two systems by paired approximate randomisation."""
-    if trials < 1:
-        raise AacpipeError(f"The test needs at least one trial, not {trials}.")
-    (metrics_a, metrics_b), unavailable = _measure_systems([a, b], references, official)
-    return replace(Comparison.of(metrics_a, metrics_b, trials=trials, seed=seed), unavailable=unavailable)
+    metrics, unavailable = _measure_systems([a, b], references, task, official)
+    return replace(Comparison.of(*metrics, trials=trials, seed=seed), unavailable=unavailable, noun=task.item)
 
 
-def cider_d(predictions: Predictions, references: References) -> Metric:
-    """CIDEr-D alone, without intervals or warnings."""
-    return cider(Ngrams(tokenize_predictions(predictions, references), tokenize_references(references)))
+def main_metric(task: Task, predictions: Predictions, references: References) -> Metric:
+    """The one that sums up a model, without intervals or warnings."""
+    if task is CAPTIONING:
+        return cider(Ngrams(tokenize_predictions(predictions, references), tokenize_references(references)))
+    return _measure_systems([predictions], references, task, None)[0][0][task.metric]
+
+
+def refuse_caption_metrics(task: Task, official: Official) -> None:
+    if task is not CAPTIONING and isinstance(official, OfficialOptions) and (official.meteor or official.spice):
+        raise AacpipeError(f"METEOR and SPICE are for captions, not for {task.label}s. Leave their options out.")
 
 
 def python_metrics(predicted: Sequence[str], referenced: Sequence[Sequence[str]]) -> dict[str, Metric]:
@@ -78,15 +92,17 @@ def tokenize_references(references: References) -> list[list[str]]:
 
 
 def _measure_systems(
-    systems: Sequence[Predictions], references: References, official: Official
+    systems: Sequence[Predictions], references: References, task: Task, official: Official
 ) -> tuple[list[dict[str, Metric]], dict[str, str]]:
+    refuse_caption_metrics(task, official)
+    if task is not CAPTIONING:
+        in_order = ([system[name] for name in references] for system in systems)
+        return [transcript_metrics(task, each, list(references.values())) for each in in_order], {}
     referenced = tokenize_references(references)
     tokenized = [tokenize_predictions(predictions, references) for predictions in systems]
     if len(references) < FEW_CLIPS:
-        log.warning(
-            "CIDEr-D means little on %s: it weighs words by their rarity among the scored clips, and is 0 on one.",
-            counted(len(references), "clip"),
-        )
+        message = "CIDEr-D means little on %s: it weighs words by their rarity among the scored clips, and is 0 on one."
+        log.warning(message, counted(len(references), "clip"))
     scorer = OfficialScorer.of(official)
     measured = []
     for predictions, predicted in zip(systems, tokenized, strict=True):

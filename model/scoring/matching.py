@@ -57,12 +57,8 @@ def match_predictions(
     if repeated:
         log.warning("%s has duplicate rows for %s, counted once:\n%s", source, _clips(repeated), _listed(repeated))
     if missing:
-        log.warning(
-            "%s is missing %s, so its scores cannot be set beside any of the whole split:\n%s",
-            source,
-            _clips(missing),
-            _listed(missing),
-        )
+        message = "%s is missing %s, so its scores cannot be set beside any of the whole split:\n%s"
+        log.warning(message, source, _clips(missing), _listed(missing))
     return {clip: captions[key][0] for clip, key in keys.items()}
 
 
@@ -71,13 +67,8 @@ def _pair_names(predicted: Collection[str], clips: Collection[str], source: Path
     pairs = {clip: name for name, clip in match_names(predicted, clips).items()}
     if loose := {clip: name for clip, name in pairs.items() if name != name_key(clip)}:
         clip, name = next(iter(loose.items()))
-        log.warning(
-            "%s names %s with another folder, suffix or spelling. Taking %r for %r, and so on.",
-            source,
-            _clips(loose),
-            name,
-            clip,
-        )
+        message = "%s names %s with another folder, suffix or spelling. Taking %r for %r, and so on."
+        log.warning(message, source, _clips(loose), name, clip)
     return pairs
 
 

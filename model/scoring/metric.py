@@ -5,27 +5,33 @@ Resampling a corpus then costs one matrix product, whatever the metric.
 
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from ...pipeline.base.wording import counted
 
-TITLES = {
-    **{f"bleu_{order}": f"BLEU-{order}" for order in (1, 2, 3, 4)},
-    "rouge_l": "ROUGE-L",
-    "cider_d": "CIDEr-D",
-    "meteor": "METEOR",
-    "spice": "SPICE",
-    "spider": "SPIDEr",
-    "wer": "WER %",
-    "bleu": "BLEU",
-    "exact_match": "Exact match %",
-    "accuracy": "Token accuracy %",
-    "perplexity": "Perplexity",
+
+class Display(NamedTuple):
+    title: str
+    is_percent: bool = False  # or as coarse: two decimals say enough
+    lower_is_better: bool = False
+
+
+METRICS = {
+    **{f"bleu_{order}": Display(f"BLEU-{order}") for order in (1, 2, 3, 4)},
+    "rouge_l": Display("ROUGE-L"),
+    "cider_d": Display("CIDEr-D"),
+    "meteor": Display("METEOR"),
+    "spice": Display("SPICE"),
+    "spider": Display("SPIDEr"),
+    "wer": Display("WER %", is_percent=True, lower_is_better=True),
+    "bleu": Display("BLEU", is_percent=True),
+    "exact_match": Display("Exact match %", is_percent=True),
+    "accuracy": Display("Token accuracy %", is_percent=True),
+    "perplexity": Display("Perplexity", is_percent=True, lower_is_better=True),
 }
-LOWER_IS_BETTER = ("wer", "perplexity")
-_OF_TWO_DECIMALS = ("wer", "bleu", "exact_match", "accuracy", "perplexity")
 
 
 @dataclass(frozen=True, eq=False)
@@ -51,11 +57,11 @@ class Metric:
 
 
 def title(metric: str) -> str:
-    return TITLES.get(metric, metric)
+    return METRICS[metric].title if metric in METRICS else metric
 
 
 def figure(metric: str, score: float, decimals: int = 4, sign: str = "") -> str:
-    return f"{score:{sign}.{2 if metric in _OF_TWO_DECIMALS else decimals}f}"
+    return f"{score:{sign}.{2 if METRICS[metric].is_percent else decimals}f}"
 
 
 def not_computed(unavailable: Mapping[str, str]) -> list[str]:

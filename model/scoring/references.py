@@ -8,7 +8,8 @@ from ...pipeline.base.errors import AacpipeError, suggestion
 from ...pipeline.base.tasks import CAPTIONING, TASKS, TRANSLATION, Task
 from ...pipeline.corpora.captions import read_predictions, read_references
 from ...pipeline.corpora.columns import ColumnNotFoundError, TableOptions
-from ...pipeline.corpora.layouts import Dataset, read_dataset
+from ...pipeline.corpora.corpus import Corpus
+from ...pipeline.corpora.layouts import read_corpus
 from ...pipeline.corpora.parallel import is_language
 from ...pipeline.corpora.splits import named_split, split_roles
 from ...pipeline.tables.text_files import read_bytes, read_lines, up_to_last_entry
@@ -29,7 +30,7 @@ class ReferenceFile:
         """Unless it is named, the task is the dataset's, translation for a file such as test.de, or else captioning."""
         task = TASKS[task_name] if task_name else None
         if path.is_dir():
-            return cls._of_dataset(read_dataset(path, table or TableOptions()), task, split)
+            return cls._of_dataset(read_corpus(path, table), task, split)
         if split or table:
             raise AacpipeError(f"--split and the languages choose from a dataset's folder, but {path} is a file.")
         task = task or (TRANSLATION if is_language(path.suffix[1:]) else CAPTIONING)
@@ -50,7 +51,7 @@ class ReferenceFile:
         return cls(path, task, texts)
 
     @classmethod
-    def _of_dataset(cls, dataset: Dataset, task: Task | None, asked: str | None) -> "ReferenceFile":
+    def _of_dataset(cls, dataset: Corpus, task: Task | None, asked: str | None) -> "ReferenceFile":
         path = dataset.path
         splits = {item.split for item in dataset.items if item.texts}
         split = named_split(asked, splits) if asked else split_roles(splits).test

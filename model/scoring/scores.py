@@ -5,8 +5,11 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ...pipeline.base.wording import aligned
+from ...pipeline.tables.formats import as_csv
 from .metric import Metric, clip_count, figure, not_computed, title
 from .resampling import RANDOMISATION_TRIALS, Interval, bootstrap_intervals, randomisation_p_values
+
+PREDICTION_COLUMNS = ("file_name", "caption_predicted")
 
 
 @dataclass(frozen=True)
@@ -35,13 +38,14 @@ class Scores:
         return len(self.predictions)
 
     def as_json(self) -> dict[str, Any]:
-        return {
-            **self.corpus,
-            "clips": self.clips,
-            "missing": self.missing,
-            "intervals": {name: list(interval) for name, interval in self.intervals.items()},
-            "unavailable": self.unavailable,
-        }
+        intervals = {name: list(interval) for name, interval in self.intervals.items()}
+        counts = {"clips": self.clips, "missing": self.missing}
+        return {**self.corpus, **counts, "intervals": intervals, "unavailable": self.unavailable}
+
+    def as_csv(self) -> bytes:
+        """Each clip's caption and scores, safe to open in a spreadsheet."""
+        rows = zip(self.predictions, self.predictions.values(), *self.per_clip.values(), strict=True)
+        return as_csv([*PREDICTION_COLUMNS, *self.per_clip], rows, for_people=True)
 
     def describe(self) -> str:
         rows = [(clip_count(self.clips, self.missing, self.noun), "score", "95% interval")]

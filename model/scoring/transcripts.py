@@ -1,68 +1,40 @@
 """Scoring transcripts, translations and formulas: WER by jiwer, and BLEU by sacrebleu, in percent."""
 
-from collections.abc import Sequence
-from dataclasses import replace
+from collections.abc import Callable, Sequence
+from functools import partial
 
 import numpy as np
 
-from ...pipeline.base.tasks import CAPTIONING, LATEX, SPEECH, Task
+from ...pipeline.base.tasks import Task
 from ...pipeline.text.tokens import plain_words
-from .captions import Predictions, References, cider_d
 from .metric import Metric
-from .resampling import RANDOMISATION_TRIALS
-from .scores import Comparison, Scores
 
 
-def score_transcripts(
-    task: Task, predictions: Predictions, references: References, *, token_sums: np.ndarray | None = None, seed: int = 0
-) -> Scores:
-    """With a model's `token_sums` for each reference, its token accuracy and perplexity come too."""
-    metrics = _measure(task, predictions, references)
-    if token_sums is not None:
-        metrics["accuracy"] = Metric(token_sums, lambda sums: 100 * sums[..., 1] / sums[..., 2])
-        metrics["perplexity"] = Metric(token_sums, lambda sums: np.exp(np.minimum(sums[..., 0] / sums[..., 2], 700)))
-    return replace(Scores.of(metrics, {name: predictions[name] for name in references}, seed=seed), noun=task.item)
+def transcript_metrics(task: Task, predicted: Sequence[str], referenced: Sequence[Sequence[str]]) -> dict[str, Metric]:
+    predicted, referenced = _plain(predicted), list(map(_plain, referenced))
+    return {name: measure(predicted, referenced) for name, measure in _MEASURES[task.name].items()}
 
 
-def compare_transcripts(
-    task: Task,
-    a: Predictions,
-    b: Predictions,
-    references: References,
-    *,
-    trials: int = RANDOMISATION_TRIALS,
-    seed: int = 0,
-) -> Comparison:
-    measured = (_measure(task, system, references) for system in (a, b))
-    return replace(Comparison.of(*measured, trials=trials, seed=seed), noun=task.item)
+def token_metrics(token_sums: np.ndarray) -> dict[str, Metric]:
+    """From a model's loss, likeliest tokens and all tokens, for each reference."""
+    return {
+        "accuracy": Metric(token_sums, lambda sums: 100 * sums[..., 1] / sums[..., 2]),
+        "perplexity": Metric(token_sums, lambda sums: np.exp(np.minimum(sums[..., 0] / sums[..., 2], 700))),
+    }
 
 
-def main_metric(task: Task, predictions: Predictions, references: References) -> Metric:
-    """The one that sums up a model of any task, without intervals or warnings."""
-    if task is CAPTIONING:
-        return cider_d(predictions, references)
-    return _measure(task, predictions, references)[task.metric]
+def _plain(texts: Sequence[str]) -> list[str]:
+    return [" ".join(plain_words(text)) for text in texts]
 
 
-def _measure(task: Task, predictions: Predictions, references: References) -> dict[str, Metric]:
-    predicted = [_plain(predictions[name]) for name in references]
-    referenced = [list(map(_plain, texts)) for texts in references.values()]
-    if task is SPEECH:
-        return {"wer": _wer(predicted, [texts[0] for texts in referenced])}
-    if task is not LATEX:
-        return {"bleu": _bleu(predicted, referenced, "13a")}
-    exact = [100 * (text in texts) for text, texts in zip(predicted, referenced, strict=True)]
-    return {"bleu": _bleu(predicted, referenced, "none"), "exact_match": Metric.mean_of(exact)}
+def _exact_match(predicted: Sequence[str], referenced: Sequence[Sequence[str]]) -> Metric:
+    return Metric.mean_of([100 * (text in texts) for text, texts in zip(predicted, referenced, strict=True)])
 
 
-def _plain(text: str) -> str:
-    return " ".join(plain_words(text))
-
-
-def _wer(predicted: Sequence[str], referenced: Sequence[str]) -> Metric:
+def _wer(predicted: Sequence[str], referenced: Sequence[Sequence[str]]) -> Metric:
     import jiwer
 
-    alignments = map(jiwer.process_words, referenced, predicted)
+    alignments = map(jiwer.process_words, (texts[0] for texts in referenced), predicted)
     counts = [
         (each.substitutions + each.deletions + each.insertions, each.substitutions + each.deletions + each.hits)
         for each in alignments
@@ -81,3 +53,10 @@ def _bleu(predicted: Sequence[str], referenced: Sequence[Sequence[str]], tokenis
     scores = map(scorer.sentence_score, predicted, referenced)
     counts = [(each.sys_len, each.ref_len, *each.counts, *each.totals) for each in scores]
     return Metric(np.array(counts, float), np.vectorize(formula, signature="(k)->()"))
+
+
+_MEASURES: dict[str, dict[str, Callable[..., Metric]]] = {
+    "speech": {"wer": _wer},
+    "translation": {"bleu": partial(_bleu, tokeniser="13a")},
+    "latex": {"bleu": partial(_bleu, tokeniser="none"), "exact_match": _exact_match},
+}

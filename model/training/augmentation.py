@@ -16,27 +16,29 @@ _EQUALISER_POINTS = 5
 class Augmenter:
     def __init__(self, settings: AugmentationSettings, features: FeatureSettings, mean: np.ndarray) -> None:
         """Masks are filled with the `mean` frame."""
-        self._settings, self._is_spectrogram, self._mean = settings, features.in_decibels, mean.astype(np.float32)
-        self._medium, seconds = features.task.medium, _LONGEST_TIME_MASK_SECONDS.get(features.task.name, 0)
-        self._longest_time_mask = max(round(seconds / features.seconds_a_frame), 1)
+        self._settings, self._features, self._mean = settings, features, mean.astype(np.float32)
 
     def __call__(self, clip: np.ndarray, random: np.random.Generator) -> np.ndarray:
         """`clip` is as the network reads it, and may be changed in place."""
-        settings = self._settings
-        if self._medium == "image" and settings.zoom:
-            return zoomed(clip, *np.exp(random.uniform(-1, 1, 2) * settings.zoom))
-        if self._medium != "audio":
-            return clip
+        change = {"audio": self._sound, "image": self._image}.get(self._features.task.medium)
+        return change(clip, random) if change else clip
+
+    def _image(self, ink: np.ndarray, random: np.random.Generator) -> np.ndarray:
+        return zoomed(ink, *np.exp(random.uniform(-1, 1, 2) * self._settings.zoom)) if self._settings.zoom else ink
+
+    def _sound(self, clip: np.ndarray, random: np.random.Generator) -> np.ndarray:
+        settings, features = self._settings, self._features
         if settings.time_stretch:
             clip = stretched(clip, math.exp(random.uniform(-1, 1) * settings.time_stretch), random.random())
-        if self._is_spectrogram:
+        if features.in_decibels:
             clip = self._filtered(clip, random)
             for _ in range(_BAND_MASKS if settings.band_mask else 0):
                 bands = _span(clip.shape[2], settings.band_mask, random)
                 clip[..., bands] = self._mean[:, bands]
         if settings.time_mask_share:
-            for _ in range(random.poisson(settings.time_mask_share * len(clip) / (self._longest_time_mask / 2))):
-                clip[_span(len(clip), self._longest_time_mask, random)] = self._mean
+            longest = max(round(_LONGEST_TIME_MASK_SECONDS[features.task.name] / features.seconds_a_frame), 1)
+            for _ in range(random.poisson(settings.time_mask_share * len(clip) / (longest / 2))):
+                clip[_span(len(clip), longest, random)] = self._mean
         return clip
 
     def _filtered(self, clip: np.ndarray, random: np.random.Generator) -> np.ndarray:

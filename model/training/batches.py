@@ -15,6 +15,7 @@ from ...pipeline.corpora.corpus import ClipId
 from ...pipeline.text.idf import normalised
 from ...pipeline.text.vocabulary import BOS, EOS, PAD
 from ..config.settings import Config
+from ..inference.architectures import ARCHITECTURES
 from ..inference.models import input_reader
 from ..nets.batch import Batch
 from .augmentation import Augmenter
@@ -30,12 +31,8 @@ _LENGTH_JITTER = 0.1  # of the logarithm; lets a clip meet other clips in each e
 
 
 def batch_source(data: TrainingData, config: Config, feature_mean: np.ndarray) -> "BatchSource":
-    kind: dict[str, type[CropBatches | WholeClipBatches]] = {
-        "ntt": CropBatches,
-        "attention": WholeClipBatches,
-        "encoder-decoder": PairBatches,
-    }
-    return kind[config.network.architecture](data, config, feature_mean)
+    kind = CropBatches if ARCHITECTURES[config.network.architecture].learns_from_crops else WholeClipBatches
+    return kind(data, config, feature_mean)
 
 
 class BatchSource(ABC):
@@ -83,9 +80,8 @@ class BatchSource(ABC):
     def replace_words(self, caption: int, random: np.random.Generator) -> np.ndarray:
         tokens = self._text.caption_tokens[caption]
         chances = self._augmentation.word_replacement * self._text.replacement_weights[caption]
-        return np.where(
-            random.random(len(tokens)) < chances, _draw(self._substitute_totals, len(tokens), random), tokens
-        )
+        is_replaced = random.random(len(tokens)) < chances
+        return np.where(is_replaced, _draw(self._substitute_totals, len(tokens), random), tokens)
 
     def draw_shares(self, count: int, random: np.random.Generator) -> np.ndarray:
         """β for each pair. Partners are alike in distribution, so the first may as well be the louder one."""
@@ -96,9 +92,6 @@ class BatchSource(ABC):
     def _load_of(self, clip: ClipId) -> int:
         """How many frames of a batch's memory it takes."""
         return len(self.plain_features(clip))
-
-    def _stacked(self, features: Sequence[np.ndarray], frames: int) -> tuple[torch.Tensor, torch.Tensor]:
-        return stack_padded(features, frames)
 
     def _random(self, step: int, group: Group) -> np.random.Generator:
         return np.random.default_rng([self._config.training.seed, step, group.rank])
@@ -136,7 +129,7 @@ class BatchSource(ABC):
         audio_share = shares.astype(np.float32)
         text_share = audio_share if self._augmentation.mixup_text else np.ones_like(audio_share)
         labels = inputs, targets, lengths, caption_keywords, meta_keywords, audio_share, text_share
-        return Batch(*self._stacked(features, frames), *map(torch.from_numpy, labels))
+        return Batch(*stack_padded(features, frames), *map(torch.from_numpy, labels))
 
 
 class CropBatches(BatchSource):
@@ -148,9 +141,8 @@ class CropBatches(BatchSource):
         captions = [self.draw_caption(clip, random) for clip in clips]
         crops = [self._augment(self.draw_crop(clip, random), random)[: self._config.network.frames] for clip in clips]
         inputs = [[self.replace_words(caption, random)] for caption in captions]
-        batch = self._batch(
-            clips, list(np.array(captions)[:, None]), crops, inputs, self.draw_shares(len(clips), random)
-        )
+        shares = self.draw_shares(len(clips), random)
+        batch = self._batch(clips, list(np.array(captions)[:, None]), crops, inputs, shares)
         return batch._replace(inputs=batch.inputs[:, 0], targets=batch.targets[:, 0])
 
     def plain_features(self, clip: ClipId) -> np.ndarray:
@@ -170,10 +162,12 @@ class CropBatches(BatchSource):
 
 
 class WholeClipBatches(BatchSource):
-    """For the attention network: whole clips of about one length, each with several captions, epoch by epoch."""
+    """Whole clips of about one length, each with several captions, epoch by epoch."""
 
     def __init__(self, data: TrainingData, config: Config, feature_mean: np.ndarray) -> None:
         super().__init__(data, config, feature_mean)
+        self._as_input, self._medium = input_reader(config, data.text.source_words), config.task.medium
+        self._classes = np.array([self._size_class(clip) for clip in data.training])
         self._frames = np.array([self._load_of(clip) for clip in data.training])
         if (fitting := _clips_that_fit(self._frames.max())) < config.training.batch_size:
             item = config.task.item
@@ -190,7 +184,7 @@ class WholeClipBatches(BatchSource):
         return self._batch(clips, captions, features, inputs, self.draw_shares(len(clips), random))
 
     def plain_features(self, clip: ClipId) -> np.ndarray:
-        return self._data.features.frames(clip)
+        return self._as_input(self._data.features.frames(clip))
 
     def clips_of_step(self, step: int) -> np.ndarray:
         epoch, place = divmod(step, self._config.training.epoch_steps(len(self._frames)))
@@ -212,46 +206,20 @@ class WholeClipBatches(BatchSource):
             indices = _draw(self._clip_totals, count, random)
         else:
             indices = np.resize(random.permutation(len(self._frames)), count)  # a few come twice, to fill the batches
-        by_length = indices[self._by_size(indices, random.normal(0, _LENGTH_JITTER, count))]
+        lengths = np.log(self._frames[indices]) + random.normal(0, _LENGTH_JITTER, count)
+        classes = self._classes[indices]
+        # Every other class runs from long to short, so that a batch across two of them is still of one length.
+        by_length = indices[np.lexsort([lengths * (-1) ** classes, classes])]
         return random.permutation(random.permuted(by_length.reshape(-1, settings.batch_size), axis=1))
 
-    def _by_size(self, indices: np.ndarray, jitter: np.ndarray) -> np.ndarray:
-        return np.argsort(np.log(self._frames[indices]) + jitter)
-
     def _load_of(self, clip: ClipId) -> int:
-        return self._data.features.frame_count(clip)
-
-
-class PairBatches(WholeClipBatches):
-    """For the encoder-decoder. A batch's images are of one height, and its translations of one length."""
-
-    def __init__(self, data: TrainingData, config: Config, feature_mean: np.ndarray) -> None:
-        self._as_input, self._medium = input_reader(config, data.text.source_words), config.task.medium
-        super().__init__(data, config, feature_mean)
-        self._classes = np.array([self._size_class(clip) for clip in data.training])
-
-    def plain_features(self, clip: ClipId) -> np.ndarray:
-        return self._as_input(super().plain_features(clip))
+        return -(-self._data.features.frame_count(clip) // (_PIXELS_A_FRAME if self._medium == "image" else 1))
 
     def _size_class(self, clip: ClipId) -> int:
+        """A batch's images are of one height, and its translations of one length."""
         if self._medium == "image":
             return -(-len(self.plain_features(clip)) // 8)
         return int(self._text.caption_length[self._captions_of(clip)[0]]) if self._medium == "text" else 0
-
-    def _by_size(self, indices: np.ndarray, jitter: np.ndarray) -> np.ndarray:
-        # Every other class runs from long to short, so that a batch across two of them is still of one length.
-        classes = self._classes[indices]
-        return np.lexsort([(np.log(self._frames[indices]) + jitter) * (-1) ** classes, classes])
-
-    def _load_of(self, clip: ClipId) -> int:
-        return -(-super()._load_of(clip) // (_PIXELS_A_FRAME if self._medium == "image" else 1))
-
-    def _stacked(self, features: Sequence[np.ndarray], frames: int) -> tuple[torch.Tensor, torch.Tensor]:
-        if self._medium != "image":
-            return stack_padded(features, frames)
-        width = max(image.shape[1] for image in features)
-        widened = [np.pad(image, ((0, 0), (0, width - image.shape[1]))) for image in features]
-        return stack_padded(widened, frames)[0], torch.tensor([image.shape for image in features])
 
 
 def _clips_that_fit(frames: int) -> int:
@@ -259,11 +227,15 @@ def _clips_that_fit(frames: int) -> int:
 
 
 def stack_padded(crops: Sequence[np.ndarray], length: int) -> tuple[torch.Tensor, torch.Tensor]:
-    """Return (crops, length, ...) with zeros after each crop's end, and the crops' own lengths."""
+    """Return (crops, length, ...) with zeros after each crop's end, and the crops' lengths, or the images' shapes."""
+    sizes = [crop.shape if crop.ndim == 2 else len(crop) for crop in crops]
+    if crops[0].ndim == 2:
+        width = max(image.shape[1] for image in crops)
+        crops = [np.pad(image, ((0, 0), (0, width - image.shape[1]))) for image in crops]
     stacked = np.empty((len(crops), length, *crops[0].shape[1:]), crops[0].dtype if crops[0].ndim == 1 else np.float32)
     for row, crop in zip(stacked, crops, strict=True):
         row[: len(crop)], row[len(crop) :] = crop, 0
-    return torch.from_numpy(stacked), torch.tensor([len(crop) for crop in crops])
+    return torch.from_numpy(stacked), torch.tensor(sizes)
 
 
 def _draw(running_totals: np.ndarray, count: int, random: np.random.Generator) -> np.ndarray:

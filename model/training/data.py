@@ -7,16 +7,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from ...pipeline.base.errors import AacpipeError, suggestion
-from ...pipeline.base.progress import progress_bar
 from ...pipeline.base.settings import as_flags, fingerprint
-from ...pipeline.base.tasks import CAPTIONING, SPEECH
+from ...pipeline.base.tasks import SPEECH
 from ...pipeline.base.wording import counted
 from ...pipeline.corpora.corpus import ClipId
 from ...pipeline.corpora.splits import split_roles
+from ...pipeline.dataset import Dataset
 from ...pipeline.features.settings import FeatureSettings
-from ...pipeline.store.artifacts import Artifacts
-from ...pipeline.store.features import FeatureSet, StoredFeatures
-from ...pipeline.store.text import read_tables
+from ...pipeline.staleness import require_fresh
+from ...pipeline.store.features import StoredFeatures
 from ...pipeline.text.tables import TextTables
 from ...pipeline.text.vocabulary import SPECIAL_WORDS
 from ..config.settings import Config
@@ -39,9 +38,9 @@ class TrainingData:
     splits_read: set[str]  # all that the result depends on
 
     @classmethod
-    def read(cls, artifacts: Artifacts, config: Config) -> "TrainingData":
-        features = StoredFeatures(FeatureSet(artifacts, config.features.name))
-        text = read_tables(artifacts.text_tables)
+    def read(cls, dataset: Dataset, config: Config) -> "TrainingData":
+        require_fresh(dataset, [config.features], config.text)
+        features, text = dataset.features(config.features), dataset.tables
         if len(text.words) == len(SPECIAL_WORDS) and not config.training.init:
             raise AacpipeError(
                 f"No word occurs {text.settings.min_word_count} times in the training captions. "
@@ -74,38 +73,31 @@ class TrainingData:
     def held_out(self) -> list[ClipId]:
         return [clip for clip in self.validation if clip[0] in self.training_splits]
 
+    def describe(self) -> str:
+        validation = f"{len(self.validation):,}{' held out' if self.held_out else ''}"
+        return f"{counted(len(self.training), self.settings.task.item)} for training and {validation} for validation"
+
     def warn_of_pitfalls(self) -> None:
         task = self.settings.task
         listed = sum(split in self.training_splits for split in self.text.clip_split)
         if left_out := listed - len({*self.training, *self.held_out}):
-            log.warning(
-                "Training leaves out %s without usable %s or %ss.",
-                counted(left_out, task.item),
-                task.inputs,
-                task.label,
-            )
+            clips = counted(left_out, task.item)
+            log.warning("Training leaves out %s without usable %s or %ss.", clips, task.inputs, task.label)
         if self.validation == self.training:
             log.warning("With only one clip, validation has to use the training clip.")
         if flags := as_flags(self.text.settings, base=task.text):
             log.info("The text tables were built with %s.", " ".join(flags))
-        if task is CAPTIONING and not self.text.keywords:
+        if self.text.settings.tokens == "words" and not self.text.keywords:
             log.warning("No keyword is frequent enough (text.min_keyword_count), so none is learned.")
         test_split = split_roles(set(self.text.clip_split)).test
         if test_split in self.training_splits:
             log.warning("Training on '%s': this run's scores on that split will mean nothing.", test_split)
 
     def feature_statistics(self) -> tuple[np.ndarray, np.ndarray]:
-        """The mean and standard deviation of each band. Reading every clip whole also verifies it."""
-        total = squares = np.zeros(1)
-        frames = 0
-        with progress_bar("Reading features", len(self.training), unit=self.settings.task.item) as bar:
-            for clip in self.training:
-                values = self.features.frames(clip).astype(np.float64)
-                total, squares = total + values.sum(axis=0), squares + np.einsum("t...,t...->...", values, values)
-                frames += len(values)
-                bar.update()
-        mean = total / frames
-        deviation = np.sqrt(np.maximum(squares / frames - mean**2, 0))
+        """The mean and standard deviation of each band."""
+        if not self.settings.has_statistics:
+            return np.zeros((1, 1)), np.ones((1, 1))
+        mean, deviation = self.features.statistics(self.training)
         if self.settings.in_decibels:
             return mean, np.maximum(deviation, _SMALLEST_DEVIATION_DB)
         usual = np.median(deviation, axis=-1, keepdims=True)
@@ -113,10 +105,8 @@ class TrainingData:
 
     @property
     def median_seconds(self) -> float | None:
-        if self.settings.task.medium != "audio":
-            return None
         frames = np.median([self.features.frame_count(clip) for clip in self.training])
-        return float(frames * self.settings.seconds_a_frame)
+        return float(frames * self.settings.seconds_a_frame) or None
 
 
 def hold_out(clips: list[ClipId], wanted: int) -> tuple[list[ClipId], list[ClipId]]:

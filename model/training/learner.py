@@ -58,11 +58,9 @@ class Learner:
         """Take one step, and return its losses."""
         seeds = np.random.SeedSequence([self.settings.seed, self.step, self.group.rank, _DROPOUT_STREAM])
         torch.manual_seed(int(seeds.generate_state(1)[0]))
-        bf16 = self.settings.precision == "bf16"
+        weights, bf16 = self.model.config.loss, self.settings.precision == "bf16"
         try:
-            losses = self._losses_of(
-                batch.to(self.device), self.step, self.loss_tables, self.model.config.loss, bf16=bf16
-            )
+            losses = self._losses_of(batch.to(self.device), self.step, self.loss_tables, weights, bf16=bf16)
             losses["loss"].backward()
         except torch.OutOfMemoryError as error:
             message = f"{self.device} is out of memory. Free some, or lower training.batch_size."
@@ -103,6 +101,5 @@ def _regrouped(learned: Tensor, fresh: Tensor, names: Sequence[str], known: Sequ
     """Known names keep their rows. A new one starts near the mean of those, so it is neither favoured nor ruled out."""
     position = {name: row for row, name in enumerate(known)}
     mean = learned[special:].mean(dim=0)
-    return torch.stack(
-        [learned[position[name]] if name in position else mean + fresh[row] for row, name in enumerate(names)]
-    )
+    rows = [learned[position[name]] if name in position else mean + fresh[row] for row, name in enumerate(names)]
+    return torch.stack(rows)

@@ -12,12 +12,14 @@ from typing import NamedTuple
 
 from torch import Tensor
 
-from ...pipeline.base.content_keys import key_of_file
+from ...pipeline.base.atomic import publish
+from ...pipeline.base.content_keys import key_of_bytes
 from ...pipeline.base.progress import progress_bar
 from ..config.settings import UnsuitableSettings
-from ..inference.models import read_checkpoint, write_checkpoint
+from ..inference.models import as_checkpoint, read_checkpoint
 from ..runs.metrics import MetricsLog
-from ..runs.run import Run, RunRecord, Validation
+from ..runs.record import RunRecord, Validation
+from ..runs.run import Run
 from .learner import Learner
 from .validation import is_better, validate
 
@@ -97,11 +99,13 @@ class _Supervisor:
         if not all(value.isfinite().all() for value in state["weights"].values()):
             raise self._divergence(self._learner.step)
         best = self._best and {"validation": asdict(self._best.validation), "weights": self._best.weights}
-        write_checkpoint(self._run.resume_file, state | {"best": best})
-        if chosen:
-            self._learner.model.write(self._run.model_file, chosen.weights)
-            self._record = replace(self._record, best=chosen.validation, model_key=key_of_file(self._run.model_file))
         self._record = replace(self._record, step=self._learner.step, diverged_at=None, seconds=round(self.seconds, 2))
+        if chosen:
+            model = as_checkpoint(self._learner.model.description() | {"weights": chosen.weights})
+            self._record = replace(self._record, best=chosen.validation, model_key=key_of_bytes(model))
+        publish(self._run.resume_file, as_checkpoint(state | {"best": best, "record": asdict(self._record)}))
+        if chosen:
+            publish(self._run.model_file, model)
         self._run.write(self._record)
         self._saved_at = time.monotonic()
         return self._record
@@ -131,8 +135,8 @@ class _Supervisor:
         figures = {f"validation_{name}": value for name, value in asdict(result).items() if value is not None}
         self._metrics.add({"step": figures.pop("validation_step"), **figures})
         improved = not best or is_better(result, best.validation, learner.settings.select_by)
-        line = "Step %d: validation %s, word loss %.3f%s"
-        log.info(line, result.step, result.describe(), result.word_loss, " (best)" if improved else "")
+        remark = " (worse than chance)" if self._record.is_worse_than_chance(result) else " (best)" if improved else ""
+        log.info("Step %d: validation %s, word loss %.3f%s", result.step, result.describe(), result.word_loss, remark)
         if best and not improved:
             return best
         weights = learner.model.network.state_dict()

@@ -22,11 +22,8 @@ class Optimisation:
             if isinstance(module, torch.nn.LSTM):
                 module.flatten_parameters()  # copying scatters what cuDNN wants in one block
 
-        self._to_average = [  # batch norm's statistics too
-            pair
-            for pair in zip(self.averaged.state_dict().values(), network.state_dict().values(), strict=True)
-            if pair[0].is_floating_point()
-        ]
+        pairs = zip(self.averaged.state_dict().values(), network.state_dict().values(), strict=True)
+        self._to_average = [pair for pair in pairs if pair[0].is_floating_point()]  # batch norm's statistics too
 
         matrices = _hidden_matrices(network) if settings.optimizer == "muon" else set()
         others = [parameter for parameter in network.parameters() if parameter not in matrices]

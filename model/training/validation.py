@@ -8,8 +8,8 @@ from ...pipeline.text.vocabulary import PAD
 from ..inference.captioner import Captioner
 from ..inference.models import TrainedModel
 from ..nets.batch import Batch
-from ..runs.run import Validation
-from ..scoring.transcripts import main_metric
+from ..runs.record import Validation
+from ..scoring.captions import main_metric
 from .batches import BatchSource
 from .data import TrainingData
 

@@ -29,9 +29,24 @@ def remove_partial_files(folder: Path) -> None:
         path.unlink(missing_ok=True)
 
 
+def mirror(source: Path, path: Path, locked_folder: Path) -> None:
+    """Make `path` a hard link to `source`, or a copy where there are no links. Without a source it goes."""
+    if not source.exists():
+        path.unlink(missing_ok=True)
+    elif not (path.exists() and path.samefile(source)):
+        partial = _partial_file(locked_folder)
+        try:
+            path.parent.mkdir(parents=True, exist_ok=True)
+            partial.hardlink_to(source)
+            partial.replace(path)
+        except OSError:
+            partial.unlink(missing_ok=True)
+            publish(path, source.read_bytes())
+
+
 def _replace(path: Path, content: bytes | memoryview) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{secrets.token_hex(8)}.partial")
+    partial = _partial_file(path.parent)
     try:
         with partial.open("wb") as file:
             file.write(content)
@@ -46,3 +61,7 @@ def _replace(path: Path, content: bytes | memoryview) -> None:
             os.fsync(folder)
         finally:
             os.close(folder)
+
+
+def _partial_file(folder: Path) -> Path:
+    return folder / f".{secrets.token_hex(8)}.partial"

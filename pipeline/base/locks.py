@@ -14,12 +14,13 @@ LOCK_NAME = ".lock"
 
 
 @contextmanager
-def sole_writer(folder: Path, *, wait: bool = True) -> Iterator[None]:
-    """Create `folder` and keep other writers out of it."""
+def sole_writer(folder: Path, *, wait: bool = True, lock_in: Path | None = None) -> Iterator[None]:
+    """Create `folder` and keep other writers out of it. One that may be renamed needs its `lock_in` another."""
     from filelock import FileLock, Timeout
 
-    folder.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(folder / LOCK_NAME)
+    for each in (folder, lock_in or folder):
+        each.mkdir(parents=True, exist_ok=True)
+    lock = FileLock((lock_in or folder) / LOCK_NAME)
     try:
         lock.acquire(blocking=False)
     except Timeout:

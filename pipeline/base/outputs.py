@@ -1,20 +1,89 @@
-"""Files that a user names for a result. They are checked before the work, which can take long."""
+"""Files that a user names for a result. One that is as we wrote it is replaced, and no other is ever lost."""
 
+import logging
 import os
 import re
+from contextlib import suppress
+from dataclasses import dataclass
+from itertools import count
 from pathlib import Path
 
+from platformdirs import user_cache_path
 
-def objection_to(path: Path, earlier_start: str | None) -> str:
-    """Why a result can't go to `path`, if so. It may replace only a file that starts as the pattern says, if any."""
-    if path.is_dir():
-        return f"{path} is a folder. Name a file."
-    folder = next(parent for parent in path.absolute().parents if parent.exists())
-    if not path.exists() and not (folder.is_dir() and os.access(folder, os.W_OK)):
-        return f"Cannot write {path}: {folder} is not a folder that you can write to."
-    if path.is_file() and path.stat().st_size:
+from .atomic import publish
+from .content_keys import key_of_bytes, key_of_file
+from .errors import AacpipeError
+
+log = logging.getLogger(__name__)
+
+# How each kind starts, for files that the ledger doesn't know: those of earlier releases, or of another machine.
+_STARTS = {
+    "captions": r'file_name,(start,end,)?caption_predicted|\{"(captions|segments)": \{|WEBVTT - .* by aacpipe'
+    r"|[^\t\n]+\t((\d\d:\d\d:\d\d\.\d{3}\t){2}|[^\t\n]*\n  ( *\d[\d.e-]*|keywords:)  )",
+    "scores": "file_name,caption_predicted,(bleu|wer)",
+    "findings": "finding,split",
+    "report": "<!doctype html>\n<!-- aacpipe report -->",
+    "settings": "# The best settings that `aacpipe tune` found",
+}
+
+
+@dataclass(frozen=True)
+class Output:
+    path: Path
+    kind: str
+    force: bool = False
+
+    @property
+    def objection(self) -> str:
+        """Why the result can't go here, if so. Ask before the work, which can take long."""
+        path = self.path
+        if path.is_dir():
+            return f"{path} is a folder. Name a file."
+        folder = next(parent for parent in path.absolute().parents if parent.exists())
+        if not path.exists() and not (folder.is_dir() and os.access(folder, os.W_OK)):
+            return f"Cannot write {path}: {folder} is not a folder that you can write to."
+        if self._may_go:
+            return ""
+        if any(entry.startswith(self.kind) for entry in self._written):
+            return f"{path} was changed after aacpipe wrote it. Pass --force to replace it."
         with path.open(encoding="utf-8", errors="replace") as file:
-            if earlier_start is None or not re.match(earlier_start, file.read(1 << 12)):
-                way_out = "Choose another name, or delete it first."
-                return f"{path} holds something else, or something that may be yours. {way_out}"
-    return ""
+            if re.match(_STARTS[self.kind], file.read(1 << 12)):
+                return ""
+        return f"{path} holds something else, not aacpipe's {self.kind}. Choose another name, or pass --force."
+
+    def checked(self) -> "Output":
+        if objection := self.objection:
+            raise AacpipeError(objection)
+        return self
+
+    def write(self, content: bytes) -> None:
+        entries = [f"{self.kind}:{key_of_bytes(content)}"]
+        if not self._may_go:
+            keep_a_copy(self.path, unless=content)
+        elif self.path.is_file() and not self.force:  # it is still ours if this process dies before replacing it
+            entries.append(f"{self.kind}:{key_of_file(self.path)}")
+        with suppress(AacpipeError):  # without a ledger, the next result keeps a copy of this one
+            publish(self._ledger, " ".join(entries).encode())
+        publish(self.path, content)
+
+    @property
+    def _may_go(self) -> bool:
+        is_empty = not (self.path.is_file() and self.path.stat().st_size)
+        return self.force or is_empty or f"{self.kind}:{key_of_file(self.path)}" in self._written
+
+    @property
+    def _ledger(self) -> Path:
+        return user_cache_path("aacpipe") / "outputs" / key_of_bytes(os.fsencode(self.path.resolve()))
+
+    @property
+    def _written(self) -> list[str]:
+        with suppress(OSError, ValueError):
+            return self._ledger.read_text().split()
+        return []
+
+
+def keep_a_copy(path: Path, *, unless: bytes) -> None:
+    if path.is_file() and (content := path.read_bytes()) != unless:
+        copy = next(each for n in count(1) if not (each := path.with_name(f"{path.name}.old-{n}")).exists())
+        publish(copy, content)
+        log.warning("%s may have been edited, so the earlier file is kept as %s.", path, copy)

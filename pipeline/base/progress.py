@@ -3,13 +3,15 @@
 import logging
 import sys
 import threading
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from typing import TypeVar
 
 from tqdm import tqdm
 
 log = logging.getLogger(__name__)
 
+Thing = TypeVar("Thing")
 LOG_FILE_INTERVAL_SECONDS = 10
 
 tqdm.set_lock(threading.RLock())  # its default is a process lock, which a kill would leave behind
@@ -62,3 +64,10 @@ def progress_bar(label: str, total: int | None, *, unit: str = "clip", done: int
         return tqdm(**shared, dynamic_ncols=True, disable=total == 0 or not log.isEnabledFor(logging.INFO))
     line = "{desc}: {n_fmt}/{total_fmt}, {elapsed} elapsed, ETA {remaining}{postfix}"
     return tqdm(**shared, file=_Lines(), bar_format=line, delay=2, mininterval=LOG_FILE_INTERVAL_SECONDS, miniters=1)
+
+
+def with_progress(items: Iterable[Thing], label: str, total: int, *, unit: str = "clip") -> Iterator[Thing]:
+    with progress_bar(label, total, unit=unit) as bar:
+        for item in items:
+            yield item
+            bar.update()

@@ -7,23 +7,28 @@ from typing import Any
 
 from .atomic import publish
 from .errors import AacpipeError, DamagedArtifact
+from .settings import fingerprint
 
-FORMAT_VERSION = 3
-
-
-def write_record(path: Path, record: Mapping[str, Any]) -> None:
-    publish(path, json.dumps({"format_version": FORMAT_VERSION, **record}, indent=2).encode() + b"\n")
+FORMAT_VERSION = 4
 
 
-def read_record(path: Path) -> dict[str, Any] | None:
+def write_record(path: Path, record: Mapping[str, Any], *, checksum: bool = False) -> None:
+    """A `checksum` is for a record that nobody is meant to edit."""
+    content = {"format_version": FORMAT_VERSION, **record} | ({"checksum": fingerprint(record)} if checksum else {})
+    publish(path, json.dumps(content, indent=2).encode() + b"\n")
+
+
+def read_record(path: Path, *, checksum: bool = False) -> dict[str, Any] | None:
     """Return the record without its version, or None if there is no such file."""
     try:
         record = dict(json.loads(path.read_bytes()))
+        check_version(path, version := record.pop("format_version", None))
+        if checksum and version >= 4 and record.pop("checksum", None) != fingerprint(record):
+            raise ValueError("its checksum is wrong")
     except FileNotFoundError:
         return None
     except (ValueError, TypeError) as error:
         raise DamagedArtifact(f"{path} is damaged ({error}). Delete it and run the command again.") from error
-    check_version(path, record.pop("format_version", None))
     return record
 
 

@@ -12,8 +12,9 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ..base.errors import AacpipeError
-from .clips import Clip
-from .corpus import Item
+from ..base.tasks import CAPTIONING, Task
+from .clips import Clip, ClipList
+from .corpus import Corpus, Item
 from .folders import Folder, Folders, absolute
 from .names import AUDIO_SUFFIXES, is_audio_name, loose_stem, name_key, split_audio_suffix, stem_key
 from .splits import split_in, split_key
@@ -32,6 +33,16 @@ def audio_below(root: Path, folders: Folders) -> list[Path]:
     files = [(folder.path, name) for folder in folders.walk(root) for name in _audio_names(folder)]
     files.sort(key=lambda file: (*file[0].parts, file[1]))
     return [folder / name for folder, name in files]
+
+
+def located(path: Path, layout: str, clips: ClipList, audio: Path, folders: Folders, task: Task = CAPTIONING) -> Corpus:
+    items = AudioIndex(audio, folders, list(clips.clips.values())).items()
+    return Corpus(path, layout, task, items, tuple(clips.findings), audio)
+
+
+def unlisted_audio(corpus: Corpus) -> list[Path]:
+    listed = {item.source for item in corpus.items}
+    return [file for file in find_audio(corpus.audio_folder) if file not in listed] if corpus.audio_folder else []
 
 
 class _Shelf(NamedTuple):

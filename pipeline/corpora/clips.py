@@ -2,7 +2,6 @@
 
 import ast
 import json
-import logging
 import re
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import suppress
@@ -11,12 +10,9 @@ from typing import NamedTuple
 
 from ..base.errors import AacpipeError
 from ..tables.table import Table, is_blank
-from ..tables.text_files import MAX_CAPTION_CHARACTERS
+from ..tables.text_files import MAX_CAPTION_CHARACTERS, warn_of_garbling
 from .corpus import Finding
 from .names import name_key
-
-_log = logging.getLogger(__name__)
-
 
 _LIST_START = ('["', "['", "[]", "[null")
 
@@ -100,11 +96,7 @@ def warn_of_assumed_encoding(table: Table, captions: Sequence[int]) -> None:
     if table.encoding_assumed:
         cells = ((number, cells[column]) for number, cells in table.rows for column in captions)
         if example := next(((number, text) for number, text in cells if not text.isascii()), None):
-            _log.warning(
-                "%s reads %r, taken as Windows-1252. If that is garbled, save the file as UTF-8.",
-                table.where(example[0]),
-                example[1][:200],
-            )
+            warn_of_garbling(table.where(example[0]), example[1])
 
 
 def name_missing(where: str) -> AacpipeError:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
 from pathlib import Path
 
 from ..base.errors import AacpipeError, suggestion
@@ -36,6 +36,9 @@ class TableOptions:
     audio_dir: str | None = None
     source_language: str | None = None
     target_language: str | None = None
+
+    def __bool__(self) -> bool:
+        return any(astuple(self))
 
     @property
     def names_columns(self) -> bool:

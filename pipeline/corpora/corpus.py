@@ -3,7 +3,9 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
+
+from ..base.errors import AacpipeError
+from ..base.tasks import Task
 
 ClipId = tuple[str, str]  # split, name
 
@@ -29,14 +31,26 @@ class Finding:
     detail: str  # names the file and the line
 
 
-class Listing(NamedTuple):
+@dataclass(frozen=True, slots=True)
+class Corpus:
     """All that a reader found."""
 
+    path: Path  # the folder or table that was given, made absolute
     layout: str
-    items: tuple[Item, ...]
-    findings: tuple[Finding, ...]
+    task: Task  # what its layout is meant for
+    items: tuple[Item, ...]  # in the tables' order
+    findings: tuple[Finding, ...] = ()
+    audio_folder: Path | None = None  # where to look for audio that no item lists
 
     @classmethod
-    def of(cls, layout: str, entries: Sequence[Item | Finding]) -> "Listing":
+    def of(cls, path: Path, layout: str, task: Task, entries: Sequence[Item | Finding]) -> "Corpus":
         items = tuple(entry for entry in entries if isinstance(entry, Item))
-        return cls(layout, items, tuple(entry for entry in entries if isinstance(entry, Finding)))
+        return cls(path, layout, task, items, tuple(entry for entry in entries if isinstance(entry, Finding)))
+
+    def require_medium_of(self, task: Task) -> None:
+        if task.medium != self.task.medium:
+            raise AacpipeError(
+                f"{self.path} holds {self.task.inputs}, but these settings are for {task.inputs}. "
+                f"`run` learns from it with --preset {self.task.preset}. For {task.inputs}, name another dataset to "
+                "`run` or `extract`, best with --artifacts of its own."
+            )

@@ -25,6 +25,8 @@ _SPLIT_ORDER = ("train", "development", "validation", "evaluation", "test")
 
 def table_files(root: Path, folders: Folders) -> list[Path]:
     """Return the files that may be tables of the dataset, shallow ones first."""
+    if not root.is_dir():
+        return [root]
     files = [
         folder.path / name
         for folder in folders.walk(root, _MAX_DEPTH)

@@ -1,4 +1,4 @@
-"""Listing folders, each of them once: a call to the system for every row would dominate the reading time."""
+"""Corpus folders, each of them once: a call to the system for every row would dominate the reading time."""
 
 import logging
 import os

@@ -4,16 +4,17 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ..base.errors import AacpipeError
+from ..base.tasks import LATEX
 from ..tables.text_files import read_lines
 from .columns import TableOptions
-from .corpus import Finding, Item, Listing
+from .corpus import Corpus, Finding, Item
 from .folders import Folder, Folders
 from .splits import in_order_of_use, split_in, split_key
 
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg")
 
 
-def read_im2latex(root: Path, folders: Folders, options: TableOptions) -> Listing | None:
+def read_im2latex(root: Path, folders: Folders, options: TableOptions) -> Corpus | None:
     """The lists may also be one folder down, as unpacking an archive leaves them."""
     for folder in folders.walk(root, 1):
         # Of two lists for one purpose, the normalised formulas and the filtered images are the ones in use.
@@ -26,12 +27,11 @@ def read_im2latex(root: Path, folders: Folders, options: TableOptions) -> Listin
         if formulas and splits:
             book = folder.path / formulas[-1]
             lines = read_lines(book)
-            in_order = in_order_of_use(splits)
             entries = (
                 _entries(split, folder.path / splits[split], book, lines, _image_folders(folder, folders, split))
-                for split in in_order
+                for split in in_order_of_use(splits)
             )
-            return Listing.of("im2latex", [entry for own in entries for entry in own])
+            return Corpus.of(root, "im2latex", LATEX, [entry for own in entries for entry in own])
     return None
 
 

@@ -28,9 +28,8 @@ def read_macs(path: Path) -> Table:
                 cells = [file["filename"], annotation.get("annotator_id", ""), annotation.get("sentence", "")]
                 if not all(isinstance(cell, str) for cell in (*cells, *tags)):
                     raise TypeError
-                rows.append(
-                    (annotation.get(_LINE, line), [*cells, tags if isinstance(tags, str) else json.dumps(tags)])
-                )
+                cells.append(tags if isinstance(tags, str) else json.dumps(tags))
+                rows.append((annotation.get(_LINE, line), cells))
     except (AttributeError, LookupError, TypeError) as error:
         raise AacpipeError(f"{path}, line {line}: this is not laid out as MACS is. It should read {_SHAPE}.") from error
     return Table(path, ("file_name", "annotator_id", "caption", "tags"), rows, encoding_assumed=assumed)

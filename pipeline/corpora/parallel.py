@@ -6,10 +6,11 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ..base.errors import AacpipeError, suggestion
+from ..base.tasks import TRANSLATION
 from ..tables.text_files import read_lines, up_to_last_entry
 from .audio_files import audio_below
 from .columns import TableOptions
-from .corpus import Finding, Item, Listing
+from .corpus import Corpus, Finding, Item
 from .folders import Folders
 from .splits import in_order_of_use, split_in, split_roles
 
@@ -21,7 +22,7 @@ def is_language(suffix: str) -> bool:
     return bool(_LANGUAGE.fullmatch(suffix))
 
 
-def read_parallel(root: Path, folders: Folders, options: TableOptions) -> Listing | None:
+def read_parallel(root: Path, folders: Folders, options: TableOptions) -> Corpus | None:
     named = {options.source_language, options.target_language}
     files = [Path(name) for name in sorted(folders.at(str(root)).visible_files())]
     files = [file for file in files if is_language(file.suffix[1:]) or file.suffix[1:] in named]
@@ -36,7 +37,7 @@ def read_parallel(root: Path, folders: Folders, options: TableOptions) -> Listin
         for split, stem in _splits(root, stems_of_splits).items()
         for entry in _pairs(split, root / f"{stem}.{source}", root / f"{stem}.{target}")
     ]
-    return Listing.of(f"parallel text, {source} to {target}", entries)
+    return Corpus.of(root, f"parallel text, {source} to {target}", TRANSLATION, entries)
 
 
 def _direction(root: Path, languages: list[str], options: TableOptions) -> tuple[str, str]:
@@ -76,7 +77,7 @@ def _pairs(split: str, source: Path, target: Path) -> Iterator[Item | Finding]:
     is_test = bool(split_roles([split]).test)
     if is_test and not source.exists():  # a system's output, or a test set of other languages
         return
-    if lost := next((path for path in (source, *[target] * (not is_test)) if not path.exists()), None):
+    if lost := next((path for path in ([source] if is_test else [source, target]) if not path.exists()), None):
         raise AacpipeError(f"{lost} is missing. The split '{split}' needs a file in each of the two languages.")
     sentences = read_lines(source)
     if not target.exists():  # to be decoded, not scored

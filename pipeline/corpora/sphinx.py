@@ -5,18 +5,19 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from ..base.errors import AacpipeError
+from ..base.tasks import SPEECH
 from ..tables.text_files import read_lines
-from .audio_files import AudioIndex
+from .audio_files import located
 from .clips import ClipList, Home
 from .columns import TableOptions
-from .corpus import Finding, Listing
+from .corpus import Corpus, Finding
 from .folders import Folders
 from .splits import DEFAULT_SPLIT, in_order_of_use, split_in
 
 _TRANSCRIPT = re.compile(r"(?:<s>)?(?P<words>.*?)(?:</s>)? ?\((?P<utterance>[^()]+)\)")
 
 
-def read_sphinx(root: Path, folders: Folders, options: TableOptions) -> Listing | None:
+def read_sphinx(root: Path, folders: Folders, options: TableOptions) -> Corpus | None:
     names = [name for name in folders.at(str(root / "etc")).visible_files() if name.endswith(".transcription")]
     splits = {split_in(name) or DEFAULT_SPLIT: name for name in names}
     if not splits:
@@ -30,7 +31,7 @@ def read_sphinx(root: Path, folders: Folders, options: TableOptions) -> Listing 
             clip.texts = (words,) if words else ()
             if not words:
                 clips.findings.append(Finding("empty line", split, file_id, f"{where}; the clip has no transcript"))
-    return Listing("Sphinx", AudioIndex(audio, folders, list(clips.clips.values())).items(), tuple(clips.findings))
+    return located(root, "Sphinx", clips, audio, folders, SPEECH)
 
 
 def _transcripts(path: Path) -> Iterator[tuple[str, str, str]]:

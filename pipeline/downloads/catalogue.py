@@ -11,12 +11,7 @@ NAMES = ("clotho", "spice")
 
 
 def download(
-    name: str,
-    folder: Path | None = None,
-    *,
-    version: str | None = None,
-    splits: Sequence[str] = (),
-    mirror: str | None = None,
+    name: str, folder: Path | None = None, *, version: str = "", splits: Sequence[str] = (), mirror: str = ""
 ) -> Path:
     """Fetch whatever of `name` is not there yet, and return its folder. `mirror` replaces the host in every URL."""
     try:

@@ -66,9 +66,8 @@ def audio_from_samples(samples: Any, sample_rate: float, *, origin: str = GIVEN_
         array = array / half_range - (array.dtype.kind == "u")
     array = array[:, None] if array.ndim == 1 else array.T if array.shape[0] < array.shape[1] else array
     step = _block_length(round(sample_rate), array.shape[1])
-    blocks = (
-        array[start : start + step].astype(np.float32) for start in range(0, len(array) if array.size else 0, step)
-    )
+    starts = range(0, len(array) if array.size else 0, step)
+    blocks = (array[start : start + step].astype(np.float32) for start in starts)
     return Audio(origin, round(sample_rate), blocks)
 
 

@@ -1,6 +1,7 @@
 """What every kind of features has in common, and the choice between them."""
 
 import os
+import pkgutil
 from collections.abc import Iterable
 from functools import cache
 from pathlib import Path
@@ -8,8 +9,8 @@ from typing import Protocol
 
 import numpy as np
 
-from ..base.tasks import LATEX, SPEECH
 from .audio import GIVEN_SAMPLES, AudioExtractor, audio_from_samples
+from .pretrained.hub import require_transformers
 from .settings import FeatureSettings
 
 
@@ -22,26 +23,11 @@ class Extractor(Protocol):
 
 @cache
 def extractor_for(settings: FeatureSettings, device: str = "auto") -> Extractor:
-    """Each kind is imported only when it is wanted: one needs numba, another Transformers."""
-    if settings.is_log_mel:
-        from .logmel import LogMelExtractor
-
-        return LogMelExtractor(settings)
-    if settings.task is SPEECH:
-        from .speech import SpeechExtractor
-
-        return SpeechExtractor(settings)
-    if settings.task is LATEX:
-        from .image import ImageExtractor
-
-        return ImageExtractor(settings)
-    assert settings.is_pretrained, "sentences are stored as they are"
-    from .pretrained.hub import require_transformers
-
+    name = f"{__package__}.{settings.traits.extractor}"
+    if not settings.is_pretrained:
+        return pkgutil.resolve_name(name)(settings)
     require_transformers()
-    from .pretrained.embeddings import EmbeddingExtractor
-
-    return EmbeddingExtractor(settings, device)
+    return pkgutil.resolve_name(name)(settings, device)
 
 
 def audio_features(path: str | os.PathLike[str]) -> np.ndarray:
@@ -64,10 +50,7 @@ class EachKind:
         return {extractor.settings: extractor.from_file(path) for extractor in self._extractors}
 
     def from_samples(
-        self, samples: object, sample_rate: float, *, origin: str = GIVEN_SAMPLES
+        self, samples: object, rate: float, origin: str = GIVEN_SAMPLES
     ) -> dict[FeatureSettings, np.ndarray]:
-        return {
-            extractor.settings: extractor.from_audio(audio_from_samples(samples, sample_rate, origin=origin))
-            for extractor in self._extractors
-            if isinstance(extractor, AudioExtractor)
-        }
+        listeners = (each for each in self._extractors if isinstance(each, AudioExtractor))
+        return {each.settings: each.from_audio(audio_from_samples(samples, rate, origin=origin)) for each in listeners}

@@ -1,6 +1,7 @@
 """What defines a set of features. This module is light, so training can import it."""
 
 from dataclasses import dataclass, fields, replace
+from typing import NamedTuple
 
 from ..base.settings import as_flags, bounded, fingerprint
 from ..base.tasks import CAPTIONING, LATEX, SPEECH, TRANSLATION, Task
@@ -15,11 +16,27 @@ SPEECH_MEL = SPEECH.features
 ANY_ENCODER = "hf"  # as a kind: whichever encoder's embeddings were extracted last
 RECOMMENDED_ENCODER = "hf:MIT/ast-finetuned-audioset-10-10-0.4593"
 
-_TASK_OF_KIND = {task.features: task for task in (CAPTIONING, SPEECH, TRANSLATION, LATEX)} | {
-    "speech-spectrogram": SPEECH
-}
+
 _OF_LOG_MEL = ("sample_rate", "n_fft", "hop_length", "n_mels")
 _OF_ENCODERS = ("revision", "encoder_key", "layers", "frame_seconds")
+
+
+class Kind(NamedTuple):
+    task: Task
+    extractor: str  # in this package, and imported only when it is wanted: one needs numba, another Transformers
+    settings: tuple[str, ...] = ()
+    in_decibels: bool = False
+    seconds_a_frame: float = 0  # of audio, unless the settings decide it
+
+
+KINDS = {
+    LOG_MEL: Kind(CAPTIONING, "logmel:LogMelExtractor", _OF_LOG_MEL, in_decibels=True),
+    SPEECH_MEL: Kind(SPEECH, "speech:SpeechExtractor", in_decibels=True, seconds_a_frame=SPEECH_FRAME_SECONDS),
+    "speech-spectrogram": Kind(SPEECH, "speech:SpeechExtractor", seconds_a_frame=SPEECH_FRAME_SECONDS),
+    "text": Kind(TRANSLATION, ""),  # sentences are stored as they are
+    "image": Kind(LATEX, "image:ImageExtractor"),
+    ANY_ENCODER: Kind(CAPTIONING, "pretrained.embeddings:EmbeddingExtractor", _OF_ENCODERS),
+}
 
 
 @dataclass(frozen=True)
@@ -39,17 +56,20 @@ class FeatureSettings:
     frame_seconds: float = bounded(0.32, 0.02, 5)
 
     def __post_init__(self) -> None:
-        if self.kind not in (*_TASK_OF_KIND, ANY_ENCODER) and not (self.kind.startswith("hf:") and self.encoder):
+        if self.kind not in KINDS and not (self.kind.startswith("hf:") and self.encoder):
             raise ValueError(
-                f"kind cannot be {self.kind!r}. It is {', '.join(_TASK_OF_KIND)}, "
+                f"kind cannot be {self.kind!r}. It is {', '.join(list(KINDS)[:-1])}, "
                 f"or hf:MODEL for a pretrained encoder, such as {RECOMMENDED_ENCODER}."
             )
-        own = ("kind", *_OF_LOG_MEL * self.is_log_mel, *_OF_ENCODERS * self.is_pretrained)
-        for spec in fields(self):
-            if spec.name not in own and getattr(self, spec.name) != spec.default:
+        for spec in fields(self)[1:]:
+            if spec.name not in self.traits.settings and getattr(self, spec.name) != spec.default:
                 raise ValueError(f"{spec.name} is no setting of the features {self.kind}.")
         if self.hop_length > self.n_fft:
             raise ValueError(f"hop_length ({self.hop_length}) above n_fft ({self.n_fft}) would skip samples.")
+
+    @property
+    def traits(self) -> Kind:
+        return KINDS[self.kind.partition(":")[0]]
 
     @property
     def is_log_mel(self) -> bool:
@@ -57,15 +77,20 @@ class FeatureSettings:
 
     @property
     def is_pretrained(self) -> bool:
-        return self.kind not in _TASK_OF_KIND
+        return self.traits is KINDS[ANY_ENCODER]
 
     @property
     def in_decibels(self) -> bool:
-        return self.kind in (LOG_MEL, SPEECH_MEL)
+        return self.traits.in_decibels
+
+    @property
+    def has_statistics(self) -> bool:
+        """Sound is standardised. Sentences and images are taken as they are."""
+        return bool(self.seconds_a_frame)
 
     @property
     def task(self) -> Task:
-        return _TASK_OF_KIND.get(self.kind, CAPTIONING)
+        return self.traits.task
 
     @property
     def encoder(self) -> str:
@@ -74,10 +99,9 @@ class FeatureSettings:
 
     @property
     def seconds_a_frame(self) -> float:
-        """Of audio."""
-        if self.task is SPEECH:
-            return SPEECH_FRAME_SECONDS
-        return self.frame_seconds if self.is_pretrained else self.hop_length / self.sample_rate
+        if self.is_log_mel:
+            return self.hop_length / self.sample_rate
+        return self.frame_seconds if self.is_pretrained else self.traits.seconds_a_frame
 
     @property
     def name(self) -> str:

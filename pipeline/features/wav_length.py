@@ -40,9 +40,8 @@ def find_data_chunk(file: BinaryIO) -> DataChunk | None:
         if name == b"data":
             start = file.tell()
             after = size - start - length
-            return DataChunk(
-                start, length, size - start if after < 0 or _samples_go_on(file, length, after) else length
-            )
+            is_wrong = after < 0 or _samples_go_on(file, length, after)
+            return DataChunk(start, length, size - start if is_wrong else length)
         file.seek(length + length % 2, os.SEEK_CUR)
     return None
 

@@ -9,15 +9,17 @@ import numpy as np
 
 from ..base.errors import AacpipeError, DamagedArtifact
 from ..base.locks import sole_writer
+from ..base.settings import from_flags
 from ..base.tasks import TextSettings
 from ..base.wording import counted
-from ..corpora.corpus import Item
+from ..corpora.corpus import Corpus, Item
 from ..corpora.splits import split_roles
-from ..last_dataset import DatasetChoice
+from ..dataset import Dataset
 from ..store.text import read_tables, write_tables
 from ..tables.problems import Problem, report_problems
-from ..text.tables import TextTables, text_digest
+from ..text.tables import TextTables
 from ..text.vocabulary import UNK
+from ..workspace import Workspace
 
 log = logging.getLogger(__name__)
 
@@ -35,56 +37,57 @@ class VocabResult:
     source_vocabulary_size: int
 
     def describe(self) -> str:
-        if self.tokens != "words":
-            source = f", and one of {self.source_vocabulary_size:,} for the source" * bool(self.source_vocabulary_size)
-            return (
-                f"Text tables{'' if self.rebuilt else ' (unchanged)'}: a vocabulary of {self.vocabulary_size:,}"
-                f"{source}, from {counted(self.captions, 'text')} of '{self.split}' (tokens: {self.tokens})."
-            )
-        return (
-            f"Text tables{'' if self.rebuilt else ' (unchanged)'}: a vocabulary of {self.vocabulary_size:,} and "
-            f"{counted(self.keyword_count, 'keyword')}, from {counted(self.captions, 'caption')} of '{self.split}'."
-        )
+        start = f"Text tables{'' if self.rebuilt else ' (unchanged)'}: a vocabulary of {self.vocabulary_size:,}"
+        if self.tokens == "words":
+            keywords, captions = counted(self.keyword_count, "keyword"), counted(self.captions, "caption")
+            return f"{start} and {keywords}, from {captions} of '{self.split}'."
+        if self.source_vocabulary_size:
+            start += f", and one of {self.source_vocabulary_size:,} for the source"
+        return f"{start}, from {counted(self.captions, 'text')} of '{self.split}' (tokens: {self.tokens})."
 
 
-def build_vocab(choice: DatasetChoice, settings: TextSettings) -> VocabResult:
+def asked_text_settings(dataset: Dataset, assignments: Sequence[str]) -> TextSettings:
+    return from_flags(TextSettings, assignments, section="text", base=dataset.corpus.task.text)
+
+
+def build_vocab(workspace: Workspace, dataset: Dataset, settings: TextSettings) -> VocabResult:
     """Bring the text tables up to date."""
-    dataset, path = choice.read(), choice.artifacts.text_tables
-    split = training_split_of(dataset.items, choice)
+    corpus = dataset.corpus
+    split = training_split_of(corpus)
+    workspace.remember(dataset)
+    path = dataset.tables_file
     with sole_writer(path.parent):
         tables = None
         with suppress(DamagedArtifact):
             tables = read_tables(path)
-        choice.remember(dataset)
-        digests = {(item.split, item.name): text_digest(item) for item in dataset.items}
-        rebuilt = tables is None or not tables.follow_from(digests, settings) or tables.lacks_rare_words
+        rebuilt = tables is None or not tables.follow_from(dataset.digests, settings) or tables.lacks_rare_words
         if tables is None or rebuilt:
             from ..text.building import make_tables  # a run with nothing to do never loads NLTK
 
-            tables = make_tables(dataset.items, split, settings, dataset.task.medium)
+            tables = make_tables(corpus.items, split, settings, corpus.task.medium)
             write_tables(path, tables)
-        problems = [Problem(found.split, found.name, f"{found.kind}, {found.detail}") for found in dataset.findings]
-        problems += _wordless_captions(dataset.items, tables)
+        dataset.tables = tables
+        problems = [Problem(found.split, found.name, f"{found.kind}, {found.detail}") for found in corpus.findings]
+        problems += _wordless_captions(corpus.items, tables)
         report_problems(f"{counted(len(problems), 'problem')} in the tables", problems, path.parent / "problems.csv")
-    captions = [
-        caption for clip, row in tables.rows.items() if clip[0] == split for caption in tables.clip_captions[row]
-    ]
+        workspace.remember(dataset)
+    captions = [each for clip, row in tables.rows.items() if clip[0] == split for each in tables.clip_captions[row]]
     _warn_of_unknown_words(tables, captions)
     sizes = len(tables.words), len(tables.keywords)
     return VocabResult(*sizes, split, len(captions), rebuilt, settings.tokens, len(tables.source_words))
 
 
-def training_split_of(items: Sequence[Item], choice: DatasetChoice) -> str:
-    captioned = sorted({item.split for item in items if item.texts})
+def training_split_of(corpus: Corpus) -> str:
+    captioned = sorted({item.split for item in corpus.items if item.texts})
     if not captioned:
         raise AacpipeError(
-            f"{choice.path} has no captions. Name the folder that holds their table, or add one with the columns "
+            f"{corpus.path} has no captions. Name the folder that holds their table, or add one with the columns "
             "file_name and caption."
         )
     split = split_roles(captioned).training
     if split is None:
         raise AacpipeError(
-            f"{choice.path} has no split to train on, only {', '.join(captioned)}. Name one 'train' or 'development'."
+            f"{corpus.path} has no split to train on, only {', '.join(captioned)}. Name one 'train' or 'development'."
         )
     return split
 

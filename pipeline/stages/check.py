@@ -2,18 +2,18 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict, astuple, dataclass
+from dataclasses import astuple, dataclass
 from pathlib import Path
-from typing import Any
 
-from ..base.progress import progress_bar
+from ..base.outputs import Output
+from ..base.progress import with_progress
 from ..base.tasks import TASKS
 from ..base.wording import SHOWN, aligned, counted, first_few
 from ..base.workers import Outcome, for_each_file
-from ..corpora.corpus import Finding, Item
-from ..corpora.layouts import Dataset
+from ..corpora.audio_files import unlisted_audio
+from ..corpora.corpus import Corpus, Finding, Item
 from ..features.inspection import Inspection, inspect_image, inspect_recording
-from ..tables.formats import write_table
+from ..tables.formats import as_csv
 from ..tables.problems import Problem, scratch_list
 
 # These lose data or spoil scores. The others may be meant.
@@ -44,61 +44,52 @@ class CheckResult:
     def serious(self) -> bool:
         return any(finding.kind in SERIOUS for finding in self.findings)
 
-    def as_json(self) -> dict[str, Any]:
-        return asdict(self)
-
     def describe(self) -> str:
         kinds = [kind for kind in KINDS if any(kind in totals.findings for totals in self.splits.values())]
         task = TASKS[self.task]
-        hours = task.medium == "audio"
-        rows = [["split", f"{task.item}s", f"{task.label}s", "readable", *["hours"] * hours, *kinds]]
+        rows = [["split", f"{task.item}s", f"{task.label}s", "readable", "hours", *kinds]]
         for split, totals in self.splits.items():
             counts = [f"{count:,}" for count in (totals.clips, totals.captions, totals.readable)]
             found = (f"{totals.findings.get(kind, 0):,}" for kind in kinds)
-            rows.append([split, *counts, *[f"{totals.seconds / 3600:.2f}"] * hours, *found])
+            rows.append([split, *counts, f"{totals.seconds / 3600:.2f}", *found])
+        if task.medium != "audio":
+            rows = [row[:4] + row[5:] for row in rows]
         parts = [f"{self.dataset} ({self.layout})", "\n".join(aligned(rows))]
         for kind in KINDS:
             if problems := [Problem(*astuple(finding)[1:]) for finding in self.findings if finding.kind == kind]:
                 parts.append(f"{kind.capitalize()} ({len(problems):,}):\n{first_few(problems, self.listed_in)}")
         verdict = f"{counted(len(self.findings), 'finding')}." if self.findings else "Nothing is wrong."
         if not any(totals.captions for totals in self.splits.values()):
-            verdict = (
-                f"{counted(len(self.findings), 'finding')}, but no captions were found, so this can't train a model."
-            )
+            verdict = f"{counted(len(self.findings), 'finding')}, but no captions were found to train a model on."
         return "\n\n".join([*parts, verdict])
 
 
-def check(dataset: Dataset, *, output: Path | None = None, jobs: int | None = None) -> CheckResult:
+def check(corpus: Corpus, *, output: Output | None = None, jobs: int | None = None) -> CheckResult:
     """Decode every file. All findings go to `output`, or to a temporary file if there are too many to show."""
-    sources = list(dict.fromkeys(item.source for item in dataset.items if isinstance(item.source, Path)))
-    outcomes = {}
-    with progress_bar("Checking", len(sources), unit=dataset.task.item) as bar:
-        for outcome in for_each_file(
-            inspect_image if dataset.task.medium == "image" else inspect_recording, sources, jobs
-        ):
-            outcomes[outcome.path] = outcome
-            bar.update()
-    inspections = {item: result for item in dataset.items if (result := _inspection(item, outcomes))}
-    findings = [finding for item in dataset.items for finding in _file_findings(item, outcomes)]
-    findings += [*dataset.findings, *_leaks(inspections, dataset.task.medium), *_unlisted(dataset)]
+    sources = list(dict.fromkeys(item.source for item in corpus.items if isinstance(item.source, Path)))
+    inspected = for_each_file(inspect_image if corpus.task.medium == "image" else inspect_recording, sources, jobs)
+    outcomes = {each.path: each for each in with_progress(inspected, "Checking", len(sources), unit=corpus.task.item)}
+    inspections = {item: result for item in corpus.items if (result := _inspection(item, outcomes))}
+    findings = [finding for item in corpus.items for finding in _file_findings(item, outcomes)]
+    findings += [*corpus.findings, *_leaks(inspections, corpus.task.medium), *_unlisted(corpus)]
     findings.sort(key=lambda finding: KINDS.index(finding.kind))
 
     rows = [astuple(finding) for finding in findings]
+    listed_in = output.path if output else None
     if output:
-        write_table(output, _COLUMNS, rows, for_people=True)
+        output.write(as_csv(_COLUMNS, rows, for_people=True))
     elif max(Counter(finding.kind for finding in findings).values(), default=0) > SHOWN:
-        output = scratch_list(_COLUMNS, rows)
+        listed_in = scratch_list(_COLUMNS, rows)
 
     def totals(split: str) -> SplitTotals:
-        items = [item for item in dataset.items if item.split == split]
+        items = [item for item in corpus.items if item.split == split]
         seconds = [inspections[item].seconds for item in items if item in inspections]
         found = Counter(finding.kind for finding in findings if finding.split == split)
         return SplitTotals(len(items), sum(len(item.texts) for item in items), len(seconds), sum(seconds), dict(found))
 
-    splits = {split: totals(split) for split in dict.fromkeys(item.split for item in dataset.items)}
-    return CheckResult(
-        str(dataset.path), dataset.layout, splits, findings, str(output) if output else None, dataset.task.name
-    )
+    splits = {split: totals(split) for split in dict.fromkeys(item.split for item in corpus.items)}
+    where = str(listed_in) if listed_in else None
+    return CheckResult(str(corpus.path), corpus.layout, splits, findings, where, corpus.task.name)
 
 
 def _inspection(item: Item, outcomes: Mapping[Path, Outcome[Inspection]]) -> Inspection | None:
@@ -128,9 +119,9 @@ def _leaks(inspections: Mapping[Item, Inspection], medium: str) -> Iterator[Find
         firsts.setdefault(item.split, item)
 
 
-def _unlisted(dataset: Dataset) -> Iterator[Finding]:
-    splits = {item.split for item in dataset.items}
-    for path in dataset.unlisted():
-        folder, *rest = parts = path.relative_to(dataset.audio_folder).parts
+def _unlisted(corpus: Corpus) -> Iterator[Finding]:
+    splits = {item.split for item in corpus.items}
+    for path in unlisted_audio(corpus):
+        folder, *rest = parts = path.relative_to(corpus.audio_folder or corpus.path).parts
         split, name = (folder, rest) if rest and folder in splits else ("", parts)
         yield Finding("unlisted", split, "/".join(name), "")

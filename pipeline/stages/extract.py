@@ -1,29 +1,31 @@
 """The `extract` stage: features for each input whose content the store has not seen."""
 
 import logging
-import time
-from collections.abc import Mapping
+from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any
 
 from ..base.atomic import remove_partial_files
 from ..base.content_keys import key_of_file, may_have_changed
 from ..base.errors import AacpipeError, DamagedArtifact
 from ..base.locks import sole_writer
-from ..base.progress import progress_bar
+from ..base.progress import with_progress
+from ..base.settings import section_values
 from ..base.tasks import Task
 from ..base.wording import counted
 from ..corpora.corpus import ClipId
-from ..feature_choice import lasting_origin, remember_features
+from ..dataset import Dataset
+from ..feature_choice import encoders_to_remember, features_to_extract, lasting_origin
 from ..features.packing import packed_text
 from ..features.pretrained.files import pinned
 from ..features.settings import FeatureSettings
-from ..freshness import source_keys
-from ..last_dataset import DatasetChoice
-from ..store.features import FeatureSet, IndexEntry, feature_record
-from ..store.shards import Location, ShardWriter, shard_contents
-from ..tables.problems import Problem, report_problems
+from ..store.compaction import salvage
+from ..store.features import FeatureSet, IndexEntry
+from ..store.shards import Location, shard_contents
+from ..tables.problems import Problem, report_once, report_problems
+from ..workspace import Workspace
 
 log = logging.getLogger(__name__)
 
@@ -31,19 +33,30 @@ MISSING = "no such file"
 
 
 @dataclass(frozen=True)
+class ExtractRequest:
+    kind: str | None = None
+    assignments: Sequence[str] = ()
+    jobs: int | None = None
+    scheduler: str | None = None
+    verify: bool = False
+    device: str = "auto"
+
+    def settings(self, dataset: Dataset) -> FeatureSettings:
+        given = section_values(FeatureSettings, self.assignments, "features")
+        given["kind"] = self.kind or given.get("kind") or dataset.corpus.task.features
+        return features_to_extract(dataset.artifacts, given, origin="--set" if self.assignments else "--features")
+
+
+@dataclass(frozen=True)
 class ExtractResult:
-    extracted: int
-    reused: int
-    missing: int
-    failed: int
     feature_set: str
     kind: str
     revision: str  # of an encoder: its commit on the hub, or the key of a folder's content
-
-    @classmethod
-    def of(cls, settings: FeatureSettings, extracted: int, reused: int, missing: int, failed: int) -> "ExtractResult":
-        revision = settings.revision or settings.encoder_key
-        return cls(extracted, reused, missing, failed, settings.name, settings.kind, revision)
+    extracted: int = 0
+    reused: int = 0
+    missing: int = 0
+    failed: int = 0
+    gone: int = 0  # of the reused, those whose files are no longer there
 
     def describe(self) -> str:
         encoder = f" ({self.kind} at {self.revision[:8]})" if self.revision else ""
@@ -53,91 +66,66 @@ class ExtractResult:
         )
 
 
-def extract(
-    choice: DatasetChoice,
-    asked: FeatureSettings,
-    *,
-    jobs: int | None = None,
-    scheduler: str | None = None,
-    verify: bool = False,
-    device: str = "auto",
-) -> ExtractResult:
+def extract(workspace: Workspace, dataset: Dataset, asked: FeatureSettings, request: ExtractRequest) -> ExtractResult:
     """Bring one feature set up to date. Bad clips are reported and counted; they don't stop the others."""
-    artifacts, dataset = choice.artifacts, choice.read()
-    dataset.require_medium_of(asked.task)
-    sources = {(item.split, item.name): item.source for item in dataset.items}
-    settings = pinned(asked, artifacts.encoder_keys_cache)
-    feature_set = FeatureSet(artifacts, settings.name)
-    if not any(sources.values()):  # whatever is stored stays as it is
-        _report(feature_set, {clip: IndexEntry("", None, MISSING) for clip in sources}, asked.task)
-        return ExtractResult.of(settings, 0, 0, len(sources), 0)
-
-    with sole_writer(feature_set.folder):
+    dataset.corpus.require_medium_of(asked.task)
+    settings, sources, task = pinned(asked, workspace.encoder_keys_cache), dataset.sources, asked.task
+    result = ExtractResult(settings.name, settings.kind, settings.revision or settings.encoder_key)
+    if not sources and not any(dataset.keys(settings.name).values()):  # a mistake, which must not become the default
+        missing = [Problem(*clip) for clip in dataset.listing]
+        report_once(f"No {task.medium} file for {counted(len(missing), task.item)}", missing)
+        return replace(result, missing=len(missing))
+    with sole_writer(dataset.feature_set(settings.name).folder):
+        workspace.remember(dataset)
+        feature_set = dataset.feature_set(settings.name, reread=True)
         remove_partial_files(feature_set.shards)
-        indexed = None
-        with suppress(DamagedArtifact):
-            indexed = feature_set.read_index(), feature_set.settings()
-        choice.remember(dataset)
-        started_ns = time.time_ns()
-        keys = source_keys(artifacts, dataset)
-        before = _stored_arrays(feature_set, reread=verify)
-        pending = {key: source for clip, key in keys.items() if key and key not in before and (source := sources[clip])}
-        _store_sentences({key: text for key, text in pending.items() if isinstance(text, str)}, feature_set, settings)
+        at_hand = {key: sources[clip] for clip, key in dataset.source_keys.items()}
+        for path in feature_set.sort_shards(reread=request.verify)[1]:
+            log.warning("%s is damaged. Its clips are extracted again.", path)
+            salvage(feature_set, settings, path, besides=at_hand)
+        before = _stored_arrays(feature_set)
+        pending = {key: source for key, source in at_hand.items() if key not in before}
+        with feature_set.writer(settings) as writer:
+            for key, sentence in pending.items():
+                if isinstance(sentence, str):
+                    writer.add(key, packed_text(sentence))
         failures = {}
         if files := {key: source for key, source in pending.items() if isinstance(source, Path)}:
-            failures = _extract_files(files, feature_set, settings, started_ns, jobs, scheduler, device)
+            failures = _extract_files(files, feature_set, settings, dataset.opened_ns, request)
         after = _stored_arrays(feature_set) if pending else before
 
         def entry(clip: ClipId, key: str) -> IndexEntry:
             if key in after:
                 return IndexEntry(key, after[key])
-            return IndexEntry(key, None, failures.get(key, "it cannot be opened") if sources[clip] else MISSING)
+            return IndexEntry(key, None, failures.get(key, "it cannot be opened") if clip in sources else MISSING)
 
-        index = {clip: entry(clip, key) for clip, key in keys.items()}
-        recorded = lasting_origin(indexed[1], settings) if indexed else settings
-        if (index, recorded) != indexed:
-            feature_set.write_index(index, recorded)
-        remember_features(artifacts, asked, settings)
-        _report(feature_set, index, asked.task)
+        entries = {clip: entry(clip, key) for clip, key in dataset.keys(settings.name).items()}
+        recorded = settings
+        with suppress(DamagedArtifact):
+            recorded = lasting_origin(FeatureSet(workspace, settings.name).settings(), settings)
+        feature_set.write_index(entries, recorded)
+        result = replace(result, **_report(dataset, feature_set, task))
+        dataset.last_features = settings.name
+        workspace.remember(dataset, **encoders_to_remember(workspace, asked, settings))
+    reused = sum(each.key in before for each in entries.values())
+    return replace(result, extracted=len(entries) - reused - result.missing - result.failed, reused=reused)
 
-    stored = sum(key in after for key in keys.values())
-    reused = sum(key in before for key in keys.values())
-    missing = sum(source is None for source in sources.values())
-    return ExtractResult.of(settings, stored - reused, reused, missing, len(keys) - stored - missing)
 
-
-def require_some_input(result: ExtractResult, choice: DatasetChoice) -> None:
+def require_some_input(result: ExtractResult, dataset: Dataset) -> None:
     if not result.extracted + result.reused + result.failed:
-        task = choice.read().task
         way_out = "Put the audio beside the tables, or say where it is with --audio-dir."
         raise AacpipeError(
-            f"None of the {counted(result.missing, task.item)} that {choice.path} lists is on disk. "
-            + (way_out if task.medium == "audio" else "Put them into a folder beside the lists.")
+            f"None of the {counted(result.missing, dataset.task.item)} that {dataset.path} lists is on disk. "
+            + (way_out if dataset.task.medium == "audio" else "Put them into a folder beside the lists.")
         )
 
 
-def _stored_arrays(feature_set: FeatureSet, *, reread: bool = False) -> dict[str, Location]:
-    intact, damaged = feature_set.sort_shards(reread=reread)
-    for path in damaged:
-        log.warning("%s is damaged. Its clips are extracted again.", path)
-        path.unlink(missing_ok=True)
-    return {key: location for path in intact for key, location in shard_contents(path).items()}
-
-
-def _store_sentences(sentences: Mapping[str, str], feature_set: FeatureSet, settings: FeatureSettings) -> None:
-    with ShardWriter(feature_set.shards, feature_record(settings)) as writer:
-        for key, sentence in sentences.items():
-            writer.add(key, packed_text(sentence))
+def _stored_arrays(feature_set: FeatureSet) -> dict[str, Location]:
+    return {key: location for path in feature_set.sort_shards()[0] for key, location in shard_contents(path).items()}
 
 
 def _extract_files(
-    sources: Mapping[str, Path],
-    feature_set: FeatureSet,
-    settings: FeatureSettings,
-    keyed_at_ns: int,
-    jobs: int | None,
-    scheduler: str | None,
-    device: str,
+    sources: dict[str, Path], feature_set: FeatureSet, settings: FeatureSettings, keyed_ns: int, request: ExtractRequest
 ) -> dict[str, str]:
     """Store the features of each source under its key, and return the causes of those that failed."""
     from ..base.workers import CRASHES, for_each_file
@@ -146,29 +134,30 @@ def _extract_files(
     keys = {source: key for key, source in sources.items()}
     failures = {}
     crashed = feature_set.folder / ".crashed"  # stays if a file takes this process down, or a worker
-    work, jobs = extractor_for(settings, device).from_file, suitable_jobs([settings], jobs)
-    outcomes = for_each_file(work, list(keys), jobs, scheduler=scheduler, wary=crashed.exists())
+    work, jobs = extractor_for(settings, request.device).from_file, suitable_jobs([settings], request.jobs)
+    outcomes = for_each_file(work, list(keys), jobs, scheduler=request.scheduler, wary=crashed.exists())
     crashed.touch()
-    with (
-        ShardWriter(feature_set.shards, feature_record(settings)) as writer,
-        progress_bar("Extracting", len(keys)) as bar,
-    ):
-        for source, features, problem in outcomes:
+    with feature_set.writer(settings) as writer:
+        for source, features, problem in with_progress(outcomes, "Extracting", len(keys), unit=settings.task.item):
             if features is None:
                 failures[keys[source]] = problem
-            elif may_have_changed(source, keyed_at_ns) and key_of_file(source) != keys[source]:
+            elif may_have_changed(source, keyed_ns) and key_of_file(source) != keys[source]:
                 failures[keys[source]] = "it changed while it was being read"  # these aren't that key's features
             else:
                 writer.add(keys[source], features)
-            bar.update()
     if CRASHES not in failures.values():
         crashed.unlink()
     return failures
 
 
-def _report(feature_set: FeatureSet, index: Mapping[ClipId, IndexEntry], task: Task) -> None:
-    missing = [Problem(*clip) for clip, entry in index.items() if entry.problem == MISSING]
-    failed = [Problem(*clip, entry.problem) for clip, entry in index.items() if entry.problem not in ("", MISSING)]
-    folder = feature_set.folder
+def _report(dataset: Dataset, feature_set: FeatureSet, task: Task) -> dict[str, Any]:
+    """Warn of the clips that lack a file or features, and count them."""
+    entries, folder = feature_set.entries, feature_set.index_file.parent
+    missing = [Problem(*clip) for clip, entry in entries.items() if entry.problem == MISSING]
+    failed = [Problem(*clip, entry.problem) for clip, entry in entries.items() if entry.problem not in ("", MISSING)]
+    gone = [Problem(*clip) for clip, entry in entries.items() if entry.location and clip not in dataset.source_keys]
     report_problems(f"No {task.medium} file for {counted(len(missing), task.item)}", missing, folder / "missing.csv")
     report_problems(task.unusable(len(failed), task.item), failed, folder / "failed.csv")
+    kept = f"Keeping the features of {counted(len(gone), task.item)} whose file is gone or can't be opened"
+    report_problems(kept, gone, folder / "gone.csv")
+    return {"missing": len(missing), "failed": len(failed), "gone": len(gone)}

@@ -1,10 +1,13 @@
-"""Rewriting a feature set's shards without the arrays that are no longer wanted."""
+"""Rewriting a feature set's shards without the arrays that are unwanted or damaged. The caller holds its lock."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Container, Sequence
+from contextlib import suppress
 from pathlib import Path
 
-from .features import FeatureSet, feature_record
-from .shards import Location, ShardReader, ShardWriter, shard_contents
+from ..base.errors import DamagedArtifact
+from ..features.settings import FeatureSettings
+from .features import FeatureSet, IndexEntry
+from .shards import Location, shard_contents
 
 
 def wasted_space(feature_set: FeatureSet, wanted: Collection[str]) -> tuple[int, int]:
@@ -17,23 +20,33 @@ def wasted_space(feature_set: FeatureSet, wanted: Collection[str]) -> tuple[int,
     return arrays, size
 
 
-def compact(feature_set: FeatureSet, wanted: Collection[str]) -> None:
-    """New shards, then the index, and only then the deletions: a kill loses nothing. The caller holds the lock."""
+def compact(indexed: Sequence[FeatureSet], wanted: Collection[str]) -> None:
+    """New shards, then each index into the set, and only then the deletions: a kill loses nothing."""
+    feature_set = indexed[0]
     wasteful = _wasteful_shards(feature_set, wanted)
-    settings, reader = feature_set.settings(), ShardReader(feature_set.shards)
-    with ShardWriter(feature_set.shards, feature_record(settings)) as writer:
+    with feature_set.writer(feature_set.index.settings) as writer:
         for kept, _ in wasteful.values():
             for key, location in kept.items():
-                writer.add(key, reader.read(location))
+                writer.add(key, feature_set.reader.read(location))
     staying = [path for path in feature_set.sort_shards()[0] if path not in wasteful or path in writer.published]
     locations = {key: location for path in staying for key, location in shard_contents(path).items()}
-    index = feature_set.read_index()
-    moved = {
-        clip: entry._replace(location=locations[entry.key]) for clip, entry in index.items() if entry.key in locations
-    }
-    feature_set.write_index(index | moved, settings)
+    for each in indexed:
+        settings, entries, _ = each.index
+        moved = {clip: IndexEntry(key, locations[key]) for clip, (key, _, _) in entries.items() if key in locations}
+        each.write_index(entries | moved, settings)
     for path in set(wasteful).difference(staying):
         path.unlink()
+
+
+def salvage(feature_set: FeatureSet, settings: FeatureSettings, damaged: Path, besides: Container[str]) -> None:
+    """Replace a damaged shard by one of the arrays that are still sound, which may have no other copy."""
+    with feature_set.writer(settings) as writer, suppress(DamagedArtifact, UnicodeError):
+        for key, location in shard_contents(damaged).items():
+            with suppress(DamagedArtifact, ValueError, OSError, MemoryError):  # its offsets may be anything
+                if key not in besides:
+                    writer.add(key, feature_set.reader.read(location))
+    if damaged not in writer.published:
+        damaged.unlink(missing_ok=True)
 
 
 def _wasteful_shards(

@@ -1,9 +1,12 @@
-"""A feature set: the shards made with one choice of settings, and an index from clips into them."""
+"""A feature set: the shards made with one choice of settings, and a dataset's index into them."""
 
 import os
 import unicodedata
-from collections.abc import Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import asdict
+from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
 
@@ -15,23 +18,31 @@ from ..features.packing import unpacked_image
 from ..features.settings import EXTRACTOR_VERSION, FeatureSettings
 from .artifacts import DEFAULT_FOLDER, Artifacts
 from .hdf5 import Column, read_columns, write_columns
-from .shards import Location, ShardReader, sort_shards
+from .shards import Location, ShardReader, ShardWriter, sort_shards
 
 _NOWHERE = Location("", 0, 0, 0)
 
 
 class IndexEntry(NamedTuple):
-    key: str  # of the audio's content; empty if there was no file to read
+    key: str  # of the input's content; empty if there never was a file to read
     location: Location | None
     problem: str = ""  # why there is no location
 
 
+class Index(NamedTuple):
+    settings: FeatureSettings
+    entries: dict[ClipId, IndexEntry]
+    moments: dict[str, np.ndarray]  # of each split's audio; formats 1 to 3 have none
+
+
 class FeatureSet:
-    def __init__(self, artifacts: Artifacts, name: str) -> None:
+    def __init__(self, artifacts: Artifacts, name: str, home: Path | None = None) -> None:
+        """The index is that of the dataset whose folder is `home`, or else that of the one last used."""
         self.artifacts, self.name = artifacts, name
         self.folder = artifacts.features / name
         self.shards = self.folder / "shards"
-        self.index_file = self.folder / "index.h5"
+        self.index_file = (home or artifacts.root) / "features" / name / "index.h5"
+        self.reader = ShardReader(self.shards)
 
     def sort_shards(self, *, reread: bool = False) -> tuple[list[Path], list[Path]]:
         """Return the intact and the damaged shards. `reread` also finds damage that left the time stamps alone."""
@@ -40,46 +51,63 @@ class FeatureSet:
             cache_file.unlink(missing_ok=True)
         return sort_shards(self.shards, cache_file)
 
+    def writer(self, settings: FeatureSettings) -> ShardWriter:
+        return ShardWriter(self.shards, _record(settings), with_moments=settings.has_statistics)
+
     def settings(self) -> FeatureSettings:
         return FeatureSettings(**read_columns(self.index_file, [])[1]["settings"])
 
-    def read_index(self) -> dict[ClipId, IndexEntry]:
-        columns, _ = read_columns(self.index_file)
+    @cached_property
+    def index(self) -> Index:
+        columns, record = read_columns(self.index_file)
         locations = map(Location, columns["shard"], *(columns[name].tolist() for name in Location._fields[1:]))
         rows = zip(columns["split"], columns["name"], columns["key"], locations, columns["problem"], strict=True)
-        return {(split, name): IndexEntry(key, at if at.shard else None, why) for split, name, key, at, why in rows}
+        entries = {(split, name): IndexEntry(key, at if at.shard else None, why) for split, name, key, at, why in rows}
+        moments = dict(zip(columns.get("moments_split", []), columns.get("moments", []), strict=True))
+        return Index(FeatureSettings(**record["settings"]), entries, moments)
 
-    def write_index(self, index: Mapping[ClipId, IndexEntry], settings: FeatureSettings) -> None:
-        locations = [entry.location or _NOWHERE for entry in index.values()]
+    @property
+    def entries(self) -> dict[ClipId, IndexEntry]:
+        """None at all if the index is damaged or not there yet."""
+        with suppress(DamagedArtifact):
+            return self.index.entries
+        return {}
+
+    def write_index(self, entries: dict[ClipId, IndexEntry], settings: FeatureSettings) -> None:
+        """Nothing is written if nothing has changed."""
+        earlier = self.index if self.entries else Index(settings, {}, {})
+        stored, before = _by_split(entries), _by_split(earlier.entries)
+        moments = {split: total for split, total in earlier.moments.items() if stored.get(split) == before[split]}
+        for split in sorted(stored.keys() - moments.keys()) if settings.has_statistics else ():
+            moments[split] = self.reader.moments(stored[split])
+        if (settings, entries, moments.keys()) == (earlier.settings, earlier.entries, earlier.moments.keys()):
+            return
+        locations = [entry.location or _NOWHERE for entry in entries.values()]
         columns: dict[str, Column] = {
-            "split": [split for split, _ in index],
-            "name": [name for _, name in index],
-            "key": [entry.key for entry in index.values()],
-            "problem": [entry.problem for entry in index.values()],
+            "split": [split for split, _ in entries],
+            "name": [name for _, name in entries],
+            "key": [entry.key for entry in entries.values()],
+            "problem": [entry.problem for entry in entries.values()],
             "shard": [location.shard for location in locations],
+            "moments_split": list(moments),
+            "moments": np.array(list(moments.values())),
         }
         for field in Location._fields[1:]:
             columns[field] = np.array([getattr(location, field) for location in locations], np.int64)
-        write_columns(self.index_file, columns, feature_record(settings))
-
-
-def feature_record(settings: FeatureSettings) -> dict[str, object]:
-    return {"settings": asdict(settings), "extractor_version": EXTRACTOR_VERSION}
+        write_columns(self.index_file, columns, _record(settings))
+        self.index = Index(settings, entries, moments)
 
 
 class StoredFeatures(Mapping[ClipId, np.ndarray]):
     """A read-only mapping from `(split, name)` to float32 (channels, width, frames). It needs no closing."""
 
     def __init__(self, feature_set: FeatureSet) -> None:
-        self._set = feature_set
-        self._reader = ShardReader(feature_set.shards)
-        index = feature_set.read_index()
-        self._locations = {clip: entry.location for clip, entry in index.items() if entry.location}
-        self._holds_images = feature_set.settings().task.medium == "image"
+        self._set, self._settings = feature_set, feature_set.index.settings
+        self._locations = {clip: entry.location for clip, entry in feature_set.entries.items() if entry.location}
         self._spellings = {_composed(clip): clip for clip in self._locations}
 
     def __getitem__(self, clip: ClipId) -> np.ndarray:
-        if self._holds_images:
+        if self._settings.task.medium == "image":
             return np.ascontiguousarray(unpacked_image(self.frames(clip))[None])
         return np.ascontiguousarray(self.frames(clip).transpose(1, 2, 0))
 
@@ -98,12 +126,24 @@ class StoredFeatures(Mapping[ClipId, np.ndarray]):
     def frames(self, clip: ClipId, start: int = 0, stop: int | None = None) -> np.ndarray:
         """Part of a clip as it is stored: time-major, (frames, channels, width)."""
         try:
-            return self._reader.read(self._location(clip), start, stop)
+            return self._set.reader.read(self._location(clip), start, stop)
         except DamagedArtifact as error:
-            command = self._set.artifacts.command("extract", "--verify", *self._set.settings().flags)
+            command = self._set.artifacts.command("extract", "--verify", *self._settings.flags)
             raise DamagedArtifact(
                 f"The features of {'/'.join(clip)} are damaged or gone. {command} redoes only what is."
             ) from error
+
+    def statistics(self, clips: Collection[ClipId]) -> tuple[np.ndarray, np.ndarray]:
+        """The mean and standard deviation of each band: from their splits' stored moments, less the other clips'."""
+        splits, wanted = {split for split, _ in clips}, set(clips)
+        stored, summed = self._set.index.moments, self._set.reader.moments
+        if splits <= stored.keys():
+            others = sorted(clip for clip in self if clip[0] in splits and clip not in wanted)
+            moments = sum(stored[split] for split in sorted(splits)) - summed(map(self._location, others))
+        else:
+            moments = summed(map(self._location, clips))
+        mean, squares = moments / sum(map(self.frame_count, clips))
+        return mean, np.sqrt(np.maximum(squares - mean**2, 0))
 
     def _location(self, clip: ClipId) -> Location:
         if clip not in self:
@@ -116,17 +156,31 @@ def open_features(
 ) -> StoredFeatures:
     """Open the features that were extracted last, or those in the folder `features/<feature_set>`."""
     store = Artifacts(Path(artifacts).absolute())
-    names = feature_set_names(store)
+    names = feature_set_names(store.root)
     if not names:
         raise AacpipeError(f"{store.root} holds no features. Run {store.command('extract', 'DATASET')}.")
-    name = feature_set or store.last_used().get("features", names[0])
+    name = feature_set or store.last_used().get("features") or names[0]
     if name not in names:
         raise AacpipeError(f"{store.features} has no feature set '{name}'. {suggestion(name, names)}")
-    return StoredFeatures(FeatureSet(store, name))
+    homes = (store.homes / each for each in store.last_used().get("datasets", []))
+    return StoredFeatures(FeatureSet(store, name, next((at for at in homes if name in feature_set_names(at)), None)))
 
 
-def feature_set_names(artifacts: Artifacts) -> list[str]:
-    return sorted(path.parent.name for path in artifacts.features.glob("*/index.h5"))
+def feature_set_names(home: Path) -> list[str]:
+    return sorted(path.parent.name for path in home.glob("features/*/index.h5"))
+
+
+def _record(settings: FeatureSettings) -> dict[str, object]:
+    return {"settings": asdict(settings), "extractor_version": EXTRACTOR_VERSION}
+
+
+def _by_split(entries: Mapping[ClipId, IndexEntry]) -> dict[str, list[Location]]:
+    """Sorted by name, so that no sum depends on the order of a table's rows."""
+    splits = defaultdict(list)
+    for (split, _), entry in sorted(entries.items()):
+        if entry.location:
+            splits[split].append(entry.location)
+    return splits
 
 
 def _composed(clip: tuple[str, ...]) -> tuple[str, ...]:

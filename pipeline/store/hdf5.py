@@ -35,7 +35,7 @@ def serialise(columns: Mapping[str, Column], record: Mapping[str, Any], *, compr
 @contextmanager
 def open_hdf5(path: Path) -> Iterator[h5py.File]:
     try:
-        with h5py.File(path, "r", locking=False) as file:
+        with path.open("rb") as stream, h5py.File(stream) as file:  # unlocked, whoever else has it open
             version = file.attrs.get("format_version")
             check_version(path, version.item() if isinstance(version, np.generic) else version)
             yield file
@@ -60,9 +60,8 @@ def read_columns(path: Path, names: Iterable[str] | None = None) -> tuple[dict[s
         columns = {}
         for name in checksums if names is None else names:
             dataset = file[name]
-            columns[name] = (
-                dataset.asstr(errors="surrogatepass")[()].tolist() if dataset.dtype == object else dataset[()]
-            )
+            is_text = dataset.dtype == object
+            columns[name] = dataset.asstr(errors="surrogatepass")[()].tolist() if is_text else dataset[()]
             if _checksum(columns[name]) != checksums[name]:
                 raise DamagedArtifact(f"{path} is damaged.")
     return columns, record

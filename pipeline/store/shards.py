@@ -3,7 +3,8 @@
 import math
 import time
 import zlib
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -28,8 +29,8 @@ class Location(NamedTuple):
 class ShardWriter:
     """Collects arrays and publishes a shard whenever enough bytes or time have gone into one."""
 
-    def __init__(self, folder: Path, record: Mapping[str, Any]) -> None:
-        self._folder, self._record = folder, record
+    def __init__(self, folder: Path, record: Mapping[str, Any], *, with_moments: bool = False) -> None:
+        self._folder, self._record, self._with_moments = folder, record, with_moments
         self._arrays: dict[str, np.ndarray] = {}
         self.published: list[Path] = []
         self._bytes = 0
@@ -57,6 +58,8 @@ class ShardWriter:
                 "offsets": np.cumsum([0, *map(len, arrays)], dtype=np.int64),
                 "checksums": np.array([zlib.crc32(array.data) for array in arrays], np.uint32),
             }
+            if self._with_moments:
+                columns["moments"] = np.stack(list(map(moments_of, arrays)))
             arrays.clear()  # two copies in memory are enough
             content = serialise(columns, self._record)
             path = self._folder / f"{key_of_bytes(content)}.h5"
@@ -80,28 +83,60 @@ def shard_contents(path: Path) -> dict[str, Location]:
     return {key.decode(): Location(path.name, start, end - start, checksum) for key, start, end, checksum in spans}
 
 
+class _Layout(NamedTuple):
+    offset: int  # of `features`, in bytes
+    row_shape: tuple[int, ...]
+    moments_offset: int | None  # formats 1 to 3 have none
+    starts: np.ndarray
+
+
 class ShardReader:
     """Reads rows at their byte offset. It keeps no file open, so it can be forked, pickled and shared by threads."""
 
     def __init__(self, folder: Path) -> None:
         self._folder = folder
-        self._layouts: dict[str, tuple[int, tuple[int, ...]]] = {}  # byte offset of `features`, shape of a row
+        self._layouts: dict[str, _Layout] = {}
+        self._verified: set[Location] = set()
 
     def read(self, location: Location, start: int = 0, stop: int | None = None) -> np.ndarray:
-        """Return frames `start` to `stop` of one array. A whole array is also verified."""
-        path = self._folder / location.shard
-        if location.shard not in self._layouts:
-            with open_hdf5(path) as file:
-                self._layouts[location.shard] = file["features"].id.get_offset(), file["features"].shape[1:]
-        offset, row_shape = self._layouts[location.shard]
-        stop = location.frames if stop is None else min(stop, location.frames)
-        rows = np.empty((stop - start, *row_shape), "<f4")
-        try:
-            with path.open("rb") as stream:
-                stream.seek(offset + (location.start + start) * math.prod(row_shape) * rows.itemsize)
-                complete = stream.readinto(rows.data) == rows.nbytes
-        except FileNotFoundError as error:
-            raise DamagedArtifact(f"{path} is gone.") from error
-        if not complete or (len(rows) == location.frames and zlib.crc32(rows.data) != location.checksum):
-            raise DamagedArtifact(f"{path} is damaged.")
+        """Return frames `start` to `stop` of one array. The first call for an array verifies all of it."""
+        layout, stop = self._layout(location), location.frames if stop is None else min(stop, location.frames)
+        if stop - start < location.frames and location not in self._verified:
+            return self.read(location)[start:stop]
+        rows = self._rows(location, layout.offset, location.start + start, (stop - start, *layout.row_shape), "<f4")
+        if len(rows) == location.frames and zlib.crc32(rows.data) != location.checksum:
+            raise DamagedArtifact(f"{self._folder / location.shard} is damaged.")
+        self._verified.add(location)
         return rows
+
+    def moments(self, locations: Iterable[Location]) -> np.ndarray:
+        return sum(map(self._moments, locations), np.zeros(1))
+
+    def _moments(self, location: Location) -> np.ndarray:
+        layout = self._layout(location)
+        if layout.moments_offset is None:
+            return moments_of(self.read(location))
+        row = int(layout.starts.searchsorted(location.start))
+        return self._rows(location, layout.moments_offset, row, (1, 2, *layout.row_shape), "<f8")[0]
+
+    def _layout(self, location: Location) -> _Layout:
+        if location.shard not in self._layouts:
+            with open_hdf5(self._folder / location.shard) as file:
+                features, moments = file["features"], file["moments"].id.get_offset() if "moments" in file else None
+                layout = _Layout(features.id.get_offset(), features.shape[1:], moments, file["offsets"][()])
+            self._layouts[location.shard] = layout
+        return self._layouts[location.shard]
+
+    def _rows(self, location: Location, offset: int, first: int, shape: tuple[int, ...], dtype: str) -> np.ndarray:
+        path, rows = self._folder / location.shard, np.empty(shape, dtype)
+        with suppress(FileNotFoundError), path.open("rb") as stream:
+            stream.seek(offset + first * math.prod(shape[1:]) * rows.itemsize)
+            if stream.readinto(rows.data) == rows.nbytes:
+                return rows
+        raise DamagedArtifact(f"{path} is damaged or gone.")
+
+
+def moments_of(frames: np.ndarray) -> np.ndarray:
+    """The sum of the frames and that of their squares, (2, channels, width)."""
+    values = frames.astype(np.float64)
+    return np.stack([values.sum(axis=0), np.einsum("t...,t...->...", values, values)])

@@ -1,12 +1,17 @@
-"""The text tables: everything that training needs to know about words, in one HDF5 file."""
+"""A dataset's text in HDF5: the tables that training reads, and the listing that scores are held against."""
 
+import json
+from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
+from typing import NamedTuple
 
 from ..base.tasks import TextSettings
 from ..corpora.corpus import ClipId
 from ..text.tables import Ragged, TextTables
 from .hdf5 import Column, read_columns, write_columns
+
+_LISTING_COLUMNS = ("split", "name", "texts", "digest")
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,11 @@ class TextSummary:
         columns, record = read_columns(path, ["clip_split", "clip_name", "clip_digest"])
         digests = {(split, name): digest for split, name, digest in zip(*columns.values(), strict=True)}
         return cls(TextSettings(**record.pop("settings")), digests=digests, **record)
+
+    @classmethod
+    def of(cls, tables: TextTables) -> "TextSummary":
+        sizes = len(tables.words), len(tables.keywords)
+        return cls(tables.settings, tables.text_version, *sizes, tables.digests, tables.medium)
 
 
 def write_tables(path: Path, tables: TextTables) -> None:
@@ -45,3 +55,20 @@ def read_tables(path: Path) -> TextTables:
         columns[name] = Ragged(columns.pop(f"{name}/values"), columns.pop(f"{name}/offsets"))
     settings = TextSettings(**record["settings"])
     return TextTables(settings, record["text_version"], record.get("medium", "audio"), **columns)
+
+
+class Listed(NamedTuple):
+    """A clip as its dataset lists it."""
+
+    texts: Sequence[str]  # exactly as written
+    digest: str  # of those and of its tags
+
+
+def write_listing(path: Path, listing: Mapping[ClipId, Listed]) -> None:
+    rows = [(*clip, json.dumps(each.texts), each.digest) for clip, each in listing.items()]
+    write_columns(path, {name: [row[place] for row in rows] for place, name in enumerate(_LISTING_COLUMNS)}, {})
+
+
+def read_listing(path: Path) -> dict[ClipId, Listed]:
+    rows = zip(*read_columns(path, _LISTING_COLUMNS)[0].values(), strict=True)
+    return {(split, name): Listed(tuple(json.loads(texts)), digest) for split, name, texts, digest in rows}

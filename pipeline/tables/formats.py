@@ -45,9 +45,13 @@ def read_table(path: Path, is_column: IsColumn = lambda key: False) -> Table:
 
 
 def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]], *, for_people: bool) -> None:
-    """Publish a UTF-8 CSV file. `for_people` defuses formulas, at the price of changing those cells."""
+    publish(path, as_csv(header, rows, for_people=for_people))
+
+
+def as_csv(header: Sequence[str], rows: Iterable[Sequence[object]], *, for_people: bool) -> bytes:
+    """In UTF-8. `for_people` defuses formulas, at the price of changing those cells."""
     lines = (",".join(_format_cell(cell, for_people) for cell in row) + "\n" for row in (header, *rows))
-    publish(path, "".join(lines).encode(errors="backslashreplace"))
+    return "".join(lines).encode(errors="backslashreplace")
 
 
 def _format_cell(cell: object, for_people: bool) -> str:

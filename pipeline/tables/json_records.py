@@ -46,9 +46,7 @@ def _parse_values(path: Path, text: str) -> list[tuple[int, Any]]:
 def _record_list(document: Any) -> list[Any] | None:
     """Return the document if it is a list, or the list that it wraps, as in `{"data": [...]}`."""
     if isinstance(document, dict):
-        lists = [
-            value for value in document.values() if value and isinstance(value, list) and isinstance(value[0], dict)
-        ]
+        lists = [each for each in document.values() if each and isinstance(each, list) and isinstance(each[0], dict)]
         document = document.get("data", lists[0] if len(lists) == 1 else None)
     return document if isinstance(document, list) else None
 
@@ -68,9 +66,8 @@ def _tabulate(path: Path, records: Iterable[tuple[int, Any]], row_word: str) -> 
             rows.append((number, cells))
     if not rows:
         raise NotATableError(f"{path} is empty. It needs an object for each clip or caption.")
-    return Table(
-        path, tuple(keys), [(number, [cells.get(key, "") for key in keys]) for number, cells in rows], row_word
-    )
+    filled = [(number, [cells.get(key, "") for key in keys]) for number, cells in rows]
+    return Table(path, tuple(keys), filled, row_word)
 
 
 def _flatten(record: dict[str, Any]) -> dict[str, str]:

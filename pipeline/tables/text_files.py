@@ -77,10 +77,13 @@ def lines_of(path: Path, content: bytes) -> list[str]:
                 "Give each sentence a line of its own."
             )
         if encoding_assumed and not line.isascii():
-            message = "%s, line %d reads %r, taken as Windows-1252. If that is garbled, save the file as UTF-8."
-            _log.warning(message, path, number, line[:200])
+            warn_of_garbling(f"{path}, line {number}", line)
             encoding_assumed = False
     return lines
+
+
+def warn_of_garbling(where: str, text: str) -> None:
+    _log.warning("%s reads %r, taken as Windows-1252. If that is garbled, save the file as UTF-8.", where, text[:200])
 
 
 def up_to_last_entry(lines: list[str]) -> int:

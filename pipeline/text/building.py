@@ -7,7 +7,7 @@ from pathlib import PurePosixPath
 
 import numpy as np
 
-from ..base.progress import progress_bar
+from ..base.progress import with_progress
 from ..base.tasks import TEXT_VERSION, TextSettings
 from ..corpora.corpus import Item
 from .idf import Idf, caption_distribution, normalised, replacement_distribution, replacement_weights
@@ -115,13 +115,11 @@ def _analyse(
         return content_words(texts) if settings.tokens == "words" else []  # only captions have keywords
 
     clips = []
-    with progress_bar("Tokenising", len(items)) as bar:
-        for item in items:
-            tokenised = ((text, vocabulary.split(text)) for text in item.texts)
-            captions = [_Caption(text, words, content([text])) for text, words in tokenised if words]
-            described_by = item.tags if has_metadata else item.texts
-            clips.append(_Clip(item, captions, content([PurePosixPath(item.name).name, *described_by])))
-            bar.update()
+    for item in with_progress(items, "Tokenising", len(items)):
+        tokenised = ((text, vocabulary.split(text)) for text in item.texts)
+        captions = [_Caption(text, words, content([text])) for text, words in tokenised if words]
+        described_by = item.tags if has_metadata else item.texts
+        clips.append(_Clip(item, captions, content([PurePosixPath(item.name).name, *described_by])))
     return clips
 
 

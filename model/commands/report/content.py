@@ -13,20 +13,19 @@ from ....pipeline.base.settings import flatten
 from ....pipeline.base.tasks import CAPTIONING
 from ....pipeline.base.wording import counted
 from ....pipeline.corpora.corpus import ClipId
-from ....pipeline.freshness import Freshness
-from ...runs.evaluations import bias_of
+from ....pipeline.dataset import Dataset
 from ...runs.metrics import read_metrics
 from ...scoring.captions import FEW_CLIPS
-from ...scoring.metric import LOWER_IS_BETTER, TITLES
-from .inputs import Shown
+from ...scoring.metric import METRICS, title
+from .pictures import Shown
 from .results import Results, RunResult
 from .sound import Sound
 
 MAX_POINTS = 200  # of a curve; more steps than this are averaged in stretches, which also calms the noise
 
 
-def page_content(freshness: Freshness, results: Results, shown: Mapping[ClipId, Shown], sound: Sound) -> dict[str, Any]:
-    runs, task = [_run(freshness, result) for result in results.runs], results.task
+def page_content(dataset: Dataset, results: Results, shown: Mapping[ClipId, Shown], sound: Sound) -> dict[str, Any]:
+    runs, task = [_run(result) for result in results.runs], results.task
     curves = dict.fromkeys(name for run in runs for name in run["curves"])
     pooled = len({split for split, _ in results.references}) > 1
     clips = [
@@ -45,16 +44,16 @@ def page_content(freshness: Freshness, results: Results, shown: Mapping[ClipId, 
         for clip, references in results.references.items()
     ]
     return {
-        "dataset": freshness.dataset_path.name if freshness.dataset_path else "",
+        "dataset": dataset.name,
         "split": results.split,
         "task": {
             **{key: getattr(task, key) for key in ("name", "medium", "item", "label")},
-            "metric": TITLES[task.metric],
-            "lowerIsBetter": task.metric in LOWER_IS_BETTER,
+            "metric": title(task.metric),
+            "lowerIsBetter": METRICS[task.metric].lower_is_better,
         },
         "caveats": list(split_caveats(results)),
         "soundNotes": sound.notes,
-        "metrics": [{"key": key, "title": TITLES[key]} for key in TITLES if any(key in run["scores"] for run in runs)],
+        "metrics": [{"key": key, "title": title(key)} for key in METRICS if any(key in run["scores"] for run in runs)],
         "curves": [{"key": name, "title": curve_title(name), "main": is_main_curve(name)} for name in curves],
         "runs": runs,
         "baselines": _baselines(results),
@@ -62,12 +61,12 @@ def page_content(freshness: Freshness, results: Results, shown: Mapping[ClipId, 
     }
 
 
-def _run(freshness: Freshness, result: RunResult) -> dict[str, Any]:
+def _run(result: RunResult) -> dict[str, Any]:
     record = result.record
     return {
         "name": result.label,
-        "caveats": list(run_caveats(freshness, result)),
-        "scores": _scores(result.summary),
+        "caveats": list(run_caveats(result)),
+        "scores": _scores(result.evaluation.summary),
         "curves": read_curves(result.run.metrics_file) if result.run else {},
         "training": record
         and {
@@ -83,7 +82,7 @@ def _run(freshness: Freshness, result: RunResult) -> dict[str, Any]:
 def _baselines(results: Results) -> list[dict[str, Any]]:
     """Those of the first run that has any. The constant caption is the same for all."""
     for run in results.runs:
-        if baselines := run.summary.get("baselines"):
+        if baselines := run.evaluation.summary.get("baselines"):
             constant, shuffled = baselines["constant"], baselines["shuffled"]
             return [
                 {"name": "Best constant caption", "detail": constant["caption"], "scores": _scores(constant)},
@@ -108,10 +107,11 @@ def split_caveats(results: Results) -> Iterator[str]:
     yield from results.left_out
 
 
-def run_caveats(freshness: Freshness, result: RunResult) -> Iterator[str]:
-    if missing := result.summary.get("missing"):
+def run_caveats(result: RunResult) -> Iterator[str]:
+    if missing := result.evaluation.summary.get("missing"):
         yield f"Its scores leave out {counted(missing, result.task.item)} without usable {result.task.inputs}."
     record = result.record
+    yield from filter(None, [record and record.verdict, result.evaluation.summary["verdict"]])
     if not record:
         yield "It comes without a record of its training, so it may have been trained on these clips."
         return
@@ -119,7 +119,7 @@ def run_caveats(freshness: Freshness, result: RunResult) -> Iterator[str]:
         yield f"Its training diverged at step {record.diverged_at:,}."
     elif not record.finished:
         yield f"Its training stands at step {record.step:,} of {record.total_steps:,}."
-    if bias := bias_of(record, result.clip_scores, freshness):
+    if bias := result.evaluation.bias:
         yield f"It {bias}"
 
 
@@ -127,10 +127,9 @@ def read_curves(path: Path) -> dict[str, list[tuple[float, float]]]:
     """Return each metric's (step, value) points."""
     series = defaultdict(list)
     for entry in read_metrics(path):
-        if isinstance(entry, dict) and _is_number(entry.get("step")):
-            for name, value in entry.items():
-                if name != "step" and _is_number(value):
-                    series[name].append((entry["step"], value))
+        for name, value in entry.items():
+            if name != "step" and isinstance(value, int | float) and math.isfinite(value):
+                series[name].append((entry["step"], value))
     return {name: _thinned(np.array(points, float)) for name, points in series.items()}
 
 
@@ -141,10 +140,6 @@ def curve_title(name: str) -> str:
 
 def is_main_curve(name: str) -> bool:
     return name == "loss" or name.startswith("validation_")
-
-
-def _is_number(value: object) -> bool:
-    return isinstance(value, int | float) and math.isfinite(value)
 
 
 def _thinned(points: np.ndarray) -> list[tuple[float, float]]:

@@ -2,7 +2,6 @@
 
 import hashlib
 import json
-import re
 from base64 import b64encode
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass
@@ -11,22 +10,29 @@ from pathlib import Path
 from string import Template
 from typing import Any
 
-from ....pipeline.base.atomic import publish
-from ....pipeline.base.errors import AacpipeError
-from ....pipeline.base.outputs import objection_to
-from ....pipeline.base.tasks import CAPTIONING, TASKS
+from ....pipeline.base.outputs import Output
+from ....pipeline.base.tasks import TASKS
 from ....pipeline.base.wording import counted
-from ....pipeline.freshness import Freshness
-from ....pipeline.store.artifacts import Artifacts
+from ....pipeline.dataset import Dataset
+from ....pipeline.workspace import Workspace
 from .content import page_content
-from .inputs import Shown, show_inputs
+from .pictures import draw_inputs
 from .results import gather_results
 from .sound import AudioChoice, Sound, gather_sound
-from .spectrograms import draw_spectrograms
 
 SIGNATURE = b"<!doctype html>\n<!-- aacpipe report -->\n"  # tells an earlier report from any other file
 
 _SCRIPTS = ("dom.js", "runs.js", "scores.js", "curves.js", "player.js", "attention.js", "clips.js", "main.js")
+
+
+@dataclass(frozen=True)
+class ReportRequest:
+    runs: Sequence[str] = ()  # by default, all that have a model and are not set aside
+    output: Output | None = None
+    split: str | None = None
+    audio: AudioChoice = "auto"
+    jobs: int | None = None
+    device: str = "auto"
 
 
 @dataclass(frozen=True)
@@ -49,49 +55,27 @@ class Report:
         return "\n".join([f"Wrote {self.path} ({self.bytes / 1e6:.1f} MB): {content}.", *self.notes])
 
 
-def write_report(
-    artifacts: Artifacts,
-    runs: Sequence[str],
-    *,
-    output: Path | None = None,
-    split: str | None = None,
-    audio: AudioChoice = "auto",
-    jobs: int | None = None,
-    device: str = "auto",
-) -> Report:
-    """Without `runs`, take all that have a model and are not set aside."""
-    output = output or artifacts.root / "report.html"
-    if objection := objection_to(output, re.escape(SIGNATURE.decode())):
-        raise AacpipeError(objection)
-    freshness = Freshness(artifacts)
-    results = gather_results(freshness, runs, split=split, device=device)
-    items = freshness.dataset.items if freshness.dataset else []
-    on_disk = {(item.split, item.name): item.source for item in items if isinstance(item.source, Path)}
-    sources = {clip: on_disk[clip] for clip in results.references if clip in on_disk}
+def write_report(workspace: Workspace, dataset: Dataset, request: ReportRequest) -> Report:
+    output = (request.output or Output(workspace.root / "report.html", "report")).checked()
+    results = gather_results(workspace, dataset, request.runs, request.split, request.device)
+    sources = {clip: path for clip in results.references if isinstance(path := dataset.sources.get(clip), Path)}
 
-    if results.task is CAPTIONING:
-        in_use = [run.record.config.features.name for run in results.runs if run.record]
-        drawn = draw_spectrograms(freshness, list(results.references), sources, prefer=in_use, jobs=jobs)
-        shown = {
-            clip: Shown(drawn[clip].png, drawn[clip].seconds) if clip in drawn else Shown()
-            for clip in results.references
-        }
-    else:
-        shown = show_inputs(artifacts, results, device=device)
+    shown = draw_inputs(dataset, results, jobs=request.jobs, device=request.device)
     sound = Sound()
     if results.task.medium == "audio":
         seconds = {clip: shown[clip].seconds for clip in results.references}
-        sound = gather_sound(seconds, sources, audio, page=output, cache=artifacts.cache / "mp3", jobs=jobs)
+        cache = workspace.cache / "mp3"
+        sound = gather_sound(seconds, sources, request.audio, page=output.path, cache=cache, jobs=request.jobs)
 
     media: dict[str, bytes] = {}
     for row, clip in enumerate(results.references):
         matrices = {f"attention-{place}": png for place, png in shown[clip].matrices.items()}
         own = {"png": shown[clip].png, "mp3": sound.mp3.get(clip), **matrices}
         media |= {f"{kind}-{row}": content for kind, content in own.items() if content}
-    page = render(page_content(freshness, results, shown, sound), media)
-    publish(output, page)
+    page = render(page_content(dataset, results, shown, sound), media)
+    output.write(page)
     return Report(
-        path=output,
+        path=output.path,
         bytes=len(page),
         runs=[run.label for run in results.runs],
         task=results.task.name,

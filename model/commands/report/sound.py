@@ -19,7 +19,7 @@ import soxr
 from ....pipeline.base.atomic import publish
 from ....pipeline.base.content_keys import key_of_file
 from ....pipeline.base.errors import AacpipeError, InputError
-from ....pipeline.base.progress import progress_bar
+from ....pipeline.base.progress import with_progress
 from ....pipeline.base.settings import fingerprint
 from ....pipeline.base.wording import counted
 from ....pipeline.base.workers import for_each_file
@@ -36,7 +36,7 @@ BROWSERS_PLAY = frozenset({".wav", ".mp3", ".flac", ".ogg", ".oga", ".opus", ".m
 RATE = 22_050  # Hz; the band that the default features cover
 LONGEST_SECONDS = 120
 _FRAME_SAMPLES = 576
-_COMPRESSION_LEVEL = 0.85  # gives 32 kbit/s at this rate
+_LEVEL = 0.85  # of compression, which gives 32 kbit/s at this rate
 
 
 @dataclass(frozen=True)
@@ -66,11 +66,8 @@ def gather_sound(
     sound = Sound(silences={clip: "its file is gone" for clip in seconds if clip not in sources})
     embedded = _to_embed(seconds, sources, choice)
     paths = list(dict.fromkeys(sources[clip] for clip in embedded))
-    outcomes = {}
-    with progress_bar("Encoding", len(paths)) as bar:
-        for outcome in for_each_file(partial(cached_mp3, cache), paths, jobs):
-            outcomes[outcome.path] = outcome
-            bar.update()
+    encoded = for_each_file(partial(cached_mp3, cache), paths, jobs)
+    outcomes = {each.path: each for each in with_progress(encoded, "Encoding", len(paths))}
     for clip, path in sources.items():
         if path not in outcomes:
             sound.links[clip] = _link(path, page)
@@ -92,7 +89,7 @@ class Mp3(NamedTuple):
 
 def cached_mp3(cache: Path, path: Path) -> Mp3:
     """Encoding is by far the slowest part of a report, and the next run is reported on the same clips."""
-    key = fingerprint([key_of_file(path), RATE, LONGEST_SECONDS, _COMPRESSION_LEVEL])
+    key = fingerprint([key_of_file(path), RATE, LONGEST_SECONDS, _LEVEL])
     places = {False: cache / f"{key}.mp3", True: cache / f"{key}-cut.mp3"}
     for is_cut, place in places.items():
         with suppress(OSError):
@@ -118,9 +115,7 @@ def encode_mp3(path: Path) -> Mp3:
     samples = np.pad(samples, (0, max(_FRAME_SAMPLES - len(samples), 0)))  # of less, nothing might be written
     buffer = io.BytesIO()
     try:
-        soundfile.write(
-            buffer, samples, RATE, format="MP3", bitrate_mode="CONSTANT", compression_level=_COMPRESSION_LEVEL
-        )
+        soundfile.write(buffer, samples, RATE, format="MP3", bitrate_mode="CONSTANT", compression_level=_LEVEL)
     except soundfile.SoundFileError as error:
         raise InputError(path, "this libsndfile can't encode it as MP3") from error
     return Mp3(buffer.getvalue(), count > most)

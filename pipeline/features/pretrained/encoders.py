@@ -99,9 +99,8 @@ def load_encoder(folder: Path, device: torch.device) -> Encoder:
     try:
         with _quietly(), torch.random.fork_rng(devices=[]):
             processor = getattr(transformers, processor_class).from_pretrained(folder)
-            model_class, part = _class_and_audio_part(
-                family, transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
-            )
+            config = transformers.AutoConfig.from_pretrained(folder, trust_remote_code=False)
+            model_class, part = _class_and_audio_part(family, config)
             model, report = getattr(transformers, model_class).from_pretrained(folder, output_loading_info=True)
     except Exception as error:  # a damaged file raises whatever its parser does
         raise AacpipeError(f"The {family} model in {folder} can't be loaded: {first_line(error)}.") from error

@@ -1,0 +1,123 @@
+"""What is known of a run: its settings, its data and its progress."""
+
+import math
+from collections.abc import Collection, Mapping
+from dataclasses import dataclass
+from itertools import chain
+from pathlib import Path
+from typing import Any
+
+from ...pipeline.base.settings import build, fingerprint
+from ...pipeline.base.tasks import TEXT_VERSION, Task
+from ...pipeline.dataset import Dataset
+from ...pipeline.features.settings import EXTRACTOR_VERSION, FeatureSettings
+from ...pipeline.workspace import Workspace
+from ..config.settings import Config
+
+
+@dataclass(frozen=True)
+class Fingerprints:
+    """Fingerprints of the data in some splits."""
+
+    splits: list[str]
+    audio: str
+    text: str
+    extractor_version: int = EXTRACTOR_VERSION
+    text_version: int = TEXT_VERSION
+
+    @classmethod
+    def current(cls, dataset: Dataset, features: FeatureSettings, splits: Collection[str]) -> "Fingerprints":
+        audio, text = (
+            fingerprint(sorted((*clip, digest) for clip, digest in digests.items() if clip[0] in splits))
+            for digests in (dataset.usable_keys(features), dataset.digests)
+        )
+        return cls(sorted(splits), audio, text)
+
+    def changes(self, now: "Fingerprints", task: Task) -> str:
+        if self.splits != now.splits:
+            return f"the splits were {', '.join(self.splits)}, now {', '.join(now.splits)}"
+        if (self.extractor_version, self.text_version) != (now.extractor_version, now.text_version):
+            return "this version of aacpipe computes features or text tables differently"
+        parts = {task.inputs: self.audio != now.audio, task.texts: self.text != now.text}
+        changed = " and the ".join(part for part, differs in parts.items() if differs)
+        return changed and f"the {changed} of {' or '.join(self.splits)} changed"
+
+
+@dataclass(frozen=True)
+class Validation:
+    step: int
+    cider_d: float | None  # of captioners
+    word_loss: float  # per token, without smoothing or mix-up
+    accuracy: float | None = None  # the percentage of tokens that are the likeliest; formats 1 and 2 have none
+
+    def describe(self) -> str:
+        if self.cider_d is not None:
+            return f"CIDEr-D {self.cider_d:.3f}"
+        return f"accuracy {self.accuracy:.2f}%, perplexity {perplexity(self.word_loss):.2f}"
+
+
+def perplexity(word_loss: float) -> float:
+    return math.exp(min(word_loss, 700))  # more would overflow
+
+
+@dataclass(frozen=True)
+class RunRecord:
+    config: Config
+    inputs: Fingerprints
+    training_splits: list[str]
+    training_clips: int
+    held_out: list[tuple[str, str]]  # validation clips that were taken from the training splits
+    parameters: int
+    total_steps: int
+    step: int = 0
+    best: Validation | None = None  # that of the model file
+    model_key: str = ""  # its content key
+    diverged_at: int | None = None  # the step whose loss was not finite
+    dataset: str = ""  # its name, for the model card; format 1 has none
+    seconds: float = 0  # of training and validating; formats 1 and 2 have none
+    dataset_id: str = ""  # formats 1 to 3 have neither this
+    vocabulary_size: int = 0  # nor this
+
+    @classmethod
+    def of(cls, stored: Mapping[str, Any], origin: Path) -> "RunRecord":
+        parts = {
+            "config": build(Config, stored["config"], origin=str(origin)),
+            "inputs": Fingerprints(**stored["inputs"]),
+            "held_out": [tuple(clip) for clip in stored["held_out"]],
+            "best": stored["best"] and Validation(**stored["best"]),
+        }
+        return cls(**{**stored, **parts})
+
+    @property
+    def finished(self) -> bool:
+        return self.step >= self.total_steps
+
+    def staleness(self, dataset: Dataset, inputs: Fingerprints | None = None) -> str:
+        """How `dataset` differs from what the run was trained on, or else from `inputs`."""
+        inputs = inputs or self.inputs
+        return inputs.changes(Fingerprints.current(dataset, self.config.features, inputs.splits), self.config.task)
+
+    def own_dataset(self, workspace: Workspace) -> Dataset | None:
+        """A run of an earlier format, or from another workspace, is known by its data, or else by the name."""
+        candidates = chain(
+            (each for each in workspace.datasets if each.id == self.dataset_id),
+            (each for each in workspace.datasets if not self.staleness(each)),
+            (each for each in workspace.datasets if each.name == self.dataset and not self.dataset_id),
+        )
+        return next(candidates, None)
+
+    def is_foreign_to(self, dataset: Dataset, workspace: Workspace) -> bool:
+        return self.own_dataset(workspace) is not dataset and bool(self.staleness(dataset))
+
+    @property
+    def verdict(self) -> str:
+        """What a user must know before relying on the model, if anything."""
+        if not (self.best and self.is_worse_than_chance(self.best)):
+            return ""
+        return (
+            f"The model is no better than chance: its validation word loss is {self.best.word_loss:.1f}, and a uniform "
+            f"guess gives {math.log(self.vocabulary_size):.1f}. It needs more steps, or a lower training.learning_rate."
+        )
+
+    def is_worse_than_chance(self, validation: Validation) -> bool:
+        return 0 < self.vocabulary_size < perplexity(validation.word_loss)

@@ -1,0 +1,118 @@
+"""Whether a dataset's features and text tables still follow from it, and if not, why."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+from .base.errors import AacpipeError, DamagedArtifact
+from .base.locks import has_writer, sole_writer
+from .base.settings import as_flags
+from .base.tasks import TEXT_VERSION, Task, TextSettings
+from .base.wording import counted
+from .corpora.corpus import ClipId
+from .dataset import Dataset
+from .features.settings import FeatureSettings
+
+State = Literal["fresh", "stale", "missing", "unfinished"]
+
+
+@dataclass(frozen=True)
+class StageStatus:
+    stage: str  # the command that makes it
+    name: str  # which feature set or run; empty for a stage that there is one of
+    state: State
+    detail: str  # why it isn't fresh, or else what it holds
+    command: str = ""  # what would make it fresh
+
+
+def feature_status(dataset: Dataset, settings: FeatureSettings) -> StageStatus:
+    feature_set, task = dataset.feature_set(settings.name), settings.task
+    flags = settings.flags
+    if settings.is_log_mel and dataset.task is not task:
+        flags = ["--features", settings.kind, *flags]
+
+    def lacking(state: State, detail: str) -> StageStatus:
+        return StageStatus("extract", settings.name, state, detail, _command(dataset, "extract", flags))
+
+    if dataset.in_reach and task.medium != dataset.task.medium:
+        return StageStatus("extract", settings.name, "stale", f"the dataset holds no {task.inputs}")
+    if not (feature_set.index_file.exists() and feature_set.folder.exists()):
+        return lacking("missing", "extraction with these settings has not begun, or not finished")
+    if not (entries := feature_set.entries):
+        return lacking("stale", "its index is damaged")
+    indexed = {clip: entry.key for clip, entry in entries.items()}
+    if changes := _changes(indexed, dataset.keys(settings.name), task.inputs, task):
+        return lacking("stale", changes)
+    intact = {path.name for path in feature_set.sort_shards()[0]}
+    stored = {clip: entry.location for clip, entry in entries.items() if entry.location}
+    if lost := sum(location.shard not in intact for location in stored.values()):
+        return lacking("stale", f"damaged or deleted shards held {counted(lost, task.item)}")
+    details = [counted(len(stored), task.item) + (f" through {settings.encoder}" if settings.is_pretrained else "")]
+    if len(stored) < len(entries):
+        details.append(f"{len(entries) - len(stored):,} without usable {task.medium}")
+    if gone := dataset.in_reach and len(stored.keys() - dataset.source_keys.keys()):
+        details.append(f"{gone:,} kept though the {task.medium} files are gone")
+    return StageStatus("extract", settings.name, "fresh", ", ".join(details))
+
+
+def text_status(dataset: Dataset, wanted: TextSettings | None = None) -> StageStatus:
+    """The state of the text tables, for the `wanted` settings or else their own."""
+    task = dataset.task
+
+    def lacking(state: State, detail: str) -> StageStatus:
+        return StageStatus("build-vocab", "", state, detail, text_command(dataset, wanted or task.text))
+
+    if not dataset.tables_file.exists():
+        return lacking("missing", "no text tables")
+    try:
+        stored = dataset.text_summary
+    except DamagedArtifact:
+        return lacking("stale", "the tables are damaged")
+    wanted = wanted or (stored.settings if stored.medium == task.medium else task.text)
+    if stored.text_version != TEXT_VERSION:
+        return lacking("stale", "built by another version of aacpipe")
+    if wanted != stored.settings:
+        return lacking("stale", f"built with other settings ({' '.join(as_flags(stored.settings)) or 'defaults'})")
+    if changes := _changes(stored.digests, dataset.digests, task.texts, task):
+        return lacking("stale", changes)
+    sizes = f"{counted(stored.vocabulary_size, 'word')}, {counted(stored.keyword_count, 'keyword')}"
+    return StageStatus("build-vocab", "", "fresh", sizes)
+
+
+def text_command(dataset: Dataset, settings: TextSettings) -> str:
+    return _command(dataset, "build-vocab", as_flags(settings, base=dataset.task.text))
+
+
+def require_fresh(dataset: Dataset, features: Sequence[FeatureSettings], text: TextSettings | None = None) -> None:
+    """Stop with the commands to run unless these stages are fresh. One that is being written is waited for."""
+    for settings in features if dataset.in_reach else ():
+        dataset.corpus.require_medium_of(settings.task)
+    while True:
+        folders = [*(dataset.feature_set(each.name).folder for each in features), dataset.tables_file.parent]
+        writing = list(filter(has_writer, folders))
+        stages = [feature_status(dataset, each) for each in features] + ([text_status(dataset, text)] if text else [])
+        if not (lacking := [stage for stage in stages if stage.state != "fresh"]):
+            return
+        if not writing:
+            lines = (f"The stage '{at.stage}' is {at.state}: {at.detail}. Run {at.command}." for at in lacking)
+            raise AacpipeError("\n".join(lines) + dataset.artifacts.hint_if_unused())
+        with sole_writer(writing[0]):
+            for settings in features:
+                dataset.feature_set(settings.name, reread=True)
+
+
+def _changes(stored: Mapping[ClipId, str], listed: Mapping[ClipId, str], what: str, task: Task) -> str:
+    kinds = {
+        f"changed {what} in": [clip for clip in listed if clip in stored and stored[clip] != listed[clip]],
+        "added": [clip for clip in listed if clip not in stored],
+        "removed": [clip for clip in stored if listed and clip not in listed],
+    }
+    return "; ".join(
+        f"{kind} {counted(len(clips), task.item)} ({'/'.join(clips[0])}{', ...' if clips[1:] else ''})"
+        for kind, clips in kinds.items()
+        if clips
+    )
+
+
+def _command(dataset: Dataset, stage: str, flags: Sequence[str]) -> str:
+    return dataset.artifacts.command(stage, dataset.argument if dataset.in_reach else "DATASET", *flags)

@@ -1,0 +1,228 @@
+"""The report as a reader meets it. The runs' captions are scripted, so that the scores and their order are known."""
+
+import contextlib
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import soundfile
+from browser import Tab, chromium
+from factories import cli, report_of, write_rows, write_sound
+
+from aacpipe.model.commands.evaluate import EvaluateRequest, evaluate
+from aacpipe.model.commands.report import sound
+from aacpipe.model.inference.captioner import Captioner
+from aacpipe.model.runs.evaluations import saved_evaluations
+from aacpipe.model.runs.run import Run
+from aacpipe.pipeline.workspace import Workspace
+
+pytestmark = pytest.mark.slow
+
+AWKWARD = [
+    "</script><script>window.ran = 1</script>",
+    "<img src=x onerror=window.ran=1>",
+    "<!--<script>",
+    "\"double\" 'single' `back` &amp;",
+    "#1 at 100% %20?x=1",
+    "line\u2028separator",
+    "$content ${script} $media {{ x }} $&",
+    "\u202eשלום مرحبا",
+]
+PLAIN = [f"clip{number}.wav" for number in range(43)]
+NAMES = ".clip h3 bdi"
+
+
+def reference(number):
+    return f"Café word{number} makes sound{number} near place{number}"
+
+
+def decode_as(artifacts, run, split, captions):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Captioner, "caption_features", lambda self, features: iter(captions))
+        evaluate(artifacts, [run], None, EvaluateRequest(split, device="cpu"))
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as started:
+        yield started
+
+
+@pytest.fixture
+def tab(browser):
+    opened = Tab(browser)
+    yield opened
+    opened.page.close()
+    assert opened.errors == []
+    assert [url for url in opened.requests if not url.startswith("file:")] == []
+
+
+@pytest.fixture(scope="module")
+def artifacts(browser, trained_once, tmp_path_factory):
+    """Two runs, and splits with plain names, with awkward ones, and without captions."""
+    folder = tmp_path_factory.mktemp("report")
+    shutil.copytree(trained_once / "artifacts", folder / "artifacts")
+    rows = [[name, "plain", reference(number)] for number, name in enumerate(PLAIN)]
+    rows += [[f"{text}.wav", "awkward", f"a {text} b"] for text in AWKWARD]
+    rows += [["burst.wav", "bare", ""], ["odd.aiff", "bare", ""]]
+    for seed, (name, _, _) in enumerate(rows):
+        write_sound(folder / "data" / name, seed, seconds=0.5)
+    time = np.arange(8 * 22_050) / 22_050
+    soundfile.write(folder / "data/burst.wav", 0.5 * np.sin(2 * np.pi * 200 * time) * (time > 4), 22_050)
+    write_rows(folder / "data/captions.csv", [["file_name", "split", "caption"], *rows])
+    with contextlib.chdir(folder):
+        cli("extract", "data", "--jobs=1")
+
+    made = Workspace(folder / "artifacts")
+    shutil.copytree(made.runs / "tiny", made.runs / "other")
+    first = {7: reference(7), 9: "word9 makes"}
+    second = {7: "word7", 30: reference(30)}
+    for run, right in (("tiny", first), ("other", second)):
+        decode_as(made, run, "plain", [right.get(number, f"{run} is lost") for number in range(len(PLAIN))])
+    decode_as(made, "tiny", "awkward", AWKWARD)
+    return made
+
+
+@pytest.fixture
+def page_of(artifacts, tmp_path):
+    def write(split, *runs, audio="link"):
+        output = tmp_path / "report.html"
+        return report_of(*runs or ["tiny"], root=artifacts.root, output=output, split=split, audio=audio).path
+
+    return write
+
+
+def test_searching_sorting_and_paging(tab, page_of):
+    page = tab.open(page_of("plain", "tiny", "other"))
+    assert tab.texts(NAMES) == PLAIN[:20]
+    assert page.locator("audio").count() == 20
+    page.click("#more")
+    page.keyboard.press("Enter")
+    assert tab.texts(NAMES) == PLAIN[40:]
+    assert tab.texts("#count") == ["41–43 of 43 clips"]
+
+    orders = [title.replace("\u2068", "").replace("\u2069", "") for title in tab.texts("#sort option")]
+    page.select_option("#sort", index=orders.index("other − tiny"))
+    assert tab.texts(NAMES)[:2] == ["clip7.wav", "clip9.wav"]
+    page.click("#direction")
+    assert tab.texts(NAMES)[0] == "clip30.wav"
+    assert tab.texts(".clip:first-child .score") == ["0.00", "10.00"]
+    assert tab.texts(".clip:first-child .gain") == ["", "+10.00"]
+    page.select_option("#sort", index=orders.index("score of tiny"))
+    assert tab.texts(NAMES)[:2] == ["clip7.wav", "clip9.wav"]
+
+    page.keyboard.press("/")
+    page.keyboard.type("CAFE sound4")
+    assert tab.texts(NAMES) == ["clip4.wav", *PLAIN[40:]]
+    page.fill("#search", '"sound4 near"')
+    assert tab.texts(NAMES) == ["clip4.wav"]
+    page.select_option("#scope", "captions")
+    assert (tab.texts(NAMES), tab.texts("#count")) == ([], ["No clip matches"])
+
+
+def test_scores_and_curves_of_many_runs(tab, page_of, artifacts, tmp_path):
+    copies = [str(shutil.copytree(artifacts.runs / "other", tmp_path / f"copy{n}")) for n in range(7)]
+    page = tab.open(page_of("plain", "tiny", *copies))
+    summary = next(each.summary for _, each in saved_evaluations(Run(Path(copies[0]))) if each.split == "plain")
+    low, high = summary["intervals"]["cider_d"]
+    cell = tab.texts("#scores tbody tr:nth-child(2) td:last-child :is(strong, small)")
+    assert cell == [f"{summary['cider_d']:.3f}", f"{low:.3f} to {high:.3f}"]
+    assert tab.texts("#scores tbody th bdi")[:8] == ["tiny", *(Path(copy).name for copy in copies)]
+    chart = page.locator("figure", has_text="Validation CIDEr-D")
+    colours = chart.locator("polyline").evaluate_all("lines => lines.map(line => getComputedStyle(line).stroke)")
+    assert len(set(colours)) == 8
+    chart.locator("svg").focus()
+    for _ in range(7):
+        page.keyboard.press("ArrowLeft")
+    assert chart.locator("figcaption span").text_content() == "step 8"
+    page.set_viewport_size({"width": 380, "height": 700})
+    assert page.evaluate("document.documentElement.scrollWidth") <= 380
+
+
+def test_awkward_names_and_captions_stay_text(tab, page_of, artifacts, tmp_path):
+    labels = [text for text in AWKWARD if "/" not in text]
+    runs = [str(shutil.copytree(artifacts.runs / "tiny", tmp_path / label)) for label in labels]
+    page = tab.open(page_of("awkward", *runs))
+    assert tab.texts("#run-list bdi") == labels
+    assert page.locator("img:not(.spectrograms img), main script").count() == 0
+    assert page.evaluate("window.ran") is None
+    for text in AWKWARD:
+        page.fill("#search", text)
+        assert tab.texts(NAMES) == [f"{text}.wav"]
+        assert tab.texts(".caption") == [text] * len(labels)
+        assert tab.texts(".references li") == [f"a {text} b"]
+        assert tab.duration(page.locator("audio")) == pytest.approx(0.5)
+
+
+def test_a_mailed_page_shows_and_plays_and_seeks(tab, page_of, tmp_path):
+    path = page_of("bare", audio="auto")
+    (tmp_path / "far/away").mkdir(parents=True)
+    page = tab.open(mailed := path.rename(tmp_path / "far/away/mailed.html"))
+    assert not page.locator("#scores").is_visible()
+    assert "no captions to score" in page.text_content("#caveats")
+    burst, odd = page.locator("audio").all()
+    assert (tab.duration(burst), tab.duration(odd)) == (pytest.approx(8, abs=0.1), pytest.approx(0.5, abs=0.1))
+
+    picture = page.locator(".spectrograms").first
+    brightness = picture.locator("img").evaluate(
+        """async image => {
+            await image.decode();
+            const context = new OffscreenCanvas(4, 192).getContext("2d");
+            context.drawImage(image, 0, 0, 4, 192);
+            return [...context.getImageData(0, 0, 4, 192).data].filter((_, index) => index % 4 === 0);
+        }"""
+    )
+    mixture, harmonic, percussive = np.reshape(brightness, (3, 64, 4))
+    assert mixture[:, 0].max() < 20  # silence, and then a low, steady tone
+    assert mixture[:, 3].argmax() > 55
+    assert harmonic[:, 3].sum() > percussive[:, 3].sum()
+
+    burst.evaluate("audio => { audio.playbackRate = 0; }")
+    picture.click(position={"x": picture.bounding_box()["width"] * 0.75, "y": 20})
+    assert burst.evaluate("audio => [audio.currentTime, audio.paused]") == [pytest.approx(6, abs=0.15), False]
+    assert tab.requests == [mailed.as_uri()]
+
+
+def test_an_excerpt_says_so_and_keeps_the_clip_s_time_axis(tab, page_of, monkeypatch):
+    monkeypatch.setattr(sound, "LONGEST_SECONDS", 4)
+    page = tab.open(page_of("bare", audio="embed"))
+    audio, picture = page.locator("audio").first, page.locator(".spectrograms").first
+    assert tab.duration(audio) == pytest.approx(4, abs=0.1)
+    assert tab.texts(".media small") == ["Only the first 0:04 can be played."]
+    audio.evaluate("audio => { audio.playbackRate = 0; }")
+    for share in (0.25, 0.9):
+        picture.click(position={"x": picture.bounding_box()["width"] * share, "y": 20})
+        assert audio.evaluate("audio => audio.currentTime") == pytest.approx(2, abs=0.15)
+
+
+def test_a_link_that_cannot_play_says_so(tab, page_of):
+    page = tab.open(page_of("bare"))
+    odd = page.locator(".clip", has_text="odd.aiff")
+    odd.scroll_into_view_if_needed()
+    assert "can't be played" in odd.locator(".caveat").text_content()
+    assert page.locator("audio").count() == 1
+
+
+@pytest.mark.parametrize(
+    ("task", "shown", "metric"),
+    [("speech", ".spectrograms img", "WER %"), ("translation", ".sentence", "BLEU"), ("latex", ".formula", "BLEU")],
+)
+def test_the_other_tasks_show_their_inputs_and_attention(tab, learned, task, shown, metric):
+    here = learned(task)
+    cli("report", "-j1")
+    page = tab.open(here / "artifacts" / "report.html")
+    assert tab.texts("#scores thead th")[0] == metric
+    card = page.locator(".clip").first
+    assert card.locator(shown).is_visible()
+    card.locator("summary").click()
+    size = card.locator(".weights").evaluate(
+        "async (img) => (await img.decode(), [img.naturalWidth, img.naturalHeight])"
+    )
+    rows = card.locator(".rows li").all_text_contents()
+    assert (len(rows), rows[-1]) == (size[1], "<eos>")
+    if task == "translation":
+        first = (here / "data" / "test_2016.en").read_text().splitlines()[0]
+        columns = card.locator(".columns li").all_text_contents()
+        assert (card.locator(shown).text_content(), len(columns)) == (first, size[0])
+        assert "".join(columns[:-1]).replace("·", " ").strip() == first

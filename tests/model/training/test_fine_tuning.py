@@ -1,0 +1,116 @@
+import shutil
+from dataclasses import replace
+from pathlib import Path
+
+import pytest
+import torch
+from factories import TINY, cli, cli_json, make_clotho, replace_text, write_rows, write_sound
+
+from aacpipe.pipeline.store.text import read_tables, write_tables
+from aacpipe.pipeline.text.vocabulary import UNK
+
+pytestmark = pytest.mark.slow
+
+CAPTIONS = ["A kettle whistles", "A dog growls", "A kettle boils"]
+
+
+@pytest.fixture
+def mine(trained):
+    """A small dataset with some of the run's words. Of its own, one occurs once, and one only in the test split."""
+    rows = [[f"{index}.wav", CAPTIONS[index % 3], "train"] for index in range(18)]
+    rows += [["rare.wav", "A xylophone barks", "train"], ["unseen.wav", "A zebra growls", "test"]]
+    for seed, (name, _, _) in enumerate(rows):
+        write_sound(trained / "mine" / name, seed)
+    write_rows(trained / "mine/captions.csv", [["file_name", "caption", "split"], *rows])
+    cli("extract", "mine", "--artifacts=own")
+    cli("build-vocab", "--artifacts=own", "--set=min_keyword_count=5")
+    return ["--artifacts=own", "--device=cpu"]
+
+
+@pytest.mark.parametrize("preset", ["model1", "compact"])
+def test_known_words_and_keywords_keep_their_weights_and_new_ones_join(mine, preset):
+    cli("train", f"--preset={preset}", "--name=base", *TINY)
+    assert (
+        "5 new words"
+        in cli("train", "--init=artifacts/runs/base", "--set=learning_rate=0", "--max-steps=1", *mine).stderr
+    )
+    old, new = torch.load("artifacts/runs/base/model.pt"), torch.load("own/runs/base-tuned/model.pt")
+    assert set(new["words"]) == {*old["words"], "kettle", "whistles", "growls", "boils", "xylophone"}
+    assert set(new["keywords"]) == {*old["keywords"], "kettle", "whistle", "growl", "boil"}
+    names_by_count = {len(old[names]): names for names in ("words", "keywords")}
+    for name, before in old["weights"].items():
+        after = new["weights"][name]
+        if before.shape != after.shape:
+            names = names_by_count[len(before)]
+            after = after[[new[names].index(each) for each in old[names]]]
+        if not name.endswith(("running_mean", "running_var", "num_batches_tracked")):
+            assert after.equal(before), name
+
+
+def test_rare_words_are_spelled_out_but_those_of_other_splits_stay_unknown(mine):
+    tables = read_tables(Path("own/text/tables.h5"))
+    grown = tables.with_more_words(["barks", "rain"], ["train"])
+
+    def spelled(text, clip):
+        return [text.words[token] for token in text.caption_tokens[text.clip_captions[text.rows[clip]][0]]]
+
+    assert spelled(tables, ("train", "rare.wav")) == ["a", "<unk>", "<unk>"]
+    assert spelled(grown, ("train", "rare.wav")) == ["a", "xylophone", "barks"]
+    assert spelled(grown, ("test", "unseen.wav")) == ["a", tables.words[UNK], "growls"]
+
+
+def test_it_resumes_exactly_even_when_its_origin_is_gone(mine):
+    start = ["train", "--init=artifacts/runs/tiny", "--set=steps=6", *mine]
+    cli(*start, "--name=whole")
+    cli(*start, "--name=pieces", "--max-steps=2")
+    shutil.rmtree("artifacts")
+    assert "Resuming" in cli(*start, "--name=pieces", "--max-steps=3").stderr
+    cli("train", "--name=pieces", *mine)
+    whole, pieces = (torch.load(f"own/runs/{name}/resume.pt")["weights"] for name in ("whole", "pieces"))
+    torch.testing.assert_close(pieces, whole, rtol=0, atol=0)
+    assert "There is no run" in cli("train", "--name=pieces", "--restart", *mine, code=1).stderr
+
+
+def test_run_tunes_again_after_a_change_even_a_dataset_too_small_for_any_word_or_keyword(trained):
+    few = make_clotho(trained / "few", development=2)
+    first = cli_json("run", few, "--init=tiny", "--set=steps=2")
+    assert (first["build-vocab"]["vocabulary_size"], first["build-vocab"]["keyword_count"]) == (4, 0)
+    replace_text(few / "clotho_captions_development.csv", "A bell", "A gong")
+    assert "Starting from 'tiny', with 1 new word" in cli("run", few, "--name=tiny-tuned").stderr
+
+
+def test_an_origin_of_another_shape_matters_only_to_a_restart(trained):
+    cli("train", "--init=tiny", "--max-steps=1")
+    cli("train", "--name=tiny", "--restart", "--set=hidden=12")
+    assert "Resuming" in cli("train", "--init=tiny", "--max-steps=2").stderr
+    assert "hidden was 12, now 8. Pass --init tiny" in cli("train", "--name=tiny-tuned", "--restart", code=1).stderr
+    assert "Starting from 'tiny'" in cli("train", "--init=tiny", "--restart", "--max-steps=1").stderr
+    shutil.rmtree("artifacts/runs/tiny")
+    assert "Resuming" in cli("train", "--init=tiny", "--max-steps=2").stderr
+
+
+def test_tables_from_before_rare_words_were_kept_are_built_again(mine):
+    [path] = Path("own").glob("datasets/*/text/tables.h5")
+    write_tables(path, replace(read_tables(path), unknown_words=[]))
+    assert "aacpipe build-vocab" in cli("train", "--init=artifacts/runs/tiny", *mine, code=1).stderr
+    cli("build-vocab", "--artifacts=own", "--set=min_keyword_count=5")
+    assert "5 new words" in cli("train", "--init=artifacts/runs/tiny", "--max-steps=1", *mine).stderr
+
+
+def test_a_lone_model_file_can_be_the_origin_and_a_preset_gives_the_schedule(mine):
+    shutil.copy("artifacts/runs/tiny/model.pt", "old.pt")
+    result = cli_json("train", "--init=old.pt", "--preset=model1-short", "--max-steps=1", *mine)
+    assert (result["run"], result["total_steps"]) == ("old-tuned", 1000)
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        (["--init=tinny"], "Did you mean 'tiny'"),
+        (["--init=tiny", "--name=tiny"], "can't start from itself"),
+        (["--init=tiny", "--set=hidden=16"], "network.hidden was 8, now 16"),
+        (["--init=tiny", "--set=n_mels=32"], "keeps the features"),
+    ],
+)
+def test_what_cannot_be_fine_tuned_is_refused(trained, options, message):
+    assert message in cli("train", *options, code=1).stderr

@@ -1,0 +1,302 @@
+import json
+import subprocess
+import sys
+from collections import Counter
+
+import pytest
+
+from aacpipe.pipeline.base.errors import AacpipeError
+from aacpipe.pipeline.corpora.audio_files import find_audio, unlisted_audio
+from aacpipe.pipeline.corpora.captions import read_references
+from aacpipe.pipeline.corpora.columns import TableOptions
+from aacpipe.pipeline.corpora.layouts import read_corpus
+
+
+@pytest.fixture
+def make(tmp_path):
+    """Make a dataset folder from the names of audio files and the texts of tables."""
+
+    def make(*audio, tables=None):
+        for name, text in {**dict.fromkeys(audio, ""), **(tables or {})}.items():
+            (tmp_path / "set" / name).parent.mkdir(parents=True, exist_ok=True)
+            (tmp_path / "set" / name).write_text(text, encoding="utf-8")
+        return tmp_path / "set"
+
+    return make
+
+
+def listing(*names):
+    return "file_name,caption\n" + "".join(f"{name},About {name}\n" for name in names)
+
+
+def sources(path, **options):
+    """Return {"split name": file}, with files relative to the dataset's folder."""
+    root = path if path.is_dir() else path.parent
+    items = read_corpus(path, TableOptions(**options)).items
+    return {f"{item.split} {item.name}": item.source and item.source.relative_to(root).as_posix() for item in items}
+
+
+def test_clotho_as_published(shared_data):
+    dataset = read_corpus(shared_data / "clotho-v2.1")
+    assert Counter(item.split for item in dataset.items) == {
+        "development": 3839,
+        "validation": 1045,
+        "evaluation": 1045,
+    }
+    present = [item for item in dataset.items if item.source]
+    assert len(present) == 40
+    assert all(item.source.parts[-2:] == (item.split, item.name[:-3] + "flac") for item in present)
+    assert all(len(item.texts) == 5 and item.tags for item in dataset.items)
+    assert dataset.items[0].tags == ("noise", "radio")
+    assert (dataset.layout, dataset.findings, unlisted_audio(dataset)) == ("Clotho", (), [])
+    assert len(read_corpus(shared_data / "clotho-v1").items) == 2893 + 1045
+
+
+@pytest.mark.parametrize(
+    ("tables", "audio"), [("", ""), ("CLOTHO_v2.1/clotho_csv_files/", "CLOTHO_v2.1/clotho_audio_files/")]
+)
+def test_clotho_layouts(make, tables, audio):
+    root = make(
+        f"{audio}development/ a.flac",
+        f"{audio}development/b.wav",
+        tables={
+            f"{tables}clotho_captions_development.csv": listing(" a.wav", "b.wav"),
+            f"{tables}clotho_captions_evaluation.csv": listing("b.wav"),
+            f"{tables}clotho_metadata_development.csv": "file_name,keywords\nb.wav,rain; wet\n a.wav,dog\n",
+            f"{tables}clotho_metadata_test.csv": "file_name;license\nt.wav;CC0\n",
+        },
+    )
+    expected = {
+        "development  a.wav": f"{audio}development/ a.flac",
+        "development b.wav": f"{audio}development/b.wav",
+        "evaluation b.wav": None,
+    }
+    assert sources(root) == expected
+    assert [item.tags for item in read_corpus(root).items] == [("dog",), ("rain", "wet"), ()]
+    assert sources(root / f"{tables}clotho_captions_evaluation.csv") == {"evaluation b.wav": None}
+    assert sources(make(f"{audio}test/t.wav")) == {**expected, "test t.wav": f"{audio}test/t.wav"}
+
+
+def test_clotho_in_one_folder_leaves_namesakes_unpaired(make):
+    tables = {
+        "clotho_captions_development.csv": listing("a.wav", "b.wav"),
+        "clotho_captions_evaluation.csv": listing("b.wav"),
+    }
+    root = make("a.wav", "b.wav", tables=tables)
+    assert sources(root) == {"development a.wav": "a.wav", "development b.wav": None, "evaluation b.wav": None}
+
+
+def test_audiocaps(make):
+    header = "audiocap_id,youtube_id,start_time,caption\n"
+    tables = {
+        "test.csv": header + "1,-ab,10,Rain\n2,-ab,10.0,Rain\n3,gone,0,Wind\n",
+        "train.csv": header + "4,xy,30,A dog\n5,twice,0,A cat\n6,twice,10,A cow\n",
+    }
+    root = make("audio/eval_segments/Y-ab.wav", "train/xy_30.flac", "train/Ytwice.wav", tables=tables)
+    assert list(sources(root).items()) == [
+        ("train xy_30", "train/xy_30.flac"),
+        ("train twice_0", None),
+        ("train twice_10", None),
+        ("test -ab_10", "audio/eval_segments/Y-ab.wav"),
+        ("test gone_0", None),
+    ]
+    assert (read_corpus(root).layout, read_corpus(root).findings) == ("AudioCaps", ())
+    assert read_references(root / "test.csv") == {"-ab_10": ["Rain", "Rain"], "gone_0": ["Wind"]}
+    with pytest.raises(AacpipeError, match=r"val\.csv, line 2: the start time is '1\.200'"):
+        read_corpus(make(tables={"val.csv": header + "7,z,1.200,Rain\n"}))
+
+
+def test_macs(make):
+    text = """files:
+- filename: 007.wav
+  annotations:
+  - {annotator_id: 1, sentence: no, tags: &shared [music, siren]}
+  - {annotator_id: 2, sentence: 'it''s loud', tags: *shared}
+  - {annotator_id: 3, sentence: null, tags: [birds]}
+"""
+    root = make(
+        "audio/007.wav", tables={"MACS.yaml": text, "MACS_competence.csv": "annotator_id\tcompetence\n1\t0.5\n"}
+    )
+    dataset = read_corpus(root)
+    assert [(item.texts, item.tags) for item in dataset.items] == [(("no", "it's loud"), ("music", "siren", "birds"))]
+    assert (dataset.layout, sources(root)) == ("MACS", {"train 007.wav": "audio/007.wav"})
+    assert dataset.findings[0].detail.endswith("MACS.yaml, line 6")
+    for broken, message in [
+        ("files: [a", "not valid YAML"),
+        ("[" * 50_000, "MACS.yaml, line 1"),
+        ("a: b", "not laid out"),
+    ]:
+        with pytest.raises(AacpipeError, match=message):
+            read_corpus(make(tables={"MACS.yaml": broken}))
+
+
+def test_wavcaps_keeps_subsets_apart(make):
+    def subset(*ids):
+        return json.dumps({"data": [{"id": id_, "caption": "Rain", "duration": 1, "audio": "wav_path"} for id_ in ids]})
+
+    tables = {
+        "json_files/AudioSet_SL/as_final.json": subset("Yq.wav"),
+        "json_files/FreeSound/fsd_final.json": subset("1", 2),
+        "json_files/SoundBible/sb_final.json": subset("1"),
+        "json_files/blacklist/blacklist_exclude_test_ac.json": '{"AudioSet": ["Yq.wav"]}',
+    }
+    root = make("z/AudioSet_SL_flac/Yq.flac", "z/SoundBible_flac/1.flac", "z/SoundBible_flac/2.flac", tables=tables)
+    assert read_corpus(root).layout == "WavCaps"
+    assert sources(root) == {
+        "train Yq.wav": "z/AudioSet_SL_flac/Yq.flac",
+        "train 1": None,
+        "train 2": None,
+        "train SoundBible/1": "z/SoundBible_flac/1.flac",
+    }
+
+
+@pytest.mark.parametrize(
+    ("tables", "prefix"),
+    [
+        ({"data/train/metadata.csv": listing("1.wav"), "data/test/metadata.csv": listing("1.wav")}, ""),
+        ({"train.csv": listing("1.wav"), "meta_test.tsv": listing("1.wav")}, ""),
+        ({"tables/train.csv": listing("1.wav"), "tables/test.jsonl": '{"file": "1.wav", "text": "Rain"}'}, ""),
+        ({"all.csv": "audio,caption,Split\n1.wav,Rain,train\n1.wav,Wind,test\n1.wav,Storm, Train\n"}, ""),
+        ({"metadata.csv": listing("data/train/1.wav", "data/test/1.wav")}, "data/{}/"),
+    ],
+)
+def test_ways_to_give_splits(make, tables, prefix):
+    root = make("data/train/1.wav", "data/test/1.wav", tables=tables)
+    assert sources(root) == {
+        f"{split} {prefix.format(split)}1.wav": f"data/{split}/1.wav" for split in ("train", "test")
+    }
+
+
+def test_a_lone_table_trains_on_its_own_audio(make):
+    root = make("train/1.wav", "test/1.wav", tables={"test.csv": listing("1.wav"), "all.csv": listing("1.wav")})
+    assert sources(root / "test.csv") == {"train 1.wav": "test/1.wav"}
+    with pytest.raises(AacpipeError, match=r"'1\.wav' could be .* or .*--audio-dir"):
+        read_corpus(root / "all.csv")
+    assert sources(root / "all.csv", audio_dir="test") == {"train 1.wav": "test/1.wav"}
+
+
+def test_a_split_carved_from_another_takes_only_unclaimed_files(make):
+    tables = {"train.csv": listing("1.wav"), "val.csv": listing("1.wav", "2.wav")}
+    root = make("audio/train/1.wav", "audio/train/2.wav", tables=tables)
+    assert sources(root) == {"train 1.wav": "audio/train/1.wav", "val 1.wav": None, "val 2.wav": "audio/train/2.wav"}
+    assert sources(make("audio/validation/3.wav"))["val 2.wav"] is None
+
+
+@pytest.mark.parametrize(
+    ("on_disk", "expected"),
+    [
+        (["sub/cafe\u0301.WAV"], {"sub\\café.wav": "sub/cafe\u0301.WAV"}),
+        (["cafe\u0301/a.wav"], {"café/a.wav": "cafe\u0301/a.wav"}),
+        (["café.wav"], {"cafe\u0301.wav": "café.wav"}),
+        (["audio/a.wav", "other/a.wav"], {"C:\\me\\audio\\a.wav": "audio/a.wav"}),
+        (["a.mp4", "a.flac", "take.2.ogg", "take.ogg"], {"a": "a.flac", "take.2": "take.2.ogg"}),
+        (["a.wav.flac", "a.flac"], {"a.wav.wav": "a.wav.flac", "a.wav": "a.flac"}),
+        ([" a.flac", "a.flac", "a .flac"], {"a .wav": "a .flac", " a.wav": " a.flac", "a.wav": "a.flac"}),
+        ([".a.wav", "b.raw"], {".a.wav": ".a.wav", "b.raw": "b.raw"}),
+        (["a.flac"], {"a.wav": None, "a.flac": "a.flac"}),
+        (["a.flac"], {"a.wav": None, "a.mp3": None}),
+        (["dog.wav"], {"Dog.wav": None, "dog.wav": "dog.wav"}),
+        (["Dog.wav", "DOG.wav"], {"dog.wav": None}),
+        (["dogs/1.wav"], {"cats/1.wav": None}),
+        (["1.wav", "cats/2.wav"], {"cats/1.wav": None}),
+        (["1.wav"], {"cats/1.wav": None, "dogs/1.wav": None}),
+        (["._a.wav", "a.txt"], {"a.wav": None}),
+    ],
+)
+def test_names_find_their_own_file_or_none(make, on_disk, expected):
+    root = make(*on_disk, tables={"mine.csv": listing(*expected)})
+    assert sources(root) == {f"train {name}": file for name, file in expected.items()}
+
+
+def test_paths_may_leave_the_folder(make):
+    root = make("a.wav", "b.wav")
+    make(tables={"lists/mine.csv": listing("../a.wav", root / "b.wav")})
+    assert [item.source for item in read_corpus(root / "lists/mine.csv").items] == [root / "a.wav", root / "b.wav"]
+
+
+def test_outputs_and_stray_files_are_not_the_dataset(make, caplog):
+    strays = {
+        "artifacts/aacpipe.json": "{}",
+        "artifacts/copy.csv": listing("x.wav"),
+        "out.csv": "file_name,caption_predicted\na.wav,Rain\n",
+        "predictions_test.csv": listing("a.wav"),
+        "about.json": '{"name": "Sounds", "description": "Mine"}',
+        "truth.json": '{"a": 1}',
+        "~$mine.xlsx": "lock",
+    }
+    root = make("a.wav", "sub/B.MP3", "artifacts/demo/x.wav", tables=strays)
+    assert sources(root) == {"train a.wav": "a.wav", "train sub/B.MP3": "sub/B.MP3"}
+    assert (read_corpus(root).layout, read_corpus(root).items[0].texts) == ("audio folder", ())
+    make(
+        tables={
+            "mine.csv": listing("a.wav"),
+            "classes.csv": "name,description\ndog,Barks\n",
+            "licences.csv": "file,licence\na.wav,CC0\n",
+        }
+    )
+    assert sources(root) == {"train a.wav": "a.wav"}
+    assert unlisted_audio(read_corpus(root)) == [root / "sub/B.MP3"]
+    assert not caplog.text
+
+
+def test_a_table_without_captions_is_mentioned(make, caplog):
+    root = make("a.wav", tables={"mine.csv": "Datei,Inhalt,Teil,Worte\na.wav,Regen,test,nass|laut\n"})
+    assert read_corpus(root).layout == "audio folder"
+    assert "--caption-column" in caplog.text
+    (item,) = read_corpus(root, TableOptions("datei", ("Inhalt",), "Teil", "Worte")).items
+    assert (item.split, item.name, item.texts, item.tags) == ("test", "a.wav", ("Regen",), ("nass", "laut"))
+    with pytest.raises(AacpipeError, match="Did you mean 'Inhalt'"):
+        read_corpus(root, TableOptions(caption_columns=("Inhlat",)))
+
+
+@pytest.mark.parametrize(
+    ("tables", "message"),
+    [
+        ({"t.csv": "file,path,caption\na.wav,b.wav,Rain\n"}, "'file' or 'path'.*--name-column"),
+        ({"t.csv": "file,text,description\na.wav,Rain,Wind\n"}, "'text' or 'description'.*--caption-column"),
+        ({"t.csv": "file,caption,split\na.wav,Rain,\n"}, "line 2 has no split"),
+        ({"a.csv": listing("a.wav"), "b.csv": listing("a.wav")}, r"several tables of captions \(a.csv, b.csv\)"),
+        ({"test.csv": listing("a.wav"), "train.csv": listing("a,b.wav")}, "train.csv, line 2 has 4 cells"),
+        ({"test.csv": listing("a.wav"), "train.csv": ""}, "train.csv is empty"),
+        ({"t.csv": listing()}, "lists no clips"),
+        ({"notes.txt": ""}, "no audio files and no table"),
+        ({f"{version}/clotho_captions_development.csv": listing("a.wav") for version in "12"}, "Clotho twice"),
+        ({}, "Cannot read the dataset"),
+    ],
+)
+def test_doubt_stops_with_the_way_out(make, tables, message):
+    with pytest.raises(AacpipeError, match=message):
+        read_corpus(make(tables=tables))
+
+
+def test_findings(make):
+    root = make(tables={"t.csv": "file,caption1,caption2\na,Rain,Wind\nb, ,Dog\na,Rain,Wind\na,Wind,Hail\n"})
+    dataset = read_corpus(root)
+    assert [item.texts for item in dataset.items] == [("Rain", "Wind", "Hail"), ("Dog",)]
+    assert [(finding.kind, finding.name, finding.detail.split("t.csv, ")[1]) for finding in dataset.findings] == [
+        ("empty caption", "b", "line 3"),
+        ("duplicate row", "a", "line 4 repeats line 2"),
+        ("duplicate row", "a", "line 5 repeats line 2"),
+    ]
+
+
+def test_find_audio_skips_litter_and_survives_link_loops(make, tmp_path):
+    root = make("b.WAV", "a/z.m4a", "a/._z.m4a", ".git/x.wav", "__MACOSX/b.wav", "notes.txt", "../elsewhere/e.ogg")
+    (tmp_path / "beside.wav").touch()
+    for link, target in {
+        "a/loop": root,
+        "0": root / "a",
+        "up": tmp_path,
+        "self.wav": "self.wav",
+        "c": "../elsewhere",
+    }.items():
+        (root / link).symlink_to(target)
+    assert find_audio(root) == [root / "a/z.m4a", root / "b.WAV", root / "c/e.ogg"]
+
+
+def test_importing_needs_only_the_standard_library():
+    code = """import sys
+before = set(sys.modules)
+import aacpipe.pipeline.corpora.captions, aacpipe.pipeline.corpora.layouts
+print(*{name.partition(".")[0] for name in set(sys.modules) - before} - sys.stdlib_module_names)"""
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["aacpipe"]
