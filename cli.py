@@ -409,9 +409,9 @@ def evaluate(
     dataset: Path | None, runs: Sequence[str], request: EvaluateRequest, as_json: bool, workspace: Workspace
 ) -> None:
     """Decode a split and score the result. DATASET defaults to the last one used."""
-    from .model.commands.evaluate import evaluate
+    from .model.commands.evaluate import dataset_to_score, evaluate
 
-    _show(evaluate(workspace, runs, workspace.dataset(dataset) if dataset else None, request), as_json)
+    _show(evaluate(workspace, runs, dataset_to_score(workspace, runs, dataset), request), as_json)
 
 
 @main.command()
@@ -433,9 +433,10 @@ def evaluate(
 @artifacts_option
 def report(dataset: Path | None, request: ReportRequest, as_json: bool, workspace: Workspace) -> None:
     """Write one offline HTML page with curves, scores and every clip. DATASET defaults to the last one used."""
+    from .model.commands.evaluate import dataset_to_score
     from .model.commands.report.page import write_report
 
-    _show(write_report(workspace, workspace.dataset(dataset), request), as_json)
+    _show(write_report(workspace, dataset_to_score(workspace, request.runs, dataset), request), as_json)
 
 
 @main.command()

@@ -24,6 +24,7 @@ from .text.tables import TextTables, text_digest
 log = logging.getLogger(__name__)
 
 RECORD, LISTING = "dataset.json", "listing.h5"
+_FEW_EDITS = 3
 
 
 @dataclass(eq=False)
@@ -46,6 +47,11 @@ class Dataset:
         return self.path.name if self.path else ""
 
     @property
+    def label(self) -> str:
+        """Its name, unless another dataset has that too."""
+        return self.id if any(each.name == self.name for each in self.peers if each is not self) else self.name
+
+    @property
     def folder(self) -> Path:
         return self.artifacts.homes / self.id
 
@@ -57,7 +63,7 @@ class Dataset:
     @property
     def argument(self) -> Path | str:
         """How a suggested command names it: by its path, or by its folder if that is gone or has several readings."""
-        if self.path and self.path.exists() and not self._other_readings:
+        if self.path and self.path.exists() and all(each is self or each.path != self.path for each in self.peers):
             return self.path
         return self.folder if self.id and self.folder.exists() else "DATASET"
 
@@ -83,8 +89,11 @@ class Dataset:
     @cached_property
     def listing(self) -> dict[ClipId, Listed]:
         """Every clip with its references, the same whether the dataset is in reach or not."""
-        if self.in_reach:
-            return {(item.split, item.name): Listed(item.texts, text_digest(item)) for item in self.corpus.items}
+        if not self.in_reach:
+            return self.stored_listing()
+        return {(item.split, item.name): Listed(item.texts, text_digest(item)) for item in self.corpus.items}
+
+    def stored_listing(self) -> dict[ClipId, Listed]:
         with suppress(DamagedArtifact):
             return read_listing(self.folder / LISTING)
         with suppress(DamagedArtifact):  # formats 1 to 3 have only the tables
@@ -113,13 +122,15 @@ class Dataset:
     def keys(self, set_name: str) -> dict[ClipId, str]:
         """Each listed clip's content key. One whose file is gone keeps the key that it was extracted under."""
         earlier: dict[ClipId, str] = {}
-        if len(self.source_keys) < len(self.listing):
-            for each in (*self._other_readings, self):
-                entries = each.feature_set(set_name).entries if each.options.audio_dir == self.options.audio_dir else {}
-                earlier |= {clip: entry.key for clip, entry in entries.items() if entry.key}
-        uses = Counter(name for _, name in earlier)
+        for each in (*self.peers, self) if len(self.source_keys) < len(self.listing) else ():
+            # Names say nothing unless the files that are there agree, or the place does and few of them differ.
+            stored = each.feature_set(set_name).known_keys
+            agree = Counter(key == stored[clip] for clip, key in self.source_keys.items() if clip in stored)
+            is_here = (each.path, each.options.audio_dir) == (self.path, self.options.audio_dir)
+            if agree[True] > agree[False] or (is_here and agree[False] <= _FEW_EDITS):
+                earlier |= stored
+        uses, known = Counter(name for _, name in earlier), earlier | self.source_keys
         moved = {clip[1]: key for clip, key in earlier.items() if clip not in self.listing and uses[clip[1]] == 1}
-        known = earlier | self.source_keys
         return {clip: known.get(clip) or moved.get(clip[1], "") for clip in self.listing}
 
     def usable_keys(self, settings: FeatureSettings) -> dict[ClipId, str]:
@@ -147,11 +158,3 @@ class Dataset:
     def text_summary(self) -> TextSummary:
         """It spares `status` the whole tables, but never differs from tables that a stage has handed on."""
         return TextSummary.of(self.tables) if "tables" in vars(self) else TextSummary.read(self.tables_file)
-
-    def is_at(self, path: Path | None) -> bool:
-        return bool(self.path and path and self.path.resolve() == path.resolve())
-
-    @property
-    def _other_readings(self) -> list["Dataset"]:
-        """The datasets that other options make of the same path."""
-        return [each for each in self.peers if each is not self and each.is_at(self.path)]

@@ -2,7 +2,7 @@
 
 import json
 import re
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from functools import cached_property
 from itertools import count
 from pathlib import Path
@@ -16,7 +16,6 @@ from .base.records import read_record, write_record
 from .base.settings import build, fingerprint
 from .base.tasks import CAPTIONING, TASKS
 from .corpora.columns import TableOptions
-from .corpora.folders import absolute
 from .dataset import LISTING, RECORD, Dataset
 from .store.artifacts import Artifacts
 from .store.features import feature_set_names
@@ -36,20 +35,26 @@ class Workspace(Artifacts):
             datasets.append(self._from_record(only | {"features": known.get("features", "")}, "", datasets))
         return datasets
 
-    def dataset(self, path: Path | None = None, options: TableOptions | None = None) -> Dataset:
-        """What is left out is as it was last time. `path` may also be a dataset's folder in the workspace."""
+    def dataset(
+        self, path: Path | None = None, options: TableOptions | None = None, prefer: Dataset | None = None
+    ) -> Dataset:
+        """What is left out is as it was last time, or as with `prefer`. `path` may be a dataset's folder here."""
         stored = next((each for each in self.datasets if not path or each.folder.resolve() == path.resolve()), None)
         if stored and not options:
             return stored
         if not (path := stored.path if stored else path):
             return Dataset(self, [], "", None, is_in_root=True)
-        if known := [each for each in self.datasets if each.is_at(path) and (not options or options == each.options)]:
-            return known[0]
-        path, options = absolute(path), options or TableOptions()
+        path = _real(path)
+        if known := [each for each in self.datasets if each.path == path and (not options or options == each.options)]:
+            return prefer if prefer in known else known[0]
+        options = options or TableOptions()
         new = Dataset(self, self.datasets, _free_id(path, options, self.datasets), path, options)
-        if old := next((each for each in self.datasets if _has_moved(each, to=new)), None):
-            new.id, new.last_features, new.is_in_root = old.id, old.last_features, old.is_in_root
-            self.datasets[self.datasets.index(old)] = new
+        for place, old in enumerate(self.datasets):
+            is_gone = not all(Path(each).exists() for each in (old.path, old.options.audio_dir) if each)
+            if is_gone and _is_the_same(old, new):
+                new.id, new.last_features, new.is_in_root = old.id, old.last_features, old.is_in_root
+                self.datasets[place] = new
+                break
         return new
 
     def remember(self, dataset: Dataset, **entries: Any) -> None:
@@ -75,19 +80,20 @@ class Workspace(Artifacts):
 
     def _from_record(self, record: dict[str, Any], folder_name: str, peers: list[Dataset]) -> Dataset:
         try:
-            path, task = Path(record["path"]), TASKS[record.get("task", CAPTIONING.name)]
+            path, task = _real(Path(record["path"])), TASKS[record.get("task", CAPTIONING.name)]
             options = build(TableOptions, record["options"], origin=str(self.root))
         except (KeyError, TypeError) as error:
             damaged = self.homes / folder_name / RECORD if folder_name else self.record_file
             raise DamagedArtifact(f"{damaged} is damaged. Delete it and run the command again.") from error
-        if record.get("beside") and (beside := self.root.absolute().parent / record["beside"]).exists():
-            path = absolute(beside)  # the folder that holds both may have been moved or copied
         name = folder_name or _free_id(path, options, [])
-        return Dataset(self, peers, name, path, options, task, record.get("features", ""), is_in_root=not folder_name)
+        stored = Dataset(self, peers, name, path, options, task, record.get("features", ""), not folder_name)
+        # The folder that holds both it and the artifacts may have been moved or copied.
+        beside = replace(stored, path=self.root.resolve().parent / record.get("beside", ""))
+        return beside if record.get("beside") and beside.path != path and _is_the_same(stored, beside) else stored
 
     def _store(self, dataset: Dataset) -> None:
         assert dataset.path
-        around = self.root.absolute().parent
+        around = self.root.resolve().parent
         record = {
             "path": str(dataset.path),
             "beside": dataset.path.relative_to(around).as_posix() if dataset.path.is_relative_to(around) else "",
@@ -119,9 +125,16 @@ def _free_id(path: Path, options: TableOptions, others: list[Dataset]) -> str:
     return next(each for each in ids if each not in taken)
 
 
-def _has_moved(old: Dataset, *, to: Dataset) -> bool:
-    """Its place is empty, and the new one has the same clips, texts and files."""
-    if all(Path(place).exists() for place in (old.path, old.options.audio_dir) if place) or old.digests != to.digests:
+def _real(path: Path) -> Path:
+    """A link may lead elsewhere tomorrow. But a linked table belongs to the folder that it is seen in."""
+    return path.resolve() if path.is_dir() else path.parent.resolve() / path.name
+
+
+def _is_the_same(old: Dataset, new: Dataset) -> bool:
+    """`new` lists all that was extracted of `old`, with the same files, or if they are gone with the same texts."""
+    indexes = (old.feature_set(name).entries for name in feature_set_names(old.home))
+    keys = {clip: entry.key for entries in indexes for clip, entry in entries.items() if entry.location}
+    if not (new.in_reach and keys.keys() <= new.listing.keys()):
         return False
-    entries = (pair for name in feature_set_names(old.home) for pair in old.feature_set(name).entries.items())
-    return all(to.source_keys.get(clip, entry.key) == entry.key for clip, entry in entries if entry.key)
+    agree = [new.source_keys[clip] == key for clip, key in keys.items() if clip in new.source_keys]
+    return all(agree) if agree else new.digests == {clip: each.digest for clip, each in old.stored_listing().items()}

@@ -17,10 +17,11 @@ from ...pipeline.corpora.splits import named_split, split_roles
 from ...pipeline.dataset import Dataset
 from ...pipeline.features.settings import FeatureSettings
 from ...pipeline.staleness import require_fresh
+from ...pipeline.store.features import feature_set_names
 from ...pipeline.workspace import Workspace
 from ..runs.evaluations import Evaluation, bias_of, evaluation_file, prediction_names, saved_evaluations
 from ..runs.record import Fingerprints, RunRecord
-from ..runs.run import Run, find_model_file
+from ..runs.run import Run, all_runs, find_model_file
 from ..scoring.baselines import Baselines, score_baselines
 from ..scoring.captions import refuse_caption_metrics, score_captions
 from ..scoring.official import Official, OfficialScorer
@@ -45,9 +46,17 @@ class EvaluateRequest:
     device: str = "auto"
 
 
-def evaluate(
-    workspace: Workspace, runs: Sequence[str], dataset: Dataset | None, request: EvaluateRequest
-) -> Evaluation:
+def dataset_to_score(workspace: Workspace, runs: Sequence[str], path: Path | None) -> Dataset:
+    """The one named, as the first run read it. Else the last one used, unless that has none of the runs' features."""
+    folders = [Run(find_model_file(workspace, run).parent) for run in runs] or all_runs(workspace)
+    records = list(filter(None, map(Run.read, folders)))
+    own = records[0].own_dataset(workspace) if records else None
+    named = workspace.dataset(path, prefer=own)
+    has_features = any(each.config.features.name in feature_set_names(named.home) for each in records)
+    return named if path or has_features or not own else own
+
+
+def evaluate(workspace: Workspace, runs: Sequence[str], dataset: Dataset, request: EvaluateRequest) -> Evaluation:
     """Several runs make an ensemble. A lone run, decoded by its own settings, keeps the result in its folder."""
     from ..inference.loading import load_with
 
@@ -58,8 +67,6 @@ def evaluate(
     task, kinds, record = captioner.task, captioner.feature_settings, records[0]
     refuse_caption_metrics(task, request.official)
     own = record.own_dataset(workspace) if record else None
-    if not dataset:
-        dataset = own if own and workspace.dataset().task.medium != task.medium else workspace.dataset()
     require_fresh(dataset, kinds)
     split, clips = _split_and_clips(workspace, dataset, kinds, record, request.split)
     biases = [bias_of(each, clips, dataset, workspace) if each else "" for each in records]
@@ -73,7 +80,7 @@ def evaluate(
     captions = _decoded(captioner, dataset, clips)
     scores, baselines = _scored(captioner, dataset, split, captions, scorer)
     who = f"Run '{runs[0]}'" if len(runs) == 1 else f"Ensemble of {len(runs)} runs"
-    heading = f"{who} on '{split}'{f' of {dataset.name}' if is_foreign else ''}:\n"
+    heading = f"{who} on '{split}'{f' of {dataset.label}' if is_foreign else ''}:\n"
     verdict = _verdict(scores, baselines, len(captioner.models[0].words)) if scores else ""
     summary: dict[str, Any] = scores.as_json() if scores else {"clips": len(clips)}
     summary |= {"runs": list(runs), "task": task.name, "dataset": dataset.name, "split": split}
@@ -96,7 +103,9 @@ def evaluate(
     )
     keeper = Run(workspace.runs / model_files[0].absolute().parent.name)  # a run elsewhere may be someone else's
     if [path.resolve() for path in model_files] == [keeper.model_file.resolve()] and not request.assignments:
-        evaluation = _kept(evaluation, evaluation_file(keeper, split, "" if own is dataset else dataset.id))
+        # In an earlier format, a name alone may have bound the run to this dataset.
+        is_own = record and own is dataset and (record.dataset_id or not record.staleness(dataset))
+        evaluation = _kept(evaluation, evaluation_file(keeper, split, "" if is_own else dataset.id))
     if request.per_clip and scores:
         request.per_clip.write(scores.as_csv())
     if output := request.output:

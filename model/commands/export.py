@@ -62,12 +62,13 @@ def _evaluations(workspace: Workspace, runs: Sequence[str], first: Run, device: 
             if not saved.staleness(path, first, record, saved.dataset_in(workspace, record)):
                 found.append(saved)
     if all(each.is_foreign or "intervals" not in each.summary for each in found):
-        own = record.own_dataset(workspace) if record else None
+        own = (record.own_dataset(workspace) if record else None) or workspace.dataset()
         try:
             found.insert(0, evaluate(workspace, runs, own, EvaluateRequest(device=device)))
         except AacpipeError as error:
             log.warning("The model card will have no scores on the model's own data. %s", error)
-    return list({(each.dataset, each.split): each for each in found if "intervals" in each.summary}.values())
+    distinct = {(each.dataset_id if each.is_foreign else each.dataset, each.split): each for each in found}
+    return [each for each in distinct.values() if "intervals" in each.summary]
 
 
 def _for_the_card(evaluation: Evaluation, members: Sequence[Member]) -> dict[str, Any]:

@@ -57,7 +57,7 @@ def _unused_features(workspace: Workspace) -> Iterator[Waste]:
     for folder in sorted(path for path in workspace.features.glob("*") if (path / "shards").is_dir()):
         homes = [*workspace.homes.glob("*"), workspace.root]
         indexed = [each for home in homes if (each := FeatureSet(workspace, folder.name, home)).index_file.exists()]
-        wanted = listed | {entry.key for each in indexed for entry in each.index.entries.values()}
+        wanted = listed | {key for each in indexed for key in _listed_keys(each)}
         if folder.name not in in_use:
             why = "used by no run, and not the last extracted" if indexed else "left by an extraction that was stopped"
             places = [*(each.index_file.parent for each in indexed), folder]
@@ -65,6 +65,12 @@ def _unused_features(workspace: Workspace) -> Iterator[Waste]:
         elif indexed and (wasted := wasted_space(indexed[0], wanted))[1]:
             what = f"{indexed[0].shards}: {counted(wasted[0], 'clip')} that no dataset has any longer"
             yield Waste(what, wasted[1], partial(compact, indexed, wanted))
+
+
+def _listed_keys(feature_set: FeatureSet) -> Iterator[str]:
+    """With the earlier features of a listed clip whose file has since been emptied or damaged."""
+    for clip, entry in feature_set.index.entries.items():
+        yield from (entry.key, feature_set.index.former_keys.get(clip, ""))
 
 
 def _sets_in_use(workspace: Workspace) -> Iterator[str]:

@@ -94,7 +94,8 @@ def follow_recipe(workspace: Workspace, dataset: Dataset, plan: RecipeRequest) -
         trained.append(train(workspace, dataset, request, renew=True))
     names = [each.run.name for each in trained]
     stem = "-".join(filter(None, [plan.request.name, plan.recipe, *plan.forms, split]))
-    output = plan.output or Output(workspace.root / "recipes" / f"{stem}.csv", "captions")
+    folder = workspace.root / "recipes" / (dataset.id if len(workspace.datasets) > 1 else "")
+    output = plan.output or Output(folder / f"{stem}.csv", "captions")
     ensemble = evaluate(workspace, names, dataset, replace(scoring, output=output))
     scored = names if "intervals" in ensemble.summary else []
     rows = {name: evaluate(workspace, [name], dataset, replace(scoring, split=ensemble.split)) for name in scored}

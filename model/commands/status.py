@@ -63,20 +63,21 @@ def _feature_stages(dataset: Dataset) -> Iterator[StageStatus]:
 
 def _run_stages(run: Run, workspace: Workspace, shown: Dataset) -> Iterator[StageStatus]:
     if not (record := run.sound_record()):
-        command = workspace.command("train", "--name", run.name, *([] if run.config else ["--restart"]))
+        which = ["DATASET"] if len(workspace.datasets) > 1 and not run.read() else []
+        command = workspace.command("train", *which, "--name", run.name, *([] if run.config else ["--restart"]))
         yield StageStatus("train", run.name, "stale", f"{run.record_file.name} is damaged or gone", command)
         return
     own = record.own_dataset(workspace)
     changes = record.staleness(own) if own else ""
     state, detail, words = _run_state(run, record, own.argument if own else "DATASET", changes)
     if own is not shown:
-        detail = f"on {own.name if own else 'a dataset that is not here'}: {detail}"
+        detail = f"on {own.label if own else 'a dataset that is not here'}: {detail}"
     command = workspace.command(*words) if words and not run.old_number else ""
     yield StageStatus("train", run.name, state, detail, command)
     for path in evaluation_files(run):
         dataset = next((each for each in workspace.datasets if each.id == path.parent.name), own)
         split = unquote(path.stem)
-        name = f"{run.name} on {split}" + (f" of {dataset.name}" if dataset and dataset is not own else "")
+        name = f"{run.name} on {split}" + (f" of {dataset.label}" if dataset and dataset is not own else "")
         try:
             saved = Evaluation.read(path)
             reason = saved.staleness(path, run, record, saved.dataset_in(workspace, record))

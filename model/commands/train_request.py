@@ -51,22 +51,26 @@ class TrainRequest:
 
     def dataset(self, workspace: Workspace, path: Path | None = None, options: TableOptions | None = None) -> Dataset:
         """A run that goes on keeps its dataset, and that dataset's options, unless others are named."""
-        named = workspace.dataset(path, options)
-        run = self.suited_to(named.stored_task, workspace).run(workspace)
+        run = self._predecessor(self.suited_to(workspace.dataset().stored_task, workspace).run(workspace))
         own = record.own_dataset(workspace) if (record := run.read()) else None
-        if not own or own is named or path or options:
-            return own if own and own.is_at(path) and not options else named
+        named = workspace.dataset(path, options, prefer=own)
+        if not (record or path) and run.has_learned and len(workspace.datasets) > 1:
+            raise AacpipeError(f"{run.record_file} is damaged or gone, so name the run's dataset: `train DATASET`.")
+        if not own or own is named or path:
+            return named
         chosen = named if self.restart else own
         message = "The run '%s' is of %s, and the dataset last used is %s. This takes %s; DATASET names another."
-        log.warning(message, run.name, own.path, named.path, chosen.name)
+        log.warning(message, run.name, own.path, named.path, chosen.label)
         return chosen
+
+    def _predecessor(self, run: Run) -> Run:
+        """A kill may have come between setting a run aside and beginning it anew."""
+        return run if run.config or self.preset or self.config_file else next(iter(run.earlier_runs()), run)
 
     def config(self, artifacts: Artifacts, dataset: Dataset) -> Config:
         """Later layers win: the text settings in use; a preset, an origin or the run's own; the file; the flags."""
         run, asked = self.run(artifacts), self._file_and_flags()
-        own = run.config
-        if not (own or self.preset or self.config_file):  # as after a kill that followed the setting aside
-            own = next((each.config for each in run.earlier_runs()), None)
+        own = self._predecessor(run).config
 
         origin = None
         if init := asked.get("training", {}).get("init"):

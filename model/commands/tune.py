@@ -51,6 +51,7 @@ class Trial:
     score: float | None = None  # the task's main metric
     word_loss: float | None = None
     failure: str = ""
+    verdict: str = ""  # formats 1 to 3 have none
 
 
 @dataclass(frozen=True)
@@ -74,12 +75,13 @@ class Tuning:
         keys = list(self.best.values)
         rows = [["trial", title(self.metric), "word loss", "steps", *(key.rpartition(".")[2] for key in keys)]]
         for trial in self.trials:
-            name = f"{trial.number} (best)" if trial is self.best else str(trial.number)
+            name = f"{trial.number} (best)" if trial is self.best and not trial.verdict else str(trial.number)
             scores = ["failed", ""]
             if trial.score is not None:
                 scores = [figure(self.metric, trial.score), f"{trial.word_loss:.3f}"]
             rows.append([name, *scores, f"{trial.steps:,}", *(str(trial.values[key]) for key in keys)])
-        return "\n".join([*aligned(rows), f"The scores are of validation. Train the best with --config {self.config}."])
+        advice = self.best.verdict or f"Train the best with --config {self.config}."
+        return "\n".join([*aligned(rows), f"The scores are of validation. {advice}"])
 
 
 def tune(workspace: Workspace, named: Dataset | None, search: TuneRequest) -> Tuning:
@@ -87,6 +89,8 @@ def tune(workspace: Workspace, named: Dataset | None, search: TuneRequest) -> Tu
     dataset = named or workspace.dataset()
     request = search.request.suited_to(named.corpus.task if named else dataset.task, workspace)
     folder = workspace.tunings / request.run(workspace).name
+    if not named and (first := Run(folder / "trial-1").read()):  # a search that goes on keeps its dataset
+        dataset = first.own_dataset(workspace) or dataset
     output = search.output.checked() if search.output else Output(folder / "best.toml", "settings")
     base = request.config(workspace, dataset)
     space = read_space(search.space, base)
@@ -149,7 +153,7 @@ def _attempt(
         return _failed(trial, error)
     assert record.best, "a run that stops is validated"
     score = main_score(TrainedModel.read(run.model_file, choose_device(request.device)), data)
-    return replace(trial, steps=record.step, score=score, word_loss=record.best.word_loss)
+    return replace(trial, steps=record.step, score=score, word_loss=record.best.word_loss, verdict=record.verdict)
 
 
 def _failed(trial: Trial, error: AacpipeError) -> Trial:

@@ -91,11 +91,8 @@ def _fill(folder: Path, models: Sequence[TrainedModel], manifest: Manifest, name
         for key, tensor in model.network.state_dict().items()
     }
     publish(folder / _WEIGHTS, safetensors.torch.save(tensors, {"format_version": str(FORMAT_VERSION)}))
-    vocabularies = {
-        "words": models[0].words,
-        "keywords": [model.keywords for model in models],
-        "source_words": [model.source_words for model in models],
-    }
+    vocabularies = {key: [getattr(model, key) for model in models] for key in ("keywords", "source_words")}
+    vocabularies["words"] = models[0].words
     publish(folder / _VOCABULARIES, json.dumps({"format_version": FORMAT_VERSION, **vocabularies}, indent=0).encode())
     publish(folder / _CARD, model_card(name, manifest, models).encode(errors="replace"))
     for features in {model.config.features for model in models if model.config.features.is_pretrained}:

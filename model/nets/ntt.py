@@ -7,18 +7,8 @@ from torch import Tensor, nn
 
 from ...pipeline.features.settings import CHANNELS
 from ..config.settings import LossSettings, NetworkSettings
-from . import losses
+from . import blocks, losses
 from .batch import Batch, mixed
-from .blocks import (
-    STRIDE,
-    CnnEmbedding,
-    KeywordAttention,
-    KeywordEstimator,
-    LengthBlock,
-    MetaKeywordBlock,
-    TransformerEmbedding,
-    remembering_lstm,
-)
 from .cfe import CausalFeatureExtractor
 from .network import LossTables, Network, weighted
 
@@ -38,23 +28,23 @@ class NttCaptioner(Network):
         super().__init__(settings, (CHANNELS, mels), CHANNELS if settings.hpss else 1)
         hidden, decoder_size = settings.hidden, settings.hidden + settings.length_embedding
 
-        embedding = CnnEmbedding if settings.audio_embedding == "cnn" else TransformerEmbedding
+        embedding = blocks.CnnEmbedding if settings.audio_embedding == "cnn" else blocks.TransformerEmbedding
         self.audio_embedding = embedding(self.channels, mels, settings)
         self.caption_keywords = self.meta_keywords = self.attention = None
         if keywords:
             attends = settings.caption_keyword_block == "attention"
-            self.caption_keywords = KeywordEstimator(keywords, settings, attention=attends)
+            self.caption_keywords = blocks.KeywordEstimator(keywords, settings, attention=attends)
         if keywords and settings.meta_keyword_block:
-            self.meta_keywords = MetaKeywordBlock(keywords, settings)
-            self.attention = KeywordAttention(hidden, decoder_size)
+            self.meta_keywords = blocks.MetaKeywordBlock(keywords, settings)
+            self.attention = blocks.KeywordAttention(hidden, decoder_size)
         self.encoder = (
             CausalFeatureExtractor(hidden, 2 * hidden, settings)
             if settings.encoder == "cfe"
-            else remembering_lstm(hidden, hidden, layers=settings.encoder_layers, bidirectional=True)
+            else blocks.remembering_lstm(hidden, hidden, layers=settings.encoder_layers, bidirectional=True)
         )
-        self.length = LengthBlock(settings)
+        self.length = blocks.LengthBlock(settings)
         self.word_embedding = nn.Embedding(words, hidden)
-        self.decoder = remembering_lstm(hidden, decoder_size)
+        self.decoder = blocks.remembering_lstm(hidden, decoder_size)
         self.output = nn.Linear(decoder_size, words)
 
     def forward(
@@ -115,9 +105,9 @@ class NttCaptioner(Network):
             padded = nn.functional.pad(piece, (0, 0, 0, 0, 0, frames - len(piece)))
             return self.standardise(padded[None], torch.tensor([len(piece)], device=piece.device))[0]
 
-        aligned = not any(frame % STRIDE for frame in (length, *starts))
-        sharing_pays = span + len(starts) * 4 * STRIDE < len(starts) * length
-        if isinstance(self.audio_embedding, CnnEmbedding) and aligned and sharing_pays:
+        aligned = not any(frame % blocks.STRIDE for frame in (length, *starts))
+        sharing_pays = span + len(starts) * 4 * blocks.STRIDE < len(starts) * length
+        if isinstance(self.audio_embedding, blocks.CnnEmbedding) and aligned and sharing_pays:
             return self.audio_embedding.overlapping_crops(standardised(0, span), starts, length)
         return self.audio_embedding(torch.stack([standardised(start, length) for start in starts]))
 

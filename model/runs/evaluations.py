@@ -123,7 +123,7 @@ def bias_of(record: RunRecord, clips: Collection[ClipId], dataset: Dataset, work
         what = "the audio of " if task.medium == "audio" else ""
         return f"was trained on {what}{counted(seen, task.item)} here, so its scores are too high."
     if changes:
-        return f"was trained on another dataset, {own.name}."
+        return f"was trained on another dataset, {own.label}."
     if clips and all(clip in held_out or clip[0] in record.inputs.splits for clip in clips):
         return f"also chose its model by these {task.item}s, so its scores are a little high. A test split avoids that."
     return ""

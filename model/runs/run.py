@@ -71,16 +71,17 @@ class Run:
             stored = read_record(self.record_file, checksum=True)
         with suppress(AacpipeError, KeyError, TypeError, AttributeError):
             record = RunRecord.of(stored or {}, self.record_file)
-            # Earlier formats have no checksum, so their settings are held against the checkpoint's.
-            if record.dataset_id or (self._checkpoint_config() or record.config).identity == record.config.identity:
+            if record.dataset_id or not (saved := _plain_values(self.resume_file)):
                 return record
+            # Earlier formats have no checksum, so they are held against the checkpoint.
+            config = build(Config, saved["config"], origin=str(self.resume_file))
+            return record if config.identity == record.config.identity and record.step <= saved["step"] else None
         return None
 
     @property
     def config(self) -> Config | None:
-        return record.config if (record := self.read()) else self._checkpoint_config()
-
-    def _checkpoint_config(self) -> Config | None:
+        if record := self.read():
+            return record.config
         stored = _plain_values(self.resume_file).get("config")
         return build(Config, stored, origin=str(self.resume_file)) if stored else None
 

@@ -5,6 +5,7 @@ import logging
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -30,15 +31,12 @@ def check_official(options: OfficialOptions | None) -> dict[str, str]:
     """Warn of each wanted metric that cannot be computed, naming all that it lacks. Return those reasons by metric."""
     if options is None:
         return {}
+    java = partial(find_java, options.java)
     needs: dict[str, list[Callable[[], object]]] = {}
     if options.meteor:
-        needs["meteor"] = [lambda: official_folder("meteor"), lambda: major_version(find_java(options.java))]
+        needs["meteor"] = [lambda: official_folder("meteor"), lambda: major_version(java())]
     if options.spice:
-        needs["spice"] = [
-            lambda: official_folder("spice"),
-            lambda: require_javascript(find_java(options.java)),
-            find_corenlp,
-        ]
+        needs["spice"] = [lambda: official_folder("spice"), lambda: require_javascript(java()), find_corenlp]
     unavailable = {name: reason for name, checks in needs.items() if (reason := _complaints(checks))}
     for name, reason in unavailable.items():
         log.warning("%s will be left out. %s", title(name), reason)

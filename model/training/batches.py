@@ -24,6 +24,7 @@ from .group import Group
 
 log = logging.getLogger(__name__)
 
+Arrays = Sequence[np.ndarray]
 _VALIDATION_CLIPS_AT_ONCE = 16
 _FRAMES_A_BATCH = 1 << 16  # with padding; a batch of very long clips is made smaller, since they are never cropped
 _PIXELS_A_FRAME = 16  # which take about as much memory
@@ -99,33 +100,28 @@ class BatchSource(ABC):
     def _captions_of(self, clip: ClipId) -> np.ndarray:
         return self._text.clip_captions[self._text.rows[clip]]
 
-    def _padded_lengths(self, features: Sequence[np.ndarray], longest_caption: int) -> tuple[int, int]:
+    def _padded_lengths(self, features: Arrays, longest_caption: int) -> tuple[int, int]:
         """Frames and words."""
         return max(map(len, features)), min(longest_caption, self._config.network.max_words)
 
     def _batch(
-        self,
-        clips: Sequence[ClipId],
-        captions: Sequence[np.ndarray],
-        features: Sequence[np.ndarray],
-        input_words: Sequence[Sequence[np.ndarray]],
-        shares: np.ndarray,
+        self, clips: Sequence[ClipId], captions: Arrays, features: Arrays, words: Sequence[Arrays], shares: np.ndarray
     ) -> Batch:
-        """`captions` and `input_words` have one or more entries for each clip."""
+        """`captions` and `words` have one or more entries for each clip."""
         text = self._text
         frames, most = self._padded_lengths(features, text.caption_length[np.concatenate(captions)].max())
         inputs, targets = np.full((2, len(clips), max(map(len, captions)), most + 1), PAD, np.int64)
         caption_keywords, meta_keywords = np.zeros((2, len(clips), len(text.keywords)), np.float32)
         for row, clip in enumerate(clips):
             meta_keywords[row, text.meta_keywords[text.rows[clip]]] = 1
-            for place, (caption, words) in enumerate(zip(captions[row], input_words[row], strict=True)):
-                length = min(len(words), most)
-                inputs[row, place, : length + 1] = [BOS, *words[:length]]
+            for place, (caption, given) in enumerate(zip(captions[row], words[row], strict=True)):
+                length = min(len(given), most)
+                inputs[row, place, : length + 1] = [BOS, *given[:length]]
                 targets[row, place, :length] = text.caption_tokens[caption][:length]
-                if length == len(words):  # a cropped caption must not teach ending in mid-sentence
+                if length == len(given):  # a cropped caption must not teach ending in mid-sentence
                     targets[row, place, length] = EOS
                 caption_keywords[row, text.caption_keywords[caption]] = 1
-        lengths = np.minimum([len(own[0]) for own in input_words], most).astype(np.int64)
+        lengths = np.minimum([len(own[0]) for own in words], most).astype(np.int64)
         audio_share = shares.astype(np.float32)
         text_share = audio_share if self._augmentation.mixup_text else np.ones_like(audio_share)
         labels = inputs, targets, lengths, caption_keywords, meta_keywords, audio_share, text_share
@@ -157,7 +153,7 @@ class CropBatches(BatchSource):
     def _crop(self, clip: ClipId, start: int) -> np.ndarray:
         return self._data.features.frames(clip, start, start + self._config.network.frames)
 
-    def _padded_lengths(self, features: Sequence[np.ndarray], longest_caption: int) -> tuple[int, int]:
+    def _padded_lengths(self, features: Arrays, longest_caption: int) -> tuple[int, int]:
         return self._config.network.frames, self._config.network.max_words
 
 
@@ -226,7 +222,7 @@ def _clips_that_fit(frames: int) -> int:
     return max(_FRAMES_A_BATCH // frames, 1)
 
 
-def stack_padded(crops: Sequence[np.ndarray], length: int) -> tuple[torch.Tensor, torch.Tensor]:
+def stack_padded(crops: Arrays, length: int) -> tuple[torch.Tensor, torch.Tensor]:
     """Return (crops, length, ...) with zeros after each crop's end, and the crops' lengths, or the images' shapes."""
     sizes = [crop.shape if crop.ndim == 2 else len(crop) for crop in crops]
     if crops[0].ndim == 2:

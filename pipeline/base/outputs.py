@@ -49,7 +49,7 @@ class Output:
         with path.open(encoding="utf-8", errors="replace") as file:
             if re.match(_STARTS[self.kind], file.read(1 << 12)):
                 return ""
-        return f"{path} holds something else, not aacpipe's {self.kind}. Choose another name, or pass --force."
+        return f"{path} holds something else, or aacpipe has no record of it. Choose another name, or pass --force."
 
     def checked(self) -> "Output":
         if objection := self.objection:

@@ -76,14 +76,8 @@ def read_any_table(path: Path, options: TableOptions) -> Table:
 def as_caption_table(table: Table, options: TableOptions) -> CaptionTable:
     """Recognise the table's layout and columns."""
     layout, names = recognise_names(table, options.name_column)
-    return CaptionTable(
-        table,
-        layout,
-        names,
-        caption_columns(table, options.caption_columns),
-        keyword_columns(table, options.keyword_column),
-        split_column(table, options.split_column),
-    )
+    captions, keywords = caption_columns(table, options.caption_columns), keyword_columns(table, options.keyword_column)
+    return CaptionTable(table, layout, names, captions, keywords, split_column(table, options.split_column))
 
 
 def recognise_names(table: Table, given: str | None, flag: str | None = "--name-column") -> tuple[str, _Names]:

@@ -51,6 +51,5 @@ class Corpus:
         if task.medium != self.task.medium:
             raise AacpipeError(
                 f"{self.path} holds {self.task.inputs}, but these settings are for {task.inputs}. "
-                f"`run` learns from it with --preset {self.task.preset}. For {task.inputs}, name another dataset to "
-                "`run` or `extract`, best with --artifacts of its own."
+                f"`run` learns from it with --preset {self.task.preset}. For {task.inputs}, name another dataset."
             )

@@ -85,6 +85,6 @@ def _audio_dir(root: Path, options: TableOptions) -> str | None:
     if not options.audio_dir:
         return None
     for base in (root, Path()):
-        if (base / options.audio_dir).is_dir():
+        if (base / options.audio_dir).is_dir() or Path(options.audio_dir).is_absolute():  # its files may be gone
             return str(absolute(base / options.audio_dir))
     raise AacpipeError(f"There is no folder {options.audio_dir}. Give --audio-dir the folder that holds the audio.")

@@ -31,7 +31,7 @@ def compact(indexed: Sequence[FeatureSet], wanted: Collection[str]) -> None:
     staying = [path for path in feature_set.sort_shards()[0] if path not in wasteful or path in writer.published]
     locations = {key: location for path in staying for key, location in shard_contents(path).items()}
     for each in indexed:
-        settings, entries, _ = each.index
+        settings, entries, *_ = each.index
         moved = {clip: IndexEntry(key, locations[key]) for clip, (key, _, _) in entries.items() if key in locations}
         each.write_index(entries | moved, settings)
     for path in set(wasteful).difference(staying):

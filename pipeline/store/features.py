@@ -1,5 +1,6 @@
 """A feature set: the shards made with one choice of settings, and a dataset's index into them."""
 
+import json
 import os
 import unicodedata
 from collections import defaultdict
@@ -33,6 +34,7 @@ class Index(NamedTuple):
     settings: FeatureSettings
     entries: dict[ClipId, IndexEntry]
     moments: dict[str, np.ndarray]  # of each split's audio; formats 1 to 3 have none
+    former_keys: dict[ClipId, str]  # of clips that had features once, and were then unlisted or became unusable
 
 
 class FeatureSet:
@@ -64,7 +66,8 @@ class FeatureSet:
         rows = zip(columns["split"], columns["name"], columns["key"], locations, columns["problem"], strict=True)
         entries = {(split, name): IndexEntry(key, at if at.shard else None, why) for split, name, key, at, why in rows}
         moments = dict(zip(columns.get("moments_split", []), columns.get("moments", []), strict=True))
-        return Index(FeatureSettings(**record["settings"]), entries, moments)
+        former = {(split, name): key for split, name, key in map(json.loads, columns.get("former", []))}
+        return Index(FeatureSettings(**record["settings"]), entries, moments, former)
 
     @property
     def entries(self) -> dict[ClipId, IndexEntry]:
@@ -73,15 +76,23 @@ class FeatureSet:
             return self.index.entries
         return {}
 
+    @property
+    def known_keys(self) -> dict[ClipId, str]:
+        keys = {clip: entry.key for clip, entry in self.entries.items() if entry.key}
+        return keys | self.index.former_keys if self.entries else {}
+
     def write_index(self, entries: dict[ClipId, IndexEntry], settings: FeatureSettings) -> None:
         """Nothing is written if nothing has changed."""
-        earlier = self.index if self.entries else Index(settings, {}, {})
+        earlier = self.index if self.entries else Index(settings, {}, {}, {})
         stored, before = _by_split(entries), _by_split(earlier.entries)
         moments = {split: total for split, total in earlier.moments.items() if stored.get(split) == before[split]}
         for split in sorted(stored.keys() - moments.keys()) if settings.has_statistics else ():
             moments[split] = self.reader.moments(stored[split])
         if (settings, entries, moments.keys()) == (earlier.settings, earlier.entries, earlier.moments.keys()):
             return
+        former = earlier.former_keys | {clip: entry.key for clip, entry in earlier.entries.items() if entry.location}
+        settled = {clip for clip, entry in entries.items() if entry.location or not entry.key}
+        former = {clip: key for clip, key in former.items() if clip not in settled}
         locations = [entry.location or _NOWHERE for entry in entries.values()]
         columns: dict[str, Column] = {
             "split": [split for split, _ in entries],
@@ -89,13 +100,14 @@ class FeatureSet:
             "key": [entry.key for entry in entries.values()],
             "problem": [entry.problem for entry in entries.values()],
             "shard": [location.shard for location in locations],
+            "former": [json.dumps([*clip, key]) for clip, key in former.items()],
             "moments_split": list(moments),
             "moments": np.array(list(moments.values())),
         }
         for field in Location._fields[1:]:
             columns[field] = np.array([getattr(location, field) for location in locations], np.int64)
         write_columns(self.index_file, columns, _record(settings))
-        self.index = Index(settings, entries, moments)
+        self.index = Index(settings, entries, moments, former)
 
 
 class StoredFeatures(Mapping[ClipId, np.ndarray]):

@@ -149,10 +149,80 @@ def test_the_same_table_over_other_audio_is_another_dataset_even_if_the_first_is
     write_sound(dataset.rename("noisy") / "development/d0.wav", 999)
     assert counts("noisy") == (1, 42, 0, 0)
     assert "Nothing to free" in cli("prune", "--yes").stdout
-    cli("status", first := Workspace().datasets[1].folder)
     assert {
-        clip: array.tobytes() for clip, array in Workspace().dataset(first).features(FeatureSettings()).items()
+        clip: each.tobytes() for clip, each in Workspace().datasets[1].features(FeatureSettings()).items()
     } == before
+
+
+def make_twin(folder):
+    """The names and captions of `make_clotho`, over other sounds. Its first file is missing."""
+    for seed, path in enumerate(sorted(make_clotho(Path(folder)).glob("*/*.wav"))):
+        write_sound(path, 700 + seed)
+    Path(folder, "development/d0.wav").unlink()
+
+
+def test_a_link_that_leads_elsewhere_now_names_another_dataset(dataset):
+    Path("current").symlink_to(dataset)
+    counts("current", "-j1")
+    shutil.rmtree(dataset / "development")
+    make_twin("twin")
+    Path("current").unlink()
+    Path("current").symlink_to("twin")
+    assert counts("current", "-j1") == (42, 0, 1, 0)
+    assert "Nothing to free" in cli("prune", "--yes").stdout
+
+
+def test_other_audio_at_the_same_place_inherits_nothing(dataset):
+    counts(dataset, "-j1")
+    make_twin("data")
+    assert [counts("-j1"), counts()] == [(42, 0, 1, 0), (0, 42, 1, 0)]
+
+
+def test_moved_artifacts_do_not_take_a_stranger_beside_them_for_their_dataset(trained):
+    make_twin("elsewhere/data")
+    Path("artifacts").rename("elsewhere/artifacts")
+    status = cli_json("status", "--artifacts=elsewhere/artifacts")
+    assert (status["dataset"], {stage["state"] for stage in status["stages"]}) == (str(trained / "data"), {"fresh"})
+
+
+def test_features_survive_a_clip_being_unlisted_for_a_while_or_its_file_being_emptied(dataset):
+    counts(dataset, "-j1")
+    before, table = stored(), dataset / "clotho_captions_evaluation.csv"
+    shutil.rmtree(dataset / "evaluation")
+    table.rename("away.txt")
+    (dataset / "development/d0.wav").write_bytes(b"")
+    assert counts(code=1) == (0, 38, 0, 1)
+    Path("away.txt").rename(table)
+    assert counts(code=1) == (0, 42, 0, 1)
+    cli("prune", "--yes")
+    (dataset / "development/d0.wav").unlink()
+    assert counts() == (0, 43, 0, 0)
+    assert stored() == before
+
+
+def test_a_copy_or_another_audio_folder_keeps_the_features_of_a_gone_clip(here):
+    Path("tables").mkdir()
+    shutil.move(make_other() / "list.csv", "tables")
+    counts("tables", "--audio-dir=other", "-j1")
+    (shutil.copytree(Path("other"), Path("copy")) / "d0.wav").unlink()
+    assert counts("tables", "--audio-dir=copy") == (0, 25, 0, 0)
+    shutil.rmtree("copy")
+    assert counts("tables") == (0, 25, 0, 0)
+
+
+def test_datasets_of_one_name_are_told_apart(trained):
+    cli("run", "data", "--caption-column=caption_1", "--name=one", *TINY)
+    cli("report", "--audio=none")
+    cli("export", "--run=tiny", "-o", "out")
+    assert Path("out/README.md").read_text().count("On 4 clips") == 2
+    assert "another dataset" not in cli("evaluate", "data", "--run=tiny").stderr
+
+
+def test_a_run_without_a_record_is_not_resumed_on_a_guess(trained):
+    (RUNS / "tiny/resume.pt").unlink()
+    (RUNS / "tiny/run.json").unlink()
+    cli("extract", make_other(), "-j1")
+    assert "name the run's dataset" in cli("train", "--name=tiny", "--restart", code=1).stderr
 
 
 def test_damage_to_a_shard_costs_no_other_clip_whose_file_is_gone(dataset):

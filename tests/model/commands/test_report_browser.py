@@ -40,7 +40,7 @@ def reference(number):
 def decode_as(artifacts, run, split, captions):
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(Captioner, "caption_features", lambda self, features: iter(captions))
-        evaluate(artifacts, [run], None, EvaluateRequest(split, device="cpu"))
+        evaluate(artifacts, [run], artifacts.dataset(), EvaluateRequest(split, device="cpu"))
 
 
 @pytest.fixture(scope="module")

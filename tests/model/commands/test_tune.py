@@ -6,7 +6,7 @@ from types import SimpleNamespace
 
 import pytest
 from factories import TINY, cli, cli_json, replace_text
-from task_data import SMALL, write_lines
+from task_data import SMALL, make_parallel, write_lines
 
 from aacpipe.model.training import learner, loop
 
@@ -77,6 +77,14 @@ def test_a_trial_that_diverges_fails_alone(ready):
         (1e30, True),
     }
     assert "failed" in cli(*TUNE, "--trials=4").stdout
+
+
+def test_a_search_keeps_its_dataset_and_calls_no_useless_model_the_best(ready):
+    write_lines(ready / "space.toml", ["learning_rate = [50.0, 60.0]"])
+    cli(*TUNE, "--trials=1")
+    cli("extract", make_parallel(ready / "other", train=9))
+    told = cli(*TUNE, "--trials=2").stdout
+    assert ("(best)" in told, "no better than chance" in told) == (False, True)
 
 
 def test_a_captioner_is_tuned_by_cider_d(trained):
