@@ -20,7 +20,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from .pipeline.base.errors import AacpipeError
+from .pipeline.base.errors import AacpipeError, explaining_memory
 
 if TYPE_CHECKING:
     from .model.commands.caption_formats import CaptionRequest
@@ -70,9 +70,22 @@ class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)
 
+    def add_command(self, cmd: click.Command, name: str | None = None) -> None:
+        super().add_command(quiet_option(cmd), name)
+
     def invoke(self, ctx: click.Context) -> Any:
+        wants_json = "--json" in ctx.args
         try:
-            return super().invoke(ctx)
+            return self._invoke_with_messages(ctx)
+        except click.ClickException as error:
+            if wants_json and not ctx.meta.get("has_printed"):
+                click.echo(json.dumps({"error": error.format_message()}))
+            raise
+
+    def _invoke_with_messages(self, ctx: click.Context) -> Any:
+        try:
+            with explaining_memory("Free some, and run the same command again."):
+                return super().invoke(ctx)
         except AacpipeError as error:
             raise click.ClickException(str(error)) from error
         except BrokenPipeError:
@@ -110,6 +123,15 @@ def _set_option(example: str) -> Callable:
     return click.option("--set", "assignments", multiple=True, metavar="KEY=VALUE", help=f"A setting, as in {example}.")
 
 
+def _be_quiet(context: click.Context, _: click.Parameter, quiet: bool) -> None:
+    if quiet and context.parent:
+        log.setLevel(logging.WARNING)  # until `main` puts the earlier level back
+    context.meta.setdefault("quiet", quiet)
+
+
+quiet_option = click.option(
+    "--quiet", "-q", is_flag=True, expose_value=False, callback=_be_quiet, help="Show warnings, but no progress."
+)
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
 jobs_option = click.option(
     "--jobs", "-j", type=click.IntRange(1), help="Processes that decode audio. [default: all cores]"
@@ -154,6 +176,14 @@ table_options = _table_options(
         type=click.Path(exists=True, file_okay=False, path_type=Path),
         callback=lambda _, __, folder: folder and str(folder.absolute()),
         help="Where the audio is.",
+    ),
+    click.option(
+        "--blacklist",
+        "blacklists",
+        type=EXISTING_FILE,
+        multiple=True,
+        callback=lambda _, __, files: tuple(str(file.absolute()) for file in files),
+        help="A file of clips to leave out, such as WavCaps'. Can be repeated.",
     ),
     *language_options,
 )
@@ -222,15 +252,16 @@ def _show(result: Any, as_json: bool = False, *, failed: object = False) -> None
         click.echo(json.dumps(result.as_json() if hasattr(result, "as_json") else asdict(result)))
     else:
         click.echo(result.describe())
+    click.get_current_context().meta["has_printed"] = True
     if failed:
         raise SystemExit(1)
 
 
 @click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
 @click.version_option(package_name="aacpipe")
-@click.option("--quiet", "-q", is_flag=True, help="Show warnings, but no progress.")
+@quiet_option
 @click.pass_context
-def main(context: click.Context, quiet: bool) -> None:
+def main(context: click.Context) -> None:
     """Turn a folder of captioned audio into a model that describes sounds in words.
 
     Start with `aacpipe demo`, then `aacpipe run DATASET --preset compact`.
@@ -242,7 +273,7 @@ def main(context: click.Context, quiet: bool) -> None:
         keep_freed_memory()
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # no file name or caption is unprintable
-    context.with_resource(log_to_stderr(logging.WARNING if quiet else logging.INFO))
+    context.with_resource(log_to_stderr(logging.WARNING if context.meta.get("quiet") else logging.INFO))
     earlier = signal.signal(signal.SIGTERM, signal.default_int_handler)  # a scheduler's stop is as gentle as Ctrl-C
     context.call_on_close(lambda: signal.signal(signal.SIGTERM, earlier))
 
@@ -536,6 +567,16 @@ def recipe(dataset: Path, plan: RecipeRequest, table: TableOptions, as_json: boo
     from .model.commands.recipe import follow_recipe
 
     _show(follow_recipe(workspace, workspace.dataset(dataset, table), plan), as_json)
+
+
+@main.command()
+@click.argument("name", required=False)
+@json_option
+def preset(name: str | None, as_json: bool) -> None:
+    """Print all settings of a preset, as a file for --config. Without NAME, list the presets."""
+    from .model.commands.preset import preset_list, preset_settings
+
+    _show(preset_settings(name) if name else preset_list(), as_json)
 
 
 @main.command()

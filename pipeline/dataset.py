@@ -8,13 +8,14 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from .base.content_keys import content_keys, key_of_bytes
+from .base.content_keys import content_keys, key_of_bytes, key_of_file
 from .base.errors import AacpipeError, DamagedArtifact
 from .base.settings import fingerprint
 from .base.tasks import CAPTIONING, Task
 from .corpora.columns import TableOptions
 from .corpora.corpus import ClipId, Corpus
 from .corpora.layouts import read_corpus
+from .features.keys import key_of_recording
 from .features.settings import FeatureSettings
 from .store.artifacts import Artifacts
 from .store.features import FeatureSet, StoredFeatures
@@ -110,13 +111,16 @@ class Dataset:
         items = self.corpus.items if self.in_reach else ()
         return {(item.split, item.name): item.source for item in items if item.source}
 
+    def key_of(self, path: Path) -> str:
+        return key_of_recording(path) if self.task.medium == "audio" else key_of_file(path)
+
     @cached_property
     def source_keys(self) -> dict[ClipId, str]:
         """The content keys of the sources that can be read."""
         files = {clip: source for clip, source in self.sources.items() if isinstance(source, Path)}
         keys = {clip: key_of_bytes(text.encode()) for clip, text in self.sources.items() if isinstance(text, str)}
         cache_file = self.artifacts.cache / f"files-{fingerprint(str(self.path))}.json" if files else None
-        keys.update(zip(files, content_keys(list(files.values()), cache_file), strict=True))
+        keys.update(zip(files, content_keys(list(files.values()), cache_file, self.key_of), strict=True))
         return {clip: key for clip, key in keys.items() if key}
 
     def keys(self, set_name: str) -> dict[ClipId, str]:

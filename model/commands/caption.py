@@ -86,7 +86,7 @@ def _whole(
 
     def readable() -> Iterator[ClipFeatures]:
         outcomes = for_each_file(captioner.file_reader(), paths, suitable_jobs(kinds, jobs))
-        for path, features, problem in with_progress(outcomes, "Decoding", len(paths), unit=captioner.task.item):
+        for path, features, problem, _ in with_progress(outcomes, "Decoding", len(paths), unit=captioner.task.item):
             if features is None:
                 failed.append((path, problem))
                 continue

@@ -92,7 +92,7 @@ class Captions:
 
     def write(self, output: Output) -> None:
         if self.request.format == "csv":
-            output.write(as_csv(*self.as_table(), for_people=False))
+            output.write(as_csv(*self.as_table(), for_people=False, name=output.path))
         else:
             output.write(self.as_text(self.request.format).encode(errors="backslashreplace"))
 

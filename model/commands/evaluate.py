@@ -107,9 +107,9 @@ def evaluate(workspace: Workspace, runs: Sequence[str], dataset: Dataset, reques
         is_own = record and own is dataset and (record.dataset_id or not record.staleness(dataset))
         evaluation = _kept(evaluation, evaluation_file(keeper, split, "" if is_own else dataset.id))
     if request.per_clip and scores:
-        request.per_clip.write(scores.as_csv())
+        request.per_clip.write(scores.as_csv(request.per_clip.path))
     if output := request.output:
-        output.write(evaluation.as_csv())
+        output.write(evaluation.as_csv(output.path))
     return evaluation.listed_in(output.path) if output else evaluation
 
 

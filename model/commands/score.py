@@ -30,7 +30,7 @@ def score_files(predictions: Path, request: ScoreRequest, per_clip: Output | Non
     task, systems, references, missing = _shared([predictions], request)
     scores = score_captions(systems[0], references, task=task, official=request.official, seed=request.seed)
     if per_clip:
-        per_clip.write(scores.as_csv())
+        per_clip.write(scores.as_csv(per_clip.path))
     return replace(scores, missing=missing)
 
 

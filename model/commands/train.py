@@ -6,7 +6,7 @@ from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING, Any
 
 from ...pipeline.base.devices import choose_device
-from ...pipeline.base.errors import AacpipeError
+from ...pipeline.base.errors import AacpipeError, explaining_memory
 from ...pipeline.base.locks import sole_writer
 from ...pipeline.base.settings import differences
 from ...pipeline.base.wording import counted
@@ -14,7 +14,7 @@ from ...pipeline.dataset import Dataset
 from ...pipeline.staleness import text_command
 from ...pipeline.store.artifacts import Artifacts
 from ...pipeline.workspace import Workspace
-from ..config.settings import Config
+from ..config.settings import Config, TrainingSettings
 from ..runs.record import Fingerprints, RunRecord
 from ..runs.run import Run, find_model_file
 from ..training.data import TrainingData
@@ -25,6 +25,12 @@ if TYPE_CHECKING:
     from ..inference.models import TrainedModel
 
 log = logging.getLogger(__name__)
+
+
+_SLOW_DEFAULT = (
+    "Without --preset this trains model1, the NTT paper's network, for 300 epochs, which is slow on a CPU. "
+    "--preset compact is made for one."
+)
 
 
 @dataclass(frozen=True)
@@ -54,6 +60,7 @@ def train(workspace: Workspace, dataset: Dataset, request: TrainRequest, *, rene
     return train_run(dataset, request.run(workspace), request.config(workspace, dataset), request, renew=renew)
 
 
+@explaining_memory("Free some, or lower training.batch_size or network.hidden.")
 def train_run(dataset: Dataset, run: Run, config: Config, request: TrainRequest, *, renew: bool = False) -> TrainResult:
     """Of `request`, this takes only where to stop, the device and whether to restart."""
     artifacts, data, group = dataset.artifacts, TrainingData.read(dataset, config), Group.from_environment()
@@ -98,6 +105,9 @@ def train_run(dataset: Dataset, run: Run, config: Config, request: TrainRequest,
         size, steps = counted(record.parameters, "parameter"), counted(total_steps, "step")
         log.info("Training '%s' on %s: %s, %s, %s.", run.name, where, size, data.describe(), steps)
         data.warn_of_pitfalls()
+        schedule = config.training.epochs, config.training.steps
+        if request.is_default and not resumes and device.type == "cpu" and schedule == (TrainingSettings.epochs, 0):
+            log.warning(_SLOW_DEFAULT)
         return TrainResult(run, fit(learner, run, record, last_step, request.max_seconds), already_done=False)
 
 

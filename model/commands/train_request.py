@@ -4,6 +4,7 @@ import logging
 import math
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from ...pipeline.dataset import Dataset
 from ...pipeline.feature_choice import features_to_read
 from ...pipeline.store.artifacts import Artifacts
 from ...pipeline.workspace import Workspace
-from ..config.preset_files import DEFAULT_PRESET, file_values, fine_tuning_values, preset_values
+from ..config.preset_files import DEFAULT_PRESET, file_values, fine_tuning_values, honouring_epochs, preset_values
 from ..config.settings import Config
 from ..runs.manifest import Manifest
 from ..runs.run import EXPORT_FILE, MODEL_FILE, Run, find_model_file, name_of_model
@@ -39,7 +40,7 @@ class TrainRequest:
 
     def suited_to(self, task: Task, artifacts: Artifacts) -> "TrainRequest":
         """Where nothing says what to train, a dataset that is not for captioning gets its own task's preset."""
-        is_told = self.preset or self.config_file or self.init or (self.name and self.run(artifacts).config)
+        is_told = not self.is_default or (self.name and self.run(artifacts).config)
         return self if is_told or task is CAPTIONING else replace(self, preset=task.preset)
 
     def run(self, artifacts: Artifacts) -> Run:
@@ -69,8 +70,8 @@ class TrainRequest:
 
     def config(self, artifacts: Artifacts, dataset: Dataset) -> Config:
         """Later layers win: the text settings in use; a preset, an origin or the run's own; the file; the flags."""
-        run, asked = self.run(artifacts), self._file_and_flags()
-        own = self._predecessor(run).config
+        run = self.run(artifacts)
+        own, asked = self._predecessor(run).config, self._file_and_flags(run, artifacts)
 
         origin = None
         if init := asked.get("training", {}).get("init"):
@@ -100,10 +101,18 @@ class TrainRequest:
             return asdict(own)
         return preset_values(self.preset or DEFAULT_PRESET)
 
-    def _file_and_flags(self) -> dict[str, Any]:
+    def _file_and_flags(self, run: Run, artifacts: Artifacts) -> dict[str, Any]:
+        begun = None if self.restart else run.config or Run(artifacts.tunings / run.name / "trial-1").config
+        adjust = partial(honouring_epochs, begun=begun)
         shorthands = {"training.seed": self.seed, "features.kind": self.features, "training.init": self.init}
         flags = [*self.assignments, *(f"{key}={value}" for key, value in shorthands.items() if value is not None)]
-        return merge(file_values(self.config_file) if self.config_file else {}, parse_assignments(Config, flags))
+        of_file = file_values(self.config_file, adjust) if self.config_file else {}
+        return merge(of_file, adjust(parse_assignments(Config, flags)))
+
+    @property
+    def is_default(self) -> bool:
+        """Nothing says what to train."""
+        return not (self.preset or self.config_file or self.init)
 
 
 def _text_in_use(dataset: Dataset, task: Task, earlier: Config | None) -> TextSettings:

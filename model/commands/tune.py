@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ...pipeline.base.devices import choose_device
-from ...pipeline.base.errors import AacpipeError
+from ...pipeline.base.errors import AacpipeError, OutOfMemory
 from ...pipeline.base.locks import sole_writer
 from ...pipeline.base.outputs import Output
 from ...pipeline.base.records import read_record, write_record
@@ -110,7 +110,10 @@ def tune(workspace: Workspace, named: Dataset | None, search: TuneRequest) -> Tu
                 output.write(f"{_SIGNATURE}, in trial {best.number}.\n{config}".encode())
             if (number := len(tuning.trials) + 1) > search.trials:
                 break
-            trial = Trial(number, draw(space, base.training.seed, number))
+            if not (drawn := draw(space, base.training.seed, [each.values for each in tuning.trials])):
+                log.warning("The space has no other settings than the %s so far.", counted(number - 1, "trial"))
+                break
+            trial = Trial(number, drawn)
             values = ", ".join(f"{key}={value}" for key, value in trial.values.items())
             log.info("Trial %d of %d: %s", number, search.trials, values)
             budgeted = replace(request, max_seconds=60 * search.minutes)
@@ -149,7 +152,7 @@ def _attempt(
         return _failed(trial, error)
     try:
         record = train_run(dataset, run, config, request).record
-    except UnsuitableSettings as error:
+    except (UnsuitableSettings, OutOfMemory) as error:
         return _failed(trial, error)
     assert record.best, "a run that stops is validated"
     score = main_score(TrainedModel.read(run.model_file, choose_device(request.device)), data)

@@ -1,25 +1,36 @@
 """Presets and config files. A preset's name may end in forms, each laid over it: `model4-single-short`."""
 
 import json
+import logging
 import re
 import tomllib
+from collections.abc import Callable, Mapping
 from dataclasses import asdict
 from itertools import product
 from pathlib import Path
 from typing import Any
 
 from ...pipeline.base.errors import AacpipeError, suggestion
-from ...pipeline.base.settings import check_keys, merge
+from ...pipeline.base.settings import check_keys, flatten, merge, nested
 from .settings import Config
+
+log = logging.getLogger(__name__)
 
 DEFAULT_PRESET = "model1"
 
 _PRESETS = Path(__file__).parent / "presets"
 _FORMS = _PRESETS / "forms"
+_ABOVE_EPOCHS = ("steps", "fewest_steps")
+
+
+def preset_names() -> tuple[list[str], list[str]]:
+    """Those of the presets, and those of the forms."""
+    presets, forms = (sorted(path.stem for path in folder.glob("*.toml")) for folder in (_PRESETS, _FORMS))
+    return presets, forms
 
 
 def preset_values(name: str) -> dict[str, Any]:
-    presets, forms = _names(_PRESETS), _names(_FORMS)
+    presets, forms = preset_names()
     # The paper writes "Model1single", so the hyphens and the case are optional.
     match = re.fullmatch(rf"({'|'.join(presets)})((?:[-_]?(?:{'|'.join(forms)}))*)", name.lower())
     if not match:
@@ -37,12 +48,12 @@ def fine_tuning_values(start: Config) -> dict[str, Any]:
     return merge(kept, file_values(_FORMS / "tuned.toml"))
 
 
-def file_values(path: Path) -> dict[str, Any]:
+def file_values(path: Path, adjust: Callable[[dict[str, Any]], dict[str, Any]] = dict) -> dict[str, Any]:
     """Read a TOML file of settings, laid over the preset that its `extends` names, if any."""
     values = read_toml(path)
     base = values.pop("extends", None)
     check_keys(Config, values, origin=str(path))
-    return merge(preset_values(str(base)), values) if base else values
+    return merge(preset_values(str(base)) if base else {}, adjust(values))
 
 
 def read_toml(path: Path) -> dict[str, Any]:
@@ -55,12 +66,26 @@ def read_toml(path: Path) -> dict[str, Any]:
 def as_config_file(config: Config, preset: str) -> str:
     """TOML that extends `preset` by whatever it takes to give `config`."""
     usual = merge(asdict(Config()) | {"text": asdict(config.task.text)}, preset_values(preset))
-    lines = [f"extends = {json.dumps(preset)}"]
-    for section, values in asdict(config).items():
-        if changed := {key: value for key, value in values.items() if value != usual[section][key]}:
-            lines += ["", f"[{section}]", *(f"{k} = {json.dumps(v, ensure_ascii=False)}" for k, v in changed.items())]
-    return "\n".join(lines) + "\n"
+    changed = {key: value for key, value in flatten(asdict(config)).items() if value != flatten(usual)[key]}
+    if "training.epochs" in changed:  # which would otherwise switch these off
+        changed |= {f"training.{key}": value for key in _ABOVE_EPOCHS if (value := getattr(config.training, key))}
+    return f"extends = {json.dumps(preset)}\n{as_toml(nested(changed))}"
 
 
-def _names(folder: Path) -> list[str]:
-    return sorted(path.stem for path in folder.glob("*.toml"))
+def as_toml(sections: Mapping[str, Mapping[str, Any]]) -> str:
+    lines = []
+    for section, values in sections.items():
+        lines += ["", f"[{section}]", *(f"{k} = {json.dumps(v, ensure_ascii=False)}" for k, v in values.items())]
+    return "".join(f"{line}\n" for line in lines)
+
+
+def honouring_epochs(values: Mapping[str, Any], begun: Config | None = None) -> dict[str, Any]:
+    """A user who sets the epochs means them, whatever steps the preset asks for. A run that has `begun` keeps its."""
+    if "epochs" not in (training := values.get("training", {})):
+        return dict(values)
+    is_resumed = begun and begun.training.epochs == training["epochs"]
+    above = {key: getattr(begun.training, key) if begun and is_resumed else 0 for key in _ABOVE_EPOCHS}
+    values = merge({"training": above}, values)
+    if overriding := [key for key in _ABOVE_EPOCHS if values["training"][key]]:
+        log.warning("training.%s is set too, and may override training.epochs.", overriding[0])
+    return values

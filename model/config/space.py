@@ -1,7 +1,7 @@
 """The settings to search, and the values that each may take."""
 
 import json
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from importlib.util import find_spec
 from pathlib import Path
@@ -11,12 +11,13 @@ import numpy as np
 
 from ...pipeline.base.errors import AacpipeError
 from ...pipeline.base.settings import build, full_key, merge, nested, setting_types
-from .preset_files import read_toml
+from .preset_files import honouring_epochs, read_toml
 from .settings import Config
 
 Space = dict[str, Any]  # for each dotted key, a list of choices or a table of `low`, `high`, `log` and `step`
 
 _SHARED_BY_TRIALS = ("features.", "text.", "data.splits", "data.validation_clips", "training.init")
+_DRAWS_A_TRIAL = 20  # a last untried choice is then missed once in e ** 20 searches
 _FORMS = "Give a list of choices, or a range such as { low = 1e-4, high = 1e-2, log = true }."
 
 
@@ -41,19 +42,24 @@ def read_space(path: Path, base: Config) -> Space:
     return space
 
 
-def draw(space: Space, seed: int, trial: int) -> dict[str, Any]:
-    """A trial's values follow from its number, so a search that was resumed tries what an unbroken one would."""
+def draw(space: Space, seed: int, earlier: Sequence[Mapping[str, Any]]) -> dict[str, Any] | None:
+    """Values that are new, if any are left. They follow from the seed and the earlier ones, so resuming is exact."""
     import optuna
 
     optuna.logging.set_verbosity(optuna.logging.WARNING)
-    sampler = optuna.samplers.RandomSampler(int(np.random.SeedSequence([seed, trial]).generate_state(1)[0]))
+    own_seed = int(np.random.SeedSequence([seed, len(earlier) + 1]).generate_state(1)[0])
+    study = optuna.create_study(sampler=optuna.samplers.RandomSampler(own_seed))
     distributions = {key: _distribution(key, values) for key, values in sorted(space.items())}
-    drawn = optuna.create_study(sampler=sampler).ask(distributions).params
-    return {key: float(f"{value:.6g}") if isinstance(value, float) else value for key, value in drawn.items()}
+    for _ in range(_DRAWS_A_TRIAL * (len(earlier) + 1)):
+        drawn = study.ask(distributions).params
+        values = {key: float(f"{value:.6g}") if isinstance(value, float) else value for key, value in drawn.items()}
+        if values not in earlier:
+            return values
+    return None
 
 
 def with_values(base: Config, values: Mapping[str, Any], *, origin: str) -> Config:
-    return build(Config, merge(asdict(base), nested(values)), origin=origin)
+    return build(Config, merge(asdict(base), honouring_epochs(nested(values))), origin=origin)
 
 
 def _entries(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, Any]]:

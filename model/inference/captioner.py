@@ -13,9 +13,9 @@ from typing import TYPE_CHECKING, Any, overload
 import numpy as np
 import torch
 
-from ...pipeline.base.errors import AacpipeError
+from ...pipeline.base.errors import AacpipeError, explaining_memory
 from ...pipeline.base.tasks import CAPTIONING
-from ...pipeline.features.packing import packed_text
+from ...pipeline.features.packing import Inaudible, packed_text
 from ...pipeline.features.settings import FeatureSettings
 from ...pipeline.text.vocabulary import BOS, EOS, SPECIAL_WORDS, Vocabulary
 from ..config.settings import DecodingSettings
@@ -37,6 +37,7 @@ ClipFeatures = Mapping[FeatureSettings, np.ndarray]  # time-major, for each kind
 
 SHORTEST_WINDOW_SECONDS = 0.5
 _LONGEST_USUAL_SECONDS = 30
+_LESS_MEMORY = "Free some, lower decoding.beam, or take long recordings part by part with --timestamps."
 _CLIPS_AT_ONCE = 32
 _FRAMES_AT_ONCE = 1 << 17
 
@@ -83,27 +84,24 @@ class Captioner:
     def segments(self, audio: Recording, window: float | None, detail: Detail = CAPTION_ONLY) -> Iterator[Segment]:
         """Memory holds one batch of windows, however long the recording is."""
         from ...pipeline.features.audio import windows
-        from ...pipeline.features.inspection import SILENT_BELOW
 
         self.require_audio()
         window = self.usual_seconds if window is None else window
         if not SHORTEST_WINDOW_SECONDS <= window < math.inf:
             raise AacpipeError(f"The window must be at least {SHORTEST_WINDOW_SECONDS} seconds, not {window}.")
-        extractors, waiting = self._extractors(), deque[tuple[float, float, bool]]()
+        extractors, waiting = self._extractors(), deque[tuple[float, float]]()
 
         def features(recording: "Audio") -> Iterator[ClipFeatures]:
             start, rate = 0, recording.sample_rate
             for samples in windows(recording.blocks, math.ceil(window * rate)):
-                waiting.append((start / rate, (start + len(samples)) / rate, np.abs(samples).max() < SILENT_BELOW))
+                waiting.append((start / rate, (start + len(samples)) / rate))
                 start += len(samples)
                 yield extractors.from_samples(samples, rate, origin=recording.origin)
 
-        def segment(description: Description) -> Segment:
-            start, end, silent = waiting.popleft()
-            return Segment.of(start, end, SILENCE if silent else description)
-
         with _opened(audio) as recording:
-            yield from merged(map(segment, self.describe(features(recording), detail)))
+            yield from merged(
+                Segment.of(*waiting.popleft(), each) for each in self.describe(features(recording), detail)
+            )
 
     @property
     def usual_seconds(self) -> float:
@@ -121,7 +119,7 @@ class Captioner:
         max_words = max(model.config.network.max_words for model in self.models)
         has_warned = self.task is CAPTIONING  # whose paper cuts captions
         for batch in _batches(iter(clips)):
-            with torch.inference_mode():
+            with torch.inference_mode(), explaining_memory(_LESS_MEMORY):
                 members = self._members(batch)
                 keywords = self._keywords(members, detail.keywords) if detail.keywords else [{}] * len(batch)
                 wanted = max(detail.alternatives, 1)
@@ -129,15 +127,16 @@ class Captioner:
             if not has_warned and any(len(best.tokens) == max_words for own in found for best in own[:1]):
                 log.warning("Some output is cut off at %d tokens, the model's network.max_words.", max_words)
                 has_warned = True
-            for hypotheses, own_keywords in zip(found, keywords, strict=True):
+            for clip, hypotheses, own_keywords in zip(batch, found, keywords, strict=True):
                 decode = self._vocabulary.decode
                 alternatives = [Alternative(decode(each.tokens), math.exp(each.log_probability)) for each in hypotheses]
-                yield Description(alternatives or [Alternative("", 0.0)], own_keywords)
+                description = Description(alternatives or [Alternative("", 0.0)], own_keywords)
+                yield SILENCE if isinstance(clip, Inaudible) else description
 
     def token_sums(self, clips: Iterable[ClipFeatures], texts: Iterable[str]) -> np.ndarray:
         """How well the models foresee a given text for each clip: a row of `beam.token_sums` for each."""
         tokens = (self._vocabulary.encode(self._vocabulary.split(text)) for text in texts)
-        with torch.inference_mode():
+        with torch.inference_mode(), explaining_memory(_LESS_MEMORY):
             batches = _batches(iter(clips))
             sums = [token_sums(Ensemble(self._members(batch)), list(islice(tokens, len(batch)))) for batch in batches]
             return np.concatenate(sums)

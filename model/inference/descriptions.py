@@ -41,7 +41,7 @@ class Attention(NamedTuple):
 
 
 NOTHING = Description([Alternative("", 1.0)], {})  # the translation of an empty line
-SILENCE = Description([Alternative("[silence]", 1.0)], {})  # a model would name some sound even in this
+SILENCE = Description([Alternative("[silence]", 1.0)], {})
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import torch
 
-from ...pipeline.base.errors import AacpipeError, DamagedArtifact
+from ...pipeline.base.errors import AacpipeError, DamagedArtifact, explaining_memory
 from ...pipeline.base.records import FORMAT_VERSION, check_version
 from ...pipeline.base.settings import build
 from ...pipeline.features.packing import unpacked_image, unpacked_text
@@ -104,12 +104,14 @@ class TrainedModel:
         try:
             config, weights = build(Config, content["config"], origin=str(path)), content["weights"]
             shape, source_words = weights["feature_mean"].shape, content.get("source_words", ())
-            with torch.random.fork_rng(devices=[]):  # initialising weights must not disturb the caller's generator
+            # Initialising weights must not disturb the caller's generator.
+            with torch.random.fork_rng(devices=[]), explaining_memory("Free some."):
                 model = cls.untrained(config, content["words"], content["keywords"], shape, source_words)
             model.network.load_state_dict(weights)
         except (KeyError, RuntimeError, TypeError, AttributeError) as error:
             raise DamagedArtifact(f"{path} is not a model file. Name a run, or its model.pt.") from error
-        model.network.to(device).eval()
+        with explaining_memory("Free some, or choose another --device."):
+            model.network.to(device).eval()
         return replace(model, clip_seconds=content.get("clip_seconds"))
 
     def description(self) -> dict[str, Any]:

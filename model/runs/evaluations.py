@@ -74,10 +74,10 @@ class Evaluation:
     def listed_in(self, table: Path) -> "Evaluation":
         return replace(self, summary=self.summary | {"predictions": str(table)})
 
-    def as_csv(self) -> bytes:
+    def as_csv(self, name: Path = Path()) -> bytes:
         """DCASE's submission format, with every name and caption exactly as given."""
         rows = zip(prediction_names(self.captions), self.captions.values(), strict=True)
-        return as_csv(PREDICTION_COLUMNS, rows, for_people=False)
+        return as_csv(PREDICTION_COLUMNS, rows, for_people=False, name=name)
 
     def as_json(self) -> dict[str, Any]:
         return self.summary

@@ -115,8 +115,8 @@ class RunRecord:
         if not (self.best and self.is_worse_than_chance(self.best)):
             return ""
         return (
-            f"The model is no better than chance: its validation word loss is {self.best.word_loss:.1f}, and a uniform "
-            f"guess gives {math.log(self.vocabulary_size):.1f}. It needs more steps, or a lower training.learning_rate."
+            f"The model is no better than chance: its validation word loss is {self.best.word_loss:.2f}, and a uniform "
+            f"guess gives {math.log(self.vocabulary_size):.2f}. It needs more steps, or a lower training.learning_rate."
         )
 
     def is_worse_than_chance(self, validation: Validation) -> bool:

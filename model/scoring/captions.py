@@ -9,6 +9,7 @@ from ...pipeline.base.errors import AacpipeError
 from ...pipeline.base.tasks import CAPTIONING, Task
 from ...pipeline.base.wording import counted, first_few
 from .bleu import bleu
+from .characters import is_unspaced, spaced_caption
 from .cider import cider
 from .metric import Metric
 from .ngrams import Ngrams
@@ -39,7 +40,7 @@ def score_captions(
     """Return every metric, and any `more`, with its interval. Each clip of `references` needs a prediction."""
     (metrics,), unavailable = _measure_systems([predictions], references, task, official)
     scores = Scores.of({**metrics, **(more or {})}, {name: predictions[name] for name in references}, seed=seed)
-    return replace(scores, unavailable=unavailable, noun=task.item)
+    return replace(scores, unavailable=unavailable, noun=task.item, by_character=is_unspaced(references.values()))
 
 
 def compare_captions(
@@ -54,7 +55,8 @@ def compare_captions(
 ) -> Comparison:
     """Test every metric's difference between two systems by paired approximate randomisation."""
     metrics, unavailable = _measure_systems([a, b], references, task, official)
-    return replace(Comparison.of(*metrics, trials=trials, seed=seed), unavailable=unavailable, noun=task.item)
+    found = Comparison.of(*metrics, trials=trials, seed=seed)
+    return replace(found, unavailable=unavailable, noun=task.item, by_character=is_unspaced(references.values()))
 
 
 def main_metric(task: Task, predictions: Predictions, references: References) -> Metric:
@@ -79,7 +81,7 @@ def tokenize_predictions(predictions: Predictions, references: References) -> li
     """Return one tokenised prediction for each clip of `references`, in that order."""
     if missing := [name for name in references if name not in predictions]:
         raise AacpipeError(f"There is no prediction for {counted(len(missing), 'clip')}:\n{first_few(missing)}")
-    return tokenize_captions([predictions[name] for name in references])
+    return _tokenized([predictions[name] for name in references], references)
 
 
 def tokenize_references(references: References) -> list[list[str]]:
@@ -87,8 +89,12 @@ def tokenize_references(references: References) -> list[list[str]]:
         raise AacpipeError("There is nothing to score: no clip has a reference caption.")
     if bare := [name for name, group in references.items() if not group or isinstance(group, str)]:
         raise AacpipeError(f"Every clip needs a list of reference captions. These have none:\n{first_few(bare)}")
-    tokenized = iter(tokenize_captions([caption for group in references.values() for caption in group]))
+    tokenized = iter(_tokenized([caption for group in references.values() for caption in group], references))
     return [list(islice(tokenized, len(group))) for group in references.values()]
+
+
+def _tokenized(captions: list[str], references: References) -> list[str]:
+    return tokenize_captions(list(map(spaced_caption, captions)) if is_unspaced(references.values()) else captions)
 
 
 def _measure_systems(

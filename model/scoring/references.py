@@ -16,7 +16,7 @@ from ...pipeline.tables.text_files import read_bytes, read_lines, up_to_last_ent
 
 log = logging.getLogger(__name__)
 
-_TABLES = (".csv", ".tsv", ".json", ".jsonl", ".xlsx")
+_TABLES = (".csv", ".tsv", ".json", ".jsonl", ".xlsx", ".parquet")
 
 
 @dataclass(frozen=True)
@@ -53,6 +53,7 @@ class ReferenceFile:
     @classmethod
     def _of_dataset(cls, dataset: Corpus, task: Task | None, asked: str | None) -> "ReferenceFile":
         path = dataset.path
+        dataset.warn_of_unused()
         splits = {item.split for item in dataset.items if item.texts}
         split = named_split(asked, splits) if asked else split_roles(splits).test
         if split not in splits:
@@ -83,4 +84,5 @@ class ReferenceFile:
 def _holds_lines(path: Path, task: Task) -> bool:
     if task is CAPTIONING or path.suffix.lower() in _TABLES:
         return False
-    return not path.is_file() or not read_bytes(path).startswith(b"file_name,caption")  # `evaluate -o` under any name
+    headers = b"file_name,caption", b"file_name\tcaption"  # of `evaluate -o`, under any name
+    return not path.is_file() or not read_bytes(path).startswith(headers)

@@ -2,10 +2,12 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from ...pipeline.base.wording import aligned
 from ...pipeline.tables.formats import as_csv
+from .characters import BY_CHARACTER_NOTE
 from .metric import Metric, clip_count, figure, not_computed, title
 from .resampling import RANDOMISATION_TRIALS, Interval, bootstrap_intervals, randomisation_p_values
 
@@ -23,6 +25,7 @@ class Scores:
     unavailable: dict[str, str] = field(default_factory=dict)  # metric -> why it was asked for in vain
     missing: int = 0  # clips that have references but were left out for want of a prediction
     noun: str = "clip"
+    by_character: bool = False
 
     @classmethod
     def of(cls, metrics: Mapping[str, Metric], predictions: Mapping[str, str], *, seed: int = 0) -> "Scores":
@@ -39,20 +42,20 @@ class Scores:
 
     def as_json(self) -> dict[str, Any]:
         intervals = {name: list(interval) for name, interval in self.intervals.items()}
-        counts = {"clips": self.clips, "missing": self.missing}
+        counts = {"clips": self.clips, "missing": self.missing, "by_character": self.by_character}
         return {**self.corpus, **counts, "intervals": intervals, "unavailable": self.unavailable}
 
-    def as_csv(self) -> bytes:
+    def as_csv(self, name: Path) -> bytes:
         """Each clip's caption and scores, safe to open in a spreadsheet."""
         rows = zip(self.predictions, self.predictions.values(), *self.per_clip.values(), strict=True)
-        return as_csv([*PREDICTION_COLUMNS, *self.per_clip], rows, for_people=True)
+        return as_csv([*PREDICTION_COLUMNS, *self.per_clip], rows, for_people=True, name=name)
 
     def describe(self) -> str:
         rows = [(clip_count(self.clips, self.missing, self.noun), "score", "95% interval")]
         for name, score in self.corpus.items():
             low, high = self.intervals[name]
             rows.append((title(name), figure(name, score), f"{figure(name, low)} to {figure(name, high)}"))
-        return "\n".join(aligned(rows) + not_computed(self.unavailable))
+        return "\n".join(aligned(rows) + _notes(self))
 
 
 @dataclass(frozen=True)
@@ -67,6 +70,7 @@ class Comparison:
     unavailable: dict[str, str] = field(default_factory=dict)
     missing: int = 0  # clips that have references but were left out for want of a prediction
     noun: str = "clip"
+    by_character: bool = False
 
     @classmethod
     def of(
@@ -87,7 +91,12 @@ class Comparison:
             name: {"a": self.a[name], "b": self.b[name], "difference": self.b[name] - self.a[name], "p_value": p_value}
             for name, p_value in self.p_values.items()
         }
-        counts = {"clips": self.clips, "missing": self.missing, "trials": self.trials}
+        counts = {
+            "clips": self.clips,
+            "missing": self.missing,
+            "by_character": self.by_character,
+            "trials": self.trials,
+        }
         return {**metrics, **counts, "unavailable": self.unavailable}
 
     def describe(self) -> str:
@@ -97,4 +106,8 @@ class Comparison:
             gap = figure(name, b - a, sign="+")
             rows.append((title(name), figure(name, a), figure(name, b), gap, f"{max(p_value, 1e-4):.4f}"))
         note = f"p is the chance of so wide a gap between equal systems (paired randomisation, {self.trials} trials)."
-        return "\n".join([*aligned(rows), note, *not_computed(self.unavailable)])
+        return "\n".join([*aligned(rows), note, *_notes(self)])
+
+
+def _notes(result: Scores | Comparison) -> list[str]:
+    return not_computed(result.unavailable) + ([BY_CHARACTER_NOTE] if result.by_character else [])

@@ -7,6 +7,7 @@ import numpy as np
 
 from ...pipeline.base.tasks import Task
 from ...pipeline.text.tokens import plain_words
+from .characters import is_unspaced, spaced
 from .metric import Metric
 
 
@@ -34,7 +35,8 @@ def _exact_match(predicted: Sequence[str], referenced: Sequence[Sequence[str]]) 
 def _wer(predicted: Sequence[str], referenced: Sequence[Sequence[str]]) -> Metric:
     import jiwer
 
-    alignments = map(jiwer.process_words, (texts[0] for texts in referenced), predicted)
+    cut = spaced if is_unspaced(referenced) else str
+    alignments = map(jiwer.process_words, (cut(texts[0]) for texts in referenced), map(cut, predicted))
     counts = [
         (each.substitutions + each.deletions + each.insertions, each.substitutions + each.deletions + each.hits)
         for each in alignments
@@ -49,6 +51,12 @@ def _bleu(predicted: Sequence[str], referenced: Sequence[Sequence[str]], tokenis
         length, reference_length, *ngrams = np.rint(sums).astype(int).tolist()
         return BLEU.compute_bleu(ngrams[:4], ngrams[4:], length, reference_length, smooth_method="exp").score
 
+    if tokeniser == "13a" and is_unspaced(referenced):  # sacrebleu's own for Chinese, which knows no kana or Thai
+        tokeniser, predicted, referenced = (
+            "zh",
+            list(map(spaced, predicted)),
+            [list(map(spaced, x)) for x in referenced],
+        )
     scorer = BLEU(tokenize=tokeniser, effective_order=True)  # which changes no count, and spares a warning
     scores = map(scorer.sentence_score, predicted, referenced)
     counts = [(each.sys_len, each.ref_len, *each.counts, *each.totals) for each in scores]

@@ -10,7 +10,6 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 import torch
 
-from ...pipeline.base.wording import counted
 from ...pipeline.corpora.corpus import ClipId
 from ...pipeline.text.idf import normalised
 from ...pipeline.text.vocabulary import BOS, EOS, PAD
@@ -26,7 +25,7 @@ log = logging.getLogger(__name__)
 
 Arrays = Sequence[np.ndarray]
 _VALIDATION_CLIPS_AT_ONCE = 16
-_FRAMES_A_BATCH = 1 << 16  # with padding; a batch of very long clips is made smaller, since they are never cropped
+_FRAMES_A_BATCH = 1 << 16  # with padding; a batch of very long clips is taken in parts, since they are never cropped
 _PIXELS_A_FRAME = 16  # which take about as much memory
 _LENGTH_JITTER = 0.1  # of the logarithm; lets a clip meet other clips in each epoch
 
@@ -51,7 +50,8 @@ class BatchSource(ABC):
         self._substitute_totals = np.cumsum(self._text.replacement_distribution)
 
     @abstractmethod
-    def training_batch(self, step: int, group: Group) -> Batch: ...
+    def training_batch(self, step: int, group: Group) -> list[Batch]:
+        """In several parts if it would not fit into memory as one."""
 
     @abstractmethod
     def plain_features(self, clip: ClipId) -> np.ndarray: ...
@@ -131,7 +131,7 @@ class BatchSource(ABC):
 class CropBatches(BatchSource):
     """For the paper's network: clips drawn with replacement, each as one crop and one caption of fixed lengths."""
 
-    def training_batch(self, step: int, group: Group) -> Batch:
+    def training_batch(self, step: int, group: Group) -> list[Batch]:
         random = self._random(step, group)
         clips = self.draw_clips(group.share_of(self._config.training.batch_size), random)
         captions = [self.draw_caption(clip, random) for clip in clips]
@@ -139,7 +139,7 @@ class CropBatches(BatchSource):
         inputs = [[self.replace_words(caption, random)] for caption in captions]
         shares = self.draw_shares(len(clips), random)
         batch = self._batch(clips, list(np.array(captions)[:, None]), crops, inputs, shares)
-        return batch._replace(inputs=batch.inputs[:, 0], targets=batch.targets[:, 0])
+        return [batch._replace(inputs=batch.inputs[:, 0], targets=batch.targets[:, 0])]
 
     def plain_features(self, clip: ClipId) -> np.ndarray:
         return self._crop(clip, self._spare_frames(clip) // 2)
@@ -165,15 +165,21 @@ class WholeClipBatches(BatchSource):
         self._as_input, self._medium = input_reader(config, data.text.source_words), config.task.medium
         self._classes = np.array([self._size_class(clip) for clip in data.training])
         self._frames = np.array([self._load_of(clip) for clip in data.training])
-        if (fitting := _clips_that_fit(self._frames.max())) < config.training.batch_size:
-            item = config.task.item
-            log.warning("The longest %ss are so long that their batches hold only %s.", item, counted(fitting, item))
+        if _clips_that_fit(self._frames.max()) < config.training.batch_size:
+            log.warning("The longest %ss are so long that their batches are taken in parts.", config.task.item)
         self._latest_epoch: dict[int, np.ndarray] = {}
 
-    def training_batch(self, step: int, group: Group) -> Batch:
+    def training_batch(self, step: int, group: Group) -> list[Batch]:
         random = self._random(step, group)
-        indices = self.clips_of_step(step)[group.rank :: group.size]
-        clips = [self._data.training[index] for index in indices[: _clips_that_fit(self._frames[indices].max())]]
+        indices, parts = self.clips_of_step(step)[group.rank :: group.size], []
+        if len(indices) > _clips_that_fit(self._frames[indices].max()):
+            indices = indices[np.argsort(-self._frames[indices], kind="stable")]
+        while len(indices):
+            own, indices = np.split(indices, [_clips_that_fit(self._frames[indices].max())])
+            parts.append(self._part([self._data.training[index] for index in own], random))
+        return parts
+
+    def _part(self, clips: list[ClipId], random: np.random.Generator) -> Batch:
         captions = [self.draw_captions(clip, random) for clip in clips]
         features = [self._augment(self.plain_features(clip), random) for clip in clips]
         inputs = [[self.replace_words(caption, random) for caption in own] for own in captions]

@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from dataclasses import dataclass
 from datetime import timedelta
 from typing import TYPE_CHECKING, Any, TypeVar
@@ -80,3 +80,7 @@ class Group:
         from torch.nn.parallel import DistributedDataParallel
 
         return DistributedDataParallel(network) if self.size > 1 else network
+
+    def unsynchronised(self, synchronised: Any) -> AbstractContextManager:
+        """Gradients add up in this process alone, since the others may have cut their share into fewer parts."""
+        return synchronised.no_sync() if self.size > 1 else nullcontext()

@@ -1,6 +1,7 @@
 """A network with its optimiser. Every random choice follows from the seed and the step, so resuming is exact."""
 
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
 
@@ -10,7 +11,7 @@ from torch import Tensor
 
 from ...pipeline.base.errors import AacpipeError
 from ...pipeline.text.vocabulary import SPECIAL_WORDS
-from ..config.settings import Config, UnsuitableSettings
+from ..config.settings import Config
 from ..inference.models import TrainedModel
 from ..nets.batch import Batch
 from ..nets.network import LossTables
@@ -51,23 +52,24 @@ class Learner:
         tables = data.text.caption_keyword_prior, data.text.meta_keyword_prior, data.text.cooccurrence
         self.loss_tables = LossTables(*(torch.tensor(table, dtype=torch.float32, device=device) for table in tables))
 
-    def next_batch(self) -> Batch:
+    def next_batch(self) -> list[Batch]:
         return self.batches.training_batch(self.step, self.group)
 
-    def learn_from(self, batch: Batch) -> dict[str, Tensor]:
-        """Take one step, and return its losses."""
+    def learn_from(self, batches: list[Batch]) -> dict[str, Tensor]:
+        """Take one step on the parts of a batch, and return its losses."""
         seeds = np.random.SeedSequence([self.settings.seed, self.step, self.group.rank, _DROPOUT_STREAM])
         torch.manual_seed(int(seeds.generate_state(1)[0]))
         weights, bf16 = self.model.config.loss, self.settings.precision == "bf16"
-        try:
-            losses = self._losses_of(batch.to(self.device), self.step, self.loss_tables, weights, bf16=bf16)
-            losses["loss"].backward()
-        except torch.OutOfMemoryError as error:
-            message = f"{self.device} is out of memory. Free some, or lower training.batch_size."
-            raise UnsuitableSettings(message) from error
+        totals: dict[str, Tensor] = {}
+        clips = sum(len(batch.frames) for batch in batches)
+        for batch in batches:
+            with nullcontext() if batch is batches[-1] else self.group.unsynchronised(self._losses_of):
+                losses = self._losses_of(batch.to(self.device), self.step, self.loss_tables, weights, bf16=bf16)
+                (losses["loss"] * (share := len(batch.frames) / clips)).backward()
+            totals = {name: totals.get(name, 0) + share * loss.detach() for name, loss in losses.items()}
         self._optimisation.apply_gradients(self.step, self.total_steps)
         self.step += 1
-        return {name: loss.detach() for name, loss in losses.items()}
+        return totals
 
     def state(self) -> dict[str, Any]:
         learned = {"weights": self.network.state_dict(), **self._optimisation.state()}

@@ -3,11 +3,13 @@
 import logging
 import math
 import signal
+import statistics
 import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import asdict, replace
+from itertools import pairwise
 from typing import NamedTuple
 
 from torch import Tensor
@@ -15,6 +17,7 @@ from torch import Tensor
 from ...pipeline.base.atomic import publish
 from ...pipeline.base.content_keys import key_of_bytes
 from ...pipeline.base.progress import progress_bar
+from ...pipeline.base.wording import counted, duration
 from ..config.settings import UnsuitableSettings
 from ..inference.models import as_checkpoint, read_checkpoint
 from ..runs.metrics import MetricsLog
@@ -26,6 +29,7 @@ from .validation import is_better, validate
 log = logging.getLogger(__name__)
 
 CHECKPOINT_SECONDS = 15
+_STEPS_TIMED = 4
 _REPORT_SECONDS = 0.5  # reading a loss makes the CPU wait for a GPU, so fast steps are reported in bulk
 
 
@@ -43,7 +47,7 @@ def fit(learner: Learner, run: Run, record: RunRecord, last_step: int, max_secon
         learner.restore(saved)
         best = saved["best"] and Snapshot(Validation(**saved["best"]["validation"]), saved["best"]["weights"])
         log.info("Resuming from step %d.", learner.step)
-    supervisor = _Supervisor(learner, run, record, best) if group.is_leader else None
+    supervisor = _Supervisor(learner, run, record, best, last_step) if group.is_leader else None
 
     with deferred_interrupts() as stop, progress_bar("Training", last_step, unit="step", done=learner.step) as bar:
         is_overdue = False
@@ -66,12 +70,14 @@ def fit(learner: Learner, run: Run, record: RunRecord, last_step: int, max_secon
 class _Supervisor:
     """Keeps the run's files in step with the learner."""
 
-    def __init__(self, learner: Learner, run: Run, record: RunRecord, best: Snapshot | None) -> None:
+    def __init__(self, learner: Learner, run: Run, record: RunRecord, best: Snapshot | None, last_step: int) -> None:
         self._learner, self._run, self._record, self._best = learner, run, record, best
         self._metrics = MetricsLog(run.metrics_file, run.folder / "tensorboard", learner.step)
+        self._last_step = last_step
         self._unreported: dict[int, dict[str, Tensor]] = {}
         self._saved_at = self._reported_at = time.monotonic()
         self._began_at = time.monotonic() - record.seconds
+        self._step_ends = [time.monotonic()]
         self.latest_loss = ""
 
     @property
@@ -80,6 +86,7 @@ class _Supervisor:
 
     def after_step(self, losses: dict[str, Tensor]) -> None:
         self._unreported[self._learner.step] = losses
+        self._tell_duration()
         if time.monotonic() - self._reported_at > _REPORT_SECONDS:
             self._report()
         first_model = self._validation_is_due() and not self._best
@@ -109,6 +116,19 @@ class _Supervisor:
         self._run.write(self._record)
         self._saved_at = time.monotonic()
         return self._record
+
+    def _tell_duration(self) -> None:
+        ends, left = self._step_ends, self._learner.total_steps - self._learner.step
+        if len(ends) > _STEPS_TIMED:
+            return
+        ends.append(time.monotonic())
+        if left and (len(ends) > _STEPS_TIMED or self._learner.step == self._last_step):
+            pace = statistics.median_low(later - earlier for earlier, later in pairwise(ends))  # the first is slow
+            log.info(
+                "At this pace, the %s to go take about %s, plus validation.",
+                counted(left, "step"),
+                duration(left * pace),
+            )
 
     def _validation_is_due(self) -> bool:
         learner = self._learner

@@ -3,7 +3,7 @@
 import json
 import os
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -35,7 +35,9 @@ def key_of_file(path: Path) -> str:
     return digest.hexdigest()
 
 
-def content_keys(paths: Sequence[Path], cache_file: Path | None) -> list[str]:
+def content_keys(
+    paths: Sequence[Path], cache_file: Path | None, key_of: Callable[[Path], str] | None = None
+) -> list[str]:
     """Key each file, reading only those whose size or time stamps differ from the throw-away cache's."""
     cached = _read_cache(cache_file) if cache_file else {}
     settled_before = time.time_ns() - _CLOCK_RESOLUTION_NS
@@ -45,7 +47,7 @@ def content_keys(paths: Sequence[Path], cache_file: Path | None) -> list[str]:
     with ThreadPoolExecutor(_READERS) as pool, progress_bar("Hashing", len(unknown), unit="file") as bar:
         for first in range(0, len(unknown), _FILES_AT_ONCE):
             indices = unknown[first : first + _FILES_AT_ONCE]
-            for index, key in zip(indices, pool.map(key_of_file, [paths[i] for i in indices]), strict=True):
+            for index, key in zip(indices, pool.map(key_of or key_of_file, [paths[i] for i in indices]), strict=True):
                 keys[index] = key
                 bar.update()
     current = {stamp: key for stamp, key in zip(stamps, keys, strict=True) if stamp and key}

@@ -1,7 +1,11 @@
 """The errors that users are meant to see."""
 
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
+
+_NO_MEMORY = re.compile("out of memory|allocate memory|not enough memory|Invalid buffer size|ALLOC_FAILED|bad_alloc")
 
 
 class AacpipeError(Exception):
@@ -21,6 +25,22 @@ class InputError(AacpipeError):
 
 class DamagedArtifact(AacpipeError):
     """A stored file cannot be read back as it was written."""
+
+
+class OutOfMemory(AacpipeError):
+    """Of the machine, or of a GPU."""
+
+
+@contextmanager
+def explaining_memory(way_out: str) -> Iterator[None]:
+    """Also a decorator. Only CUDA has an error class for this: the CPU's allocator and MPS raise a RuntimeError."""
+    try:
+        yield
+    except (MemoryError, RuntimeError) as error:
+        if isinstance(error, RuntimeError) and not _NO_MEMORY.search(str(error)):
+            raise
+        where = "The GPU" if re.search("CUDA|MPS|CUBLAS|CUDNN", str(error)) else "This machine"
+        raise OutOfMemory(f"{where} is out of memory. {way_out}") from error
 
 
 def first_line(error: Exception) -> str:

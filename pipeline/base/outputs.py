@@ -18,10 +18,10 @@ log = logging.getLogger(__name__)
 
 # How each kind starts, for files that the ledger doesn't know: those of earlier releases, or of another machine.
 _STARTS = {
-    "captions": r'file_name,(start,end,)?caption_predicted|\{"(captions|segments)": \{|WEBVTT - .* by aacpipe'
+    "captions": r'file_name.(start.end.)?caption_predicted|\{"(captions|segments)": \{|WEBVTT - .* by aacpipe'
     r"|[^\t\n]+\t((\d\d:\d\d:\d\d\.\d{3}\t){2}|[^\t\n]*\n  ( *\d[\d.e-]*|keywords:)  )",
-    "scores": "file_name,caption_predicted,(bleu|wer)",
-    "findings": "finding,split",
+    "scores": "file_name.caption_predicted.(bleu|wer)",
+    "findings": "finding.split",
     "report": "<!doctype html>\n<!-- aacpipe report -->",
     "settings": "# The best settings that `aacpipe tune` found",
 }

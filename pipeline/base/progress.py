@@ -5,6 +5,7 @@ import sys
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import TypeVar
 
 from tqdm import tqdm
@@ -13,6 +14,7 @@ log = logging.getLogger(__name__)
 
 Thing = TypeVar("Thing")
 LOG_FILE_INTERVAL_SECONDS = 10
+_remarks: ContextVar[list[str] | None] = ContextVar("remarks", default=None)
 
 tqdm.set_lock(threading.RLock())  # its default is a process lock, which a kill would leave behind
 
@@ -71,3 +73,21 @@ def with_progress(items: Iterable[Thing], label: str, total: int, *, unit: str =
         for item in items:
             yield item
             bar.update()
+
+
+def remark(warning: str) -> None:
+    """Warn of one file. In a worker process, which has no log of its own, this goes back with the result."""
+    if (kept := _remarks.get()) is None:
+        log.warning("%s", warning)
+    else:
+        kept.append(warning)
+
+
+@contextmanager
+def kept_remarks() -> Iterator[list[str]]:
+    kept: list[str] = []
+    token = _remarks.set(kept)
+    try:
+        yield kept
+    finally:
+        _remarks.reset(token)

@@ -9,6 +9,12 @@ def counted(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def duration(seconds: float) -> str:
+    if seconds >= 2 * 3600:
+        return counted(round(seconds / 3600), "hour")
+    return counted(round(seconds / 60), "minute") if seconds >= 120 else counted(max(round(seconds), 1), "second")
+
+
 def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
     """Return a table's lines, with the first column flush left and the others flush right."""
     first, *others = (max(map(len, column)) for column in zip(*rows, strict=True))

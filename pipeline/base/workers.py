@@ -6,9 +6,9 @@ import signal
 import threading
 import time
 import warnings
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Sequence
 from concurrent.futures import BrokenExecutor
-from contextlib import contextmanager, suppress
+from contextlib import closing, contextmanager, suppress
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -17,6 +17,8 @@ from typing import Any, Generic, NamedTuple, TypeVar
 from joblib import Parallel, cpu_count, delayed
 
 from .errors import AacpipeError, InputError
+from .progress import kept_remarks
+from .wording import SHOWN
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +35,7 @@ class Outcome(NamedTuple, Generic[Result]):
     path: Path
     result: Result | None
     problem: str = ""
+    remarks: Sequence[str] = ()
 
 
 def for_each_file(
@@ -47,6 +50,20 @@ def for_each_file(
 
     Work for one process is done in this one, which saves starting another, unless it is `wary` of a crash.
     """
+    remarked: set[str] = set()
+    with closing(_outcomes(work, paths, jobs, scheduler, wary)) as outcomes:
+        for outcome in outcomes:
+            for warning in outcome.remarks:
+                remarked.add(warning)
+                log.warning(
+                    "%s", warning if len(remarked) <= SHOWN else "More files have faults. `aacpipe check` lists all."
+                )
+            yield outcome
+
+
+def _outcomes(
+    work: Callable[[Path], Result], paths: Sequence[Path], jobs: int | None, scheduler: str | None, wary: bool
+) -> Generator[Outcome[Result], None, None]:
     tasks = list(_tasks(paths))
     workers = max(min(jobs or cpu_count(), len(tasks)), 2 if wary else 1)
     if scheduler:
@@ -131,7 +148,8 @@ def _attempt_all(work: Callable[[Path], Result], paths: list[Path]) -> list[Outc
 
 def _attempt(work: Callable[[Path], Result], path: Path) -> Outcome[Result]:
     try:
-        return Outcome(path, work(path))
+        with kept_remarks() as remarks:
+            return Outcome(path, work(path), "", remarks)
     except InputError as error:
         return Outcome(path, None, error.cause)
     except MemoryError:

@@ -1,9 +1,10 @@
 """AudioCaps: one row a caption, and a clip is a YouTube id with a start time."""
 
 import re
+from dataclasses import replace
 
 from ..base.errors import AacpipeError
-from ..tables.table import Table
+from ..tables.table import Row, Table, column_key
 from .clips import Clip, ClipList, Home
 
 _SECONDS = re.compile(r"\d+([.,]\d\d?|\.0+|(\.\d+)?[eE]\+?\d\d?)?")  # not 1,200 or 1.200, which read two ways
@@ -11,6 +12,19 @@ _SECONDS = re.compile(r"\d+([.,]\d\d?|\.0+|(\.\d+)?[eE]\+?\d\d?)?")  # not 1,200
 
 def is_audiocaps(table: Table) -> bool:
     return all(table.columns(name) for name in ("youtube_id", "start_time")) and not table.columns("file_name")
+
+
+def with_captions_rejoined(table: Table) -> Table:
+    """AudioCaps 2.0 has captions that a line break without quotes has cut in two."""
+    if list(map(column_key, table.header)) != ["audiocapid", "youtubeid", "starttime", "caption"]:
+        return table
+    rows: list[Row] = []
+    for number, cells in table.rows:
+        if rows and cells[0].strip() and not cells[0].strip().isdecimal() and not _SECONDS.fullmatch(cells[2].strip()):
+            rows[-1][1][-1] = f"{rows[-1][1][-1].rstrip()} {','.join(filter(None, cells)).strip()}"
+        else:
+            rows.append((number, list(cells)))
+    return replace(table, rows=rows)
 
 
 class AudioCapsNames:

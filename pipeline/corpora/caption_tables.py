@@ -1,22 +1,26 @@
 """A table of captions as a source of clips: one's own, or one of a published dataset."""
 
+import re
 import unicodedata
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
+from urllib.parse import unquote
 
 from ..base.errors import AacpipeError
 from ..tables.table import Table, is_blank
-from .audiocaps import AudioCapsNames, is_audiocaps
+from .audiocaps import AudioCapsNames, is_audiocaps, with_captions_rejoined
 from .clips import Clip, ClipList, Home
 from .columns import TableOptions, caption_columns, keyword_columns, name_column, read_clip_table, split_column
 from .macs import MACS_SUFFIXES, read_macs
 from .names import name_key
-from .splits import DEFAULT_SPLIT, split_in
+from .splits import DEFAULT_SPLIT, split_in, split_of_folder
 from .wavcaps import WavCapsNames, is_wavcaps
 
 AUDIOCAPS, HUGGING_FACE, MACS, OWN, WAVCAPS = "AudioCaps", "Hugging Face audio folder", "MACS", "table", "WavCaps"
+
+_LABEL_STUDIO_PATH = re.compile(r"/data/(upload/\d+/|local-files/\?d=)(?P<stored>([0-9a-f]{8}-)?(?P<own>.+))")
 
 # Gives the clip of a row, from its number and cells, or None if the row has no name.
 _Names = Callable[[ClipList, Home, int, list[str]], Clip | None]
@@ -56,21 +60,24 @@ class CaptionTable:
         clips.add_table(self.table, identify, self.captions, self.keywords)
 
     def _splits_by_folder(self) -> dict[int, str]:
-        """Return each row's split, if this is a Hugging Face table whose files all lie in splits' folders."""
+        """Return each row's split, if this is a Hugging Face table whose files lie in splits' folders."""
         if self.layout != HUGGING_FACE:
             return {}
-        column, splits = self.table.columns("file_name")[0], {}
-        for number, cells in self.table.rows:
-            *folders, _ = name_key(cells[column]).split("/")
-            split = next(filter(None, map(split_in, folders)), None)
-            if not split or not folders[0]:  # the folders of an absolute path are not the dataset's
-                return {}
-            splits[number] = split
-        return splits
+        column = self.table.columns("file_name")[0]
+        paths = {number: name_key(cells[column]).split("/")[:-1] for number, cells in self.table.rows if cells[column]}
+        if not all(folders and folders[0] for folders in paths.values()):  # an absolute path's are not the dataset's
+            return {}
+        for depth in range(min(map(len, paths.values()), default=0)):
+            splits = {name: split_of_folder(name) for name in {folders[depth] for folders in paths.values()}}
+            # Beside two known splits, any other folder is one too. Beside one, that one is a class, as "train" can be.
+            if all(splits.values()) or len(set(filter(None, splits.values()))) > 1:
+                return {number: splits[folders[depth]] or folders[depth] for number, folders in paths.items()}
+        return {}
 
 
 def read_any_table(path: Path, options: TableOptions) -> Table:
-    return read_macs(path) if path.suffix.lower() in MACS_SUFFIXES else read_clip_table(path, options)
+    table = read_macs(path) if path.suffix.lower() in MACS_SUFFIXES else read_clip_table(path, options)
+    return with_captions_rejoined(table) if is_audiocaps(table) else table
 
 
 def as_caption_table(table: Table, options: TableOptions) -> CaptionTable:
@@ -89,7 +96,12 @@ def recognise_names(table: Table, given: str | None, flag: str | None = "--name-
     column = name_column(table, given, flag)
 
     def names(clips: ClipList, home: Home, number: int, cells: list[str]) -> Clip | None:
-        return clips.clip(home, cells[column]) if cells[column].strip() else None
+        if not cells[column].strip():
+            return None
+        clip = clips.clip(home, cells[column])
+        if upload := _LABEL_STUDIO_PATH.fullmatch(clip.name):  # which its own copy of the file has, but the user's not
+            clip.spellings = (name_key(clip.name), *(name_key(unquote(upload[part])) for part in ("stored", "own")))
+        return clip
 
     if table.path.suffix.lower() in MACS_SUFFIXES:
         return MACS, names

@@ -8,8 +8,9 @@ from pathlib import Path
 from ..base.errors import AacpipeError
 from ..tables.text_files import MAX_CAPTION_CHARACTERS
 from .caption_tables import read_any_table, recognise_names
-from .clips import Clip, ClipList, Home, caption_too_long, name_missing, warn_of_assumed_encoding
+from .clips import Clip, ClipList, Home, caption_too_long, name_missing, texts_at, warn_of_assumed_encoding
 from .columns import TableOptions, caption_columns, name_column, prediction_column, read_clip_table, split_column
+from .corpus import PASSED_OVER, warn_of
 from .names import is_audio_name, loose_stem, name_key, stem_key
 
 
@@ -33,6 +34,9 @@ def read_references(path: Path) -> dict[str, list[str]]:
         return clip
 
     clips.add_table(table, identify, caption_columns(table, (), flag=None))
+    for finding in clips.findings:
+        if finding.kind == PASSED_OVER:
+            warn_of(finding)
     return {clip.name: list(clip.texts) for clip in clips.clips.values() if clip.texts}
 
 
@@ -43,7 +47,9 @@ def read_predictions(path: Path) -> list[tuple[str, str]]:
     warn_of_assumed_encoding(table, [caption])
     predictions = []
     for number, cells in table.rows:
-        text = cells[caption].strip()
+        text, *others = texts_at(table, number, cells, caption) or [""]
+        if others:
+            raise AacpipeError(f"{table.where(number)} holds {len(others) + 1} predictions. Give each clip one.")
         if len(text) > MAX_CAPTION_CHARACTERS:
             raise caption_too_long(table.where(number))
         if cells[name].strip():

@@ -1,20 +1,18 @@
 """Gathering rows into clips. Every layout goes through here, so all treat empty and repeated rows alike."""
 
-import ast
-import json
 import re
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ..base.errors import AacpipeError
 from ..tables.table import Table, is_blank
 from ..tables.text_files import MAX_CAPTION_CHARACTERS, warn_of_garbling
-from .corpus import Finding
-from .names import name_key
+from .cells import UnknownStructure, cell_values, split_keywords
+from .corpus import Finding, passed_over
+from .names import AUDIO_SUFFIXES, name_key
 
-_LIST_START = ('["', "['", "[]", "[null")
+_SWALLOWED_ROW = re.compile(rf"\n([^\n]*\.({'|'.join(AUDIO_SUFFIXES)}))[,;\t|]", re.IGNORECASE)
 
 
 class Home(NamedTuple):
@@ -62,14 +60,13 @@ class ClipList:
         warn_of_assumed_encoding(table, captions)
         seen: dict[tuple[str, ...], int] = {}
         for number, cells in table.rows:
-            written = [cells[column].strip() for column in captions]
-            if "[" in "".join(written):
-                written = [text.strip() for cell in written for text in cell_values(cell)]
+            written = [text.strip() for column in captions for text in texts_at(table, number, cells, column)]
             clip = identify(number, cells)
             if clip is None:
-                if is_blank(written):
-                    continue
-                raise name_missing(table.where(number))
+                if not is_blank(written):
+                    raise name_missing(table.where(number))
+                self.findings.append(passed_over(table.where(number), "the row has no name and no caption"))
+                continue
             texts = tuple(filter(None, written))
             if captions and (not texts or len(texts) < len(written)):
                 self._report("empty caption", clip, table.where(number))
@@ -85,7 +82,7 @@ class ClipList:
                     texts = tuple(text for text in texts if text not in clip.texts)
             clip.texts += texts
             for column in keywords:
-                add_tags(clip, split_keywords(cells[column]))
+                add_tags(clip, texts_at(table, number, cells, column, split_keywords))
 
     def _report(self, kind: str, clip: Clip, detail: str) -> None:
         self.findings.append(Finding(kind, clip.split, clip.name, detail))
@@ -99,6 +96,24 @@ def warn_of_assumed_encoding(table: Table, captions: Sequence[int]) -> None:
             warn_of_garbling(table.where(example[0]), example[1])
 
 
+def texts_at(
+    table: Table, number: int, cells: list[str], column: int, read: Callable[[str], Sequence[str]] = cell_values
+) -> Sequence[str]:
+    cell = cells[column].strip()
+    if "\n" in cell and (row := _SWALLOWED_ROW.search(cell)):
+        raise AacpipeError(
+            f"{table.where(number)}: a double quote opens a cell that swallows the row of '{row[1][:80]}'. "
+            'Put quotes around the whole cell, and double those inside it ("").'
+        )
+    try:
+        return read(cell)
+    except UnknownStructure as error:
+        raise AacpipeError(
+            f"{table.where(number)}: '{table.header[column]}' holds {error}, not text. "
+            "Give text, a list of texts, or objects with the key 'text'."
+        ) from None
+
+
 def name_missing(where: str) -> AacpipeError:
     return AacpipeError(f"{where} has a caption but no file name. Fill it in on every row.")
 
@@ -108,24 +123,6 @@ def caption_too_long(where: str) -> AacpipeError:
         f"{where}: a caption is longer than the limit of {MAX_CAPTION_CHARACTERS:,} characters. "
         "Shorten it, or look for a quote that is not closed."
     )
-
-
-def cell_values(cell: str) -> Sequence[str]:
-    """Return the texts in a cell: itself, or the members of a list as JSON or pandas writes one."""
-    if cell.startswith(_LIST_START):
-        for parse in (json.loads, ast.literal_eval):
-            with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-                values = parse(cell)
-                if isinstance(values, list) and all(isinstance(value, str | None) for value in values):
-                    return [value or "" for value in values]
-    return (cell,)
-
-
-def split_keywords(cell: str) -> Sequence[str]:
-    """Split a list, or text at semicolons if it has any, since a keyword may then hold a comma."""
-    if cell.startswith(_LIST_START):
-        return cell_values(cell)
-    return cell.split(";") if ";" in cell else re.split("[,|\n]", cell)
 
 
 def add_tags(clip: Clip, tags: Iterable[str]) -> None:

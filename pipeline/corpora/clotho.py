@@ -7,7 +7,8 @@ from pathlib import Path
 
 from ..base.errors import AacpipeError
 from .audio_files import audio_below
-from .clips import ClipList, Home, add_tags, split_keywords
+from .cells import split_keywords
+from .clips import ClipList, Home, add_tags, texts_at
 from .columns import TableOptions, caption_columns, keyword_columns, name_column, read_clip_table
 from .folders import Folders
 from .names import name_key
@@ -84,6 +85,6 @@ def _add_keywords(clips: ClipList, split: str, path: Path, options: TableOptions
     table = read_clip_table(path, options)
     name = name_column(table, None)
     for column in keyword_columns(table, options.keyword_column):
-        for _, cells in table.rows:
+        for number, cells in table.rows:
             if clip := clips.clips.get((split, name_key(cells[name]))):
-                add_tags(clip, split_keywords(cells[column]))
+                add_tags(clip, texts_at(table, number, cells, column, split_keywords))

@@ -12,7 +12,11 @@ from .names import is_audio_name
 
 # Patterns for `column_key`s, the surest first. Two different matches of one pattern are ambiguous.
 _FILE = ("filename", "(audio|sound|wav|clip)?(file|filename|filepath|path)|fname|audio|wav")
-_IDENTIFIER = ("(audio|sound|clip|recording)name|name|clip|recording", "(audio|sound|clip|file)id|youtubeid", "id")
+_IDENTIFIER = (
+    "(audio|sound|clip|recording)name|name|clip|recording",
+    "(audio|sound|clip|file|image|video)id|youtubeid",
+    "id",
+)
 _CAPTION = (
     r"(audio)?captions?(text)?\d*",
     r"(description|text|sentence|reference|ref|annotation|transcript|transcription|captions?reference)s?\d*",
@@ -36,6 +40,7 @@ class TableOptions:
     audio_dir: str | None = None
     source_language: str | None = None
     target_language: str | None = None
+    blacklists: tuple[str, ...] = ()
 
     def __bool__(self) -> bool:
         return any(astuple(self))

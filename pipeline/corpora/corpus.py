@@ -1,12 +1,17 @@
 """What every dataset reader yields."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
+import logging
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 from ..base.errors import AacpipeError
 from ..base.tasks import Task
+from ..base.wording import SHOWN
 
+log = logging.getLogger(__name__)
+
+PASSED_OVER = "passed over"
 ClipId = tuple[str, str]  # split, name
 
 
@@ -25,10 +30,19 @@ class Item:
 class Finding:
     """Something wrong with a clip that does not stop the work."""
 
-    kind: str  # "empty caption", "empty line" or "duplicate row"
+    kind: str  # "empty caption", "empty line", "duplicate row" or "passed over"
     split: str
     name: str
     detail: str  # names the file and the line
+
+
+def passed_over(what: object, why: str) -> Finding:
+    """Whatever looks like data and is not used gets one line that says so."""
+    return Finding(PASSED_OVER, "", str(what), why)
+
+
+def warn_of(finding: Finding) -> None:
+    log.warning("Passing over %s: %s.", finding.name, finding.detail.rstrip("."))
 
 
 @dataclass(frozen=True, slots=True)
@@ -53,3 +67,13 @@ class Corpus:
                 f"{self.path} holds {self.task.inputs}, but these settings are for {task.inputs}. "
                 f"`run` learns from it with --preset {self.task.preset}. For {task.inputs}, name another dataset."
             )
+
+    def with_findings(self, more: Iterable[Finding]) -> "Corpus":
+        return replace(self, findings=(*self.findings, *more))
+
+    def warn_of_unused(self) -> None:
+        unused = [finding for finding in self.findings if finding.kind == PASSED_OVER]
+        for finding in unused[:SHOWN]:
+            warn_of(finding)
+        if unused[SHOWN:]:
+            log.warning("Passing over %d more. `aacpipe check` lists all.", len(unused) - SHOWN)

@@ -1,6 +1,5 @@
 """Finding a dataset's tables among whatever else its folder holds."""
 
-import logging
 import re
 from itertools import groupby
 from pathlib import Path
@@ -14,10 +13,10 @@ from .columns import ColumnNotFoundError, TableOptions
 from .folders import ARTIFACTS_MARKER, Folders
 from .macs import MACS_SUFFIXES
 from .names import is_audio_name
-from .splits import split_in, split_key
+from .splits import split_in, split_key, split_of_folder, split_roles
+from .wavcaps import is_excerpt
 
-_log = logging.getLogger(__name__)
-
+_LARGEST_LOOKED_INTO = 1 << 22  # bytes
 _MAX_DEPTH = 2  # as in data/train/metadata.csv
 _OUTPUT_COLUMNS = ("caption_predicted", "cider_d")
 _SPLIT_ORDER = ("train", "development", "validation", "evaluation", "test")
@@ -51,12 +50,12 @@ def find_clotho_table(root: Path, files: list[Path]) -> Path | None:
     return tables[0] if tables else None
 
 
-def find_caption_tables(files: list[Path], options: TableOptions) -> tuple[list[CaptionTable], str]:
-    """Return the shallowest tables that have names and captions. If there are none, also why one was no such table."""
+def find_caption_tables(files: list[Path], options: TableOptions) -> list[CaptionTable]:
+    """Return the shallowest tables that have names and captions."""
     tables: list[CaptionTable] = []
     problems: dict[Path, AacpipeError] = {}
     for _, level in groupby(files, key=lambda file: len(file.parts)):
-        for file in level:
+        for file in _without_common_voices_pools(list(level)):
             try:
                 table = read_any_table(file, options)
                 if not _is_stray(table):
@@ -65,16 +64,45 @@ def find_caption_tables(files: list[Path], options: TableOptions) -> tuple[list[
                 problems[file] = error
         if tables:
             break
-    if not tables:
-        return [], _judge_without_tables(problems, columns_named=options.names_columns)
-    _judge_beside_tables(problems, tables)
-    return [table for table in tables if _is_plainly_captions(table.table)] or tables, ""
+    # A file that is named like a good table but for its split, or that may be the only table, must not be lost.
+    patterns = {_name_pattern(table.table.path) for table in tables}
+    for file, problem in problems.items():
+        is_other_split = _name_pattern(file) in patterns and (split_in(file.stem) or split_in(file.parent.name))
+        is_broken = options.names_columns or not isinstance(problem, ColumnNotFoundError | NotATableError)
+        if is_other_split or (is_broken and not tables):
+            raise problem
+    return [table for table in tables if _is_plainly_captions(table.table)] or tables
+
+
+def _without_common_voices_pools(files: list[Path]) -> list[Path]:
+    """They are huge, and hold the clips of its splits again."""
+    names = {file.name for file in files}
+    return [file for file in files if split_in(file.stem)] if {"train.tsv", "validated.tsv"} <= names else files
+
+
+def may_hold_captions(file: Path, options: TableOptions) -> str:
+    """Why a file that was not read looks like data. Nothing for outputs, and for tables of something else."""
+    if file.stat().st_size > _LARGEST_LOOKED_INTO:
+        return "it may hold more captions"
+    try:
+        table = read_any_table(file, options)
+        if _is_stray(table) or not _is_plainly_captions(as_caption_table(table, options).table):
+            return ""
+    except (ColumnNotFoundError, NotATableError):
+        return ""
+    except AacpipeError as error:
+        return str(error).removeprefix(str(file)).strip(",: ")
+    return "it holds captions too"
 
 
 def _is_stray(table: Table) -> bool:
     """Know predictions, scores, and a lone JSON object, which describes the dataset or sits beside one file."""
     is_object = table.path.suffix.lower() == ".json" and table.row_word == "line" and len(table.rows) == 1
-    return is_object or any(map(table.columns, _OUTPUT_COLUMNS))
+    return is_object or is_output(table)
+
+
+def is_output(table: Table) -> bool:
+    return any(map(table.columns, _OUTPUT_COLUMNS)) or table.header[:2] == ("finding", "split")
 
 
 def _is_plainly_captions(table: Table) -> bool:
@@ -84,50 +112,46 @@ def _is_plainly_captions(table: Table) -> bool:
     return bool(is_headed or split_in(table.path.stem) or any(map(is_audio_name, first_row)))
 
 
-def _judge_beside_tables(problems: dict[Path, AacpipeError], tables: list[CaptionTable]) -> None:
-    """Stop at an unusable file that is named like a good table, but for its split: that split would be lost."""
-    patterns = {_name_pattern(table.table.path) for table in tables}
-    for file, problem in problems.items():
-        if _name_pattern(file) in patterns and (split_in(file.stem) or split_in(file.parent.name)):
-            raise problem
-        if not isinstance(problem, ColumnNotFoundError | NotATableError):
-            _log.warning("Passing over a table. %s", problem)
-
-
-def _judge_without_tables(problems: dict[Path, AacpipeError], *, columns_named: bool) -> str:
-    """Stop at a file that may be the captions, broken. Sound tables of something else only get a mention."""
-    for problem in problems.values():
-        if not isinstance(problem, ColumnNotFoundError | NotATableError):
-            raise problem
-    for file, problem in problems.items():
-        if columns_named:
-            raise problem
-        if file.suffix.lower() != ".json":  # sidecars and settings are everywhere
-            return str(problem)
-    return ""
-
-
 def _name_pattern(file: Path) -> str:
     """Return what "train/captions_train.csv" and "test/captions_test.csv" share."""
     return re.sub("[a-z]+", lambda word: "*" if split_in(word[0]) else word[0], file.with_suffix("").as_posix().lower())
 
 
 def assign_splits(root: Path, tables: list[CaptionTable]) -> list[tuple[CaptionTable, str | None]]:
-    """Pair each table with the split that its name or folder gives it, training first."""
+    """Pair the tables to use with the splits that their names or folders give them, training first."""
+    if all(table.layout == WAVCAPS for table in tables):
+        whole = [each for each in tables if not is_excerpt(each.table.path, [other.table.path for other in tables])]
+        return [(table, _split_of(root, table, alone=len(whole) == 1)) for table in whole]
     pairs = [(table, _split_of(root, table, alone=len(tables) == 1)) for table in tables]
-    splits = {split_key(split) for _, split in pairs if split}
-    are_subsets = all(table.layout == WAVCAPS for table in tables)
-    if len(tables) > 1 and len(splits) < len(tables) and not are_subsets:
+    if named := [table.table.path for table, split in pairs if split]:
+        pairs = [(table, split or _custom_split(table.table.path, named)) for table, split in pairs]
+        if any(split_roles([split]).training for _, split in pairs if split):  # or else a nameless table is for that
+            pairs = [(table, split) for table, split in pairs if split or table.split is not None]
+    if len(pairs) > 1 and len({split_key(split) for _, split in pairs if split}) < len(pairs):
         names = ", ".join(str(table.table.path.relative_to(root)) for table in tables[:10])
         raise AacpipeError(
             f"{root} holds several tables of captions ({names}). Give the one to use as the dataset, "
             "with --audio-dir if the audio is not beside it, or name each after its split, as in train.csv."
         )
-    return sorted(pairs, key=lambda pair: _SPLIT_ORDER.index(split_key(pair[1] or "train")))
+    order = {split: place for place, split in enumerate(_SPLIT_ORDER)}
+    return sorted(pairs, key=lambda pair: order.get(split_key(pair[1] or "train"), len(order)))
 
 
 def _split_of(root: Path, table: CaptionTable, *, alone: bool) -> str | None:
     path = table.table.path
+    by_folder = split_of_folder(path.parent.name) if path.parent != root else None
     if alone and table.layout != AUDIOCAPS:  # "test.csv" is as likely a first try as a test split
-        return split_in(path.parent.name) if path.parent != root and path.parent.name.isalpha() else None
-    return split_in(path.stem) or (split_in(path.parent.name) if path.parent != root else None)
+        return by_folder if path.parent.name.isalpha() else None
+    return split_in(path.stem) or by_folder
+
+
+def _custom_split(path: Path, named: list[Path]) -> str | None:
+    """That of extra/metadata.csv beside train/metadata.csv, or of captions_extra.csv beside captions_train.csv."""
+    for other in named:
+        if other.name == path.name and other.parent.parent == path.parent.parent:
+            return path.parent.name
+        before, word, after = other.name.lower().partition(split_in(other.stem) or "/")
+        own = re.fullmatch(rf"{re.escape(before)}(\w+){re.escape(after)}", path.name.lower())
+        if word and own and other.stem.lower() != word:
+            return own[1]
+    return None

@@ -1,5 +1,6 @@
 """Images of formulas in Harvard's layout: a file of formulas, and for each split a list of `image line-number`."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -12,6 +13,7 @@ from .folders import Folder, Folders
 from .splits import in_order_of_use, split_in, split_key
 
 IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg")
+_ORIGINAL_FORM = re.compile(r"(\d+) (\S+) [a-z_]+")  # im2latex-100k as published: line number, image, rendering
 
 
 def read_im2latex(root: Path, folders: Folders, options: TableOptions) -> Corpus | None:
@@ -55,6 +57,8 @@ def _entries(split: str, path: Path, book: Path, formulas: list[str], images: li
             continue
         where = f"{path}, line {number}"
         name, _, index = line.rpartition(" ")
+        if original := _ORIGINAL_FORM.fullmatch(line):
+            index, name = original.groups()
         if not (name and index.isascii() and index.isdigit()):
             raise AacpipeError(
                 f"{where} reads {line[:80]!r}. It must be an image's name and its formula's line number."

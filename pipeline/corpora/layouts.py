@@ -1,6 +1,5 @@
 """Reading a dataset in any layout."""
 
-import logging
 import stat
 from dataclasses import replace
 from pathlib import Path
@@ -8,20 +7,20 @@ from pathlib import Path
 from ..base.errors import AacpipeError
 from ..base.tasks import CAPTIONING
 from .audio_files import audio_below, located
+from .blacklists import without_blacklisted
 from .caption_tables import as_caption_table, read_any_table
 from .clips import ClipList
-from .clotho import clotho_root, read_clotho
+from .clotho import clotho_root, is_clotho_table, read_clotho
 from .columns import TableOptions
 from .corpus import Corpus, Item
 from .discovery import assign_splits, find_caption_tables, find_clotho_table, table_files
 from .folders import Folders, absolute
 from .im2latex import read_im2latex
+from .leftovers import files_of_missing_clips, unread_texts, unused_tables
 from .names import is_audio_name
 from .parallel import read_parallel
 from .sphinx import read_sphinx
 from .splits import DEFAULT_SPLIT
-
-_log = logging.getLogger(__name__)
 
 
 def read_corpus(path: Path, options: TableOptions | None = None) -> Corpus:
@@ -31,39 +30,50 @@ def read_corpus(path: Path, options: TableOptions | None = None) -> Corpus:
     corpus = next(corpus for read in READERS if (corpus := read(path, folders, options)))
     if not corpus.items:
         raise AacpipeError(f"{path} ({corpus.layout}) lists no {corpus.task.item}s. Add a row or a line for each.")
-    return corpus
+    if options.blacklists and not (corpus.audio_folder and corpus.task is CAPTIONING):
+        raise AacpipeError(f"--blacklist is for tables of captions, not for {path} ({corpus.layout}).")
+    return corpus.with_findings(files_of_missing_clips(corpus, folders))
 
 
 def _read_clotho(path: Path, folders: Folders, options: TableOptions) -> Corpus | None:
-    if not (table := find_clotho_table(path, table_files(path, folders))):
+    files = table_files(path, folders)
+    if not (table := find_clotho_table(path, files)):
         return None
     audio = Path(options.audio_dir or clotho_root(table))
-    return located(path, "Clotho", read_clotho(table, audio, folders, options, whole=path.is_dir()), audio, folders)
+    clips = read_clotho(table, audio, folders, options, whole=path.is_dir())
+    without_blacklisted(clips, options.blacklists, [])
+    used = [file for file in files if file.parent == table.parent and is_clotho_table(file.name)]
+    return located(path, "Clotho", clips, audio, folders).with_findings(unused_tables(path, folders, used, options))
 
 
 def _read_tables(path: Path, folders: Folders, options: TableOptions) -> Corpus | None:
-    if path.is_dir():
-        root, (tables, _) = path, find_caption_tables(table_files(path, folders), options)
+    root, files = path if path.is_dir() else path.parent, table_files(path, folders)
+    if path == root:
+        tables = find_caption_tables(files, options)
     else:
-        root, tables = path.parent, [as_caption_table(read_any_table(path, options), options)]
-    clips, audio = ClipList(), Path(options.audio_dir or root)
-    for table, split in assign_splits(root, tables):
+        tables = [as_caption_table(read_any_table(path, options), options)]
+    if not tables:
+        return None
+    clips, audio, used = ClipList(), Path(options.audio_dir or root), assign_splits(root, tables)
+    for table, split in used:
         table.add_to(clips, split, [audio] if options.audio_dir else [table.table.path.parent, root])
-    return located(path, tables[0].layout, clips, audio, folders) if tables else None
+    blacklists = [file for file in files if file.name.startswith("blacklist") and path == root]
+    without_blacklisted(clips, options.blacklists, blacklists)
+    unused = unused_tables(path, folders, [*blacklists, *(table.table.path for table, _ in used)], options)
+    return located(path, tables[0].layout, clips, audio, folders).with_findings(unused)
 
 
 def _read_audio_folder(path: Path, folders: Folders, options: TableOptions) -> Corpus:
-    if near_miss := find_caption_tables(table_files(path, folders), options)[1]:
-        _log.warning("Reading the audio without captions. %s", near_miss)
-    audio = Path(options.audio_dir or path)
+    audio, unread = Path(options.audio_dir or path), list(unread_texts(path, folders, options))
     files, depth = audio_below(audio, folders), len(audio.parts)
-    items = [Item(DEFAULT_SPLIT, "/".join(file.parts[depth:]), file) for file in files]
-    if not items:
+    if not files:
         raise AacpipeError(
             f"{audio} holds no audio files and no table of captions, nor parallel text such as train.en beside "
             "train.de, nor im2latex's .lst files. Give the dataset's folder or table."
+            + "".join(f"\nPassed over {finding.name}." for finding in unread)
         )
-    return Corpus.of(path, "audio folder", CAPTIONING, items)
+    items = [Item(DEFAULT_SPLIT, "/".join(file.parts[depth:]), file) for file in files]
+    return Corpus.of(path, "audio folder", CAPTIONING, [*items, *unread])
 
 
 READERS = (_read_clotho, _read_tables, read_sphinx, read_im2latex, read_parallel, _read_audio_folder)

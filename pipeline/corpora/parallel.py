@@ -10,11 +10,13 @@ from ..base.tasks import TRANSLATION
 from ..tables.text_files import read_lines, up_to_last_entry
 from .audio_files import audio_below
 from .columns import TableOptions
-from .corpus import Corpus, Finding, Item
+from .corpus import Corpus, Finding, Item, passed_over
 from .folders import Folders
 from .splits import in_order_of_use, split_in, split_roles
 
 _LANGUAGE = re.compile(r"(?!(md|gz|xz|py|sh|js|db|au|wv)$)[a-z]{2}([-_][A-Za-z]+)?|src|source|tgt|trg|target")
+_OPENNMT = re.compile(r"(src|tgt)[-_](\w+)\.txt")
+_YEARLY_TEST = re.compile(r"(newstest|tst)\d{4}")
 _USUAL_SOURCES = ("src", "source", "en")
 
 
@@ -24,20 +26,34 @@ def is_language(suffix: str) -> bool:
 
 def read_parallel(root: Path, folders: Folders, options: TableOptions) -> Corpus | None:
     named = {options.source_language, options.target_language}
-    files = [Path(name) for name in sorted(folders.at(str(root)).visible_files())]
-    files = [file for file in files if is_language(file.suffix[1:]) or file.suffix[1:] in named]
-    stems = Counter(file.stem for file in files)
-    stems_of_splits = [stem for stem in stems if split_in(stem)] or [stem for stem in stems if stems[stem] > 1]
-    languages = sorted({file.suffix[1:] for file in files if file.stem in stems_of_splits})
+    files = {
+        _stem_and_language(folder.path.relative_to(root) / name): folder.path / name
+        for folder in folders.walk(root, 1)
+        for name in sorted(folder.visible_files())
+    }
+    files = {key: file for key, file in files.items() if is_language(key[1]) or key[1] in named}
+    stems = Counter(stem for stem, _ in files if "/" not in stem)
+    stems_of_splits = [stem for stem in stems if split_in(stem)]
+    if not any(split_roles([split_in(stem) or ""]).training for stem in stems_of_splits):
+        stems_of_splits += [stem for stem in stems if stems[stem] > 1 and not split_in(stem)]
+    languages = sorted({language for stem, language in files if stem in stems_of_splits})
     if not languages or audio_below(root, folders):  # beside audio, a train.pt is hardly Portuguese
         return None
     source, target = _direction(root, languages, options)
-    entries = [
-        entry
-        for split, stem in _splits(root, stems_of_splits).items()
-        for entry in _pairs(split, root / f"{stem}.{source}", root / f"{stem}.{target}")
-    ]
+    entries: list[Item | Finding] = []
+    for split, stem in _splits(root, stems_of_splits).items():
+        entries += _pairs(split, *(files.get((stem, each), root / f"{stem}.{each}") for each in (source, target)))
+    for stem, language in files:
+        if stem not in stems_of_splits and language == source and (stem, target) in files:
+            way_out = "Put it beside the others, named after a split, or join it to train's files"
+            entries.append(passed_over(files[stem, source], f"it and its translation are of no split. {way_out}"))
     return Corpus.of(root, f"parallel text, {source} to {target}", TRANSLATION, entries)
+
+
+def _stem_and_language(file: Path) -> tuple[str, str]:
+    if match := _OPENNMT.fullmatch(file.as_posix()):
+        return match[2], match[1]
+    return file.as_posix().removesuffix(file.suffix), file.suffix[1:]
 
 
 def _direction(root: Path, languages: list[str], options: TableOptions) -> tuple[str, str]:
@@ -70,6 +86,9 @@ def _splits(root: Path, stems: list[str]) -> dict[str, str]:
                 f"{root}: both {splits[split]}.* and {stem}.* would be the split '{split}'. "
                 "Name the files after their splits, as in train.en, val.en and test.en, and move others away."
             )
+    yearly = sorted(split for split in splits if _YEARLY_TEST.search(split))
+    if yearly[1:] and not split_roles(splits).validation:  # as newstest2013 serves for newstest2014
+        splits["validation"] = splits.pop(yearly[0])
     return {split: splits[split] for split in in_order_of_use(splits)}
 
 

@@ -12,6 +12,9 @@ _SYNONYMS = {
     **{"validate": "validation", "eval": "evaluation", "testing": "test"},
 }
 
+_BENCHMARKS = {"newstest": "test", "newsdev": "dev", "tst": "test"}  # WMT's and IWSLT's
+_FILLER = re.compile(r"(data|dataset|set|split|part|audio|wav|flac|sound|clip|file|segment|recording)s?|clean|other|v")
+
 DEFAULT_SPLIT = "train"
 
 
@@ -46,9 +49,16 @@ def in_order_of_use(splits: Iterable[str]) -> list[str]:
 
 
 def split_in(name: str) -> str | None:
-    """Return the one split that a file or folder is named after, as in "captions_train" or "val"."""
-    words = [word for word in re.findall(r"[a-z]+", name.lower()) if word in (*_TRAINING, *_VALIDATION, *_TEST)]
-    return words[0] if len(words) == 1 else None
+    """Return the one split that a file is named after, as in "captions_train", "val" or "newstest2014"."""
+    words = (_BENCHMARKS.get(word, word) for word in re.findall(r"[a-z]+", name.lower()))
+    splits = [word for word in words if word in (*_TRAINING, *_VALIDATION, *_TEST)]
+    return splits[0] if len(splits) == 1 else None
+
+
+def split_of_folder(name: str) -> str | None:
+    """The same for a folder, which may as well be a class: "train_set" is a split, and "train_station" is not."""
+    words = [word for word in re.findall(r"[a-z]+", name.lower()) if not _FILLER.fullmatch(word)]
+    return split_in(name) if len(words) == 1 else None
 
 
 def split_key(split: str) -> str:

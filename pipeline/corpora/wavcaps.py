@@ -1,5 +1,8 @@
 """WavCaps: a JSON file for each subset, whose `audio` field is a placeholder. The id names the file."""
 
+from collections.abc import Collection
+from pathlib import Path
+
 from ..tables.table import Table
 from .clips import Clip, ClipList, Home
 from .names import is_audio_name, name_key
@@ -17,6 +20,11 @@ def is_wavcaps(table: Table) -> bool:
         return False
     audio = table.header.index("audio")
     return not all(is_audio_name(cells[audio]) for _, cells in table.rows)  # real paths make it a table like any other
+
+
+def is_excerpt(path: Path, tables: Collection[Path]) -> bool:
+    """fsd_final_2s.json lists some clips of fsd_final.json again."""
+    return any(other.stem in _SUBSETS and path.stem.startswith(f"{other.stem}_") for other in tables)
 
 
 def subset_in(folder_name: str) -> str | None:

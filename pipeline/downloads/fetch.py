@@ -4,6 +4,7 @@ import hashlib
 import logging
 import re
 import time
+from importlib.metadata import version
 from pathlib import Path
 
 from ..base.errors import AacpipeError
@@ -75,7 +76,10 @@ def _transfer(url: str, partial: Path) -> None:
     import requests  # scoring imports this module, and should not wait for that
 
     start = _size(partial)
-    headers = {"Accept-Encoding": "identity", **({"Range": f"bytes={start}-"} if start else {})}
+    # Zenodo has answered the User-Agent of `requests` with HTTP 403.
+    headers = {"User-Agent": f"aacpipe/{version('aacpipe')}", "Accept-Encoding": "identity"}
+    if start:
+        headers["Range"] = f"bytes={start}-"
     try:
         with requests.get(url, headers=headers, stream=True, timeout=TIMEOUT_SECONDS) as response:
             status, content_range = response.status_code, response.headers.get("Content-Range", "")

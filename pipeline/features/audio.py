@@ -1,14 +1,14 @@
-"""Decoding any recording into blocks of mono float32 samples: soundfile first, ffmpeg for what it can't read."""
+"""Decoding any recording into blocks of mono float32 samples: by libsndfile, or by PyAV where that falls short."""
 
 import math
 import os
-import shutil
-import subprocess
-import tempfile
+import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing, contextmanager, nullcontext
+from dataclasses import dataclass, field
+from functools import lru_cache
+from itertools import chain, groupby, islice
 from pathlib import Path
 from typing import Any
 
@@ -17,11 +17,24 @@ import soundfile
 import soxr
 
 from ..base.errors import InputError
+from ..base.progress import remark
+from . import containers
+from .containers import Piece
+from .parts import Part, PartFile, parts_of
 from .settings import FeatureSettings
-from .wav_length import CorrectedWav, find_data_chunk
 
 LONGEST_CLIP_HOURS = 24
 GIVEN_SAMPLES = "the given samples"
+SILENT_BELOW = 1e-4  # -80 dB of full scale, which still takes in 16-bit dither
+HIGHEST_HERTZ = FeatureSettings.sample_rate / 2  # that the usual features hold
+
+_LOWEST_HERTZ = 20
+_CANCELLED_SHARE = 0.1  # of the channels' power
+_SAMPLED_EVERY = 17
+_WEB_PAGE = (b"<!doctype", b"<html", b"<?xml", b"<head")
+# libsndfile shortens such files without an error, and says so only in its log.
+_CUT_SHORT = re.compile(r"(?:SSND|riff|Riff size) : (\d+) \(should be (\d+)|lacks an end-of-stream bit")
+_FRAMES_A_BLOCK = 64
 _BLOCK_SECONDS = 6
 _BLOCK_VALUES = 1 << 20  # bounds a block of many channels at a high rate
 _UNKNOWN_LENGTH = 1 << 62  # libsndfile's frame count for a stream is at least this
@@ -32,26 +45,32 @@ class Audio:
     origin: str  # for messages
     sample_rate: int
     channel_blocks: Iterable[np.ndarray]  # each (samples, channels), float32; can be read once
-    declared_samples: int | None = None  # by the header
-    decoder_log: str = ""
+    faults: dict[str, str] = field(default_factory=dict)  # details by kind, known once it has all been read
 
     @property
     def checked_blocks(self) -> Iterator[np.ndarray]:
         """Raises InputError at the first sign that this is no usable sound."""
-        samples = 0
+        samples, apart, mixed = 0, 0.0, 0.0
         for block in self.channel_blocks:
             samples += len(block)
             _check_duration(self.origin, samples / self.sample_rate)
             if not np.isfinite(block).all():
                 raise InputError(self.origin, "it holds NaN or infinite samples")
+            if block.shape[1] > 1:  # channels that are unrelated give equal sums
+                some = block[::_SAMPLED_EVERY].astype(np.float64)
+                apart, mixed = apart + np.square(some).sum(), mixed + np.square(sum(some.T)).sum()
             yield block
         if not samples:
             raise InputError(self.origin, "it holds no samples")
+        if mixed < _CANCELLED_SHARE * apart and apart > SILENT_BELOW**2 * samples / _SAMPLED_EVERY:
+            self.faults["cancelling channels"] = "its channels cancel out when they are averaged; keep only one of them"
 
     @property
     def blocks(self) -> Iterator[np.ndarray]:
         """The mean of the channels."""
-        return map(_mean_of_channels, self.checked_blocks)
+        yield from map(_mean_of_channels, self.checked_blocks)
+        for detail in self.faults.values():
+            remark(f"{self.origin}: {detail}.")
 
 
 def audio_from_samples(samples: Any, sample_rate: float, *, origin: str = GIVEN_SAMPLES) -> Audio:
@@ -73,12 +92,35 @@ def audio_from_samples(samples: Any, sample_rate: float, *, origin: str = GIVEN_
 
 @contextmanager
 def open_audio(path: Path) -> Iterator[Audio]:
-    with ExitStack() as stack:
-        try:
-            audio = _open(path, stack)
-        except OSError as error:
-            raise InputError(path, (error.strerror or str(error)).lower()) from error
-        yield audio
+    faults: dict[str, str] = {}
+    with closing(_pieces(path, faults)) as pieces:
+        if not (first := next(pieces, None)):
+            raise InputError(path, "it holds no samples")
+        yield Audio(str(path), first[0], _at_one_rate(chain([first], pieces), first[0]), faults)
+
+
+def is_audible(blocks: Iterable[np.ndarray], rate: int, highest_hertz: float = HIGHEST_HERTZ) -> bool:
+    """Whether anything from 20 Hz up to `highest_hertz` reaches -80 dB. An offset or ultrasound alone does not."""
+    for samples in windows(blocks, _BLOCK_SECONDS * rate):
+        size = min(math.ceil(rate / 2), len(samples))
+        hertz = np.fft.rfftfreq(size, 1 / rate)
+        in_band, taper = (hertz >= _LOWEST_HERTZ) & (hertz <= highest_hertz), _taper(size)
+        for start in (*range(0, len(samples) - size, math.ceil(size / 4)), len(samples) - size):
+            if np.ptp(frame := samples[start : start + size]) >= SILENT_BELOW:
+                heard = np.fft.irfft(np.fft.rfft((frame - frame.mean()) * taper) * in_band, size)
+                if np.abs(heard).max() >= SILENT_BELOW:
+                    return True
+    return False
+
+
+def is_audible_file(path: Path, highest_hertz: float = HIGHEST_HERTZ) -> bool:
+    with open_audio(path) as audio:
+        return is_audible(map(_mean_of_channels, audio.checked_blocks), audio.sample_rate, highest_hertz)
+
+
+@lru_cache(maxsize=4)
+def _taper(size: int) -> np.ndarray:
+    return np.kaiser(size, 12)  # which lets less than -90 dB leak into the band
 
 
 def resampled(audio: Audio, rate: int) -> Iterator[np.ndarray]:
@@ -132,69 +174,79 @@ class _Stream(soundfile.SoundFile):
         # soundfile seeks after every read if it can, which restarts the MP3 decoder and changes its output.
         return False
 
+    def __bool__(self) -> bool:  # or one without frames would be false
+        return True
 
-def _open(path: Path, stack: ExitStack) -> Audio:
-    with path.open("rb") as file:
-        head = file.read(64)
-        chunk = find_data_chunk(file)
-    if not head:
-        raise InputError(path, "the file is empty")
-    if head.removeprefix(b"\xef\xbb\xbf").lstrip().lower().startswith((b"<!doctype", b"<html", b"<?xml", b"<head")):
-        raise InputError(path, "it is a web page, not audio; download it again")
-    source: Any = os.fsencode(path) if os.name == "posix" else path
-    if chunk and chunk.understated:
-        source = stack.enter_context(CorrectedWav(path, chunk))
+
+def needs_more_than_a_header(path: Path) -> bool:
+    """Whether a file without `parts_of` is longer than it seems, or has gaps in its sound."""
+    with _stream(path) or nullcontext() as stream:
+        return containers.has_gaps(path) if stream is None else _is_cut_short(stream, path)
+
+
+def _pieces(path: Path, faults: dict[str, str]) -> Generator[Piece, None, None]:
     try:
-        stream = stack.enter_context(_Stream(source))
+        with path.open("rb") as file:
+            if not (head := file.read(64)):
+                raise InputError(path, "the file is empty")
+            if head.removeprefix(b"\xef\xbb\xbf").lstrip().lower().startswith(_WEB_PAGE):
+                raise InputError(path, "it is a web page, not audio; download it again")
+            parts = parts_of(path) or [Part(0, 0)]
+            for part in parts:
+                view = PartFile(file, part) if len(parts) > 1 or part.is_understated else None
+                with _stream(view or path) or nullcontext() as stream:
+                    if stream is not None and not _is_cut_short(stream, path):
+                        yield from _read_blocks(path, stream, part, faults)
+                    else:
+                        yield from _gathered(containers.decode(view and PartFile(file, part), path, faults))
+    except OSError as error:
+        raise InputError(path, (error.strerror or str(error)).lower()) from error
+
+
+def _stream(source: Path | PartFile) -> _Stream | None:
+    try:
+        return _Stream(os.fsencode(source) if isinstance(source, Path) and os.name == "posix" else source)
     except (soundfile.SoundFileError, TypeError):  # the TypeError is soundfile's answer to a name ending in .raw
-        return _open_with_ffmpeg(path, stack)
-    declared = stream.frames if stream.frames < _UNKNOWN_LENGTH else None
-    _check_duration(path, (declared or 0) / stream.samplerate)
-    return Audio(str(path), stream.samplerate, _read_blocks(path, stream), declared, stream.extra_info)
+        return None
 
 
-def _open_with_ffmpeg(path: Path, stack: ExitStack) -> Audio:
-    if not shutil.which("ffmpeg"):
-        raise InputError(path, "it is damaged, or in a format such as M4A or video, which needs ffmpeg on the PATH")
-    # The whitelist keeps a playlist in disguise from fetching anything. AU is the simplest format that streams.
-    command = ["ffmpeg", "-nostdin", "-loglevel", "error", "-protocol_whitelist", "file", "-i", f"file:{path}"]
-    command += ["-map", "0:a:0", "-codec:a", "pcm_f32be", "-map_metadata", "-1", "-f", "au", "-"]
-    messages = stack.enter_context(tempfile.TemporaryFile())  # noqa: SIM115
-    process = stack.enter_context(subprocess.Popen(command, stdout=subprocess.PIPE, stderr=messages))
-    stack.callback(process.kill)
-    assert process.stdout
-
-    def failure() -> InputError:
-        messages.seek(0)
-        said = messages.read(4096).decode(errors="replace").replace(f"file:{path}: ", "")
-        if "matches no streams" in said:
-            return InputError(path, "it has no sound track")
-        return InputError(path, f"it is damaged or not audio (ffmpeg: {(said.strip().splitlines() or ['failed'])[-1]})")
-
-    try:
-        stream = stack.enter_context(_Stream(os.dup(process.stdout.fileno())))
-    except soundfile.SoundFileError:
-        process.stdout.close()
-        process.wait()
-        raise failure() from None
-
-    def blocks() -> Iterator[np.ndarray]:
-        yield from _read_blocks(path, stream)
-        if process.wait():
-            raise failure()
-
-    return Audio(str(path), stream.samplerate, blocks())
+def _is_cut_short(stream: _Stream, path: Path) -> bool:
+    return stream.format == "MP3" and containers.outlasts_its_header(path, stream.frames, stream.samplerate)
 
 
-def _read_blocks(path: Path, stream: _Stream) -> Iterator[np.ndarray]:
-    length = _block_length(stream.samplerate, stream.channels)
+def _read_blocks(path: Path, stream: _Stream, part: Part, faults: dict[str, str]) -> Iterator[Piece]:
+    rate, declared, count = stream.samplerate, stream.frames if stream.frames < _UNKNOWN_LENGTH else 0, 0
+    _check_duration(path, declared / rate)
+    length = _block_length(rate, stream.channels)
     is_16_bit = stream.subtype == "PCM_16"  # numpy scales these to the same floats in a fraction of the time
     try:
         while len(block := stream.read(length, dtype="int16" if is_16_bit else "float32", always_2d=True)):
-            yield block * np.float32(2**-15) if is_16_bit else block
+            count += len(block)
+            yield rate, block * np.float32(2**-15) if is_16_bit else block
     except soundfile.LibsndfileError as error:
         detail = error.error_string.removeprefix("Error : ").rstrip(".")
         raise InputError(path, f"it is truncated or damaged ({detail})") from error
+    is_short = count < 0.99 * declared and (stream.format != "MP3" or containers.states_its_length(path))
+    is_short |= any(not said or int(said) > int(true) for said, true in _CUT_SHORT.findall(stream.extra_info))
+    if part.is_truncated if part.length_field else is_short:
+        faults["truncated"] = f"it ends after {count / rate:.1f} s, sooner than it should"
+
+
+def _gathered(pieces: Iterable[Piece]) -> Iterator[Piece]:
+    """A codec's frames last some milliseconds, which is too little to be worth a call further on."""
+    for (rate, _), alike in groupby(pieces, key=lambda piece: (piece[0], piece[1].shape[1])):
+        while frames := [frame for _, frame in islice(alike, _FRAMES_A_BLOCK)]:
+            yield rate, np.concatenate(frames)
+
+
+def _at_one_rate(pieces: Iterable[Piece], rate: int) -> Iterator[np.ndarray]:
+    """The parts of a joined file may differ."""
+    for own_rate, alike in groupby(pieces, key=lambda piece: piece[0]):
+        blocks = (block for _, block in alike)
+        if own_rate == rate:
+            yield from blocks
+        else:
+            yield from (block[:, None] for block in resampled(Audio("a part", own_rate, blocks), rate) if len(block))
 
 
 def _block_length(sample_rate: int, channels: int) -> int:

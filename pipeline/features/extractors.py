@@ -3,13 +3,14 @@
 import os
 import pkgutil
 from collections.abc import Iterable
-from functools import cache
+from functools import cache, partial
 from pathlib import Path
 from typing import Protocol
 
 import numpy as np
 
-from .audio import GIVEN_SAMPLES, AudioExtractor, audio_from_samples
+from .audio import GIVEN_SAMPLES, AudioExtractor, audio_from_samples, is_audible, is_audible_file
+from .packing import Inaudible
 from .pretrained.hub import require_transformers
 from .settings import FeatureSettings
 
@@ -45,12 +46,16 @@ class EachKind:
 
     def __init__(self, kinds: Iterable[FeatureSettings], device: str) -> None:
         self._extractors = [extractor_for(kind, device) for kind in kinds]
+        self._listeners = [each for each in self._extractors if isinstance(each, AudioExtractor)]
+        self._highest_hertz = max(each.settings.sample_rate for each in self._extractors) / 2
 
     def from_file(self, path: Path) -> dict[FeatureSettings, np.ndarray]:
-        return {extractor.settings: extractor.from_file(path) for extractor in self._extractors}
+        features = {each.settings: each.from_file(path) for each in self._extractors}
+        return features if not self._listeners or is_audible_file(path, self._highest_hertz) else Inaudible(features)
 
     def from_samples(
         self, samples: object, rate: float, origin: str = GIVEN_SAMPLES
     ) -> dict[FeatureSettings, np.ndarray]:
-        listeners = (each for each in self._extractors if isinstance(each, AudioExtractor))
-        return {each.settings: each.from_audio(audio_from_samples(samples, rate, origin=origin)) for each in listeners}
+        audio = partial(audio_from_samples, samples, rate, origin=origin)
+        features = {each.settings: each.from_audio(audio()) for each in self._listeners}
+        return features if is_audible(audio().blocks, round(rate), self._highest_hertz) else Inaudible(features)

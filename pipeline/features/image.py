@@ -11,6 +11,8 @@ from ..base.errors import InputError
 from .packing import packed_image
 from .settings import FeatureSettings
 
+MOST_PIXELS = 16_000_000  # each takes about 40 bytes on its way
+
 _FORMATS = ("PNG", "JPEG")
 _FAINTEST_CONTRAST = 0.05
 _INK = 0.3  # above this, a pixel is part of a glyph
@@ -55,6 +57,8 @@ def glyph_size(ink: np.ndarray) -> float:
 def _read_grey(path: Path) -> np.ndarray:
     try:
         with warnings.catch_warnings(action="ignore"), Image.open(path, formats=_FORMATS) as opened:
+            if opened.width * opened.height > MOST_PIXELS:
+                raise Image.DecompressionBombError
             image = ImageOps.exif_transpose(opened)
             if image.mode.startswith("I"):  # 16 bits, which Pillow would clip to 8
                 return np.asarray(image, np.float32) / 65_535
@@ -62,7 +66,9 @@ def _read_grey(path: Path) -> np.ndarray:
     except UnidentifiedImageError as error:
         raise InputError(path, "it is no PNG or JPEG image" if path.stat().st_size else "the file is empty") from error
     except Image.DecompressionBombError as error:
-        raise InputError(path, "it has too many pixels; crop it to the formula") from error
+        raise InputError(
+            path, f"it has more than the limit of {MOST_PIXELS:,} pixels; crop it to the formula"
+        ) from error
     except (OSError, SyntaxError, ValueError) as error:
         cause = getattr(error, "strerror", None) or f"the image is truncated or damaged ({error})"
         raise InputError(path, cause[0].lower() + cause[1:]) from error

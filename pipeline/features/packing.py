@@ -22,3 +22,7 @@ def packed_text(text: str) -> np.ndarray:
 
 def unpacked_text(frames: np.ndarray) -> str:
     return "".join(map(chr, frames.ravel().astype(int).tolist()))
+
+
+class Inaudible(dict):
+    """The features of a recording in which there is nothing to hear. A model would name some sound even so."""

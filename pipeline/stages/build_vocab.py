@@ -12,7 +12,7 @@ from ..base.locks import sole_writer
 from ..base.settings import from_flags
 from ..base.tasks import TextSettings
 from ..base.wording import counted
-from ..corpora.corpus import Corpus, Item
+from ..corpora.corpus import PASSED_OVER, Corpus, Item
 from ..corpora.splits import split_roles
 from ..dataset import Dataset
 from ..store.text import read_tables, write_tables
@@ -67,7 +67,8 @@ def build_vocab(workspace: Workspace, dataset: Dataset, settings: TextSettings) 
             tables = make_tables(corpus.items, split, settings, corpus.task.medium)
             write_tables(path, tables)
         dataset.tables = tables
-        problems = [Problem(found.split, found.name, f"{found.kind}, {found.detail}") for found in corpus.findings]
+        findings = (each for each in corpus.findings if each.kind != PASSED_OVER)
+        problems = [Problem(found.split, found.name, f"{found.kind}, {found.detail}") for found in findings]
         problems += _wordless_captions(corpus.items, tables)
         report_problems(f"{counted(len(problems), 'problem')} in the tables", problems, path.parent / "problems.csv")
         workspace.remember(dataset)
@@ -78,6 +79,7 @@ def build_vocab(workspace: Workspace, dataset: Dataset, settings: TextSettings) 
 
 
 def training_split_of(corpus: Corpus) -> str:
+    corpus.warn_of_unused()
     captioned = sorted({item.split for item in corpus.items if item.texts})
     if not captioned:
         raise AacpipeError(

@@ -17,8 +17,9 @@ from ..tables.formats import as_csv
 from ..tables.problems import Problem, scratch_list
 
 # These lose data or spoil scores. The others may be meant.
-SERIOUS = ("missing", "unreadable", "truncated", "empty caption", "empty line", "in two splits")
-KINDS = (*SERIOUS, "duplicate row", "silent", "clipped", "unlisted")
+_OF_FILES = ("missing", "unreadable", "truncated", "damaged", "cancelling channels")
+SERIOUS = (*_OF_FILES, "empty caption", "empty line", "in two splits")
+KINDS = (*SERIOUS, "passed over", "duplicate row", "silent", "clipped", "unlisted")
 _COLUMNS = ("finding", "split", "file_name", "detail")
 
 
@@ -77,7 +78,7 @@ def check(corpus: Corpus, *, output: Output | None = None, jobs: int | None = No
     rows = [astuple(finding) for finding in findings]
     listed_in = output.path if output else None
     if output:
-        output.write(as_csv(_COLUMNS, rows, for_people=True))
+        output.write(as_csv(_COLUMNS, rows, for_people=True, name=output.path))
     elif max(Counter(finding.kind for finding in findings).values(), default=0) > SHOWN:
         listed_in = scratch_list(_COLUMNS, rows)
 
@@ -104,7 +105,7 @@ def _file_findings(item: Item, outcomes: Mapping[Path, Outcome[Inspection]]) -> 
     if item.source is None:
         yield Finding("missing", item.split, item.name, "")
         return
-    _, inspection, problem = outcomes[item.source]
+    _, inspection, problem, _ = outcomes[item.source]
     faults = inspection.faults if inspection else {"truncated" if "truncated" in problem else "unreadable": problem}
     yield from (Finding(kind, item.split, item.name, detail) for kind, detail in faults.items())
 

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ..base.atomic import remove_partial_files
-from ..base.content_keys import key_of_file, may_have_changed
+from ..base.content_keys import may_have_changed
 from ..base.errors import AacpipeError, DamagedArtifact
 from ..base.locks import sole_writer
 from ..base.progress import with_progress
@@ -69,6 +69,7 @@ class ExtractResult:
 def extract(workspace: Workspace, dataset: Dataset, asked: FeatureSettings, request: ExtractRequest) -> ExtractResult:
     """Bring one feature set up to date. Bad clips are reported and counted; they don't stop the others."""
     dataset.corpus.require_medium_of(asked.task)
+    dataset.corpus.warn_of_unused()
     settings, sources, task = pinned(asked, workspace.encoder_keys_cache), dataset.sources, asked.task
     result = ExtractResult(settings.name, settings.kind, settings.revision or settings.encoder_key)
     if not sources and not any(dataset.keys(settings.name).values()):  # a mistake, which must not become the default
@@ -91,7 +92,7 @@ def extract(workspace: Workspace, dataset: Dataset, asked: FeatureSettings, requ
                     writer.add(key, packed_text(sentence))
         failures = {}
         if files := {key: source for key, source in pending.items() if isinstance(source, Path)}:
-            failures = _extract_files(files, feature_set, settings, dataset.opened_ns, request)
+            failures = _extract_files(files, feature_set, settings, dataset, request)
         after = _stored_arrays(feature_set) if pending else before
 
         def entry(clip: ClipId, key: str) -> IndexEntry:
@@ -125,7 +126,11 @@ def _stored_arrays(feature_set: FeatureSet) -> dict[str, Location]:
 
 
 def _extract_files(
-    sources: dict[str, Path], feature_set: FeatureSet, settings: FeatureSettings, keyed_ns: int, request: ExtractRequest
+    sources: dict[str, Path],
+    feature_set: FeatureSet,
+    settings: FeatureSettings,
+    dataset: Dataset,
+    request: ExtractRequest,
 ) -> dict[str, str]:
     """Store the features of each source under its key, and return the causes of those that failed."""
     from ..base.workers import CRASHES, for_each_file
@@ -138,10 +143,10 @@ def _extract_files(
     outcomes = for_each_file(work, list(keys), jobs, scheduler=request.scheduler, wary=crashed.exists())
     crashed.touch()
     with feature_set.writer(settings) as writer:
-        for source, features, problem in with_progress(outcomes, "Extracting", len(keys), unit=settings.task.item):
+        for source, features, problem, _ in with_progress(outcomes, "Extracting", len(keys), unit=settings.task.item):
             if features is None:
                 failures[keys[source]] = problem
-            elif may_have_changed(source, keyed_ns) and key_of_file(source) != keys[source]:
+            elif may_have_changed(source, dataset.opened_ns) and dataset.key_of(source) != keys[source]:
                 failures[keys[source]] = "it changed while it was being read"  # these aren't that key's features
             else:
                 writer.add(keys[source], features)

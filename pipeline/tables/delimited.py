@@ -31,8 +31,23 @@ def read_delimited(path: Path, text: str, is_column: IsColumn) -> Table:
     if hint:
         lines[0] = "\n"
     start, separator = _find_header(path, lines, hint[1] if hint else _SEPARATORS, is_column)
-    rows = list(_parse(path, lines, start, separator))
-    return table_from_rows(path, rows)
+    plain = _unquoted_rows(lines, start) if separator == "\t" else []
+    if plain and plain[0][1][0] == "client_id":  # Common Voice, whose quotes all belong to its sentences
+        return table_from_rows(path, plain)
+    try:
+        rows = list(_parse(path, lines, start, separator))
+    except AacpipeError:
+        if not plain:
+            raise
+        rows = []
+    return table_from_rows(path, plain if len(plain) > len(rows) else rows)
+
+
+def _unquoted_rows(lines: list[str], start: int) -> list[Row]:
+    """TSV often has no quoting. It is read so if quotes would break or merge lines that are each a whole row."""
+    numbered = enumerate(lines[start:], start + 1)
+    rows = [(number, line.removesuffix("\n").split("\t")) for number, line in numbered if line.strip('\t" \n')]
+    return rows if len({len(cells) for _, cells in rows}) == 1 and len(rows[0][1]) > 1 else []
 
 
 def _find_header(path: Path, lines: list[str], separators: str, is_column: IsColumn) -> tuple[int, str]:
@@ -60,9 +75,8 @@ def _parse(path: Path, lines: list[str], start: int, separator: str) -> Iterator
     try:
         for cells in reader:
             if not is_blank(cells):
-                if padded and not (line := lines[index]).lstrip(" ").startswith(
-                    '"'
-                ):  # the first cell follows no separator
+                line = lines[index]
+                if padded and not line.lstrip(" ").startswith('"'):  # the first cell follows no separator
                     cells[0] = line[: len(line) - len(line.lstrip(" "))] + cells[0]
                 yield index + 1, cells
             index = start + reader.line_num

@@ -9,23 +9,20 @@ from ..base.atomic import publish
 from ..base.errors import AacpipeError
 from .delimited import read_delimited
 from .json_records import read_json
+from .parquet import read_parquet
 from .table import IsColumn, Table
 from .text_files import decode, read_bytes
 
-TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".jsonl", ".ndjson", ".json")
+TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".jsonl", ".ndjson", ".json", ".parquet")
 
-_UNREAD_FORMATS = {
-    b"\xd0\xcf\x11\xe0": "an .xls or password-protected workbook",
-    b"PAR1": "Parquet",
-    b"\x1f\x8b": "gzip",
-}
+_UNREAD_FORMATS = {b"\xd0\xcf\x11\xe0": "an .xls or password-protected workbook", b"\x1f\x8b": "gzip"}
 _FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
 _NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.IGNORECASE | re.ASCII)
-_NEEDS_QUOTES = re.compile(r'[,;\t"\r\n]|^ | $')
+_NEEDS_QUOTES = {",": re.compile(r'[,;\t"\r\n]|^ | $'), "\t": re.compile(r'[\t"\r\n]')}
 
 
 def read_table(path: Path, is_column: IsColumn = lambda key: False) -> Table:
-    """Read CSV, TSV, .xlsx, JSON Lines or a JSON list, going by the content.
+    """Read CSV, TSV, .xlsx, Parquet, JSON Lines or a JSON list, going by the content.
 
     `is_column` knows the caller's columns by their `column_key`, which tells the header from titles above it.
     Without it, the header is the first row that has several cells.
@@ -35,6 +32,8 @@ def read_table(path: Path, is_column: IsColumn = lambda key: False) -> Table:
         from .workbooks import read_workbook
 
         return read_workbook(path, content, is_column)
+    if content.startswith(b"PAR1"):
+        return read_parquet(path)
     for signature, name in _UNREAD_FORMATS.items():
         if content.startswith(signature):
             raise AacpipeError(f"{path} is {name}, which cannot be read as a table. Save it as CSV or plain .xlsx.")
@@ -48,15 +47,16 @@ def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[objec
     publish(path, as_csv(header, rows, for_people=for_people))
 
 
-def as_csv(header: Sequence[str], rows: Iterable[Sequence[object]], *, for_people: bool) -> bytes:
-    """In UTF-8. `for_people` defuses formulas, at the price of changing those cells."""
-    lines = (",".join(_format_cell(cell, for_people) for cell in row) + "\n" for row in (header, *rows))
-    return "".join(lines).encode(errors="backslashreplace")
+def as_csv(header: Sequence[str], rows: Iterable[Sequence[object]], *, for_people: bool, name: Path = Path()) -> bytes:
+    """In UTF-8, and with tabs if its `name` ends in .tsv. `for_people` defuses formulas, and so changes those cells."""
+    separator = "\t" if name.suffix.lower() == ".tsv" else ","
+    lines = (separator.join(_format_cell(cell, for_people, separator) for cell in row) for row in (header, *rows))
+    return "".join(f"{line}\n" for line in lines).encode(errors="backslashreplace")
 
 
-def _format_cell(cell: object, for_people: bool) -> str:
+def _format_cell(cell: object, for_people: bool, separator: str) -> str:
     text = "" if cell is None else str(cell)
     if for_people and not isinstance(cell, float) and _FORMULA.match(text) and not _NUMBER.fullmatch(text):
         text = f"'{text}"
     # Before Python 3.13, csv.writer leaves a carriage return unquoted when lines end in a line feed.
-    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES.search(text) else text
+    return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES[separator].search(text) else text

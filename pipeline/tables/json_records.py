@@ -10,6 +10,7 @@ from ..base.errors import AacpipeError
 from .table import NotATableError, Table, is_blank
 
 MAX_KEYS = 1000
+_COCO_KINDS = ("image", "audio", "video")
 
 _DECODER = json.JSONDecoder(parse_int=str, parse_float=str, parse_constant=lambda _: None, strict=False)
 _GAP = re.compile(r"[\s\ufeff]*")
@@ -19,8 +20,8 @@ def read_json(path: Path, text: str) -> Table:
     values = _parse_values(path, text)
     records = _record_list(values[0][1]) if len(values) == 1 else None
     if records is not None:
-        return _tabulate(path, enumerate(records, 1), "record")
-    return _tabulate(path, values, "line")
+        return tabulate(path, enumerate(records, 1), "record")
+    return tabulate(path, values, "line")
 
 
 def _parse_values(path: Path, text: str) -> list[tuple[int, Any]]:
@@ -46,12 +47,28 @@ def _parse_values(path: Path, text: str) -> list[tuple[int, Any]]:
 def _record_list(document: Any) -> list[Any] | None:
     """Return the document if it is a list, or the list that it wraps, as in `{"data": [...]}`."""
     if isinstance(document, dict):
-        lists = [each for each in document.values() if each and isinstance(each, list) and isinstance(each[0], dict)]
-        document = document.get("data", lists[0] if len(lists) == 1 else None)
+        lists = {
+            key: own for key, own in document.items() if own and isinstance(own, list) and isinstance(own[0], dict)
+        }
+        only = next(iter(lists.values())) if len(lists) == 1 and "file_name" not in document else None
+        document = document.get("data", _joined_by_id(lists) or only)
     return document if isinstance(document, list) else None
 
 
-def _tabulate(path: Path, records: Iterable[tuple[int, Any]], row_word: str) -> Table:
+def _joined_by_id(lists: dict[str, list[Any]]) -> list[Any] | None:
+    """COCO's form: each of the `annotations` points to one of the `images` or `audios` by its id."""
+    notes = lists.get("annotations", [])
+    key = next((f"{kind}_id" for kind in _COCO_KINDS if notes and f"{kind}_id" in notes[0]), None)
+    if not key or not all(isinstance(each, dict) and isinstance(each.get(key), str) for each in notes):
+        return None
+    listed = lists.get(key.removesuffix("_id") + "s") or lists.get("audio samples", [])
+    clips = {str(each.get("id")): {"file_name": each.get("id"), **each} for each in listed if isinstance(each, dict)}
+    described = {note[key] for note in notes}
+    rows = [clips.get(note[key], {"file_name": note[key]}) | note for note in notes]
+    return rows + [clip for name, clip in clips.items() if name not in described]
+
+
+def tabulate(path: Path, records: Iterable[tuple[int, Any]], row_word: str) -> Table:
     rows: list[tuple[int, dict[str, str]]] = []
     keys: dict[str, str] = {}
     for number, record in records:
@@ -83,5 +100,5 @@ def _flatten(record: dict[str, Any]) -> dict[str, str]:
 
 def _cell_text(value: Any) -> str:
     if not isinstance(value, str):
-        value = "" if value is None else json.dumps(value, ensure_ascii=False)
+        value = "" if value is None or isinstance(value, bytes) else json.dumps(value, ensure_ascii=False, default=str)
     return value if value.isascii() else value.encode(errors="replace").decode()  # half an emoji cannot be stored

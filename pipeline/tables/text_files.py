@@ -1,8 +1,8 @@
 """Reading a user's file as text or as numbered lines, whichever program saved it."""
 
 import logging
-from codecs import BOM_UTF8
-from contextlib import suppress
+import math
+import re
 from pathlib import Path
 
 from ..base.errors import AacpipeError
@@ -10,6 +10,7 @@ from ..base.errors import AacpipeError
 MAX_TABLE_BYTES = 2**30
 
 MAX_CAPTION_CHARACTERS = 10_000
+_NARROW, _WIDE = ["utf_8", "cp1252"], ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
 
 _log = logging.getLogger(__name__)
 
@@ -42,23 +43,29 @@ def decode(path: Path, content: bytes) -> tuple[str, bool]:
 
 
 def decode_as_is(path: Path, content: bytes) -> tuple[str, bool]:
-    if b"\0" in content:  # as every separator and line end in UTF-16 has
-        from charset_normalizer import from_bytes
+    from charset_normalizer import from_bytes
 
-        if match := from_bytes(content, cp_isolation=["utf_16", "utf_16_le", "utf_16_be", "utf_32"]).best():
-            return str(match), False
-        position = content.index(0)
-    else:
-        # No detector here: it takes Clotho's metadata for Central European, and short Western text for noise.
-        try:
-            return content.decode(), False
-        except UnicodeDecodeError as error:
-            position = error.start
-        if not content.startswith(BOM_UTF8):
-            with suppress(UnicodeDecodeError):
-                return content.decode("cp1252"), True
-    line = len(content[: position + 1].splitlines())
-    raise AacpipeError(f"{path}, line {line}: not text in UTF-8, UTF-16 or Windows-1252. Save the file as UTF-8.")
+    readings = from_bytes(content, threshold=math.inf, cp_isolation=_WIDE if b"\0" in content else _NARROW)
+    reading = min(readings, key=lambda each: each.encoding == "cp1252", default=None)  # any bytes pass for that
+    text, is_assumed = "" if reading is None else str(reading), reading is not None and reading.encoding == "cp1252"
+    if b"\0" in content and (not text or "\0" in text or (b"\n" in content and not re.search("[\r\n]", text))):
+        line = len(content[: content.index(0) + 1].splitlines())
+        raise AacpipeError(f"{path}, line {line} holds a NUL byte: the file is damaged, or is not text. Remove it.")
+    if reading is None or is_assumed:
+        _refuse_stray_bytes(path, content, is_cp1252=is_assumed)
+    return text, is_assumed
+
+
+def _refuse_stray_bytes(path: Path, content: bytes, *, is_cp1252: bool) -> None:
+    """One wrong byte in UTF-8 would garble every other accent."""
+    as_utf8 = content.decode(errors="surrogateescape")
+    stray = list(re.finditer("[\udc80-\udcff]", as_utf8))
+    is_mostly_utf8 = len(as_utf8) - len(as_utf8.encode("ascii", "ignore")) >= 2 * len(stray)
+    if stray and (is_mostly_utf8 or not is_cp1252):
+        line, byte = as_utf8.count("\n", 0, stray[0].start()) + 1, ord(stray[0][0]) & 0xFF
+        cause = f"the byte 0x{byte:X} is not UTF-8, as the rest is. Retype that character"
+        other = "not text in UTF-8, UTF-16 or Windows-1252. Save the file as UTF-8"
+        raise AacpipeError(f"{path}, line {line}: {cause if is_mostly_utf8 else other}.")
 
 
 def read_lines(path: Path) -> list[str]:

@@ -16,6 +16,7 @@ from ....pipeline.corpora.corpus import ClipId
 from ....pipeline.dataset import Dataset
 from ...runs.metrics import read_metrics
 from ...scoring.captions import FEW_CLIPS
+from ...scoring.characters import BY_CHARACTER_NOTE
 from ...scoring.metric import METRICS, title
 from .pictures import Shown
 from .results import Results, RunResult
@@ -102,6 +103,8 @@ def split_caveats(results: Results) -> Iterator[str]:
         yield f"The split has no {results.task.label}s to score against."
     elif scored < FEW_CLIPS and results.task is CAPTIONING:
         yield f"CIDEr-D means little on {counted(scored, 'clip')}: it weighs words by their rarity among them."
+    if results.runs[0].evaluation.summary.get("by_character"):
+        yield BY_CHARACTER_NOTE
     if any(len(run.captions) != len(results.references) for run in results.runs):
         yield "The runs did not all caption the same clips, so their scores can't be compared."
     yield from results.left_out

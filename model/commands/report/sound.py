@@ -17,7 +17,6 @@ import soundfile
 import soxr
 
 from ....pipeline.base.atomic import publish
-from ....pipeline.base.content_keys import key_of_file
 from ....pipeline.base.errors import AacpipeError, InputError
 from ....pipeline.base.progress import with_progress
 from ....pipeline.base.settings import fingerprint
@@ -25,6 +24,7 @@ from ....pipeline.base.wording import counted
 from ....pipeline.base.workers import for_each_file
 from ....pipeline.corpora.corpus import ClipId
 from ....pipeline.features.audio import open_audio
+from ....pipeline.features.keys import key_of_recording
 
 log = logging.getLogger(__name__)
 
@@ -89,7 +89,7 @@ class Mp3(NamedTuple):
 
 def cached_mp3(cache: Path, path: Path) -> Mp3:
     """Encoding is by far the slowest part of a report, and the next run is reported on the same clips."""
-    key = fingerprint([key_of_file(path), RATE, LONGEST_SECONDS, _LEVEL])
+    key = fingerprint([key_of_recording(path), RATE, LONGEST_SECONDS, _LEVEL])
     places = {False: cache / f"{key}.mp3", True: cache / f"{key}-cut.mp3"}
     for is_cut, place in places.items():
         with suppress(OSError):

@@ -7,7 +7,7 @@ import torch
 from torch.nn.functional import adaptive_avg_pool1d
 
 from ...base.devices import choose_device
-from ...base.errors import AacpipeError, InputError
+from ...base.errors import AacpipeError, InputError, explaining_memory
 from ..audio import Audio, AudioExtractor, resampled, windows
 from ..settings import FeatureSettings
 from .encoders import Encoder, load_encoder
@@ -37,13 +37,11 @@ class EmbeddingExtractor(AudioExtractor):
             raise InputError(audio.origin, "its samples are too large to be sound")
         return embeddings
 
+    @explaining_memory("Free some, or choose another --device.")
     def _states(self, encoder: Encoder, window: np.ndarray) -> torch.Tensor:
         lacking = max(round(_SHORTEST_SECONDS * encoder.sample_rate) - len(window), 0)
-        try:
-            with torch.inference_mode(), np.errstate(over="ignore", invalid="ignore"):
-                return encoder.states(np.pad(window, (0, lacking)), self.settings.layers).cpu()
-        except torch.OutOfMemoryError as error:
-            raise AacpipeError("The GPU is out of memory. Free some, or pass --device cpu.") from error
+        with torch.inference_mode(), np.errstate(over="ignore", invalid="ignore"):
+            return encoder.states(np.pad(window, (0, lacking)), self.settings.layers).cpu()
 
 
 @lru_cache(maxsize=4)

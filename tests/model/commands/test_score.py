@@ -52,7 +52,7 @@ def test_predictions_are_written_exactly(tmp_path, references):
 
 
 def test_clip_scores_are_written_for_spreadsheets(tmp_path):
-    (tmp_path / "clips.csv").write_bytes(EXPECTED.as_csv())
+    (tmp_path / "clips.csv").write_bytes(EXPECTED.as_csv(Path("clips.csv")))
     header, *rows = read(tmp_path / "clips.csv")
     assert rows[2][0] == "'=rain.wav"
     assert [float(row[header.index("cider_d")]) for row in rows] == EXPECTED.per_clip["cider_d"]

@@ -72,6 +72,7 @@ def test_a_trial_ends_when_its_time_is_up(ready, monkeypatch):
 def test_a_trial_that_diverges_fails_alone(ready):
     write_lines(ready / "space.toml", ["learning_rate = [0.01, 1e30]"])
     trials = cli_json(*TUNE, "--trials=4")["trials"]
+    assert len(trials) == 2  # none is repeated
     assert {(*trial["values"].values(), "diverged" in trial["failure"]) for trial in trials} == {
         (0.01, False),
         (1e30, True),

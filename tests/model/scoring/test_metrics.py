@@ -9,6 +9,7 @@ import sys
 
 import numpy as np
 import pytest
+import sacrebleu
 
 from aacpipe.model.commands.score import ScoreRequest, score_files
 from aacpipe.model.scoring.baselines import best_constant_caption, derangement, score_baselines
@@ -18,7 +19,7 @@ from aacpipe.model.scoring.metric import Metric
 from aacpipe.model.scoring.ngrams import Ngrams
 from aacpipe.model.scoring.resampling import bootstrap_intervals, randomisation_p_values
 from aacpipe.pipeline.base.errors import AacpipeError
-from aacpipe.pipeline.base.tasks import CAPTIONING
+from aacpipe.pipeline.base.tasks import CAPTIONING, SPEECH, TRANSLATION
 
 WORDS = ["a", "dog", "barks", "rain", "falls", "loudly", "1\xa01/2"]
 
@@ -175,3 +176,28 @@ def test_scoring_loads_no_heavy_package():
         "print(*{'torch', 'nltk', 'librosa', 'soundfile', 'h5py', 'requests'} & set(sys.modules))"
     )
     assert subprocess.run([sys.executable, "-c", program], capture_output=True, check=True).stdout.strip() == b""
+
+
+def test_scripts_without_spaces_are_scored_by_character_and_the_result_says_so():
+    references = {"a": ["小猫在窗边叫。"], "b": ["風が木の葉を揺らす"], "c": ["ฝนตกบนหลังคา"]}
+    predictions = {"a": "小猫在门边叫", "b": "風が 木の葉を揺らす。", "c": "ฝนตกบนหลังคา"}
+    scores = score_captions(predictions, references)
+    assert scores.per_clip["bleu_1"] == pytest.approx([5 / 6, 1, 1])
+    assert cider_d(predictions, references) == scores.corpus["cider_d"] > 5
+    assert (scores.as_json()["by_character"], "each character" in scores.describe()) == (True, True)
+    assert score_captions(predictions, references, task=SPEECH).per_clip["wer"][0] == pytest.approx(100 * 2 / 7)
+
+
+def test_chinese_bleu_is_sacrebleus_zh():
+    references, predictions = (
+        ["他在2024年去了北京, 看到了snow。", "火车晚点了。"],
+        ["他在2024年到了北京, 看到了snow。", "火车又晚点了"],
+    )
+    named = dict(zip("ab", predictions, strict=True)), {"a": references[:1], "b": references[1:]}
+    expected = sacrebleu.corpus_bleu(predictions, [references], tokenize="zh").score
+    assert score_captions(*named, task=TRANSLATION).corpus["bleu"] == pytest.approx(expected)
+
+
+def test_a_few_such_characters_in_english_change_nothing():
+    scores = score_captions({"a": "a sign says 出", "b": "rain"}, {"a": ["a sign says 出口"], "b": ["rain"]})
+    assert (scores.by_character, scores.per_clip["bleu_1"][0]) == (False, pytest.approx(3 / 4))

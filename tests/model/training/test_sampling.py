@@ -108,7 +108,7 @@ def test_short_inputs_are_padded_and_long_captions_cropped_without_an_end():
 
 def test_replacement_spares_the_targets_and_model4_mixes_no_text():
     plain, changed = (
-        source(*s).training_batch(0, Group())
+        source(*s).training_batch(0, Group())[0]
         for s in (["word_replacement=0"], ["word_replacement=1", "mixup_text=false"])
     )
     assert plain.targets.equal(changed.targets)
@@ -119,7 +119,7 @@ def test_replacement_spares_the_targets_and_model4_mixes_no_text():
 
 def test_a_batch_depends_on_seed_step_and_rank_alone():
     def shares(seed, step, rank):
-        return tuple(source(f"seed={seed}").training_batch(step, Group(rank, 2)).audio_share.tolist())
+        return tuple(source(f"seed={seed}").training_batch(step, Group(rank, 2))[0].audio_share.tolist())
 
     assert shares(0, 5, 0) == shares(0, 5, 0)
     assert len({shares(0, 5, 0), shares(1, 5, 0), shares(0, 6, 0), shares(0, 5, 1)}) == 4

@@ -6,13 +6,19 @@ from pathlib import Path
 
 import pytest
 import torch
-from factories import TINY, cli, cli_json, finish, make_clotho, replace_text, spawn, states, write_sound
+from factories import TINY, cli, cli_json, config_of, finish, make_clotho, replace_text, spawn, states, write_sound
 
 import aacpipe
+from aacpipe.model.commands.train_request import TrainRequest
 from aacpipe.model.runs.metrics import read_metrics
 from aacpipe.model.runs.record import Validation
 from aacpipe.model.training import loop
 from aacpipe.model.training.batches import CropBatches
+from aacpipe.model.training.data import TrainingData
+from aacpipe.model.training.group import Group
+from aacpipe.model.training.learner import Learner
+from aacpipe.pipeline.base.errors import explaining_memory
+from aacpipe.pipeline.workspace import Workspace
 
 ON_CPU = [*TINY, "--device=cpu"]
 
@@ -165,8 +171,8 @@ def test_a_non_finite_loss_stops_the_run_and_keeps_the_last_good_checkpoint(trai
     healthy = CropBatches.training_batch
 
     def poisoned(self, step, group):
-        batch = healthy(self, step, group)
-        return batch._replace(features=batch.features * torch.nan) if step == 6 else batch
+        [batch] = healthy(self, step, group)
+        return [batch._replace(features=batch.features * torch.nan) if step == 6 else batch]
 
     with monkeypatch.context() as patch:
         patch.setattr(loop, "CHECKPOINT_SECONDS", 0)
@@ -226,3 +232,50 @@ def test_the_same_command_resumes_after_the_tables_were_built_another_way(traine
     cli(*command, "--max-steps=2")
     cli("build-vocab", "--set=min_word_count=30")
     assert "Resuming from step 2" in cli(*command).stderr
+
+
+def test_a_step_in_parts_has_the_gradient_of_the_whole_batch(learned, monkeypatch):
+    learned("translation")
+    plain = "dropout=0", "input_dropout=0", "normalisation=sentences", "optimizer=sgd", "word_replacement=0", "hidden=8"
+    config, weights = config_of(TrainRequest("cfe-translation", assignments=(*plain, "batch_size=8"))), []
+    for limit, parts in ((1 << 16, 1), (1, 8)):
+        monkeypatch.setattr("aacpipe.model.training.batches._FRAMES_A_BATCH", limit)
+        learner = Learner(config, TrainingData.read(Workspace().dataset(), config), torch.device("cpu"), Group())
+        monkeypatch.setattr(learner._optimisation, "apply_gradients", lambda *_: None)
+        batch = learner.next_batch()
+        assert len(batch) == parts
+        learner.learn_from(batch)
+        weights.append([each.grad for each in learner.network.parameters()])
+    torch.testing.assert_close(*weights, atol=1e-5, rtol=1e-4)
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        torch.OutOfMemoryError("CUDA out of memory. Tried to allocate 2 GiB"),
+        RuntimeError("MPS backend out of memory (MPS allocated: 9 GB)"),
+        MemoryError(),
+    ],
+)
+@pytest.mark.parametrize(
+    ("place", "command"),
+    [
+        ("training.learner.Learner.learn_from", "train --name=new"),
+        ("training.validation._token_sums", "train --name=new"),
+        ("inference.captioner.beam_search", "evaluate --run=tiny"),
+    ],
+)
+def test_out_of_memory_is_one_message_wherever_it_happens(trained, monkeypatch, error, place, command):
+    def fail(*_, **__):
+        raise error
+
+    monkeypatch.setattr(f"aacpipe.model.{place}", fail)
+    told = cli(*command.split(), *(TINY if "train" in command else []), code=1).stderr
+    assert f"Error: {'This machine' if isinstance(error, MemoryError) else 'The GPU'} is out of memory." in told
+
+
+def test_the_cpus_allocator_is_understood_and_other_errors_pass():
+    with pytest.raises(aacpipe.AacpipeError, match="This machine is out of memory"), explaining_memory(""):
+        torch.empty(1 << 50)
+    with pytest.raises(RuntimeError, match="size"), explaining_memory(""):
+        torch.ones(2) + torch.ones(3)

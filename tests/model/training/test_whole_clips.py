@@ -41,7 +41,9 @@ def source(lengths, *settings):
 
 def test_an_epoch_has_every_clip_whole_among_others_of_its_length():
     lengths = [*range(10, 18), *range(1_000, 1_008)]
-    epochs = [[source(lengths).training_batch(step, Group()) for step in range(first, first + 4)] for first in (0, 4)]
+    epochs = [
+        [source(lengths).training_batch(step, Group())[0] for step in range(first, first + 4)] for first in (0, 4)
+    ]
     for batches in epochs:
         assert sorted(frames for batch in batches for frames in batch.frames.tolist()) == lengths
         assert all(batch.features.shape[1] < 2 * batch.frames.min() for batch in batches)
@@ -50,20 +52,14 @@ def test_an_epoch_has_every_clip_whole_among_others_of_its_length():
 
 def test_a_group_shares_the_clips_of_a_step():
     batches = source(range(10, 21))
-    shares = [batches.training_batch(2, Group(rank, 3)).frames.tolist() for rank in range(3)]
+    shares = [batches.training_batch(2, Group(rank, 3))[0].frames.tolist() for rank in range(3)]
     assert Counter(frames for share in shares for frames in share) == Counter(
-        batches.training_batch(2, Group()).frames.tolist()
+        batches.training_batch(2, Group())[0].frames.tolist()
     )
 
 
-def test_a_batch_of_very_long_clips_is_smaller_but_nothing_is_cropped():
-    batches = source([70_000, 70_001, 70_002, 70_003])
-    assert batches.training_batch(0, Group()).frames.tolist() in ([70_000], [70_001], [70_002], [70_003])
-    assert [len(batch.frames) for batch in batches.validation_batches()] == [1] * 4
-
-
 def test_a_clip_brings_different_captions_up_to_the_limit():
-    batch = source(range(8, 12), "captions_per_clip=3").training_batch(0, Group())
+    batch = source(range(8, 12), "captions_per_clip=3").training_batch(0, Group())[0]
     for frames, first_words in zip(batch.frames.tolist(), batch.targets[..., 0].tolist(), strict=True):
         assert len(set(first_words) - {PAD}) == min(1 + frames % 4, 3)
 
@@ -102,3 +98,12 @@ def test_embeddings_are_spared_what_needs_a_spectrogram_and_a_lone_frame_survive
     for seed in range(20):
         changed = augmented(clip, FeatureSettings("hf:x"), seed, time_mask_share=1, time_stretch=0.3, **all_of_them)
         assert np.array_equal(changed, clip)
+
+
+def test_a_batch_with_very_long_clips_comes_in_parts_so_every_clip_gets_its_share():
+    lengths = [*range(10, 24), 30_000, 70_000]
+    batches = source(lengths)
+    parts = [part for step in range(12) for part in batches.training_batch(step, Group())]
+    assert Counter(frames for part in parts for frames in part.frames.tolist()) == dict.fromkeys(lengths, 3)
+    assert max(part.features.shape[0] * part.features.shape[1] for part in parts) == 70_000
+    assert [len(batch.frames) for batch in batches.validation_batches()] == [1, 2, 13]

@@ -4,7 +4,10 @@ import sys
 from collections import Counter
 
 import pytest
+from click.testing import CliRunner
+from factories import cli
 
+from aacpipe.cli import main
 from aacpipe.pipeline.base.errors import AacpipeError
 from aacpipe.pipeline.corpora.audio_files import find_audio, unlisted_audio
 from aacpipe.pipeline.corpora.captions import read_references
@@ -214,7 +217,7 @@ def test_paths_may_leave_the_folder(make):
     assert [item.source for item in read_corpus(root / "lists/mine.csv").items] == [root / "a.wav", root / "b.wav"]
 
 
-def test_outputs_and_stray_files_are_not_the_dataset(make, caplog):
+def test_outputs_and_stray_files_are_not_the_dataset(make):
     strays = {
         "artifacts/aacpipe.json": "{}",
         "artifacts/copy.csv": listing("x.wav"),
@@ -222,27 +225,109 @@ def test_outputs_and_stray_files_are_not_the_dataset(make, caplog):
         "predictions_test.csv": listing("a.wav"),
         "about.json": '{"name": "Sounds", "description": "Mine"}',
         "truth.json": '{"a": 1}',
+        "README.txt": "Mine",
         "~$mine.xlsx": "lock",
     }
     root = make("a.wav", "sub/B.MP3", "artifacts/demo/x.wav", tables=strays)
     assert sources(root) == {"train a.wav": "a.wav", "train sub/B.MP3": "sub/B.MP3"}
     assert (read_corpus(root).layout, read_corpus(root).items[0].texts) == ("audio folder", ())
-    make(
-        tables={
-            "mine.csv": listing("a.wav"),
-            "classes.csv": "name,description\ndog,Barks\n",
-            "licences.csv": "file,licence\na.wav,CC0\n",
-        }
-    )
+    others = {"classes.csv": "name,description\ndog,Barks\n", "licences.csv": "file,licence\na.wav,CC0\n"}
+    make(tables={"mine.csv": listing("a.wav"), **others})
     assert sources(root) == {"train a.wav": "a.wav"}
     assert unlisted_audio(read_corpus(root)) == [root / "sub/B.MP3"]
-    assert not caplog.text
+    assert passed_over(root) == {}
 
 
-def test_a_table_without_captions_is_mentioned(make, caplog):
+@pytest.mark.parametrize(
+    ("files", "named"),
+    [
+        ({"clotho/clotho_captions_development.csv": listing("a.wav"), "own/t.csv": listing("b.wav")}, ["own/t.csv"]),
+        ({"t.csv": listing("a.wav"), "deeper/more.csv": listing("b.wav")}, ["deeper/more.csv"]),
+        ({"train.csv": listing("a.wav"), "notes.csv": listing("a.wav")}, ["notes.csv"]),
+        ({"t.csv": listing("a.wav"), "broken.csv": 'file,caption\na.wav,"Rain\n'}, ["broken.csv"]),
+        ({"t.csv": "id,file,caption\n1,a.wav,Rain\nlost words,,\n"}, ["t.csv, line 3"]),
+        ({"a/b/c/t.csv": listing("a.wav")}, ["a/b/c/t.csv"]),
+        ({"text": "a RAIN", "wav.scp": "a a.wav"}, ["text", "wav.scp"]),
+        ({"1/2/1-2.trans.txt": "a RAIN", "1/3/1-3.trans.txt": "b RAIN"}, ["1/2/1-2.trans.txt and 1 more like it"]),
+        ({"etc/x_train.fileids": "s/b", "etc/x_train.transcription": "GO (b)", "wav/s/b.raw": ""}, ["wav/s/b.raw"]),
+    ],
+)
+def test_whatever_looks_like_data_and_is_not_used_is_named(make, here, files, named):
+    root = make("a.wav", tables=files)
+    assert list(passed_over(root)) == named
+    assert f"Passed over ({len(named)})" in cli("check", root, "-j1", code=1).stdout
+    assert CliRunner().invoke(main, ["build-vocab", str(root)]).stderr.count("Passing over") == len(named)
+
+
+def test_common_voice_has_its_three_splits(make):
+    names = ["train", "dev", "test", "validated", "other"]
+    tables = {f"{name}.tsv": f'client_id\tpath\tsentence\nx\t{name}.mp3\t"Go."\n' for name in names}
+    root = make(*(f"clips/{name}.mp3" for name in names), tables=tables)
+    assert sources(root) == {f"{name} {name}.mp3": f"clips/{name}.mp3" for name in names[:3]}
+    assert read_corpus(root).items[0].texts == ('"Go."',)
+    assert list(passed_over(root)) == ["other.tsv", "validated.tsv"]
+
+
+@pytest.mark.parametrize(
+    ("folders", "splits"),
+    [
+        (["train_station", "test_flight"], ["train", "train"]),
+        (["train", "dog", "rain"], ["train", "train", "train"]),
+        (["train/test_tone", "test/train"], ["train", "test"]),
+        (["train_set", "test-data", "extra"], ["train", "test", "extra"]),
+    ],
+)
+def test_a_class_folder_is_no_split(make, folders, splits):
+    names = [f"{folder}/1.wav" for folder in folders]
+    assert [item.split for item in read_corpus(make(*names, tables={"metadata.csv": listing(*names)})).items] == splits
+
+
+@pytest.mark.parametrize("pattern", ["{}/metadata.csv", "captions_{}.csv"])
+def test_a_split_may_have_any_name_beside_known_ones(make, pattern):
+    splits = ["train", "test", "hard"]
+    root = make(
+        *(f"{split}/1.wav" for split in splits), tables={pattern.format(split): listing("1.wav") for split in splits}
+    )
+    assert sources(root) == {f"{split} 1.wav": f"{split}/1.wav" for split in splits}
+
+
+def test_label_studios_names_find_the_files_that_were_uploaded(make):
+    names = {"/data/upload/3/09af77c1-my%20dog.wav": "my dog.wav", "/data/local-files/?d=field/a.wav": "field/a.wav"}
+    root = make(*names.values(), tables={"export.csv": listing(*names)})
+    assert list(sources(root).values()) == list(names.values())
+
+
+def test_an_audiocaps_caption_that_was_broken_in_two_is_whole_again(make):
+    rows = "1,ab,0,A bus idles and\rthen, far off, a horn\n2,cd,5,Rain\nfalls\n"
+    root = make(tables={"train.csv": "audiocap_id,youtube_id,start_time,caption\n" + rows})
+    assert [item.texts for item in read_corpus(root).items] == [
+        ("A bus idles and then, far off, a horn",),
+        ("Rain falls",),
+    ]
+
+
+def test_wavcaps_has_no_phantoms_and_its_blacklists_are_offered(make):
+    def subset(*ids):
+        return json.dumps({"data": [{"id": id_, "caption": "Rain", "duration": 1, "audio": "wav_path"} for id_ in ids]})
+
+    tables = {
+        "json_files/FreeSound/fsd_final.json": subset("1", "2"),
+        "json_files/FreeSound/fsd_final_2s.json": subset("1"),
+        "json_files/SoundBible/sb_final.json": subset("1"),
+        "json_files/blacklist/blacklist_test.json": '{"AudioSet": ["Yq.wav"], "FreeSound": [1]}',
+    }
+    root, blacklist = make(tables=tables), "json_files/blacklist/blacklist_test.json"
+    assert list(sources(root)) == ["train 1", "train 2", "train SoundBible/1"]
+    assert "1 clip that it lists will be used. Pass it as --blacklist" in passed_over(root)[blacklist]
+    options = {"blacklists": (str(root / blacklist),)}
+    assert list(sources(root, **options)) == ["train 2", "train SoundBible/1"]
+    assert list(passed_over(root, **options)) == ["1 clip", "json_files/FreeSound/fsd_final_2s.json"]
+
+
+def test_a_table_without_captions_is_mentioned(make):
     root = make("a.wav", tables={"mine.csv": "Datei,Inhalt,Teil,Worte\na.wav,Regen,test,nass|laut\n"})
     assert read_corpus(root).layout == "audio folder"
-    assert "--caption-column" in caplog.text
+    assert "--caption-column" in passed_over(root)["mine.csv"]
     (item,) = read_corpus(root, TableOptions("datei", ("Inhalt",), "Teil", "Worte")).items
     assert (item.split, item.name, item.texts, item.tags) == ("test", "a.wav", ("Regen",), ("nass", "laut"))
     with pytest.raises(AacpipeError, match="Did you mean 'Inhalt'"):
@@ -300,3 +385,8 @@ before = set(sys.modules)
 import aacpipe.pipeline.corpora.captions, aacpipe.pipeline.corpora.layouts
 print(*{name.partition(".")[0] for name in set(sys.modules) - before} - sys.stdlib_module_names)"""
     assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["aacpipe"]
+
+
+def passed_over(path, **options):
+    findings = read_corpus(path, TableOptions(**options)).findings
+    return {each.name.removeprefix(f"{path}/"): each.detail for each in findings if each.kind == "passed over"}

@@ -15,6 +15,7 @@ from aacpipe.model.training.data import hold_out_speakers
 from aacpipe.pipeline.base.errors import AacpipeError, InputError
 from aacpipe.pipeline.corpora.columns import TableOptions
 from aacpipe.pipeline.corpora.layouts import read_corpus
+from aacpipe.pipeline.corpora.splits import split_roles
 from aacpipe.pipeline.features.extractors import extractor_for
 from aacpipe.pipeline.features.image import read_ink
 from aacpipe.pipeline.features.settings import FeatureSettings
@@ -223,3 +224,37 @@ def test_the_real_corpora(shared_data):
     assert (sizes(an4), sizes(multi30k), len(multi30k.items)) == ([948, 0, 130], [29_000, 1_014, 0], 31_014)
     assert "fountain" in multi30k.items[7365].source
     assert "Wasserfontäne" in multi30k.items[7365].texts[0]
+
+
+def test_wmts_yearly_tests_validate_and_test_and_other_pairs_are_named(here):
+    for stem in ("train", "newstest2014", "newstest2013", "europarl", "dev/newstest2009"):
+        for language in ("en", "de"):
+            write_lines(here / f"{stem}.{language}", [stem])
+    corpus = read_corpus(here)
+    assert {item.split: item.source for item in corpus.items} == {
+        "train": "train",
+        "validation": "newstest2013",
+        "newstest2014": "newstest2014",
+    }
+    assert split_roles(item.split for item in corpus.items).test == "newstest2014"
+    assert [finding.name for finding in corpus.findings] == [
+        str(here / "europarl.en"),
+        str(here / "dev/newstest2009.en"),
+    ]
+
+
+def test_opennmts_names_and_im2latex_as_published_are_read(here):
+    write_lines(here / "text/src-train.txt", ["one"])
+    write_lines(here / "text/tgt-train.txt", ["eins"])
+    assert pairs(here / "text") == [("1", "one", "eins")]
+    write_lines(here / "math/im2latex_formulas.lst", ["x", "y"])
+    write_lines(here / "math/im2latex_train.lst", ["1 60ee7 basic"])
+    image = write_lines(here / "math/formula_images/60ee7.png", [])
+    assert pairs(here / "math") == [("60ee7", image, "y")]
+
+
+def test_a_huge_image_is_refused_before_it_is_decoded(here, monkeypatch):
+    Image.new("1", (4001, 4000), 1).save(here / "huge.png")
+    monkeypatch.delattr("PIL.ImageFile.ImageFile.load")
+    with pytest.raises(InputError, match="limit of 16,000,000 pixels"):
+        read_ink(here / "huge.png")

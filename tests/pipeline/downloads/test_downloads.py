@@ -33,6 +33,7 @@ class Handler(BaseHTTPRequestHandler):
         start = int(self.headers.get("Range", "bytes=0-")[6:-1])
         self.server.requests.append((self.path, start))
         content = self.server.files.get(self.path)
+        fault = fault if self.headers["User-Agent"].startswith("aacpipe/") else 403
         if content is None or isinstance(fault, int):
             self.reply(fault or 404, {"Retry-After": 7})
         elif start >= len(content):

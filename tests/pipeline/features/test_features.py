@@ -1,3 +1,4 @@
+import os
 import shutil
 import struct
 import subprocess
@@ -19,7 +20,7 @@ from aacpipe.pipeline.features.median import sliding_median
 from aacpipe.pipeline.features.settings import FeatureSettings
 
 pytestmark = pytest.mark.filterwarnings("ignore:n_fft=.*too large")
-needs_ffmpeg = pytest.mark.skipif(not shutil.which("ffmpeg"), reason="needs ffmpeg")
+needs_ffmpeg = pytest.mark.skipif(not shutil.which("ffmpeg"), reason="needs ffmpeg to make its inputs")
 DEFAULTS = FeatureSettings()
 
 
@@ -135,12 +136,14 @@ def ffmpeg(*arguments):
 
 
 @needs_ffmpeg
-def test_m4a_video_and_streamed_flac_give_the_same_features_as_their_wav(tmp_path):
+def test_m4a_video_and_streamed_flac_give_the_same_features_as_their_wav(tmp_path, monkeypatch):
     wav = write_sound(tmp_path / "a.wav", rate=44_100, channels=2, seconds=4)
     ffmpeg("-i", wav, "-codec:a", "alac", tmp_path / "a.m4a")
     ffmpeg("-f", "lavfi", "-i", "color=size=16x16:duration=4", "-i", wav, "-codec:a", "flac", tmp_path / "a.mkv")
     (tmp_path / "a.flac").write_bytes(ffmpeg("-i", wav, "-f", "flac", "-"))
-    for name in ("a.m4a", "a.mkv", "a.flac"):
+    odd_name = shutil.copy(tmp_path / "a.m4a", tmp_path / os.fsdecode(b"http:caf\xe9?.m4a"))
+    monkeypatch.setenv("PATH", "")
+    for name in ("a.m4a", "a.mkv", "a.flac", odd_name):
         assert np.array_equal(aacpipe.audio_features(tmp_path / name), aacpipe.audio_features(wav))
 
 
@@ -149,13 +152,6 @@ def test_a_mute_video_is_named_as_such(tmp_path):
     ffmpeg("-f", "lavfi", "-i", "color=size=16x16:duration=1", tmp_path / "a.mp4")
     with pytest.raises(aacpipe.AacpipeError, match="no sound track"):
         aacpipe.audio_features(tmp_path / "a.mp4")
-
-
-def test_without_ffmpeg_the_message_asks_for_it(tmp_path, monkeypatch):
-    monkeypatch.setenv("PATH", "")
-    (tmp_path / "a.m4a").write_bytes(b"\0\0\0\x20ftypM4A " + bytes(100))
-    with pytest.raises(aacpipe.AacpipeError, match=r"a\.m4a.*needs ffmpeg"):
-        aacpipe.audio_features(tmp_path / "a.m4a")
 
 
 @pytest.mark.parametrize(

@@ -138,7 +138,18 @@ def test_damage_gives_a_table_or_a_message_naming_the_file(save, form, start, le
         ("file_name,caption,split\na.wav,Rain,train\na.wav,Wind,test\n", "line 3: 'a.wav' is in two splits"),
         ('{"file_name": "a", "caption": "b"}\n\n{"file_name": oops}\n', "line 3, column 15: not valid JSON"),
         ('{"a":' * 100_000, "nested too deeply"),
-        (b"\xef\xbb\xbffile_name,caption\na.wav,caf\xe9\n", "line 2: not text"),
+        (b"\xef\xbb\xbffile_name,caption\na.wav,caf\xe9\n", "line 2: the byte 0xE9 is not UTF-8"),
+        ("file_name,caption\na.wav,süß\nb.wav,caf".encode() + b"\xe9\n", "line 3: the byte 0xE9 is not UTF-8"),
+        (b"file_name,caption\na.wav,x\x81y\n", "line 2: not text"),
+        (b"file_name,caption\na.wav,Rain\nb.wav,Wi\0nd\n", "line 3 holds a NUL"),
+        (b"file_name,caption\na.wav,Rain\nb.wav,Wi\0nds\n", "line 3 holds a NUL"),
+        (b"file_name,caption\na.wav,caf\xe9\nb.wav,Wi\0nd\n", "line 3 holds a NUL"),
+        ('file_name,caption\na.wav,"Come in\nb.wav,Rain\nc.wav,Go"\n', "line 2: a double quote.*'b.wav'"),
+        (
+            '{"file_name": "a", "captions": [{"words": "Rain"}]}',
+            "line 1: 'captions' holds an object with the keys words",
+        ),
+        ('{"file_name": "a", "captions": [["a", "dog"]]}', "line 1: 'captions' holds a list of lists"),
         (b"\xd0\xcf\x11\xe0 and so on", "an .xls"),
         (b"PK\x03\x04 cut short", "not a readable .xlsx"),
         (as_workbook(train=[HEADER, ROWS[0]], test=[HEADER, ROWS[1]]), r"several sheets \(train, test\)"),
@@ -219,3 +230,59 @@ def test_formulas_are_defused_for_people_only(tmp_path):
             header, written = csv.reader(file)
         assert header == [f"{prefix}=title"]
         assert written == [*(prefix + formula for formula in formulas), "-0.5", "-3", "+1e-5", "a=b", ""]
+
+
+@pytest.mark.parametrize(
+    "document",
+    [
+        {"audios": [{"audio_id": "a.wav", "captions": [{"caption": "Rain", "cap_id": 1}, {"caption": "Wind"}]}]},
+        {"images": [{"filename": "a.wav", "sentences": [{"raw": "Rain", "tokens": ["rain"]}, {"raw": "Wind"}]}]},
+        {
+            "info": {},
+            "licenses": [{"id": 1}],
+            "images": [{"id": 7, "file_name": "a.wav"}, {"id": 8, "file_name": "b.wav"}],
+            "annotations": [{"image_id": 7, "id": 8, "caption": "Rain"}, {"image_id": 7, "id": 7, "caption": "Wind"}],
+        },
+        {"annotations": [{"audio_id": "a.wav", "id": 1, "caption": text} for text in ("Rain", "Wind")]},
+        [
+            {
+                "data": {"audio": "a.wav"},
+                "annotations": [
+                    {"result": [{"type": "choices", "value": {"choices": ["x"]}}, {"value": {"text": ["Rain"]}}]},
+                    {"was_cancelled": True, "result": [{"value": {"text": ["Skipped"]}}]},
+                    {"result": [{"type": "textarea", "value": {"text": ["Wind"]}}]},
+                ],
+            }
+        ],
+    ],
+)
+def test_captions_as_objects_or_joined_by_id_give_their_text(save, document):
+    assert read_references(save(json.dumps(document), "t.json")) == {"a.wav": ["Rain", "Wind"]}
+
+
+def test_objects_in_a_csv_cell_or_a_prediction_give_their_text(save):
+    assert read_references(save("file_name,caption\na.wav,\"[{'text': 'Rain'}]\"\n")) == {"a.wav": ["Rain"]}
+    assert read_predictions(save('{"file_name": "a", "prediction": [{"text": "Rain"}]}')) == [("a", "Rain")]
+    with pytest.raises(AacpipeError, match="2 predictions"):
+        read_predictions(save('{"file_name": "a", "prediction": ["Rain", "Wind"]}'))
+
+
+@pytest.mark.parametrize("first", ["client_id", "speaker"])
+@pytest.mark.parametrize("texts", [['"Go on', "Rain", 'he said."'], ['"Go," he said.', "Rain"], ['A 5" nail']])
+def test_quotes_in_unquoted_tsv_are_text(save, first, texts):
+    lines = [f"{first}\tpath\tsentence", *(f"x\t{number}\t{text}" for number, text in enumerate(texts))]
+    assert list(read_references(save("\n".join(lines))).values()) == [[text] for text in texts]
+
+
+@pytest.mark.parametrize("text", ["≤ α ^\n", "a } ^\n_ x\n", "€ rain\n", "año\n", "♪\n"])
+def test_short_utf8_is_never_taken_for_anything_else(save, text):
+    assert text_files.read_lines(save(text)) == text.splitlines()
+
+
+def test_parquet_reads_like_csv_but_for_the_files_inside_it(tmp_path, caplog):
+    pyarrow = pytest.importorskip("pyarrow", reason="needs the extra parquet")
+    audio = [{"path": name, "bytes": b"RIFF"} for name in REFERENCES]
+    columns = {"audio": audio, "captions": list(REFERENCES.values()), "seconds": [1.5, None, 2]}
+    pytest.importorskip("pyarrow.parquet").write_table(pyarrow.table(columns), tmp_path / "t.parquet")
+    assert read_references(tmp_path / "t.parquet") == REFERENCES
+    assert "carries files inside it" in caplog.text
