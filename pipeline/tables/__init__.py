@@ -1,1 +1,1 @@
-"""Reading and writing CSV, JSON, workbooks and files of lines."""
+"""Reading and writing CSV, JSON, Parquet, workbooks and files of lines."""
