@@ -33,6 +33,7 @@ if TYPE_CHECKING:
     from .model.inference.captioner import Captioner
     from .pipeline.base.outputs import Output
     from .pipeline.corpora.columns import TableOptions
+    from .pipeline.stages.compose import ComposeRequest
     from .pipeline.stages.extract import ExtractRequest
     from .pipeline.workspace import Workspace
 
@@ -148,7 +149,8 @@ force_option = click.option(
     callback=lambda context, _, force: context.meta.update(force=force),
     help="Replace an output file even if it was edited, or is not aacpipe's.",
 )
-optional_dataset = click.argument("dataset", type=EXISTING, required=False)
+_datasets = partial(click.argument, "datasets", type=EXISTING, nargs=-1)
+required_datasets, optional_datasets = _datasets(metavar="DATASET...", required=True), _datasets(metavar="[DATASET]...")
 split_option = click.option("--split", help="[default: the test split]")
 predictions_option = _output_option("captions", "Write file_name,caption_predicted rows here.")
 clip_scores_option = click.option(
@@ -171,6 +173,8 @@ table_options = _table_options(
     click.option("--caption-column", "caption_columns", multiple=True, help="A column of captions. Can be repeated."),
     click.option("--split-column", help="The column of split names."),
     click.option("--keyword-column", help="The column of keywords."),
+    click.option("--label-column", help="The column of labels, such as classes or species."),
+    click.option("--whole-files", is_flag=True, help="Ignore a table's times, because its files are already cut."),
     click.option(
         "--audio-dir",
         type=click.Path(exists=True, file_okay=False, path_type=Path),
@@ -204,6 +208,13 @@ preset_options = (
     click.option("--seed", type=int, help="Short for --set training.seed=N."),
     click.option("--features", metavar="KIND", help="Short for --set features.kind=KIND, as in hf:MODEL."),
     click.option("--init", metavar="RUN", help="Fine-tune this run or export, as RUN-tuned unless --name is given."),
+    click.option(
+        "--weight",
+        "weights",
+        multiple=True,
+        metavar="DATASET=N",
+        help="Draw each clip of one of several datasets N times as often.",
+    ),
 )
 _train_options = partial(_bundle, "request", "model.commands.train_request:TrainRequest")
 train_options = _train_options(*preset_options, *schedule_options)
@@ -289,40 +300,71 @@ def demo(device: str, workspace: Workspace) -> None:
 
 
 @main.command()
-@click.argument("dataset", type=EXISTING)
+@required_datasets
 @train_options
 @jobs_option
 @table_options
 @json_option
 @artifacts_option
 def run(
-    dataset: Path, request: TrainRequest, jobs: int | None, table: TableOptions, as_json: bool, workspace: Workspace
+    datasets: Sequence[Path],
+    request: TrainRequest,
+    jobs: int | None,
+    table: TableOptions,
+    as_json: bool,
+    workspace: Workspace,
 ) -> None:
-    """Do whatever is stale: extract, build-vocab, train, evaluate."""
+    """Do whatever is stale: extract, build-vocab, train, evaluate. Several datasets are trained on together."""
     from .model.commands.run import run_stages
 
-    _show(run_stages(workspace, request.dataset(workspace, dataset, table), request, jobs), as_json)
+    _show(run_stages(workspace, request.dataset(workspace, datasets, table), request, jobs), as_json)
 
 
 @main.command()
-@click.argument("dataset", type=EXISTING)
+@required_datasets
 @_output_option("findings", "Write all findings to this CSV file.")
 @force_option
 @jobs_option
 @table_options
 @json_option
 @click.option("--artifacts", hidden=True, expose_value=False)  # so that scripts can pass it to every command
-def check(dataset: Path, output: Output | None, jobs: int | None, table: TableOptions, as_json: bool) -> None:
-    """Report what is wrong with a dataset."""
+def check(
+    datasets: Sequence[Path], output: Output | None, jobs: int | None, table: TableOptions, as_json: bool
+) -> None:
+    """Report what is wrong with a dataset, or with several that are to be trained on together."""
     from .pipeline.corpora.layouts import read_corpus
     from .pipeline.stages.check import check
 
-    result = check(read_corpus(dataset, table), output=output, jobs=jobs)
+    result = check([read_corpus(each, table) for each in datasets], output=output, jobs=jobs)
     _show(result, as_json, failed=result.serious)
 
 
 @main.command()
-@optional_dataset
+@click.argument("dataset", type=EXISTING)
+@_bundle(
+    "request",
+    "pipeline.stages.compose:ComposeRequest",
+    click.argument("folder", metavar="OUT", type=FOLDER),
+    click.option(
+        "--phrases", type=EXISTING_FILE, help="A table of label,phrase rows. [default: the labels' own words]"
+    ),
+    click.option("--scenes", type=click.IntRange(1), default=2000, show_default=True, help="In all splits together."),
+    click.option("--seed", type=click.IntRange(0), default=0, help="Another seed gives other scenes."),
+    click.option("--force", is_flag=True, help="Replace OUT's captions even if they were edited."),
+    jobs_option,
+)
+@table_options
+@json_option
+@artifacts_option
+def compose(dataset: Path, request: ComposeRequest, table: TableOptions, as_json: bool, workspace: Workspace) -> None:
+    """Mix labelled sounds into scenes with captions, as a dataset in the folder OUT."""
+    from .pipeline.stages.compose import compose
+
+    _show(compose(workspace, workspace.dataset(dataset, table), request), as_json)
+
+
+@main.command()
+@optional_datasets
 @_bundle(
     "request",
     "pipeline.stages.extract:ExtractRequest",
@@ -342,44 +384,44 @@ def check(dataset: Path, output: Output | None, jobs: int | None, table: TableOp
 @json_option
 @artifacts_option
 def extract(
-    dataset: Path | None, request: ExtractRequest, table: TableOptions, as_json: bool, workspace: Workspace
+    datasets: Sequence[Path], request: ExtractRequest, table: TableOptions, as_json: bool, workspace: Workspace
 ) -> None:
     """Compute features for the clips that have none yet. DATASET defaults to the last one used."""
     from .pipeline.stages.extract import extract, require_some_input
 
-    chosen = workspace.dataset(dataset, table)
+    chosen = workspace.together(datasets, table)
     result = extract(workspace, chosen, request.settings(chosen), request)
     _show(result, as_json, failed=result.failed)
     require_some_input(result, chosen)
 
 
 @main.command("build-vocab")
-@optional_dataset
+@optional_datasets
 @_set_option("min_word_count=1")
 @table_options
 @json_option
 @artifacts_option
 def build_vocab(
-    dataset: Path | None, assignments: Sequence[str], table: TableOptions, as_json: bool, workspace: Workspace
+    datasets: Sequence[Path], assignments: Sequence[str], table: TableOptions, as_json: bool, workspace: Workspace
 ) -> None:
     """Build vocabularies and sampling weights from text. DATASET defaults to the last one used."""
     from .pipeline.stages.build_vocab import asked_text_settings, build_vocab
 
-    chosen = workspace.dataset(dataset, table)
+    chosen = workspace.together(datasets, table)
     _show(build_vocab(workspace, chosen, asked_text_settings(chosen, assignments)), as_json)
 
 
 @main.command()
-@optional_dataset
+@optional_datasets
 @train_options
 @json_option
 @artifacts_option
-def train(dataset: Path | None, request: TrainRequest, as_json: bool, workspace: Workspace) -> None:
+def train(datasets: Sequence[Path], request: TrainRequest, as_json: bool, workspace: Workspace) -> None:
     """Train a model from the artifacts, or resume one. DATASET defaults to the run's own, or the last one used."""
     from .model.commands.train import train
     from .model.training.group import Group
 
-    result = train(workspace, request.dataset(workspace, dataset), request)
+    result = train(workspace, request.dataset(workspace, datasets), request)
     if Group.from_environment().is_leader:
         _show(result, as_json)
 
@@ -426,7 +468,7 @@ def predict(
 
 
 @main.command()
-@optional_dataset
+@optional_datasets
 @runs_option
 @official_options
 @_bundle(
@@ -437,16 +479,16 @@ def predict(
 @json_option
 @artifacts_option
 def evaluate(
-    dataset: Path | None, runs: Sequence[str], request: EvaluateRequest, as_json: bool, workspace: Workspace
+    datasets: Sequence[Path], runs: Sequence[str], request: EvaluateRequest, as_json: bool, workspace: Workspace
 ) -> None:
     """Decode a split and score the result. DATASET defaults to the last one used."""
     from .model.commands.evaluate import dataset_to_score, evaluate
 
-    _show(evaluate(workspace, runs, dataset_to_score(workspace, runs, dataset), request), as_json)
+    _show(evaluate(workspace, runs, dataset_to_score(workspace, runs, datasets), request), as_json)
 
 
 @main.command()
-@optional_dataset
+@optional_datasets
 @_bundle(
     "request",
     "model.commands.report.page:ReportRequest",
@@ -462,12 +504,12 @@ def evaluate(
 )
 @json_option
 @artifacts_option
-def report(dataset: Path | None, request: ReportRequest, as_json: bool, workspace: Workspace) -> None:
+def report(datasets: Sequence[Path], request: ReportRequest, as_json: bool, workspace: Workspace) -> None:
     """Write one offline HTML page with curves, scores and every clip. DATASET defaults to the last one used."""
     from .model.commands.evaluate import dataset_to_score
     from .model.commands.report.page import write_report
 
-    _show(write_report(workspace, dataset_to_score(workspace, request.runs, dataset), request), as_json)
+    _show(write_report(workspace, dataset_to_score(workspace, request.runs, datasets), request), as_json)
 
 
 @main.command()
@@ -484,14 +526,14 @@ def export(runs: Sequence[str], output: Path | None, device: str, as_json: bool,
 
 
 @main.command()
-@optional_dataset
+@optional_datasets
 @json_option
 @artifacts_option
-def status(dataset: Path | None, as_json: bool, workspace: Workspace) -> None:
+def status(datasets: Sequence[Path], as_json: bool, workspace: Workspace) -> None:
     """Show which stages are fresh, and why the others are not. DATASET defaults to the last one used."""
     from .model.commands.status import status
 
-    _show(status(workspace, workspace.dataset(dataset)), as_json)
+    _show(status(workspace, workspace.together(datasets)), as_json)
 
 
 @main.command()
@@ -525,7 +567,7 @@ def compare(a: Path, b: Path, request: ScoreRequest, trials: int, as_json: bool)
 
 
 @main.command()
-@optional_dataset
+@optional_datasets
 @_train_options(*preset_options, _set_option("training.epochs=3"), device_option)
 @_bundle(
     "search",
@@ -541,11 +583,13 @@ def compare(a: Path, b: Path, request: ScoreRequest, trials: int, as_json: bool)
 @table_options
 @json_option
 @artifacts_option
-def tune(dataset: Path | None, search: TuneRequest, table: TableOptions, as_json: bool, workspace: Workspace) -> None:
+def tune(
+    datasets: Sequence[Path], search: TuneRequest, table: TableOptions, as_json: bool, workspace: Workspace
+) -> None:
     """Search settings at random, and write the best as a config. With DATASET, do the earlier stages first."""
     from .model.commands.tune import tune
 
-    _show(tune(workspace, workspace.dataset(dataset, table) if dataset else None, search), as_json)
+    _show(tune(workspace, workspace.together(datasets, table) if datasets else None, search), as_json)
 
 
 @main.command()

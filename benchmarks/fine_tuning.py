@@ -1,61 +1,55 @@
-"""Fine-tuning against training from scratch, on 100 clips that hold sounds and words the base model never met.
+"""What a few corrections teach a model, and what it forgets. Run esc.py on ESC-10 first, with the same folder.
 
-The base model trains on the development split without the clips that have a withheld keyword. The small dataset is the
-validation split: 100 clips to train on, and the rest to validate. All are scored on the evaluation split.
+The corrections are the 24 recordings of three sounds in one fold, in words that the model has never used. It is then
+asked about the recordings of another fold: those of the three sounds, and those of the seven others.
 """
 
 import argparse
-import csv
-import subprocess
-import sys
 from pathlib import Path
 
-from aacpipe.pipeline.corpora.columns import TableOptions
-from aacpipe.pipeline.corpora.layouts import read_corpus
+from esc import aacpipe, labels_by_phrase, labels_in, recordings
 
-CLIPS = 100
+import aacpipe as api
+from aacpipe.pipeline.corpora.labels import words_of
+from aacpipe.pipeline.tables.formats import write_table
 
-
-def write_dataset(folder, **items_by_split):
-    folder.mkdir(parents=True, exist_ok=True)
-    with (folder / "captions.csv").open("w", newline="", encoding="utf-8") as file:
-        rows = csv.writer(file)
-        rows.writerow(["file_name", "caption", "keywords", "split"])
-        for split, items in items_by_split.items():
-            (folder / split).mkdir(exist_ok=True)
-            for item in items:
-                if not (folder / split / item.name).exists():
-                    (folder / split / item.name).symlink_to(item.source.absolute())
-                rows.writerows([item.name, text, ";".join(item.tags), split] for text in item.texts)
-    return folder
-
-
-def aacpipe(*arguments):
-    subprocess.run([sys.executable, "-m", "aacpipe", *map(str, arguments)], check=True)
+NEW_WORDS = {"dog bark": "a terrier yaps", "rooster": "a bantam greets the dawn", "chainsaw": "a logger fells timber"}
 
 
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("dataset", type=Path, help="with keywords, and development, validation and evaluation splits")
-    parser.add_argument("folder", type=Path, help="for the datasets and the artifacts")
-    parser.add_argument("--withhold", nargs="+", required=True, metavar="KEYWORD")
+    parser.add_argument("dataset", type=Path, help="ESC-10")
+    parser.add_argument("folder", type=Path, help="that of esc.py")
+    parser.add_argument("--corrected-fold", default="4")
+    parser.add_argument("--test-fold", default="5")
     options = parser.parse_args()
 
-    items = read_corpus(options.dataset, TableOptions()).items
-    development, validation, evaluation = (
-        [item for item in items if item.split == split] for split in ("development", "validation", "evaluation")
-    )
-    known = [item for item in development if not set(item.tags) & set(options.withhold)]
-    base = write_dataset(options.folder / "base", train=known)
-    small = write_dataset(options.folder / "small", train=validation[:CLIPS], val=validation[CLIPS:], test=evaluation)
+    folder, sounds = options.folder, recordings(options.dataset)
+    labels = {label for _, label, _ in sounds}
+    new = {label: NEW_WORDS[key] for label in labels if (key := words_of(label).lower()) in NEW_WORDS}
+    old = labels_by_phrase(labels, Path(__file__).with_name("esc10_phrases.csv"))
+    rows = [[file, new[label]] for fold, label, file in sounds if fold == options.corrected_fold and label in new]
+    write_table(folder / "corrections.csv", ["file_name", "caption"], rows, for_people=False)
 
-    artifacts = "--artifacts", options.folder / "artifacts"
-    aacpipe("run", base, "--preset=compact", "--name=base", *artifacts)
-    aacpipe("run", small, "--init=base", *artifacts)
-    aacpipe("run", small, "--preset=compact", "--name=scratch", "--set=min_word_count=1", *artifacts)
-    aacpipe("evaluate", "--run=base", *artifacts)
-    predictions = (options.folder / f"artifacts/runs/{run}/evaluations/test.csv" for run in ("scratch", "base-tuned"))
-    aacpipe("compare", *predictions, options.dataset / "clotho_captions_evaluation.csv")
+    artifacts = folder / "artifacts"
+    aacpipe("export", "--run=compact", "-o", folder / "exported", f"--artifacts={artifacts}")
+    ways = {
+        "replay": ["--init=compact"],
+        "no-replay": ["--init=compact", "--set=replay=0"],
+        "export": [f"--init={folder / 'exported'}"],
+    }
+    for name, flags in ways.items():
+        aacpipe("run", folder / "corrections.csv", f"--name={name}", *flags, f"--artifacts={artifacts}")
+
+    tested = [(label, file) for fold, label, file in sounds if fold == options.test_fold]
+    for run in ("compact", *ways):
+        captions = api.load(run, artifacts=artifacts).caption([file for _, file in tested])
+        pairs = [(label, caption) for (label, _), caption in zip(tested, captions, strict=True)]
+        kept = [label in labels_in(caption, old) for label, caption in pairs if label not in new]
+        learned = [new[label] in caption for label, caption in pairs if label in new]
+        print(
+            f"{run:10} other sounds named: {sum(kept)} of {len(kept)}; new words used: {sum(learned)} of {len(learned)}"
+        )
 
 
 if __name__ == "__main__":

@@ -3,18 +3,22 @@
 import logging
 import time
 from collections import Counter
+from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
+from typing import TypeVar
 
 from .base.content_keys import content_keys, key_of_bytes, key_of_file
 from .base.errors import AacpipeError, DamagedArtifact
 from .base.settings import fingerprint
 from .base.tasks import CAPTIONING, Task
 from .corpora.columns import TableOptions
+from .corpora.combined import combined, part_of, renamed
 from .corpora.corpus import ClipId, Corpus
 from .corpora.layouts import read_corpus
+from .corpora.times import Stretch, file_of
 from .features.keys import key_of_recording
 from .features.settings import FeatureSettings
 from .store.artifacts import Artifacts
@@ -27,6 +31,8 @@ log = logging.getLogger(__name__)
 RECORD, LISTING = "dataset.json", "listing.h5"
 _FEW_EDITS = 3
 
+Value = TypeVar("Value")
+
 
 @dataclass(eq=False)
 class Dataset:
@@ -38,6 +44,7 @@ class Dataset:
     stored_task: Task = CAPTIONING
     last_features: str = ""
     is_in_root: bool = False  # formats 1 to 3 kept their one dataset's files there
+    parts: dict[str, "Dataset"] = field(default_factory=dict)  # of a `Combination`, by name
 
     def __post_init__(self) -> None:
         self.opened_ns = time.time_ns()
@@ -46,6 +53,10 @@ class Dataset:
     @property
     def name(self) -> str:
         return self.path.name if self.path else ""
+
+    @property
+    def place(self) -> str:
+        return " + ".join(str(each.path or each.id) for each in self.parts.values() or [self])
 
     @property
     def label(self) -> str:
@@ -106,22 +117,32 @@ class Dataset:
         return {clip: each.digest for clip, each in self.listing.items()}
 
     @cached_property
-    def sources(self) -> dict[ClipId, Path | str]:
+    def sources(self) -> dict[ClipId, Path | Stretch | str]:
         """The files that are there, or the sentences."""
         items = self.corpus.items if self.in_reach else ()
         return {(item.split, item.name): item.source for item in items if item.source}
+
+    @cached_property
+    def files(self) -> dict[ClipId, Path | Stretch]:
+        return {clip: source for clip, source in self.sources.items() if not isinstance(source, str)}
 
     def key_of(self, path: Path) -> str:
         return key_of_recording(path) if self.task.medium == "audio" else key_of_file(path)
 
     @cached_property
+    def file_keys(self) -> dict[Path, str]:
+        paths = list(dict.fromkeys(map(file_of, self.files.values())))
+        cache_file = self.artifacts.cache / f"files-{fingerprint(str(self.path))}.json" if paths else None
+        return dict(zip(paths, content_keys(paths, cache_file, self.key_of), strict=True))
+
+    @cached_property
     def source_keys(self) -> dict[ClipId, str]:
         """The content keys of the sources that can be read."""
-        files = {clip: source for clip, source in self.sources.items() if isinstance(source, Path)}
         keys = {clip: key_of_bytes(text.encode()) for clip, text in self.sources.items() if isinstance(text, str)}
-        cache_file = self.artifacts.cache / f"files-{fingerprint(str(self.path))}.json" if files else None
-        keys.update(zip(files, content_keys(list(files.values()), cache_file, self.key_of), strict=True))
-        return {clip: key for clip, key in keys.items() if key}
+        for clip, source in self.files.items():
+            if key := self.file_keys[file_of(source)]:
+                keys[clip] = key_of_bytes(f"{key}{source.span}".encode()) if isinstance(source, Stretch) else key
+        return keys
 
     def keys(self, set_name: str) -> dict[ClipId, str]:
         """Each listed clip's content key. One whose file is gone keeps the key that it was extracted under."""
@@ -150,6 +171,17 @@ class Dataset:
     def features(self, settings: FeatureSettings) -> StoredFeatures:
         return StoredFeatures(self.feature_set(settings.name))
 
+    def by_part(self, clips: Iterable[ClipId]) -> dict[str, list[ClipId]]:
+        groups: dict[str, list[ClipId]] = {name: [] for name in self.parts or [self.name]}
+        for clip in clips:
+            groups[part_of(clip) if self.parts else self.name].append(clip)
+        return groups
+
+    def clips_of(self, part: "Dataset") -> dict[ClipId, ClipId]:
+        """What a part's clips are called here. None at all if it is no part."""
+        name = next((name for name, each in self.parts.items() if each.id == part.id), None)
+        return renamed(name, {clip: bool(each.texts) for clip, each in part.listing.items()}) if name else {}
+
     @property
     def tables_file(self) -> Path:
         return self.home / "text" / "tables.h5"
@@ -162,3 +194,32 @@ class Dataset:
     def text_summary(self) -> TextSummary:
         """It spares `status` the whole tables, but never differs from tables that a stage has handed on."""
         return TextSummary.of(self.tables) if "tables" in vars(self) else TextSummary.read(self.tables_file)
+
+
+class Combination(Dataset):
+    """Datasets that are trained on together. It has an index and tables of its own, and its `path` is its folder."""
+
+    @property
+    def name(self) -> str:
+        return "+".join(self.parts)
+
+    @cached_property
+    def corpus(self) -> Corpus:
+        if lost := next((each for each in self.parts.values() if not each.path), None):
+            raise AacpipeError(f"{lost.folder} is gone, and with it a part of {self.name}. Name the datasets again.")
+        return combined({name: each.corpus for name, each in self.parts.items()})
+
+    @cached_property
+    def in_reach(self) -> bool:
+        return all(each.in_reach for each in self.parts.values())
+
+    @cached_property
+    def source_keys(self) -> dict[ClipId, str]:
+        return self.gathered(lambda part: part.source_keys) if self.in_reach else {}
+
+    def keys(self, set_name: str) -> dict[ClipId, str]:
+        return self.gathered(lambda part: part.keys(set_name)) if self.in_reach else super().keys(set_name)
+
+    def gathered(self, values_of: Callable[[Dataset], Mapping[ClipId, Value]]) -> dict[ClipId, Value]:
+        names = ((self.clips_of(part), values_of(part)) for part in self.parts.values())
+        return {own[clip]: value for own, values in names for clip, value in values.items()}

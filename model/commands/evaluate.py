@@ -1,8 +1,10 @@
 """The `evaluate` stage: decode a split from its stored features, and score it."""
 
 import logging
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, replace
+from itertools import chain, product
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -10,8 +12,9 @@ from ...pipeline.base.content_keys import key_of_file
 from ...pipeline.base.errors import AacpipeError, suggestion
 from ...pipeline.base.outputs import Output
 from ...pipeline.base.progress import with_progress
-from ...pipeline.base.tasks import CAPTIONING
-from ...pipeline.base.wording import counted
+from ...pipeline.base.tasks import CAPTIONING, Task
+from ...pipeline.base.wording import aligned, counted
+from ...pipeline.corpora.combined import part_of
 from ...pipeline.corpora.corpus import ClipId
 from ...pipeline.corpora.splits import named_split, split_roles
 from ...pipeline.dataset import Dataset
@@ -24,6 +27,7 @@ from ..runs.record import Fingerprints, RunRecord
 from ..runs.run import Run, all_runs, find_model_file
 from ..scoring.baselines import Baselines, score_baselines
 from ..scoring.captions import refuse_caption_metrics, score_captions
+from ..scoring.metric import figure, title
 from ..scoring.official import Official, OfficialScorer
 from ..scoring.scores import Scores
 from ..scoring.transcripts import token_metrics
@@ -46,14 +50,14 @@ class EvaluateRequest:
     device: str = "auto"
 
 
-def dataset_to_score(workspace: Workspace, runs: Sequence[str], path: Path | None) -> Dataset:
+def dataset_to_score(workspace: Workspace, runs: Sequence[str], paths: Sequence[Path]) -> Dataset:
     """The one named, as the first run read it. Else the last one used, unless that has none of the runs' features."""
     folders = [Run(find_model_file(workspace, run).parent) for run in runs] or all_runs(workspace)
     records = list(filter(None, map(Run.read, folders)))
     own = records[0].own_dataset(workspace) if records else None
-    named = workspace.dataset(path, prefer=own)
+    named = workspace.together(paths, prefer=own)
     has_features = any(each.config.features.name in feature_set_names(named.home) for each in records)
-    return named if path or has_features or not own else own
+    return named if paths or has_features or not own else own
 
 
 def evaluate(workspace: Workspace, runs: Sequence[str], dataset: Dataset, request: EvaluateRequest) -> Evaluation:
@@ -77,7 +81,9 @@ def evaluate(workspace: Workspace, runs: Sequence[str], dataset: Dataset, reques
     if is_foreign and own and own is not dataset:
         log.info("%s scores it on its own data.", workspace.command("evaluate", own.argument, f"--run={runs[0]}"))
 
-    captions = _decoded(captioner, dataset, clips)
+    of_parts = _clips_of_parts(workspace, dataset, kinds, record, split)
+    decoded = _decoded(captioner, dataset, list(dict.fromkeys(chain(clips, *(own for _, own in of_parts.values())))))
+    captions = {clip: decoded[clip] for clip in clips}
     scores, baselines = _scored(captioner, dataset, split, captions, scorer)
     who = f"Run '{runs[0]}'" if len(runs) == 1 else f"Ensemble of {len(runs)} runs"
     heading = f"{who} on '{split}'{f' of {dataset.label}' if is_foreign else ''}:\n"
@@ -89,10 +95,13 @@ def evaluate(workspace: Workspace, runs: Sequence[str], dataset: Dataset, reques
     if baselines:
         summary["baselines"] = baselines.as_json()
         parts.append(baselines.describe())
+    if each_dataset := _scores_of_parts(task, dataset, of_parts, decoded):
+        summary["datasets"] = each_dataset
+        parts.append(_as_table(each_dataset, task))
     evaluation = Evaluation(
         split=split,
         model=model_key,
-        inputs=Fingerprints.current(dataset, kinds[0], {clip[0] for clip in clips}),
+        inputs=Fingerprints.current(dataset, kinds[0], {clip[0] for clip in decoded}),
         summary=summary,
         description="\n\n".join(filter(None, [*parts, verdict])),
         dataset=dataset.name,
@@ -127,10 +136,17 @@ def fresh_evaluation(workspace: Workspace, name: str, dataset: Dataset, split: s
 
 
 def _split_and_clips(
-    workspace: Workspace, dataset: Dataset, kinds: list[FeatureSettings], record: RunRecord | None, asked: str | None
+    workspace: Workspace,
+    dataset: Dataset,
+    kinds: list[FeatureSettings],
+    record: RunRecord | None,
+    asked: str | None,
+    part: str = "",
 ) -> tuple[str, list[ClipId]]:
     """By default the test split, or else the best stand-in for one, among those with audio and captions."""
     listing, task, keys = dataset.listing, kinds[0].task, list(map(dataset.usable_keys, kinds))
+    if part:
+        listing = {clip: each for clip, each in listing.items() if part_of(clip) == part}
     usable = [clip for clip in listing if all(clip in each for each in keys)]
     held_out = set(record.held_out) & set(usable) if record and not record.is_foreign_to(dataset, workspace) else set()
     known, stand_in = {clip[0] for clip in listing}, [HELD_OUT] if held_out else []
@@ -143,9 +159,44 @@ def _split_and_clips(
         raise AacpipeError(f"The dataset has no split '{split}' with {task.inputs}. {suggestion(split, offered)}")
     if not (clips := [clip for clip in usable if (clip[0] == split if split in known else clip in held_out)]):
         raise AacpipeError(f"No {task.item} of '{split}' has usable {task.inputs}. `aacpipe check` tells why.")
-    if lacking := split in known and sum(clip[0] == split for clip in listing) - len(clips):
+    if lacking := not part and split in known and sum(clip[0] == split for clip in listing) - len(clips):
         log.warning("Leaving out %s of '%s' without usable %s.", counted(lacking, task.item), split, task.inputs)
     return split, clips
+
+
+def _clips_of_parts(
+    workspace: Workspace, dataset: Dataset, kinds: list[FeatureSettings], record: RunRecord | None, split: str
+) -> dict[str, tuple[str, list[ClipId]]]:
+    """Each of several datasets is scored on that split, or else on the best that it has."""
+    found: dict[str, tuple[str, list[ClipId]]] = {}
+    for part, asked in product(dataset.parts, (split, None)):
+        with suppress(AacpipeError):
+            found[part] = found.get(part) or _split_and_clips(workspace, dataset, kinds, record, asked, part)
+    return found
+
+
+def _scores_of_parts(
+    task: Task, dataset: Dataset, parts: Mapping[str, tuple[str, list[ClipId]]], captions: Mapping[ClipId, str]
+) -> dict[str, dict[str, Any]]:
+    summaries = {}
+    for part, (split, clips) in parts.items():
+        if references := {repr(clip): dataset.listing[clip].texts for clip in clips if dataset.listing[clip].texts}:
+            scores = score_captions(
+                {repr(clip): captions[clip] for clip in clips if repr(clip) in references}, references, task=task
+            )
+            summaries[part] = {"split": split, **scores.as_json()}
+    return summaries
+
+
+def _as_table(summaries: Mapping[str, Mapping[str, Any]], task: Task) -> str:
+    each = list(summaries.values())
+    rows = [
+        ["Each dataset", *summaries],
+        ["split", *(own["split"] for own in each)],
+        [f"{task.item}s", *(f"{own['clips']:,}" for own in each)],
+    ]
+    rows += ([title(metric), *(figure(metric, own[metric]) for own in each)] for metric in each[0]["intervals"])
+    return "\n".join(aligned(rows))
 
 
 def _features(captioner: "Captioner", dataset: Dataset, clips: Iterable[ClipId]) -> Iterator["ClipFeatures"]:

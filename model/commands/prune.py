@@ -29,7 +29,7 @@ class Waste:
 
 def prune(workspace: Workspace, approve: Callable[[str], bool]) -> str:
     """Show `approve` what would go, free it if that agrees, and return what happened."""
-    places = ("features/*", "tunings/*", ".locks/runs/*", "exports", "datasets/*/text")
+    places = ("features/*", "tunings/*", ".locks/runs/*", "exports", "datasets/*/text", "cache/sounds")
     folders = [path for place in places for path in workspace.root.glob(place) if path.is_dir()]
     if folder := next(filter(has_writer, folders), None):
         raise AacpipeError(f"Another process is writing to {folder.name}, and may need what would go. Let it finish.")
@@ -91,6 +91,7 @@ def _leftovers(workspace: Workspace) -> list[Waste]:
     patterns = [PARTIAL_FILES, "exports/.*.partial", "exports/.*.old", *(f"{x}/**/{PARTIAL_FILES}" for x in folders)]
     reasons = {path: "left by a killed process" for each in patterns for path in sorted(workspace.root.glob(each))}
     reasons |= dict.fromkeys(workspace.cache.glob("mp3"), "copies of audio for reports, which make them again")
+    reasons |= dict.fromkeys(workspace.cache.glob("sounds"), "copies of audio for `compose`, which makes them again")
     return [Waste(f"{path}: {why}", size_of(path), partial(_delete, path)) for path, why in reasons.items()]
 
 

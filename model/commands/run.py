@@ -1,6 +1,8 @@
 """The `run` command: every stage that is stale, in order."""
 
 import logging
+from collections import Counter
+from collections.abc import Iterator
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -8,7 +10,7 @@ from ...pipeline.base.errors import AacpipeError
 from ...pipeline.base.wording import counted
 from ...pipeline.dataset import Dataset
 from ...pipeline.stages.build_vocab import VocabResult, build_vocab, training_split_of
-from ...pipeline.stages.extract import ExtractRequest, ExtractResult, extract, require_some_input
+from ...pipeline.stages.extract import MISSING, ExtractRequest, ExtractResult, extract, require_some_input
 from ...pipeline.workspace import Workspace
 from ..config.settings import Config
 from ..runs.evaluations import Evaluation
@@ -43,7 +45,9 @@ def run_stages(
     extracted, vocabulary = prepare(workspace, dataset, request.config(workspace, dataset), jobs, request.device)
     trained = train(workspace, dataset, request, renew=True)
     evaluation = fresh_evaluation(workspace, trained.run.name, dataset, None, request.device)
-    return WorkflowResult(extracted, vocabulary, trained, evaluation, _bad_clips(dataset, extracted))
+    return WorkflowResult(
+        extracted, vocabulary, trained, evaluation, "\n".join(_bad_clips(dataset, extracted.feature_set))
+    )
 
 
 def prepare(
@@ -62,8 +66,13 @@ def prepare(
     return extracted, vocabulary
 
 
-def _bad_clips(dataset: Dataset, extracted: ExtractResult) -> str:
-    folder, task = dataset.feature_set(extracted.feature_set).index_file.parent, dataset.task
+def _bad_clips(dataset: Dataset, set_name: str) -> Iterator[str]:
+    task = dataset.task
     reasons = {"missing": f"without an {task.medium} file", "failed": f"with unusable {task.inputs}"}
-    counts = {name: counted(count, task.item) for name in reasons if (count := getattr(extracted, name))}
-    return "\n".join(f"Left out {counts[name]} {reasons[name]}, listed in {folder / name}.csv." for name in counts)
+    for feature_set in (part.feature_set(set_name) for part in dataset.parts.values() or [dataset]):
+        lacking = Counter(
+            "missing" if each.problem == MISSING else "failed" for each in feature_set.entries.values() if each.problem
+        )
+        for name in filter(lacking.get, reasons):
+            table = feature_set.index_file.with_name(f"{name}.csv")
+            yield f"Left out {counted(lacking[name], task.item)} {reasons[name]}, listed in {table}."

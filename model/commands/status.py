@@ -45,8 +45,8 @@ def status(workspace: Workspace, dataset: Dataset) -> Status:
         stages += _run_stages(run, workspace, dataset)
     if not runs:
         stages.append(StageStatus("train", "", "missing", "no runs", workspace.command("train")))
-    paths = {str(each.folder): str(each.path) for each in workspace.datasets}
-    return Status(str(dataset.path) if dataset.path else None, dataset.in_reach, stages, paths)
+    paths = {str(each.folder): each.place for each in workspace.datasets}
+    return Status(dataset.place if dataset.path else None, dataset.in_reach, stages, paths)
 
 
 def _feature_stages(dataset: Dataset) -> Iterator[StageStatus]:

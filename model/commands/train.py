@@ -1,6 +1,7 @@
 """The `train` stage: decide whether a run is new, resumed or done, and see it through."""
 
 import logging
+import math
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING, Any
@@ -17,12 +18,14 @@ from ...pipeline.workspace import Workspace
 from ..config.settings import Config, TrainingSettings
 from ..runs.record import Fingerprints, RunRecord
 from ..runs.run import Run, find_model_file
-from ..training.data import TrainingData
+from ..training.data import FEWEST_TO_CHOOSE_BY, TrainingData
 from ..training.group import Group
+from .fine_tuning import FineTuning, effects_as_text
 from .train_request import TrainRequest, require_same_shapes
 
 if TYPE_CHECKING:
     from ..inference.models import TrainedModel
+    from ..training.learner import Learner
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +45,13 @@ class TrainResult:
     def as_json(self) -> dict[str, Any]:
         told = {key: getattr(self.record, key) for key in ("parameters", "step", "total_steps", "finished", "verdict")}
         best = self.record.best and asdict(self.record.best)
-        return {"run": self.run.name, "folder": str(self.run.folder), **told, "best": best}
+        return {
+            "run": self.run.name,
+            "folder": str(self.run.folder),
+            **told,
+            "best": best,
+            "effects": list(map(asdict, self.record.effects)),
+        }
 
     def describe(self) -> str:
         record, best = self.record, self.record.best
@@ -51,25 +60,28 @@ class TrainResult:
         sentences = [f"Run '{self.run.name}' is {already}{reached}, in {self.run.folder}."]
         if best:
             sentences.append(f"Its model is that of step {best.step:,}, with validation {best.describe()}.")
-        return f"{' '.join(sentences)}\n{record.verdict}".strip()
+        effects = f"\n{effects_as_text(record.effects, record.config.task)}" if record.effects else ""
+        return "\n".join(filter(None, [" ".join(sentences), record.verdict, effects]))
 
 
 def train(workspace: Workspace, dataset: Dataset, request: TrainRequest, *, renew: bool = False) -> TrainResult:
     """Train or resume a run. One whose data changed is refused or, with `renew`, set aside."""
     request = request.suited_to(dataset.task, workspace)
-    return train_run(dataset, request.run(workspace), request.config(workspace, dataset), request, renew=renew)
+    return train_run(
+        workspace, dataset, request.run(workspace), request.config(workspace, dataset), request, renew=renew
+    )
 
 
 @explaining_memory("Free some, or lower training.batch_size or network.hidden.")
-def train_run(dataset: Dataset, run: Run, config: Config, request: TrainRequest, *, renew: bool = False) -> TrainResult:
+def train_run(
+    workspace: Workspace, dataset: Dataset, run: Run, config: Config, request: TrainRequest, *, renew: bool = False
+) -> TrainResult:
     """Of `request`, this takes only where to stop, the device and whether to restart."""
-    artifacts, data, group = dataset.artifacts, TrainingData.read(dataset, config), Group.from_environment()
+    data, group = TrainingData.read(dataset, config), Group.from_environment()
     inputs = Fingerprints.current(dataset, config.features, data.splits_read)
     if group.size > config.training.batch_size:
         raise AacpipeError(f"{group.size} processes can't share a batch of {config.training.batch_size}. Start fewer.")
-    total_steps = config.training.total_steps(len(data.training))
-    last_step = min(request.max_steps or total_steps, total_steps)
-    lock = sole_writer(run.folder, wait=False, lock_in=artifacts.locks / run.folder.relative_to(artifacts.root))
+    lock = sole_writer(run.folder, wait=False, lock_in=workspace.locks / run.folder.relative_to(workspace.root))
     with group.joined(), lock if group.is_leader else nullcontext():
         resumes = group.is_leader and not request.restart and _can_resume(run, config, inputs, renew)
         record = run.read() if resumes else None
@@ -77,38 +89,77 @@ def train_run(dataset: Dataset, run: Run, config: Config, request: TrainRequest,
             log.warning("%s was damaged or gone, and is rebuilt from %s.", run.record_file, run.resume_file.name)
             run.write(record)
         resumes, record, has_model = group.broadcast((resumes, record, record and run.has_model_of(record)))
-        if record and has_model and (record.step >= last_step or record.seconds >= request.max_seconds):
+        if record and has_model and _is_done(record, request):
             return TrainResult(run, record, already_done=True)
 
-        from ..training.learner import Learner  # a run with nothing to do never loads torch
+        from ..inference.models import TrainedModel  # a run with nothing to do never loads torch
+        from ..training.learner import Learner
         from ..training.loop import fit
 
-        device, origin = choose_device(request.device, group.local_rank if group.size > 1 else None), None
+        device = choose_device(request.device, group.local_rank if group.size > 1 else None)
+        origin, tuning = None, FineTuning(dataset, data, [])
         if config.training.init:
             if data.text.lacks_rare_words:
                 raise AacpipeError(f"Fine-tuning needs newer text tables. Run {text_command(dataset, config.text)}.")
-            origin = group.broadcast(_origin(artifacts, config, run, resumed=resumes) if group.is_leader else None)
-        learner = Learner(config, data, device, group, origin)
-        if origin and not resumes:
-            new_words = counted(len(learner.model.words) - len(origin.words), "new word")
-            log.info("Starting from '%s', with %s.", config.training.init, new_words)
+            origin = group.broadcast(_origin(workspace, config, run, resumed=resumes) if group.is_leader else None)
+            if record:
+                tuning = FineTuning.resume(workspace, dataset, data, record)
+            elif not resumes:
+                tuning = FineTuning.begin(workspace, dataset, data, config)
+        learner = Learner(config, data, device, group, origin, [each.data for each in tuning.earlier])
         if record is None:
-            parameters = sum(parameter.numel() for parameter in learner.network.parameters())
-            clips = data.training_splits, len(data.training), data.held_out
-            record = RunRecord(config, inputs, *clips, parameters, total_steps, dataset=dataset.name)
-            record = replace(record, dataset_id=dataset.id, vocabulary_size=len(learner.model.words))
+            record = _new_record(learner, dataset, data, inputs)
+            if origin and not resumes and group.is_leader:
+                _announce(learner, origin, tuning)
+                origin.network.to(device)
+                record = replace(
+                    record, earlier_data=[each.source for each in tuning.earlier], effects=tuning.before(origin)
+                )
             if group.is_leader:  # only now, when nothing is left that could stop the new run from being recorded
                 if run.has_learned and not resumes:
                     log.warning("Starting '%s' anew. The earlier run is kept as '%s'.", run.name, run.set_aside().name)
                 run.write(record)
         where = device if group.size == 1 else f"{group.size} × {device.type}"
-        size, steps = counted(record.parameters, "parameter"), counted(total_steps, "step")
+        size, steps = counted(record.parameters, "parameter"), counted(record.total_steps, "step")
         log.info("Training '%s' on %s: %s, %s, %s.", run.name, where, size, data.describe(), steps)
         data.warn_of_pitfalls()
         schedule = config.training.epochs, config.training.steps
         if request.is_default and not resumes and device.type == "cpu" and schedule == (TrainingSettings.epochs, 0):
             log.warning(_SLOW_DEFAULT)
-        return TrainResult(run, fit(learner, run, record, last_step, request.max_seconds), already_done=False)
+        record = fit(
+            learner, run, record, min(request.max_steps or record.total_steps, record.total_steps), request.max_seconds
+        )
+        if record.effects and group.is_leader:
+            effects = tuning.after(TrainedModel.read(run.model_file, device), record.effects)
+            run.write(record := replace(record, effects=effects, effects_of=record.model_key))
+        return TrainResult(run, record, already_done=False)
+
+
+def _is_done(record: RunRecord, request: TrainRequest) -> bool:
+    """As far as is asked for now. A kill may have come between a fine-tuning's last step and its scores."""
+    is_there = (
+        record.finished or record.step >= (request.max_steps or math.inf) or record.seconds >= request.max_seconds
+    )
+    return is_there and (not record.effects or record.effects_of == record.model_key)
+
+
+def _new_record(learner: "Learner", dataset: Dataset, data: TrainingData, inputs: Fingerprints) -> RunRecord:
+    parameters = sum(parameter.numel() for parameter in learner.network.parameters())
+    clips = data.training_splits, len(data.training), data.held_out
+    record = RunRecord(learner.model.config, inputs, *clips, parameters, learner.total_steps, dataset=dataset.name)
+    return replace(record, dataset_id=dataset.id, vocabulary_size=len(learner.model.words))
+
+
+def _announce(learner: "Learner", origin: "TrainedModel", tuning: FineTuning) -> None:
+    config = learner.model.config
+    new_words = counted(len(learner.model.words) - len(origin.words), "new word")
+    log.info("Starting from '%s', with %s.", config.training.init, new_words)
+    if config.data.replay and tuning.earlier:
+        names = " and ".join(each.name for each in tuning.earlier)
+        log.info("Against forgetting, %.0f%% of the clips are drawn from %s.", 100 * config.data.replay, names)
+    if len(tuning.data.validation) < FEWEST_TO_CHOOSE_BY:
+        clips = counted(len(tuning.data.validation), config.task.item)
+        log.info("A validation of %s is too small to choose a model by, so the last step's is kept.", clips)
 
 
 def _origin(artifacts: Artifacts, config: Config, run: Run, *, resumed: bool) -> "TrainedModel":

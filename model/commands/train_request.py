@@ -2,6 +2,7 @@
 
 import logging
 import math
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from functools import partial
@@ -17,9 +18,10 @@ from ...pipeline.feature_choice import features_to_read
 from ...pipeline.store.artifacts import Artifacts
 from ...pipeline.workspace import Workspace
 from ..config.preset_files import DEFAULT_PRESET, file_values, fine_tuning_values, honouring_epochs, preset_values
-from ..config.settings import Config
+from ..config.settings import Config, DataSettings
 from ..runs.manifest import Manifest
 from ..runs.run import EXPORT_FILE, MODEL_FILE, Run, find_model_file, name_of_model
+from ..training.data import weights_by_part
 
 log = logging.getLogger(__name__)
 
@@ -33,6 +35,7 @@ class TrainRequest:
     seed: int | None = None
     features: str | None = None
     init: str | None = None
+    weights: tuple[str, ...] = ()
     max_steps: int | None = None  # where to stop for now; not a setting of the run
     max_seconds: float = math.inf  # the same by the clock
     device: str = "auto"
@@ -50,18 +53,18 @@ class TrainRequest:
             return Run.named(artifacts, f"{name_of_model(Path(reference_to(artifacts, self.init)))}-tuned")
         return Run.named(artifacts, self.config_file.stem if self.config_file else self.preset or DEFAULT_PRESET)
 
-    def dataset(self, workspace: Workspace, path: Path | None = None, options: TableOptions | None = None) -> Dataset:
+    def dataset(self, workspace: Workspace, paths: Sequence[Path] = (), options: TableOptions | None = None) -> Dataset:
         """A run that goes on keeps its dataset, and that dataset's options, unless others are named."""
         run = self._predecessor(self.suited_to(workspace.dataset().stored_task, workspace).run(workspace))
         own = record.own_dataset(workspace) if (record := run.read()) else None
-        named = workspace.dataset(path, options, prefer=own)
-        if not (record or path) and run.has_learned and len(workspace.datasets) > 1:
+        named = workspace.together(paths, options, prefer=own)
+        if not (record or paths) and run.has_learned and len(workspace.datasets) > 1:
             raise AacpipeError(f"{run.record_file} is damaged or gone, so name the run's dataset: `train DATASET`.")
-        if not own or own is named or path:
+        if not own or own is named or paths:
             return named
         chosen = named if self.restart else own
         message = "The run '%s' is of %s, and the dataset last used is %s. This takes %s; DATASET names another."
-        log.warning(message, run.name, own.path, named.path, chosen.label)
+        log.warning(message, run.name, own.place, named.place, chosen.label)
         return chosen
 
     def _predecessor(self, run: Run) -> Run:
@@ -79,6 +82,11 @@ class TrainRequest:
             # A run that has begun is its own origin, since the first may have changed or gone.
             resumes = own and own.training.init == reference and run.has_learned and not self.restart
             origin = own if resumes else config_of(artifacts, str(init), run)
+        if weights := self.weights or asked.get("data", {}).get("weights"):
+            named = weights_by_part(build(DataSettings, {"weights": weights}, origin="--weight"), dataset)
+            asked = merge(
+                asked, {"data": {"weights": [f"{part}={weight:g}" for part, weight in sorted(named.items())]}}
+            )
         base = self._base(own, origin)
         if "kind" in asked.get("features", {}) and base.get("features", {}).get("encoder_key"):
             base["features"] |= {"revision": "", "encoder_key": ""}  # those of the encoder that it replaces
@@ -94,7 +102,9 @@ class TrainRequest:
 
     def _base(self, own: Config | None, origin: Config | None) -> dict[str, Any]:
         if origin and self.preset:
-            return preset_values(self.preset) | {"features": asdict(origin.features), "network": asdict(origin.network)}
+            replay = origin.data.replay if origin is own else fine_tuning_values(origin)["data"]["replay"]
+            kept = {"features": asdict(origin.features), "network": asdict(origin.network)}
+            return merge({"data": {"replay": replay}}, preset_values(self.preset)) | kept
         if origin:
             return asdict(origin) if origin is own else fine_tuning_values(origin)
         if own and not (self.preset or self.config_file):

@@ -117,7 +117,9 @@ def tune(workspace: Workspace, named: Dataset | None, search: TuneRequest) -> Tu
             values = ", ".join(f"{key}={value}" for key, value in trial.values.items())
             log.info("Trial %d of %d: %s", number, search.trials, values)
             budgeted = replace(request, max_seconds=60 * search.minutes)
-            tuning.trials.append(_attempt(dataset, Run(folder / f"trial-{number}"), base, trial, budgeted, data))
+            tuning.trials.append(
+                _attempt(workspace, dataset, Run(folder / f"trial-{number}"), base, trial, budgeted, data)
+            )
     if not tuning.best:
         raise AacpipeError(f"All {counted(len(tuning.trials), 'trial')} failed. The last: {tuning.trials[-1].failure}")
     return tuning
@@ -140,7 +142,13 @@ def _earlier_trials(folder: Path, terms: dict[str, Any], base: Config) -> list[T
 
 
 def _attempt(
-    dataset: Dataset, run: Run, base: Config, trial: Trial, request: TrainRequest, data: TrainingData
+    workspace: Workspace,
+    dataset: Dataset,
+    run: Run,
+    base: Config,
+    trial: Trial,
+    request: TrainRequest,
+    data: TrainingData,
 ) -> Trial:
     """Settings that don't go together, diverge or exhaust a GPU fail their trial alone."""
     from ..inference.models import TrainedModel
@@ -151,7 +159,7 @@ def _attempt(
     except AacpipeError as error:
         return _failed(trial, error)
     try:
-        record = train_run(dataset, run, config, request).record
+        record = train_run(workspace, dataset, run, config, request).record
     except (UnsuitableSettings, OutOfMemory) as error:
         return _failed(trial, error)
     assert record.best, "a run that stops is validated"

@@ -114,6 +114,8 @@ def bias_of(record: RunRecord, clips: Collection[ClipId], dataset: Dataset, work
     own = record.own_dataset(workspace) if changes else dataset
     if not own or (changes and own is dataset):
         return f"was trained on other data: {changes}."
+    if changes and (names := own.clips_of(dataset)):  # it is one of the datasets that the run was trained on
+        return bias_of(record, [names[clip] for clip in clips], own, workspace)
     # A common sentence may well recur. It is a copy only with the same translation, which its text's digest covers.
     by_text, features = task.medium == "text", record.config.features
     here, there = (each.digests if by_text else each.usable_keys(features) for each in (dataset, own))

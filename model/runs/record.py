@@ -1,7 +1,7 @@
 """What is known of a run: its settings, its data and its progress."""
 
 import math
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import chain
 from pathlib import Path
@@ -12,7 +12,7 @@ from ...pipeline.base.tasks import TEXT_VERSION, Task
 from ...pipeline.dataset import Dataset
 from ...pipeline.features.settings import EXTRACTOR_VERSION, FeatureSettings
 from ...pipeline.workspace import Workspace
-from ..config.settings import Config
+from ..config.settings import Config, DataSettings
 
 
 @dataclass(frozen=True)
@@ -61,6 +61,26 @@ def perplexity(word_loss: float) -> float:
 
 
 @dataclass(frozen=True)
+class EarlierData:
+    """A dataset that the origin of a fine-tuning had learned from."""
+
+    dataset_id: str
+    settings: DataSettings
+    fingerprint: str = ""  # of the clips that are taken from it
+
+
+@dataclass(frozen=True)
+class Effect:
+    """A fine-tuning's effect on the task's main metric."""
+
+    dataset: str
+    role: str  # "new, training", "new, validation" or "old, validation"
+    clips: int
+    before: float
+    after: float | None = None
+
+
+@dataclass(frozen=True)
 class RunRecord:
     config: Config
     inputs: Fingerprints
@@ -76,7 +96,10 @@ class RunRecord:
     dataset: str = ""  # its name, for the model card; format 1 has none
     seconds: float = 0  # of training and validating; formats 1 and 2 have none
     dataset_id: str = ""  # formats 1 to 3 have neither this
-    vocabulary_size: int = 0  # nor this
+    vocabulary_size: int = 0  # nor any of these
+    earlier_data: Sequence[EarlierData] = ()
+    effects: Sequence[Effect] = ()
+    effects_of: str = ""  # the key of the model that they were measured with
 
     @classmethod
     def of(cls, stored: Mapping[str, Any], origin: Path) -> "RunRecord":
@@ -85,6 +108,11 @@ class RunRecord:
             "inputs": Fingerprints(**stored["inputs"]),
             "held_out": [tuple(clip) for clip in stored["held_out"]],
             "best": stored["best"] and Validation(**stored["best"]),
+            "earlier_data": tuple(
+                EarlierData(**each | {"settings": build(DataSettings, each["settings"], origin=str(origin))})
+                for each in stored.get("earlier_data", ())
+            ),
+            "effects": tuple(Effect(**each) for each in stored.get("effects", ())),
         }
         return cls(**{**stored, **parts})
 

@@ -5,6 +5,7 @@ A batch depends only on the seed and the step, so resuming a run needs no state 
 
 import logging
 from abc import ABC, abstractmethod
+from collections import Counter
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -41,12 +42,12 @@ class BatchSource(ABC):
         self._augmentation = config.augmentation
         self._augment = Augmenter(config.augmentation, config.features, feature_mean)
         weights = self._text.clip_probability[[self._text.rows[clip] for clip in data.training]]
-        if len(data.training_splits) > 1:  # each split's probabilities sum to one, however many clips it has
-            sizes = {split: self._text.clip_split.count(split) for split in data.training_splits}
+        if len({split for split, _ in data.training}) > 1:  # each split's probabilities sum to one, whatever its size
+            sizes = Counter(self._text.clip_split)
             weights = weights * [sizes[split] for split, _ in data.training]
         if not self._augmentation.idf_clip_sampling:
             weights = np.ones(len(weights))
-        self._clip_totals = np.cumsum(normalised(weights))
+        self._clip_totals = np.cumsum(normalised(weights if data.weights is None else weights * data.weights))
         self._substitute_totals = np.cumsum(self._text.replacement_distribution)
 
     @abstractmethod
@@ -206,6 +207,10 @@ class WholeClipBatches(BatchSource):
         count = settings.epoch_steps(len(self._frames)) * settings.batch_size
         if self._augmentation.idf_clip_sampling:
             indices = _draw(self._clip_totals, count, random)
+        elif self._data.weights is not None:  # at even steps, so each clip comes as often as it should, to within one
+            indices = np.searchsorted(
+                self._clip_totals, (np.arange(count) + random.random()) / count * self._clip_totals[-1]
+            )
         else:
             indices = np.resize(random.permutation(len(self._frames)), count)  # a few come twice, to fill the batches
         lengths = np.log(self._frames[indices]) + random.normal(0, _LENGTH_JITTER, count)

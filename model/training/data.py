@@ -1,8 +1,12 @@
 """Which clips a run trains and validates on, read from the artifacts alone."""
 
 import logging
+import re
 from collections import Counter
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from pathlib import Path
 
 import numpy as np
 
@@ -10,18 +14,25 @@ from ...pipeline.base.errors import AacpipeError, suggestion
 from ...pipeline.base.settings import as_flags, fingerprint
 from ...pipeline.base.tasks import SPEECH
 from ...pipeline.base.wording import counted
+from ...pipeline.corpora.combined import part_of
 from ...pipeline.corpora.corpus import ClipId
+from ...pipeline.corpora.names import stem_key
 from ...pipeline.corpora.splits import split_roles
+from ...pipeline.corpora.times import without_span
 from ...pipeline.dataset import Dataset
 from ...pipeline.features.settings import FeatureSettings
 from ...pipeline.staleness import require_fresh
 from ...pipeline.store.features import StoredFeatures
+from ...pipeline.tables.problems import Problem, report_once
+from ...pipeline.text.idf import normalised
+from ...pipeline.text.joining import joined
 from ...pipeline.text.tables import TextTables
 from ...pipeline.text.vocabulary import SPECIAL_WORDS
-from ..config.settings import Config
+from ..config.settings import Config, DataSettings
 
 log = logging.getLogger(__name__)
 
+FEWEST_TO_CHOOSE_BY = 10  # validation clips
 # What never varies in training must not blow up later.
 _SMALLEST_DEVIATION_DB = 1.0
 _SMALLEST_SHARE_OF_USUAL_DEVIATION = 0.1  # embeddings have no unit
@@ -36,10 +47,16 @@ class TrainingData:
     validation: list[ClipId]
     training_splits: list[str]
     splits_read: set[str]  # all that the result depends on
+    weights: np.ndarray | None = None  # how often each training clip is drawn, if not evenly
+    epoch_clips: int = 0  # how many draws make an epoch, if not one for each clip
 
     @classmethod
     def read(cls, dataset: Dataset, config: Config) -> "TrainingData":
         require_fresh(dataset, [config.features], config.text)
+        return cls.as_stored(dataset, config)
+
+    @classmethod
+    def as_stored(cls, dataset: Dataset, config: Config) -> "TrainingData":
         features, text = dataset.features(config.features), dataset.tables
         if len(text.words) == len(SPECIAL_WORDS) and not config.training.init:
             raise AacpipeError(
@@ -56,22 +73,65 @@ class TrainingData:
 
         task = config.task
         usable = [clip for clip in captioned if clip in features]
-        training = [clip for clip in usable if clip[0] in splits]
-        if not training:
+        if not any(clip[0] in splits for clip in usable):
             raise AacpipeError(
                 f"No {task.item} of {' or '.join(splits)} has both a {task.label} and usable {task.inputs}."
             )
-        # Splits that are named outright are pooled as in the paper, which holds its validation clips out of the pool.
-        validation = [clip for clip in usable if clip[0] == roles.validation and not config.data.splits]
-        if not validation:
-            split_off = hold_out_speakers if task is SPEECH else hold_out
-            training, validation = split_off(training, config.data.validation_clips)
+        training: list[ClipId] = []
+        validation: list[ClipId] = []
+        for clips in dataset.by_part(usable).values():
+            own = [clip for clip in clips if clip[0] in splits]
+            # Splits that are named outright are pooled as in the paper, which validates on clips out of the pool.
+            unseen = [clip for clip in clips if clip[0] == roles.validation and not config.data.splits]
+            if own and not unseen:
+                own, unseen = (hold_out_speakers if task is SPEECH else hold_out)(own, config.data.validation_clips)
+            training, validation = training + own, validation + unseen
+        training, validation = (
+            sorted(training),
+            sorted(validation or sorted(training, key=fingerprint)[: config.data.validation_clips]),
+        )
         read = {roles.training, *splits, *(split for split, _ in validation)}
-        return cls(config.features, features, text, training, validation, splits, read)
+        by_part = weights_by_part(config.data, dataset)
+        weights = np.array([by_part.get(part_of(clip), 1) for clip in training], float) if by_part else None
+        return cls(config.features, features, text, training, validation, splits, read, weights)
+
+    @property
+    def epoch(self) -> int:
+        return self.epoch_clips or len(self.training)
+
+    @cached_property
+    def validates_on_training(self) -> bool:
+        return self.validation[0] in self.training
 
     @property
     def held_out(self) -> list[ClipId]:
-        return [clip for clip in self.validation if clip[0] in self.training_splits]
+        return (
+            [] if self.validates_on_training else [clip for clip in self.validation if clip[0] in self.training_splits]
+        )
+
+    def with_replay(self, earlier: Sequence["TrainingData"], config: Config) -> "TrainingData":
+        """Mix in the data that a model learned from before, so that it makes up `data.replay` of the draws."""
+        share, own = config.data.replay, np.ones(len(self.training)) if self.weights is None else self.weights
+        if not (share and earlier):
+            return self
+        data, weights = (
+            replace(self, epoch_clips=round(len(self.training) / (1 - share))),
+            [(1 - share) * normalised(own)],
+        )
+        most = config.training.total_steps(data.epoch) * config.training.batch_size  # that could ever be drawn
+        sizes = np.sqrt([len(each.training) for each in earlier])  # so that a few earlier corrections still count
+        for number, (each, portion) in enumerate(zip(earlier, share * normalised(sizes), strict=True)):
+            chosen = np.sort(np.random.default_rng(config.training.seed).permutation(len(each.training))[:most])
+            names = {
+                clip: (f"replayed {number}", "/".join(clip)) for clip in (each.training[place] for place in chosen)
+            }
+            text, features = (
+                joined(data.text, each.text, names, portion),
+                data.features.with_clips_of(each.features, names),
+            )
+            data = replace(data, text=text, features=features, training=[*data.training, *names.values()])
+            weights.append(portion * normalised(np.ones(len(chosen)) if each.weights is None else each.weights[chosen]))
+        return replace(data, weights=np.concatenate(weights))
 
     def describe(self) -> str:
         validation = f"{len(self.validation):,}{' held out' if self.held_out else ''}"
@@ -83,8 +143,15 @@ class TrainingData:
         if left_out := listed - len({*self.training, *self.held_out}):
             clips = counted(left_out, task.item)
             log.warning("Training leaves out %s without usable %s or %ss.", clips, task.inputs, task.label)
-        if self.validation == self.training:
-            log.warning("With only one clip, validation has to use the training clip.")
+        if self.validates_on_training:
+            what = "clip" if len(self.training) == 1 else "recording"
+            log.warning(
+                "With only one %s, validation has to use the training clips, and its scores are too high.", what
+            )
+        tested = [clip for clip in self.features if clip[0] not in self.splits_read]
+        if copies := self.features.copies(self.training, tested) if task.medium != "text" else {}:
+            problems = [Problem(*clip, f"the same {task.medium} as {'/'.join(copy)}") for clip, copy in copies.items()]
+            report_once(f"Scores will be too high, as test clips have copies in training ({len(copies):,})", problems)
         if flags := as_flags(self.text.settings, base=task.text):
             log.info("The text tables were built with %s.", " ".join(flags))
         if self.text.settings.tokens == "words" and not self.text.keywords:
@@ -109,24 +176,58 @@ class TrainingData:
         return float(frames * self.settings.seconds_a_frame) or None
 
 
+def weights_by_part(settings: DataSettings, dataset: Dataset) -> dict[str, float]:
+    """A dataset goes by its name among the others, or by its path."""
+    weights = {}
+    for entry in settings.weights:
+        name, _, number = entry.rpartition("=")
+        if not (name and re.fullmatch(r"\d*\.?\d+(e[+-]?\d\d?)?", number) and float(number)):
+            raise AacpipeError(f"--weight {entry}: write it as DATASET=N, with a number above 0.")
+        if not dataset.parts:
+            raise AacpipeError(f"--weight is for one of several datasets, but {dataset.name} is the only one.")
+        by_path = (part for part, each in dataset.parts.items() if each.path == Path(name).resolve())
+        if not (part := name if name in dataset.parts else next(by_path, None)):
+            raise AacpipeError(f"--weight {entry}: there is no such dataset. {suggestion(name, dataset.parts)}")
+        weights[part] = float(number)
+    return weights
+
+
 def hold_out(clips: list[ClipId], wanted: int) -> tuple[list[ClipId], list[ClipId]]:
-    """Split at random by name, not by seed, so that all members of an ensemble hold out the same clips."""
+    """Split at random by name, not by seed, so that all members of an ensemble hold out the same clips.
+
+    The stretches of one recording stay together, even if that holds out more than a tenth.
+    """
     count = max(min(wanted, len(clips) // 10), 1)
-    shuffled = sorted(clips, key=fingerprint)
-    return sorted(shuffled[count:]) or clips, sorted(shuffled[:count])
+    if any(without_span(name) != name for _, name in clips):
+        sizes = Counter(map(_recording, clips))
+        chosen = _filling(sizes, count) or {min(sorted(sizes, key=fingerprint), key=sizes.__getitem__)}
+        held_out = {clip for clip in clips if _recording(clip) in chosen}
+    else:
+        held_out = set(sorted(clips, key=fingerprint)[:count])
+    training = sorted(set(clips) - held_out)
+    return (training, sorted(held_out)) if training else (clips, [])
 
 
 def hold_out_speakers(clips: list[ClipId], wanted: int) -> tuple[list[ClipId], list[ClipId]]:
     """Whole folders, which speech corpora keep a speaker's clips in, so that validation meets new voices."""
     sizes = Counter(_folder(clip) for clip in clips)
-    room, held_out = min(wanted, len(clips) // 10), set()
-    for folder in sorted(sizes, key=fingerprint):
-        if sizes[folder] <= room:
-            room -= sizes[folder]
-            held_out.add(folder)
-    if room > sum(sizes[folder] for folder in held_out) or not held_out:  # the folders are too few to be speakers
+    held_out = _filling(sizes, room := min(wanted, len(clips) // 10))
+    if room > 2 * sum(sizes[folder] for folder in held_out) or not held_out:  # the folders are too few to be speakers
         return hold_out(clips, wanted)
     return [clip for clip in clips if _folder(clip) not in held_out], [c for c in clips if _folder(c) in held_out]
+
+
+def _filling(sizes: Counter[str], room: int) -> set[str]:
+    chosen = set()
+    for group in sorted(sizes, key=fingerprint):
+        if sizes[group] <= room:
+            room -= sizes[group]
+            chosen.add(group)
+    return chosen
+
+
+def _recording(clip: ClipId) -> str:
+    return stem_key(without_span(clip[1]))
 
 
 def _folder(clip: ClipId) -> str:

@@ -25,11 +25,16 @@ _DROPOUT_STREAM = 1  # keeps dropout's seed apart from the batch's
 
 class Learner:
     def __init__(
-        self, config: Config, data: TrainingData, device: torch.device, group: Group, origin: TrainedModel | None = None
+        self,
+        config: Config,
+        data: TrainingData,
+        device: torch.device,
+        group: Group,
+        origin: TrainedModel | None = None,
+        earlier: Sequence[TrainingData] = (),
     ) -> None:
         """With an `origin`, the network starts as that model, and knows its words and keywords besides the data's."""
         self.settings, self.device, self.group = config.training, device, group
-        self.total_steps = self.settings.total_steps(len(data.training))
         self.step = 0
 
         torch.manual_seed(self.settings.seed)
@@ -37,12 +42,14 @@ class Learner:
         if origin:
             data = replace(data, text=data.text.with_more_words(origin.words, data.training_splits))
             data = replace(data, text=replace(data.text, source_words=list(origin.source_words)))
+            data = data.with_replay(earlier, config)
             model = grown(origin, config, data.text.words, data.text.keywords)
         else:
             text = data.text
             model = TrainedModel.untrained(config, text.words, text.keywords, mean.shape, text.source_words)
             model.network.feature_mean.copy_(torch.from_numpy(mean))
             model.network.feature_deviation.copy_(torch.from_numpy(deviation))
+        self.total_steps = self.settings.total_steps(data.epoch)
         self.data, self.batches = data, batch_source(data, config, mean)
         self.network = model.network.to(device).train()
         self._losses_of = group.synchronised(self.network)

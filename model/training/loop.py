@@ -23,6 +23,7 @@ from ..inference.models import as_checkpoint, read_checkpoint
 from ..runs.metrics import MetricsLog
 from ..runs.record import RunRecord, Validation
 from ..runs.run import Run
+from .data import FEWEST_TO_CHOOSE_BY
 from .learner import Learner
 from .validation import is_better, validate
 
@@ -132,7 +133,7 @@ class _Supervisor:
 
     def _validation_is_due(self) -> bool:
         learner = self._learner
-        every = learner.settings.steps_between_validations(len(learner.data.training))
+        every = learner.settings.steps_between_validations(learner.data.epoch)
         return learner.step % every == 0 or learner.step == learner.total_steps
 
     def _report(self) -> None:
@@ -154,8 +155,11 @@ class _Supervisor:
             raise self._divergence(learner.step)
         figures = {f"validation_{name}": value for name, value in asdict(result).items() if value is not None}
         self._metrics.add({"step": figures.pop("validation_step"), **figures})
-        improved = not best or is_better(result, best.validation, learner.settings.select_by)
-        remark = " (worse than chance)" if self._record.is_worse_than_chance(result) else " (best)" if improved else ""
+        is_few = len(learner.data.validation) < FEWEST_TO_CHOOSE_BY
+        takes_last = learner.data.validates_on_training or (is_few and bool(learner.settings.init))
+        improved = not best or takes_last or is_better(result, best.validation, learner.settings.select_by)
+        remark = " (best)" if improved and not (is_few or takes_last) else ""
+        remark = " (worse than chance)" if self._record.is_worse_than_chance(result) else remark
         log.info("Step %d: validation %s, word loss %.3f%s", result.step, result.describe(), result.word_loss, remark)
         if best and not improved:
             return best

@@ -21,6 +21,7 @@ _STARTS = {
     "captions": r'file_name.(start.end.)?caption_predicted|\{"(captions|segments)": \{|WEBVTT - .* by aacpipe'
     r"|[^\t\n]+\t((\d\d:\d\d:\d\d\.\d{3}\t){2}|[^\t\n]*\n  ( *\d[\d.e-]*|keywords:)  )",
     "scores": "file_name.caption_predicted.(bleu|wer)",
+    "scenes": r"file_name,split,caption_1.*\ntrain/\d+-\d+\.flac",
     "findings": "finding.split",
     "report": "<!doctype html>\n<!-- aacpipe report -->",
     "settings": "# The best settings that `aacpipe tune` found",
@@ -67,9 +68,13 @@ class Output:
         publish(self.path, content)
 
     @property
+    def is_as_written(self) -> bool:
+        return f"{self.kind}:{key_of_file(self.path)}" in self._written
+
+    @property
     def _may_go(self) -> bool:
         is_empty = not (self.path.is_file() and self.path.stat().st_size)
-        return self.force or is_empty or f"{self.kind}:{key_of_file(self.path)}" in self._written
+        return self.force or is_empty or self.is_as_written
 
     @property
     def _ledger(self) -> Path:

@@ -23,6 +23,8 @@ from .wording import SHOWN
 log = logging.getLogger(__name__)
 
 Result = TypeVar("Result")
+File = TypeVar("File", bound=os.PathLike[str])  # a path, or a file with what is wanted of it
+Input = TypeVar("Input")
 
 CRASHES = "it crashes the decoder, or memory ran out"
 
@@ -31,21 +33,21 @@ _TASK_FILES = 32
 _TASKS_A_WORKER = 32  # in one round; results that outrun the disk can't pile up beyond a round
 
 
-class Outcome(NamedTuple, Generic[Result]):
-    path: Path
+class Outcome(NamedTuple, Generic[Input, Result]):
+    path: Input
     result: Result | None
     problem: str = ""
     remarks: Sequence[str] = ()
 
 
 def for_each_file(
-    work: Callable[[Path], Result],
-    paths: Sequence[Path],
+    work: Callable[[File], Result],
+    paths: Sequence[File],
     jobs: int | None,
     *,
     scheduler: str | None = None,
     wary: bool = False,
-) -> Iterator[Outcome[Result]]:
+) -> Iterator[Outcome[File, Result]]:
     """Yield the outcome of `work` on each path, in any order, from `jobs` processes or else a Dask cluster.
 
     Work for one process is done in this one, which saves starting another, unless it is `wary` of a crash.
@@ -62,8 +64,8 @@ def for_each_file(
 
 
 def _outcomes(
-    work: Callable[[Path], Result], paths: Sequence[Path], jobs: int | None, scheduler: str | None, wary: bool
-) -> Generator[Outcome[Result], None, None]:
+    work: Callable[[File], Result], paths: Sequence[File], jobs: int | None, scheduler: str | None, wary: bool
+) -> Generator[Outcome[File, Result], None, None]:
     tasks = list(_tasks(paths))
     workers = max(min(jobs or cpu_count(), len(tasks)), 2 if wary else 1)
     if scheduler:
@@ -71,7 +73,7 @@ def _outcomes(
             raise AacpipeError("--scheduler needs Dask. Run `pip install distributed`, or add the extra dask.")
         from .cluster import cluster_backend
 
-        with cluster_backend(scheduler, paths[0]) as backend:
+        with cluster_backend(scheduler, Path(paths[0])) as backend:
             yield from _Pool(work, max(backend.effective_n_jobs(-1), 2), backend=backend).run(tasks)
     elif workers > 1:
         yield from _Pool(work, workers, max_nbytes=None, initializer=_follow_parent, initargs=(os.getpid(),)).run(tasks)
@@ -79,17 +81,17 @@ def _outcomes(
         yield from (_attempt(work, path) for path in paths)
 
 
-class _Pool(Generic[Result]):
-    def __init__(self, work: Callable[[Path], Result], workers: int, **joblib_options: Any) -> None:
+class _Pool(Generic[File, Result]):
+    def __init__(self, work: Callable[[File], Result], workers: int, **joblib_options: Any) -> None:
         self._work, self._workers, self._options = work, workers, joblib_options
 
-    def run(self, tasks: list[list[Path]]) -> Iterator[Outcome[Result]]:
+    def run(self, tasks: list[list[File]]) -> Iterator[Outcome[File, Result]]:
         round_size = self._workers * _TASKS_A_WORKER
         for first in range(0, len(tasks), round_size):
             yield from self._surviving_deaths(tasks[first : first + round_size])
 
-    def _surviving_deaths(self, tasks: list[list[Path]]) -> Iterator[Outcome[Result]]:
-        done: set[Path] = set()
+    def _surviving_deaths(self, tasks: list[list[File]]) -> Iterator[Outcome[File, Result]]:
+        done: set[File] = set()
         while tasks:
             with suppress(BrokenExecutor):
                 for outcomes in self._dispatch(tasks):
@@ -101,14 +103,14 @@ class _Pool(Generic[Result]):
                 suspects, tasks = tasks[: self._workers], tasks[self._workers :]
                 yield from (self._alone(path) for task in suspects for path in task)
 
-    def _alone(self, path: Path) -> Outcome[Result]:
+    def _alone(self, path: File) -> Outcome[File, Result]:
         for _ in range(2):  # one more death may be chance
             with suppress(BrokenExecutor):
                 [[outcome]] = self._dispatch([[path]])
                 return outcome
         return Outcome(path, None, CRASHES)
 
-    def _dispatch(self, tasks: list[list[Path]]) -> Iterator[list[Outcome[Result]]]:
+    def _dispatch(self, tasks: list[list[File]]) -> Iterator[list[Outcome[File, Result]]]:
         warnings.filterwarnings("ignore", r"\d+ tasks .*(cancelled|not used)", UserWarning, "joblib")  # after Ctrl-C
         parallel = Parallel(self._workers, return_as="generator_unordered", batch_size=1, **self._options)
         # Arguments are bound beforehand, or Dask would park them on one worker, whose death would lose them.
@@ -142,11 +144,11 @@ def _follow_parent(parent: int) -> None:
         threading.Thread(target=watch, daemon=True).start()
 
 
-def _attempt_all(work: Callable[[Path], Result], paths: list[Path]) -> list[Outcome[Result]]:
+def _attempt_all(work: Callable[[File], Result], paths: list[File]) -> list[Outcome[File, Result]]:
     return [_attempt(work, path) for path in paths]
 
 
-def _attempt(work: Callable[[Path], Result], path: Path) -> Outcome[Result]:
+def _attempt(work: Callable[[File], Result], path: File) -> Outcome[File, Result]:
     try:
         with kept_remarks() as remarks:
             return Outcome(path, work(path), "", remarks)
@@ -156,14 +158,14 @@ def _attempt(work: Callable[[Path], Result], path: Path) -> Outcome[Result]:
         return Outcome(path, None, "memory ran out")
 
 
-def _tasks(paths: Sequence[Path]) -> Iterator[list[Path]]:
+def _tasks(paths: Sequence[File]) -> Iterator[list[File]]:
     """Group files so that a task outweighs the cost of sending it."""
-    task: list[Path] = []
+    task: list[File] = []
     size = 0
     for path in paths:
         task.append(path)
         with suppress(OSError):
-            size += path.stat().st_size
+            size += Path(path).stat().st_size
         if size >= _TASK_BYTES or len(task) == _TASK_FILES:
             yield task
             task, size = [], 0

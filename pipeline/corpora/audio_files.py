@@ -18,6 +18,7 @@ from .corpus import Corpus, Item
 from .folders import Folder, Folders, absolute
 from .names import AUDIO_SUFFIXES, is_audio_name, loose_stem, name_key, split_audio_suffix, stem_key
 from .splits import split_in, split_key
+from .times import Stretch, file_of
 from .wavcaps import subset_in
 
 _File = tuple[Folder, str]  # its folder and its name: far cheaper to make and to compare than a Path
@@ -41,7 +42,7 @@ def located(path: Path, layout: str, clips: ClipList, audio: Path, folders: Fold
 
 
 def unlisted_audio(corpus: Corpus) -> list[Path]:
-    listed = {item.source for item in corpus.items}
+    listed = {file_of(item.source) for item in corpus.items if isinstance(item.source, Path | Stretch)}
     return [file for file in find_audio(corpus.audio_folder) if file not in listed] if corpus.audio_folder else []
 
 
@@ -66,7 +67,17 @@ class AudioIndex:
 
     def items(self) -> tuple[Item, ...]:
         pairs = zip(self._clips, self._resolve(), strict=True)
-        return tuple(Item(clip.split, clip.name, source, clip.texts, clip.tags) for clip, source in pairs)
+        return tuple(
+            Item(
+                clip.split,
+                clip.full_name,
+                Stretch(file, clip.span) if file and clip.span else file,
+                clip.texts,
+                clip.tags,
+                clip.labels,
+            )
+            for clip, file in pairs
+        )
 
     def _resolve(self) -> list[Path | None]:
         """Return each clip's file, or None where it is not on disk."""

@@ -3,23 +3,40 @@
 import re
 import unicodedata
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 from urllib.parse import unquote
 
 from ..base.errors import AacpipeError
+from ..base.wording import counted
 from ..tables.table import Table, is_blank
 from .audiocaps import AudioCapsNames, is_audiocaps, with_captions_rejoined
 from .clips import Clip, ClipList, Home
-from .columns import TableOptions, caption_columns, keyword_columns, name_column, read_clip_table, split_column
+from .columns import (
+    ColumnNotFoundError,
+    TableOptions,
+    caption_columns,
+    correction_columns,
+    keyword_columns,
+    label_columns,
+    name_column,
+    read_clip_table,
+    split_column,
+)
+from .corpus import passed_over
+from .labels import LABELS_CAVEAT
 from .macs import MACS_SUFFIXES, read_macs
 from .names import name_key
 from .splits import DEFAULT_SPLIT, split_in, split_of_folder
+from .times import TimeColumns, time_columns, unread_times
 from .wavcaps import WavCapsNames, is_wavcaps
 
 AUDIOCAPS, HUGGING_FACE, MACS, OWN, WAVCAPS = "AudioCaps", "Hugging Face audio folder", "MACS", "table", "WavCaps"
 
+LABELS = "table of labels"
+_OF_A_MODEL = "has captions that a model wrote, so any that were not corrected teach that model's mistakes."
+_VERDICT = re.compile(r"\[\w+\]")  # such as [silence], which is no caption
 _LABEL_STUDIO_PATH = re.compile(r"/data/(upload/\d+/|local-files/\?d=)(?P<stored>([0-9a-f]{8}-)?(?P<own>.+))")
 
 # Gives the clip of a row, from its number and cells, or None if the row has no name.
@@ -34,6 +51,22 @@ class CaptionTable:
     captions: list[int]
     keywords: list[int]
     split: int | None
+    labels: list[int]
+    times: TimeColumns | None
+    unread: str = ""  # what the table holds that is not used
+
+    @property
+    def is_of_a_model(self) -> bool:
+        return any(column in self.captions for column in self.table.columns("caption_predicted"))
+
+    @property
+    def rank(self) -> int:
+        """Of a folder's tables, those of the lowest rank are the dataset."""
+        return 1 if self.is_of_a_model else 0 if self.captions else 2
+
+    @property
+    def caveat(self) -> str:
+        return ("", _OF_A_MODEL, LABELS_CAVEAT)[self.rank]
 
     def add_to(self, clips: ClipList, split: str | None, bases: list[Path]) -> None:
         """Add the rows, to `split` unless they name their own. Names start from one of the `bases`."""
@@ -50,14 +83,17 @@ class CaptionTable:
 
         def identify(number: int, cells: list[str]) -> Clip | None:
             if self.split is None:
-                return self.names(clips, home(split or by_folder.get(number, "")), number, cells)
-            if written := cells[self.split].strip() or split:
-                return self.names(clips, home(written), number, cells)
-            if is_blank(cells[column] for column in self.captions):
-                return None
-            raise AacpipeError(f"{self.table.where(number)} has no split. Fill it in on every row.")
+                written = split or by_folder.get(number, "")
+            elif not (written := cells[self.split].strip() or split or ""):
+                if is_blank(cells[column] for column in self.captions or self.labels):
+                    return None
+                raise AacpipeError(f"{self.table.where(number)} has no split. Fill it in on every row.")
+            place = home(written)._replace(span=self.times.span(cells)) if self.times else home(written)
+            return self.names(clips, place, number, cells)
 
-        clips.add_table(self.table, identify, self.captions, self.keywords)
+        clips.add_table(self.table, identify, self.captions, self.keywords, self.labels)
+        if self.unread:
+            clips.findings.append(passed_over(f"part of {self.table.path}", self.unread))
 
     def _splits_by_folder(self) -> dict[int, str]:
         """Return each row's split, if this is a Hugging Face table whose files lie in splits' folders."""
@@ -81,10 +117,37 @@ def read_any_table(path: Path, options: TableOptions) -> Table:
 
 
 def as_caption_table(table: Table, options: TableOptions) -> CaptionTable:
-    """Recognise the table's layout and columns."""
+    """Recognise the table's layout and columns. Without captions, a model's will do, or else labels."""
     layout, names = recognise_names(table, options.name_column)
-    captions, keywords = caption_columns(table, options.caption_columns), keyword_columns(table, options.keyword_column)
-    return CaptionTable(table, layout, names, captions, keywords, split_column(table, options.split_column))
+    keywords, labels = keyword_columns(table, options.keyword_column), label_columns(table, options.label_column)
+    times, unread = None if options.whole_files else time_columns(table), ""
+    if layout in (OWN, HUGGING_FACE) and not (times or options.whole_files):
+        unread = unread_times(table, name_column(table, options.name_column))
+    try:
+        captions = caption_columns(table, options.caption_columns)
+    except ColumnNotFoundError:
+        captions, labels = table.columns("caption_predicted")[:1], labels or keywords
+        if options.caption_columns or not (captions or labels):
+            raise
+        if captions:
+            corrected = _corrected(table, captions[0])
+            if verdicts := len(table.rows) - len(corrected.rows):
+                unread = f"{counted(verdicts, 'row')} with a verdict such as [silence] in place of a caption"
+            table = corrected
+        else:
+            layout = layout if layout == HUGGING_FACE else LABELS
+    split = split_column(table, options.split_column)
+    return CaptionTable(table, layout, names, captions, keywords, split, labels, times, unread)
+
+
+def _corrected(table: Table, predicted: int) -> Table:
+    """People correct what `caption` wrote in place, or in a column of their own."""
+    rows, columns = [], [*correction_columns(table), predicted]
+    for number, cells in table.rows:
+        texts = (cells[column].strip() for column in columns)
+        if not _VERDICT.fullmatch(text := next(filter(None, texts), "")):
+            rows.append((number, [*cells[:predicted], text, *cells[predicted + 1 :]]))
+    return replace(table, rows=rows)
 
 
 def recognise_names(table: Table, given: str | None, flag: str | None = "--name-column") -> tuple[str, _Names]:

@@ -10,8 +10,9 @@ from ..tables.text_files import MAX_CAPTION_CHARACTERS
 from .caption_tables import read_any_table, recognise_names
 from .clips import Clip, ClipList, Home, caption_too_long, name_missing, texts_at, warn_of_assumed_encoding
 from .columns import TableOptions, caption_columns, name_column, prediction_column, read_clip_table, split_column
-from .corpus import PASSED_OVER, warn_of
+from .corpus import BAD_TIMES, PASSED_OVER, warn_of
 from .names import is_audio_name, loose_stem, name_key, stem_key
+from .times import BadTimes, time_columns, without_span
 
 
 def read_references(path: Path) -> dict[str, list[str]]:
@@ -20,13 +21,13 @@ def read_references(path: Path) -> dict[str, list[str]]:
     _, names = recognise_names(table, None, flag=None)
     split = split_column(table, None, flag=None)
     splits: dict[str, str] = {}
-    clips = ClipList()
+    clips, times = ClipList(), time_columns(table)
 
     def identify(number: int, cells: list[str]) -> Clip | None:
-        clip = names(clips, Home(""), number, cells)
+        clip = names(clips, Home("", span=times.span(cells) if times else None), number, cells)
         if clip and split is not None:
             this = cells[split].strip().casefold()
-            if splits.setdefault(clip.name, this) != this:
+            if splits.setdefault(clip.full_name, this) != this:
                 raise AacpipeError(
                     f"{table.where(number)}: '{clip.name}' is in two splits, and a prediction does not say which it "
                     "is for. Keep only the rows of the split to score."
@@ -35,9 +36,9 @@ def read_references(path: Path) -> dict[str, list[str]]:
 
     clips.add_table(table, identify, caption_columns(table, (), flag=None))
     for finding in clips.findings:
-        if finding.kind == PASSED_OVER:
+        if finding.kind in (PASSED_OVER, BAD_TIMES):
             warn_of(finding)
-    return {clip.name: list(clip.texts) for clip in clips.clips.values() if clip.texts}
+    return {clip.full_name: list(clip.texts) for clip in clips.clips.values() if clip.texts}
 
 
 def read_predictions(path: Path) -> list[tuple[str, str]]:
@@ -45,7 +46,7 @@ def read_predictions(path: Path) -> list[tuple[str, str]]:
     table = read_clip_table(path, TableOptions())
     name, caption = name_column(table, None, flag=None), prediction_column(table)
     warn_of_assumed_encoding(table, [caption])
-    predictions = []
+    predictions, times = [], time_columns(table)
     for number, cells in table.rows:
         text, *others = texts_at(table, number, cells, caption) or [""]
         if others:
@@ -53,7 +54,10 @@ def read_predictions(path: Path) -> list[tuple[str, str]]:
         if len(text) > MAX_CAPTION_CHARACTERS:
             raise caption_too_long(table.where(number))
         if cells[name].strip():
-            predictions.append((cells[name], text))
+            try:
+                predictions.append((f"{cells[name]}{(times and times.span(cells)) or ''}", text))
+            except BadTimes as error:
+                raise AacpipeError(f"{table.where(number)}: {error}. Mend its times.") from None
         elif text:
             raise name_missing(table.where(number))
     return predictions
@@ -75,6 +79,9 @@ def match_names(predicted: Iterable[str], referenced: Iterable[str]) -> dict[str
         (_file_key, stem_key),
         (stem_key, _file_key),
         (_file_key, _endless_key),
+        (_stretch_key, _stretch_key),
+        (stem_key, _whole_key),
+        (_whole_key, stem_key),
         (_file_key, lambda name: f"Y{name}"),
         (_file_key, lambda name: re.sub(r"^(.{11})_[\d.]+$", r"Y\1", name)),
     ):
@@ -95,6 +102,15 @@ def _unique(names: Iterable[str], key: Callable[[str], str]) -> dict[str, str]:
 def _endless_key(name: str) -> str:
     """Sphinx names files without a suffix. A name with one keeps its folders: a/x.wav is not b/x.wav."""
     return name if is_audio_name(name) else _file_key(name)
+
+
+def _whole_key(name: str) -> str:
+    """Only one of two tables may say where an already cut file came from."""
+    return stem_key(without_span(name))
+
+
+def _stretch_key(name: str) -> str:
+    return _whole_key(name) + name.removeprefix(without_span(name))
 
 
 def _file_key(name: str) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from typing import Any
 
-_STRUCTURE = re.compile(r"""[\[\s]*(\[\s*(["'\]]|null\b|None\b)|\{\s*["'])""")
+_STRUCTURE = re.compile(r"""[\[\s]*(\[\s*(["'\]]|null\b|None\b)|\{\s*["'}])""")
 _CAPTION_KEYS = ("caption", "captions", "text", "raw", "sentence", "description", "transcription", "transcript")
 _KEYWORD_KEYS = ("keyword", "tag", "label", "name", "text")
 _WRAPPERS = ("result", "value")  # Label Studio's
@@ -43,5 +43,7 @@ def _texts_in(value: Any, keys: Sequence[str]) -> list[str]:
             return []  # Label Studio's skipped tasks, and its answers that are no text
         if key := next((key for key in (*keys, *_WRAPPERS) if key in value), None):
             return _texts_in(value[key], keys)
-        raise UnknownStructure(f"an object with the keys {', '.join(map(str, value))[:200]}")
+        raise UnknownStructure(
+            f"an object with the keys {', '.join(map(str, value))[:200]}" if value else "an empty object"
+        )
     raise UnknownStructure("a list of lists" if isinstance(value, list) else f"the value {value!r}")

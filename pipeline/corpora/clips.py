@@ -9,8 +9,10 @@ from ..base.errors import AacpipeError
 from ..tables.table import Table, is_blank
 from ..tables.text_files import MAX_CAPTION_CHARACTERS, warn_of_garbling
 from .cells import UnknownStructure, cell_values, split_keywords
-from .corpus import Finding, passed_over
+from .corpus import BAD_TIMES, Finding, passed_over
+from .labels import caption_of
 from .names import AUDIO_SUFFIXES, name_key
+from .times import BadTimes, Span
 
 _SWALLOWED_ROW = re.compile(rf"\n([^\n]*\.({'|'.join(AUDIO_SUFFIXES)}))[,;\t|]", re.IGNORECASE)
 
@@ -21,6 +23,7 @@ class Home(NamedTuple):
     split: str
     folders: tuple[str, ...] = ()  # what its name is relative to, the likeliest first
     group: str = ""  # the split or subset, if known, that the folder of its audio may be named after
+    span: Span | None = None  # where in its file
 
 
 @dataclass(slots=True)
@@ -30,23 +33,29 @@ class Clip:
     split: str
     folders: tuple[str, ...]
     group: str
-    name: str
+    span: Span | None
+    name: str  # of its file
     spellings: tuple[str, ...]  # what the file may be called, as `name_key`s
     texts: tuple[str, ...] = ()
     tags: tuple[str, ...] = ()
+    labels: tuple[str, ...] = ()
+
+    @property
+    def full_name(self) -> str:
+        return f"{self.name}{self.span or ''}"
 
 
 @dataclass(slots=True)
 class ClipList:
-    clips: dict[tuple[str, str], Clip] = field(default_factory=dict)  # by split and `name_key`
+    clips: dict[tuple[str, str], Clip] = field(default_factory=dict)  # by split, and `name_key` with any span
     findings: list[Finding] = field(default_factory=list)
 
     def clip(self, home: Home, name: str) -> Clip:
         """Return the clip of that name, adding it if it is new."""
         key = name_key(name)
-        clip = self.clips.get((home.split, key))
+        clip = self.clips.get(place := (home.split, f"{key}{home.span or ''}"))
         if clip is None:
-            clip = self.clips[home.split, key] = Clip(*home, name, (key,))
+            clip = self.clips[place] = Clip(*home, name, (key,))
         return clip
 
     def add_table(
@@ -55,27 +64,33 @@ class ClipList:
         identify: Callable[[int, list[str]], Clip | None],
         captions: Sequence[int],
         keywords: Sequence[int] = (),
+        labels: Sequence[int] = (),
     ) -> None:
         """Add each row to the clip that `identify` gives for it, which is None if the row has no name."""
-        warn_of_assumed_encoding(table, captions)
+        warn_of_assumed_encoding(table, captions or labels)
         seen: dict[tuple[str, ...], int] = {}
         for number, cells in table.rows:
             written = [text.strip() for column in captions for text in texts_at(table, number, cells, column)]
-            clip = identify(number, cells)
+            named = [label for column in labels for label in texts_at(table, number, cells, column, split_keywords)]
+            try:
+                clip = identify(number, cells)
+            except BadTimes as error:
+                self.findings.append(Finding(BAD_TIMES, "", table.where(number), str(error)))
+                continue
             if clip is None:
-                if not is_blank(written):
+                if not is_blank(written or named):
                     raise name_missing(table.where(number))
                 self.findings.append(passed_over(table.where(number), "the row has no name and no caption"))
                 continue
             texts = tuple(filter(None, written))
-            if captions and (not texts or len(texts) < len(written)):
+            if (not texts or len(texts) < len(written)) if captions else (labels and is_blank(named)):
                 self._report("empty caption", clip, table.where(number))
             if texts and max(map(len, texts)) > MAX_CAPTION_CHARACTERS:
                 raise caption_too_long(table.where(number))
 
             # A row of several captions describes its clip in full, so any second row is suspect.
             is_whole = len(written) > 1
-            first = seen.setdefault((clip.split, clip.name, *(() if is_whole else cells)), number)
+            first = seen.setdefault((clip.split, clip.full_name, *(() if is_whole else cells)), number)
             if first != number:
                 self._report("duplicate row", clip, f"{table.where(number)} repeats {table.row_word} {first}")
                 if is_whole:  # a lone caption stays: two people can write the same words, and scores count both
@@ -83,9 +98,13 @@ class ClipList:
             clip.texts += texts
             for column in keywords:
                 add_tags(clip, texts_at(table, number, cells, column, split_keywords))
+            clip.labels = _with_more(clip.labels, named)
+            if labels and not captions:
+                clip.texts = caption_of(clip.labels)
+                add_tags(clip, named)
 
     def _report(self, kind: str, clip: Clip, detail: str) -> None:
-        self.findings.append(Finding(kind, clip.split, clip.name, detail))
+        self.findings.append(Finding(kind, clip.split, clip.full_name, detail))
 
 
 def warn_of_assumed_encoding(table: Table, captions: Sequence[int]) -> None:
@@ -126,4 +145,8 @@ def caption_too_long(where: str) -> AacpipeError:
 
 
 def add_tags(clip: Clip, tags: Iterable[str]) -> None:
-    clip.tags = tuple(dict.fromkeys((*clip.tags, *filter(None, map(str.strip, tags)))))
+    clip.tags = _with_more(clip.tags, tags)
+
+
+def _with_more(known: tuple[str, ...], more: Iterable[str]) -> tuple[str, ...]:
+    return tuple(dict.fromkeys((*known, *filter(None, map(str.strip, more)))))

@@ -9,6 +9,7 @@ from ..base.errors import AacpipeError, suggestion
 from ..tables.formats import read_table
 from ..tables.table import Table, column_key
 from .names import is_audio_name
+from .times import is_time_column
 
 # Patterns for `column_key`s, the surest first. Two different matches of one pattern are ambiguous.
 _FILE = ("filename", "(audio|sound|wav|clip)?(file|filename|filepath|path)|fname|audio|wav")
@@ -24,7 +25,13 @@ _CAPTION = (
 _PREDICTION = ("captionpredicted", "predictedcaption|predictions?|predicted|hypothesis|candidate", *_CAPTION)
 _SPLIT = ("split", "(data|dataset)split|subset|partition|set")
 _KEYWORD = ("keywords?", "tags?")
-_ANY_COLUMN = "|".join((*_FILE, *_IDENTIFIER, *_PREDICTION, *_SPLIT, *_KEYWORD))
+_LABEL = (
+    "(event|sound|class|primary)?labels?(name)?",
+    "(sound|event)?(class(es)?|category|categories)(name)?",
+    "commonname|species(name|code)?|scenelabel|(sound|event|call)type|event|subject",
+)
+_CORRECTION = ("(caption)?correct(ed|ion)(caption)?|correctcaption",)
+_ANY_COLUMN = "|".join((*_FILE, *_IDENTIFIER, *_PREDICTION, *_SPLIT, *_KEYWORD, *_LABEL))
 
 _SAMPLE_ROWS = 20
 
@@ -41,13 +48,16 @@ class TableOptions:
     source_language: str | None = None
     target_language: str | None = None
     blacklists: tuple[str, ...] = ()
+    label_column: str | None = None
+    whole_files: bool = False  # a table's times are not of the files that it names
 
     def __bool__(self) -> bool:
         return any(astuple(self))
 
     @property
-    def names_columns(self) -> bool:
-        return any((self.name_column, self.caption_columns, self.split_column, self.keyword_column))
+    def named_columns(self) -> list[str]:
+        named = self.name_column, *self.caption_columns, self.split_column, self.keyword_column, self.label_column
+        return list(filter(None, named))
 
 
 class ColumnNotFoundError(AacpipeError):
@@ -56,9 +66,8 @@ class ColumnNotFoundError(AacpipeError):
 
 def read_clip_table(path: Path, options: TableOptions) -> Table:
     """Read a table whose header has usual column names, or those in `options`."""
-    named = (options.name_column, *options.caption_columns, options.split_column, options.keyword_column)
-    keys = {column_key(name) for name in named if name}
-    return read_table(path, lambda key: key in keys or bool(re.fullmatch(_ANY_COLUMN, key)))
+    keys = set(map(column_key, options.named_columns))
+    return read_table(path, lambda key: key in keys or bool(re.fullmatch(_ANY_COLUMN, key)) or is_time_column(key))
 
 
 def name_column(table: Table, given: str | None, flag: str | None = "--name-column") -> int:
@@ -96,6 +105,23 @@ def split_column(table: Table, given: str | None, flag: str | None = "--split-co
 
 def keyword_columns(table: Table, given: str | None) -> list[int]:
     return _named(table, given, "--keyword-column") if given else _matching(table, _KEYWORD)
+
+
+def label_columns(table: Table, given: str | None) -> list[int]:
+    """A class's name is preferred to its number."""
+    if given:
+        return _named(table, given, "--label-column")
+    columns = [column for pattern in _LABEL for column in _matching(table, [pattern])]
+    named = [column for column in columns if any(re.search(r"[^\W\d]", cells[column]) for _, cells in table.rows)]
+    return (named or columns)[:1]
+
+
+def is_raven(table: Table) -> bool:
+    return all(map(table.columns, ("Selection", "Begin Time (s)", "End Time (s)")))
+
+
+def correction_columns(table: Table) -> list[int]:
+    return _matching(table, _CORRECTION)
 
 
 def _matching(table: Table, patterns: Sequence[str]) -> list[int]:

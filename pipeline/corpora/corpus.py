@@ -8,10 +8,11 @@ from pathlib import Path
 from ..base.errors import AacpipeError
 from ..base.tasks import Task
 from ..base.wording import SHOWN
+from .times import Stretch
 
 log = logging.getLogger(__name__)
 
-PASSED_OVER = "passed over"
+PASSED_OVER, BAD_TIMES = "passed over", "bad times"
 ClipId = tuple[str, str]  # split, name
 
 
@@ -21,16 +22,17 @@ class Item:
 
     split: str
     name: str  # as the dataset's table spells it
-    source: Path | str | None  # a file, the sentence to translate, or None for a file that is not on disk
+    source: Path | Stretch | str | None  # the text is a sentence to translate, and None a file that is not on disk
     texts: tuple[str, ...] = ()
     tags: tuple[str, ...] = ()  # keywords from the metadata
+    labels: tuple[str, ...] = ()  # the kinds of sound in it
 
 
 @dataclass(frozen=True, slots=True)
 class Finding:
     """Something wrong with a clip that does not stop the work."""
 
-    kind: str  # "empty caption", "empty line", "duplicate row" or "passed over"
+    kind: str  # "empty caption", "empty line", "duplicate row", "bad times" or "passed over"
     split: str
     name: str
     detail: str  # names the file and the line
@@ -55,6 +57,7 @@ class Corpus:
     items: tuple[Item, ...]  # in the tables' order
     findings: tuple[Finding, ...] = ()
     audio_folder: Path | None = None  # where to look for audio that no item lists
+    caveat: str = ""  # of its texts, for whoever trains on them
 
     @classmethod
     def of(cls, path: Path, layout: str, task: Task, entries: Sequence[Item | Finding]) -> "Corpus":
@@ -72,7 +75,7 @@ class Corpus:
         return replace(self, findings=(*self.findings, *more))
 
     def warn_of_unused(self) -> None:
-        unused = [finding for finding in self.findings if finding.kind == PASSED_OVER]
+        unused = [finding for finding in self.findings if finding.kind in (PASSED_OVER, BAD_TIMES)]
         for finding in unused[:SHOWN]:
             warn_of(finding)
         if unused[SHOWN:]:

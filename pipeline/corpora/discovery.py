@@ -9,16 +9,17 @@ from ..tables.formats import TABLE_SUFFIXES
 from ..tables.table import NotATableError, Table
 from .caption_tables import AUDIOCAPS, WAVCAPS, CaptionTable, as_caption_table, read_any_table
 from .clotho import is_clotho_table
-from .columns import ColumnNotFoundError, TableOptions
+from .columns import ColumnNotFoundError, TableOptions, is_raven
 from .folders import ARTIFACTS_MARKER, Folders
 from .macs import MACS_SUFFIXES
 from .names import is_audio_name
 from .splits import split_in, split_key, split_of_folder, split_roles
+from .times import time_columns
 from .wavcaps import is_excerpt
 
 _LARGEST_LOOKED_INTO = 1 << 22  # bytes
 _MAX_DEPTH = 2  # as in data/train/metadata.csv
-_OUTPUT_COLUMNS = ("caption_predicted", "cider_d")
+_SCORE_COLUMNS = ("cider_d", "wer", "bleu")
 _SPLIT_ORDER = ("train", "development", "validation", "evaluation", "test")
 
 
@@ -51,7 +52,7 @@ def find_clotho_table(root: Path, files: list[Path]) -> Path | None:
 
 
 def find_caption_tables(files: list[Path], options: TableOptions) -> list[CaptionTable]:
-    """Return the shallowest tables that have names and captions."""
+    """Return the shallowest tables that have names and captions, or else a model's captions, or else labels."""
     tables: list[CaptionTable] = []
     problems: dict[Path, AacpipeError] = {}
     for _, level in groupby(files, key=lambda file: len(file.parts)):
@@ -62,16 +63,26 @@ def find_caption_tables(files: list[Path], options: TableOptions) -> list[Captio
                     tables.append(as_caption_table(table, options))
             except AacpipeError as error:
                 problems[file] = error
-        if tables:
+        if any(table.rank == 0 for table in tables):
             break
+    tables = _likeliest(tables)
     # A file that is named like a good table but for its split, or that may be the only table, must not be lost.
     patterns = {_name_pattern(table.table.path) for table in tables}
     for file, problem in problems.items():
         is_other_split = _name_pattern(file) in patterns and (split_in(file.stem) or split_in(file.parent.name))
-        is_broken = options.names_columns or not isinstance(problem, ColumnNotFoundError | NotATableError)
-        if is_other_split or (is_broken and not tables):
+        is_broken = not isinstance(problem, ColumnNotFoundError | NotATableError)
+        is_asked_for = options.named_columns and not tables and not isinstance(problem, NotATableError)
+        if is_other_split or is_asked_for or (is_broken and all(table.rank for table in tables)):
             raise problem
-    return [table for table in tables if _is_plainly_captions(table.table)] or tables
+    return tables
+
+
+def _likeliest(tables: list[CaptionTable]) -> list[CaptionTable]:
+    if sum(table.is_of_a_model for table in tables) > 1:  # the outputs of several models, not one that was corrected
+        tables = [table for table in tables if not table.is_of_a_model]
+    tables = [each for each in tables if _is_plainly_captions(each.table)] or [each for each in tables if not each.rank]
+    standing = [(table.rank, len(table.table.path.parts)) for table in tables]
+    return [table for table, own in zip(tables, standing, strict=True) if own == min(standing)]
 
 
 def _without_common_voices_pools(files: list[Path]) -> list[Path]:
@@ -80,36 +91,40 @@ def _without_common_voices_pools(files: list[Path]) -> list[Path]:
     return [file for file in files if split_in(file.stem)] if {"train.tsv", "validated.tsv"} <= names else files
 
 
-def may_hold_captions(file: Path, options: TableOptions) -> str:
-    """Why a file that was not read looks like data. Nothing for outputs, and for tables of something else."""
+def may_hold_captions(file: Path, options: TableOptions, rank: int) -> str:
+    """Why a file that was not read looks like data. Nothing for outputs, or for tables above that `rank`."""
     if file.stat().st_size > _LARGEST_LOOKED_INTO:
         return "it may hold more captions"
     try:
         table = read_any_table(file, options)
-        if _is_stray(table) or not _is_plainly_captions(as_caption_table(table, options).table):
+        if _is_stray(table) or as_caption_table(table, options).rank > rank or not _is_plainly_captions(table):
             return ""
     except (ColumnNotFoundError, NotATableError):
         return ""
     except AacpipeError as error:
         return str(error).removeprefix(str(file)).strip(",: ")
-    return "it holds captions too"
+    return "it holds captions or labels too" if rank else "it holds captions too"
 
 
 def _is_stray(table: Table) -> bool:
-    """Know predictions, scores, and a lone JSON object, which describes the dataset or sits beside one file."""
+    """Know scores, Raven's tables, and a lone JSON object, which describes the dataset or sits beside one file."""
     is_object = table.path.suffix.lower() == ".json" and table.row_word == "line" and len(table.rows) == 1
-    return is_object or is_output(table)
+    return is_object or is_raven(table) or _holds_results(table)
 
 
 def is_output(table: Table) -> bool:
-    return any(map(table.columns, _OUTPUT_COLUMNS)) or table.header[:2] == ("finding", "split")
+    return bool(table.columns("caption_predicted")) or _holds_results(table)
+
+
+def _holds_results(table: Table) -> bool:
+    return any(map(table.columns, _SCORE_COLUMNS)) or table.header[:2] == ("finding", "split")
 
 
 def _is_plainly_captions(table: Table) -> bool:
     """Tell a table of clips from, say, one of classes with a name and a description each."""
     first_row = table.rows[0][1] if table.rows else []
     is_headed = any("caption" in title.lower() for title in table.header)
-    return bool(is_headed or split_in(table.path.stem) or any(map(is_audio_name, first_row)))
+    return bool(is_headed or time_columns(table) or split_in(table.path.stem) or any(map(is_audio_name, first_row)))
 
 
 def _name_pattern(file: Path) -> str:
@@ -127,7 +142,12 @@ def assign_splits(root: Path, tables: list[CaptionTable]) -> list[tuple[CaptionT
         pairs = [(table, split or _custom_split(table.table.path, named)) for table, split in pairs]
         if any(split_roles([split]).training for _, split in pairs if split):  # or else a nameless table is for that
             pairs = [(table, split) for table, split in pairs if split or table.split is not None]
-    if len(pairs) > 1 and len({split_key(split) for _, split in pairs if split}) < len(pairs):
+    is_timed = all(table.times for table, _ in pairs)
+    if (
+        len(pairs) > 1
+        and not (is_timed and _are_of_different_files(tables))
+        and len({split_key(split) for _, split in pairs if split}) < len(pairs)
+    ):
         names = ", ".join(str(table.table.path.relative_to(root)) for table in tables[:10])
         raise AacpipeError(
             f"{root} holds several tables of captions ({names}). Give the one to use as the dataset, "
@@ -135,6 +155,12 @@ def assign_splits(root: Path, tables: list[CaptionTable]) -> list[tuple[CaptionT
         )
     order = {split: place for place, split in enumerate(_SPLIT_ORDER)}
     return sorted(pairs, key=lambda pair: order.get(split_key(pair[1] or "train"), len(order)))
+
+
+def _are_of_different_files(tables: list[CaptionTable]) -> bool:
+    """Each recording may have a table of its own. Two of one recording are as likely two versions."""
+    named = [{cell for _, cells in each.table.rows for cell in cells if is_audio_name(cell)} for each in tables]
+    return all(named) and sum(map(len, named)) == len(set().union(*named))
 
 
 def _split_of(root: Path, table: CaptionTable, *, alone: bool) -> str | None:

@@ -6,21 +6,23 @@ from pathlib import Path
 
 from ..base.errors import AacpipeError
 from ..base.tasks import CAPTIONING
-from .audio_files import audio_below, located
+from .audio_files import audio_below, located, unlisted_audio
 from .blacklists import without_blacklisted
-from .caption_tables import as_caption_table, read_any_table
+from .caption_tables import CaptionTable, as_caption_table, read_any_table
 from .clips import ClipList
 from .clotho import clotho_root, is_clotho_table, read_clotho
 from .columns import TableOptions
-from .corpus import Corpus, Item
+from .corpus import Corpus, Finding, Item
 from .discovery import assign_splits, find_caption_tables, find_clotho_table, table_files
 from .folders import Folders, absolute
 from .im2latex import read_im2latex
+from .labels import LABELS_CAVEAT, class_folder_items
 from .leftovers import files_of_missing_clips, unread_texts, unused_tables
 from .names import is_audio_name
 from .parallel import read_parallel
 from .sphinx import read_sphinx
 from .splits import DEFAULT_SPLIT
+from .tracks import read_tracks
 
 
 def read_corpus(path: Path, options: TableOptions | None = None) -> Corpus:
@@ -29,9 +31,11 @@ def read_corpus(path: Path, options: TableOptions | None = None) -> Corpus:
     options = replace(options, audio_dir=_audio_dir(path if _is_folder(path) else path.parent, options))
     corpus = next(corpus for read in READERS if (corpus := read(path, folders, options)))
     if not corpus.items:
+        corpus.warn_of_unused()
         raise AacpipeError(f"{path} ({corpus.layout}) lists no {corpus.task.item}s. Add a row or a line for each.")
     if options.blacklists and not (corpus.audio_folder and corpus.task is CAPTIONING):
         raise AacpipeError(f"--blacklist is for tables of captions, not for {path} ({corpus.layout}).")
+    corpus = replace(corpus, caveat=corpus.caveat and f"{path.name} {corpus.caveat}")
     return corpus.with_findings(files_of_missing_clips(corpus, folders))
 
 
@@ -47,20 +51,37 @@ def _read_clotho(path: Path, folders: Folders, options: TableOptions) -> Corpus 
 
 
 def _read_tables(path: Path, folders: Folders, options: TableOptions) -> Corpus | None:
-    root, files = path if path.is_dir() else path.parent, table_files(path, folders)
-    if path == root:
-        tables = find_caption_tables(files, options)
-    else:
-        tables = [as_caption_table(read_any_table(path, options), options)]
-    if not tables:
+    if not path.is_dir():
+        tracks = read_tracks(path, folders, options)
+        return tracks or _of_tables(path, [as_caption_table(read_any_table(path, options), options)], folders, options)
+    if options.label_column and (tracks := read_tracks(path, folders, options)):
+        return tracks
+    if not (tables := find_caption_tables(table_files(path, folders), options)):
         return None
+    first = tables[0]
+    if first.rank and not first.times and (tracks := read_tracks(path, folders, options)):
+        return tracks  # which say more than a label for each whole tape
+    corpus = _of_tables(path, tables, folders, options)
+    # What `caption` left in a folder stands for it only once somebody has gone through it.
+    return None if first.is_of_a_model and (unlisted_audio(corpus) or _is_unedited(first.table.path)) else corpus
+
+
+def _is_unedited(output: Path) -> bool:
+    from ..base.outputs import Output  # reading a dataset otherwise needs only the standard library
+
+    return Output(output, "captions").is_as_written
+
+
+def _of_tables(path: Path, tables: list[CaptionTable], folders: Folders, options: TableOptions) -> Corpus:
+    root = path if path.is_dir() else path.parent
     clips, audio, used = ClipList(), Path(options.audio_dir or root), assign_splits(root, tables)
     for table, split in used:
         table.add_to(clips, split, [audio] if options.audio_dir else [table.table.path.parent, root])
-    blacklists = [file for file in files if file.name.startswith("blacklist") and path == root]
+    blacklists = [file for file in table_files(path, folders) if file.name.startswith("blacklist") and path == root]
     without_blacklisted(clips, options.blacklists, blacklists)
-    unused = unused_tables(path, folders, [*blacklists, *(table.table.path for table, _ in used)], options)
-    return located(path, tables[0].layout, clips, audio, folders).with_findings(unused)
+    read = [*blacklists, *(table.table.path for table, _ in used)]
+    corpus = replace(located(path, tables[0].layout, clips, audio, folders), caveat=tables[0].caveat)
+    return corpus.with_findings(unused_tables(path, folders, read, options, tables[0].rank))
 
 
 def _read_audio_folder(path: Path, folders: Folders, options: TableOptions) -> Corpus:
@@ -72,11 +93,19 @@ def _read_audio_folder(path: Path, folders: Folders, options: TableOptions) -> C
             "train.de, nor im2latex's .lst files. Give the dataset's folder or table."
             + "".join(f"\nPassed over {finding.name}." for finding in unread)
         )
-    items = [Item(DEFAULT_SPLIT, "/".join(file.parts[depth:]), file) for file in files]
+    named = {"/".join(file.parts[depth:]): file for file in files}
+    if items := class_folder_items(named):
+        loose = [
+            Finding("empty caption", each.split, each.name, "it is in no class's folder")
+            for each in items
+            if not each.labels
+        ]
+        return replace(Corpus.of(path, "class folders", CAPTIONING, [*items, *loose, *unread]), caveat=LABELS_CAVEAT)
+    items = [Item(DEFAULT_SPLIT, name, file) for name, file in named.items()]
     return Corpus.of(path, "audio folder", CAPTIONING, [*items, *unread])
 
 
-READERS = (_read_clotho, _read_tables, read_sphinx, read_im2latex, read_parallel, _read_audio_folder)
+READERS = (_read_clotho, _read_tables, read_sphinx, read_im2latex, read_parallel, read_tracks, _read_audio_folder)
 
 
 def _is_folder(path: Path) -> bool:

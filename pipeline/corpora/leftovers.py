@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Container, Iterator
 from pathlib import Path
 
 from ..base.errors import AacpipeError
@@ -13,26 +13,32 @@ from .corpus import Corpus, Finding, passed_over
 from .discovery import is_output, may_hold_captions, table_files
 from .folders import Folders
 from .names import is_audio_name, stem_key
+from .times import without_span
 
 _TEXT_SUFFIXES = (".txt", ".scp", ".lab", ".lst", ".srt", ".vtt", ".stm", ".textgrid", ".xml", *TABLE_SUFFIXES)
-_NOT_DATA = re.compile(r"(readme|licen[cs]e|copying|changelog|requirements|citation)|.*predict", re.IGNORECASE)
+_NOT_DATA = re.compile(
+    r"(readme|licen[cs]e|copying|changelog|requirements|citation|attribution|credits)|.*predict", re.IGNORECASE
+)
 _TO_A_TABLE = "Put the texts into a table with the columns file_name and caption"
 
 
-def unused_tables(root: Path, folders: Folders, used: Collection[Path], options: TableOptions) -> Iterator[Finding]:
+def unused_tables(
+    root: Path, folders: Folders, used: Collection[Path], options: TableOptions, rank: int = 0
+) -> Iterator[Finding]:
     """Tables of captions beside those in use. Of thousands, as of a JSON file for each clip, only the first few."""
     unused = [file for file in table_files(root, folders) if file not in used] if root.is_dir() else []
     for file in sorted(unused, key=lambda file: file.suffix == ".json")[:100]:
-        if why := may_hold_captions(file, options):
+        if why := may_hold_captions(file, options, rank):
             yield passed_over(file, f"{why}. To use it, give it as the dataset")
 
 
-def unread_texts(root: Path, folders: Folders, options: TableOptions) -> Iterator[Finding]:
+def unread_texts(root: Path, folders: Folders, options: TableOptions, used: Container[Path] = ()) -> Iterator[Finding]:
     """For a folder in which no captions were found: files that may hold them, one line for each kind."""
     by_suffix = defaultdict(list)
     for folder in folders.walk(root):
         for name in sorted(folder.visible_files()):
-            if (name.lower().endswith(_TEXT_SUFFIXES) or name == "text") and not _NOT_DATA.match(name):
+            is_text = name.lower().endswith(_TEXT_SUFFIXES) or name == "text"
+            if is_text and not _NOT_DATA.match(name) and folder.path / name not in used:
                 by_suffix[Path(name).suffix.lower()].append(folder.path / name)
     for suffix, (first, *others) in by_suffix.items():
         why = f"it is in no layout that aacpipe reads. {_TO_A_TABLE}"
@@ -50,7 +56,7 @@ def unread_texts(root: Path, folders: Folders, options: TableOptions) -> Iterato
 
 def files_of_missing_clips(corpus: Corpus, folders: Folders) -> Iterator[Finding]:
     """Such as the .raw files of AN4, which have no header to say what their bytes mean."""
-    stems = {stem_key(item.name).rpartition("/")[2] for item in corpus.items if item.source is None}
+    stems = {stem_key(without_span(item.name)).rpartition("/")[2] for item in corpus.items if item.source is None}
     found = [
         folder.path / name
         for folder in (folders.walk(corpus.audio_folder) if stems and corpus.audio_folder else ())

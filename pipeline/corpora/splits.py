@@ -13,7 +13,9 @@ _SYNONYMS = {
 }
 
 _BENCHMARKS = {"newstest": "test", "newsdev": "dev", "tst": "test"}  # WMT's and IWSLT's
-_FILLER = re.compile(r"(data|dataset|set|split|part|audio|wav|flac|sound|clip|file|segment|recording)s?|clean|other|v")
+_FILLER = re.compile(
+    r"(data|dataset|set|split|part|audio|wav|flac|sound|clip|file|fold|segment|recording)s?|clean|other|v"
+)
 
 DEFAULT_SPLIT = "train"
 
@@ -57,8 +59,11 @@ def split_in(name: str) -> str | None:
 
 def split_of_folder(name: str) -> str | None:
     """The same for a folder, which may as well be a class: "train_set" is a split, and "train_station" is not."""
-    words = [word for word in re.findall(r"[a-z]+", name.lower()) if not _FILLER.fullmatch(word)]
-    return split_in(name) if len(words) == 1 else None
+    return split_in(name) if len(telling_words(name)) == 1 else None
+
+
+def telling_words(folder_name: str) -> list[str]:
+    return [word for word in re.findall(r"[^\W\d_]+", folder_name.lower()) if not _FILLER.fullmatch(word)]
 
 
 def split_key(split: str) -> str:

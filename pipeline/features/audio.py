@@ -68,7 +68,7 @@ class Audio:
     @property
     def blocks(self) -> Iterator[np.ndarray]:
         """The mean of the channels."""
-        yield from map(_mean_of_channels, self.checked_blocks)
+        yield from map(mean_of_channels, self.checked_blocks)
         for detail in self.faults.values():
             remark(f"{self.origin}: {detail}.")
 
@@ -115,7 +115,7 @@ def is_audible(blocks: Iterable[np.ndarray], rate: int, highest_hertz: float = H
 
 def is_audible_file(path: Path, highest_hertz: float = HIGHEST_HERTZ) -> bool:
     with open_audio(path) as audio:
-        return is_audible(map(_mean_of_channels, audio.checked_blocks), audio.sample_rate, highest_hertz)
+        return is_audible(map(mean_of_channels, audio.checked_blocks), audio.sample_rate, highest_hertz)
 
 
 @lru_cache(maxsize=4)
@@ -253,7 +253,7 @@ def _block_length(sample_rate: int, channels: int) -> int:
     return min(_BLOCK_SECONDS * sample_rate, _BLOCK_VALUES // max(channels, 1))
 
 
-def _mean_of_channels(block: np.ndarray) -> np.ndarray:
+def mean_of_channels(block: np.ndarray) -> np.ndarray:
     if block.shape[1] == 1:
         return block[:, 0]
     # Summing columns is ten times as fast as numpy's mean along a short axis.

@@ -32,6 +32,8 @@ def decode(source: Any, path: Path, faults: dict[str, str]) -> Iterator[Piece]:
                 frames = packet.decode()
             except av.InvalidDataError:
                 skipped, frames = skipped + 1, []
+                if container.format.name != "mp3":  # whose tags between joined files count as packets
+                    faults["damaged"] = f"{skipped:,} of its packets can't be decoded, and are left out"
             for frame in frames:
                 gap = 0 if frame.time is None else frame.time - seconds
                 if gap > _SHORTEST_GAP_SECONDS and not (may_jump and gap > _LONGEST_BROADCAST_GAP_SECONDS):
@@ -42,8 +44,6 @@ def decode(source: Any, path: Path, faults: dict[str, str]) -> Iterator[Piece]:
                     converter = av.AudioResampler("flt")
                 for each in converter.resample(frame):
                     yield frame.rate, each.to_ndarray().reshape(each.samples, -1)
-        if skipped and container.format.name != "mp3":  # whose tags between joined files count as packets
-            faults["damaged"] = f"{skipped:,} of its packets can't be decoded, and are left out"
 
 
 def outlasts_its_header(path: Path, declared_samples: int, sample_rate: int) -> bool:

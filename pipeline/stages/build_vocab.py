@@ -12,7 +12,7 @@ from ..base.locks import sole_writer
 from ..base.settings import from_flags
 from ..base.tasks import TextSettings
 from ..base.wording import counted
-from ..corpora.corpus import PASSED_OVER, Corpus, Item
+from ..corpora.corpus import BAD_TIMES, PASSED_OVER, Corpus, Item
 from ..corpora.splits import split_roles
 from ..dataset import Dataset
 from ..store.text import read_tables, write_tables
@@ -54,6 +54,8 @@ def build_vocab(workspace: Workspace, dataset: Dataset, settings: TextSettings) 
     """Bring the text tables up to date."""
     corpus = dataset.corpus
     split = training_split_of(corpus)
+    if corpus.caveat:
+        log.warning("%s", corpus.caveat)
     workspace.remember(dataset)
     path = dataset.tables_file
     with sole_writer(path.parent):
@@ -67,7 +69,7 @@ def build_vocab(workspace: Workspace, dataset: Dataset, settings: TextSettings) 
             tables = make_tables(corpus.items, split, settings, corpus.task.medium)
             write_tables(path, tables)
         dataset.tables = tables
-        findings = (each for each in corpus.findings if each.kind != PASSED_OVER)
+        findings = (each for each in corpus.findings if each.kind not in (PASSED_OVER, BAD_TIMES))
         problems = [Problem(found.split, found.name, f"{found.kind}, {found.detail}") for found in findings]
         problems += _wordless_captions(corpus.items, tables)
         report_problems(f"{counted(len(problems), 'problem')} in the tables", problems, path.parent / "problems.csv")
@@ -84,7 +86,8 @@ def training_split_of(corpus: Corpus) -> str:
     if not captioned:
         raise AacpipeError(
             f"{corpus.path} has no captions. Name the folder that holds their table, or add one with the columns "
-            "file_name and caption."
+            "file_name and caption. Labels will do too: in a column, in label tracks, or as the names of folders. "
+            "To train on a table that `caption` wrote, name that table."
         )
     split = split_roles(captioned).training
     if split is None:

@@ -1,9 +1,10 @@
 """The `check` command: what is wrong with a dataset. It leaves the dataset and the artifacts alone."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import astuple, dataclass
 from pathlib import Path
+from typing import Any
 
 from ..base.outputs import Output
 from ..base.progress import with_progress
@@ -11,15 +12,19 @@ from ..base.tasks import TASKS
 from ..base.wording import SHOWN, aligned, counted, first_few
 from ..base.workers import Outcome, for_each_file
 from ..corpora.audio_files import unlisted_audio
-from ..corpora.corpus import Corpus, Finding, Item
+from ..corpora.combined import combined, names_for
+from ..corpora.corpus import BAD_TIMES, Corpus, Finding, Item
+from ..corpora.times import Stretch, file_of, without_span
 from ..features.inspection import Inspection, inspect_image, inspect_recording
+from ..features.stretches import Source, for_each_recording
 from ..tables.formats import as_csv
 from ..tables.problems import Problem, scratch_list
 
 # These lose data or spoil scores. The others may be meant.
 _OF_FILES = ("missing", "unreadable", "truncated", "damaged", "cancelling channels")
-SERIOUS = (*_OF_FILES, "empty caption", "empty line", "in two splits")
-KINDS = (*SERIOUS, "passed over", "duplicate row", "silent", "clipped", "unlisted")
+SERIOUS = (*_OF_FILES, "empty caption", "empty line", "bad times", "in two splits")
+KINDS = (*SERIOUS, "passed over", "shared recording", "duplicate row", "silent", "clipped", "unlisted")
+_Outcomes = Mapping[Source, Outcome[Source, Inspection]]
 _COLUMNS = ("finding", "split", "file_name", "detail")
 
 
@@ -40,6 +45,7 @@ class CheckResult:
     findings: list[Finding]
     listed_in: str | None
     task: str
+    caveat: str = ""
 
     @property
     def serious(self) -> bool:
@@ -55,7 +61,7 @@ class CheckResult:
             rows.append([split, *counts, f"{totals.seconds / 3600:.2f}", *found])
         if task.medium != "audio":
             rows = [row[:4] + row[5:] for row in rows]
-        parts = [f"{self.dataset} ({self.layout})", "\n".join(aligned(rows))]
+        parts = [f"{self.dataset} ({self.layout})\n{self.caveat}".strip(), "\n".join(aligned(rows))]
         for kind in KINDS:
             if problems := [Problem(*astuple(finding)[1:]) for finding in self.findings if finding.kind == kind]:
                 parts.append(f"{kind.capitalize()} ({len(problems):,}):\n{first_few(problems, self.listed_in)}")
@@ -65,14 +71,28 @@ class CheckResult:
         return "\n\n".join([*parts, verdict])
 
 
-def check(corpus: Corpus, *, output: Output | None = None, jobs: int | None = None) -> CheckResult:
+def check(corpora: Sequence[Corpus], *, output: Output | None = None, jobs: int | None = None) -> CheckResult:
     """Decode every file. All findings go to `output`, or to a temporary file if there are too many to show."""
-    sources = list(dict.fromkeys(item.source for item in corpus.items if isinstance(item.source, Path)))
-    inspected = for_each_file(inspect_image if corpus.task.medium == "image" else inspect_recording, sources, jobs)
+    corpora = [each.with_findings(_unlisted(each)) for each in corpora]
+    corpus = (
+        combined(dict(zip(names_for([each.path for each in corpora]), corpora, strict=True)))
+        if corpora[1:]
+        else corpora[0]
+    )
+    sources = list(dict.fromkeys(item.source for item in corpus.items if isinstance(item.source, Path | Stretch)))
+    inspected: Iterator[Outcome[Any, Inspection]]
+    if corpus.task.medium == "image":
+        inspected = for_each_file(inspect_image, list(map(file_of, sources)), jobs)
+    else:
+        inspected = for_each_recording(inspect_recording, sources, jobs)
     outcomes = {each.path: each for each in with_progress(inspected, "Checking", len(sources), unit=corpus.task.item)}
     inspections = {item: result for item in corpus.items if (result := _inspection(item, outcomes))}
     findings = [finding for item in corpus.items for finding in _file_findings(item, outcomes)]
-    findings += [*corpus.findings, *_leaks(inspections, corpus.task.medium), *_unlisted(corpus)]
+    findings += [
+        *corpus.findings,
+        *_leaks(inspections, corpus.task.medium),
+        *_shared_recordings(corpus),
+    ]
     findings.sort(key=lambda finding: KINDS.index(finding.kind))
 
     rows = [astuple(finding) for finding in findings]
@@ -90,24 +110,28 @@ def check(corpus: Corpus, *, output: Output | None = None, jobs: int | None = No
 
     splits = {split: totals(split) for split in dict.fromkeys(item.split for item in corpus.items)}
     where = str(listed_in) if listed_in else None
-    return CheckResult(str(corpus.path), corpus.layout, splits, findings, where, corpus.task.name)
+    return CheckResult(str(corpus.path), corpus.layout, splits, findings, where, corpus.task.name, corpus.caveat)
 
 
-def _inspection(item: Item, outcomes: Mapping[Path, Outcome[Inspection]]) -> Inspection | None:
+def _inspection(item: Item, outcomes: _Outcomes) -> Inspection | None:
     if isinstance(item.source, str):  # a common sentence may well recur, but not with the very same translation
         return Inspection(0, repr((item.source, item.texts)), {})
     return outcomes[item.source].result if item.source else None
 
 
-def _file_findings(item: Item, outcomes: Mapping[Path, Outcome[Inspection]]) -> Iterator[Finding]:
+def _file_findings(item: Item, outcomes: _Outcomes) -> Iterator[Finding]:
     if isinstance(item.source, str):
         return
     if item.source is None:
         yield Finding("missing", item.split, item.name, "")
         return
     _, inspection, problem, _ = outcomes[item.source]
-    faults = inspection.faults if inspection else {"truncated" if "truncated" in problem else "unreadable": problem}
+    faults = inspection.faults if inspection else {_kind_of(problem): problem}
     yield from (Finding(kind, item.split, item.name, detail) for kind, detail in faults.items())
+
+
+def _kind_of(problem: str) -> str:
+    return "truncated" if "truncated" in problem else BAD_TIMES if "past the end" in problem else "unreadable"
 
 
 def _leaks(inspections: Mapping[Item, Inspection], medium: str) -> Iterator[Finding]:
@@ -118,6 +142,19 @@ def _leaks(inspections: Mapping[Item, Inspection], medium: str) -> Iterator[Find
         if twin and inspection.content_key:
             yield Finding("in two splits", item.split, item.name, f"the same {medium} as {twin.split}/{twin.name}")
         firsts.setdefault(item.split, item)
+
+
+def _shared_recordings(corpus: Corpus) -> Iterator[Finding]:
+    """Stretches of one tape share its room and its noise, so a model that has heard some knows the others."""
+    splits: dict[Path, dict[str, Item]] = defaultdict(dict)
+    for item in corpus.items:
+        if isinstance(item.source, Stretch):
+            splits[item.source.path].setdefault(item.split, item)
+    for first, *others in (own.values() for own in splits.values()):
+        yield from (
+            Finding("shared recording", each.split, without_span(each.name), f"'{first.split}' has stretches of it too")
+            for each in others
+        )
 
 
 def _unlisted(corpus: Corpus) -> Iterator[Finding]:

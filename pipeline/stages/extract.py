@@ -1,11 +1,14 @@
 """The `extract` stage: features for each input whose content the store has not seen."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
+
+import numpy as np
 
 from ..base.atomic import remove_partial_files
 from ..base.content_keys import may_have_changed
@@ -16,7 +19,8 @@ from ..base.settings import section_values
 from ..base.tasks import Task
 from ..base.wording import counted
 from ..corpora.corpus import ClipId
-from ..dataset import Dataset
+from ..corpora.times import Stretch, file_of
+from ..dataset import Combination, Dataset
 from ..feature_choice import encoders_to_remember, features_to_extract, lasting_origin
 from ..features.packing import packed_text
 from ..features.pretrained.files import pinned
@@ -69,6 +73,8 @@ class ExtractResult:
 def extract(workspace: Workspace, dataset: Dataset, asked: FeatureSettings, request: ExtractRequest) -> ExtractResult:
     """Bring one feature set up to date. Bad clips are reported and counted; they don't stop the others."""
     dataset.corpus.require_medium_of(asked.task)
+    if isinstance(dataset, Combination):
+        return _extract_each(workspace, dataset, asked, request)
     dataset.corpus.warn_of_unused()
     settings, sources, task = pinned(asked, workspace.encoder_keys_cache), dataset.sources, asked.task
     result = ExtractResult(settings.name, settings.kind, settings.revision or settings.encoder_key)
@@ -91,7 +97,7 @@ def extract(workspace: Workspace, dataset: Dataset, asked: FeatureSettings, requ
                 if isinstance(sentence, str):
                     writer.add(key, packed_text(sentence))
         failures = {}
-        if files := {key: source for key, source in pending.items() if isinstance(source, Path)}:
+        if files := {key: source for key, source in pending.items() if not isinstance(source, str)}:
             failures = _extract_files(files, feature_set, settings, dataset, request)
         after = _stored_arrays(feature_set) if pending else before
 
@@ -112,6 +118,26 @@ def extract(workspace: Workspace, dataset: Dataset, asked: FeatureSettings, requ
     return replace(result, extracted=len(entries) - reused - result.missing - result.failed, reused=reused)
 
 
+def _extract_each(
+    workspace: Workspace, whole: Combination, asked: FeatureSettings, request: ExtractRequest
+) -> ExtractResult:
+    """Each part gets its own index, and the whole one that is joined from those."""
+    results = []
+    for name, part in whole.parts.items():
+        results.append(result := extract(workspace, part, asked, request))
+        require_some_input(result, part)
+        log.info("%s: %s", name, result.describe())
+    set_name = whole.last_features = result.feature_set
+    with sole_writer(whole.feature_set(set_name).folder):
+        entries = whole.gathered(lambda each: each.feature_set(set_name, reread=True).entries)
+        whole.feature_set(set_name, reread=True).write_index(entries, part.feature_set(set_name).index.settings)
+        workspace.remember(whole)
+    counts: dict[str, Any] = {
+        key: sum(getattr(each, key) for each in results) for key in ("extracted", "reused", "missing", "failed", "gone")
+    }
+    return replace(result, **counts)
+
+
 def require_some_input(result: ExtractResult, dataset: Dataset) -> None:
     if not result.extracted + result.reused + result.failed:
         way_out = "Put the audio beside the tables, or say where it is with --audio-dir."
@@ -126,27 +152,39 @@ def _stored_arrays(feature_set: FeatureSet) -> dict[str, Location]:
 
 
 def _extract_files(
-    sources: dict[str, Path],
+    sources: dict[str, Path | Stretch],
     feature_set: FeatureSet,
     settings: FeatureSettings,
     dataset: Dataset,
     request: ExtractRequest,
 ) -> dict[str, str]:
     """Store the features of each source under its key, and return the causes of those that failed."""
-    from ..base.workers import CRASHES, for_each_file
-    from ..features.extractors import extractor_for, suitable_jobs  # a run with nothing to do loads no decoder
+    from ..base.workers import CRASHES, Outcome, for_each_file
+    from ..features.audio import AudioExtractor  # a run with nothing to do loads no decoder
+    from ..features.extractors import extractor_for, suitable_jobs
+    from ..features.stretches import for_each_recording
 
     keys = {source: key for key, source in sources.items()}
     failures = {}
     crashed = feature_set.folder / ".crashed"  # stays if a file takes this process down, or a worker
-    work, jobs = extractor_for(settings, request.device).from_file, suitable_jobs([settings], request.jobs)
-    outcomes = for_each_file(work, list(keys), jobs, scheduler=request.scheduler, wary=crashed.exists())
+    extractor, jobs = extractor_for(settings, request.device), suitable_jobs([settings], request.jobs)
+    scheduler, wary = request.scheduler, crashed.exists()
+    outcomes: Iterator[Outcome[Any, np.ndarray]]
+    if isinstance(extractor, AudioExtractor):
+        outcomes = for_each_recording(extractor.from_audio, keys, jobs, scheduler=scheduler, wary=wary)
+    else:
+        outcomes = for_each_file(extractor.from_file, list(map(file_of, keys)), jobs, scheduler=scheduler, wary=wary)
+
+    @lru_cache(maxsize=1)  # a file's stretches come together
+    def has_changed(path: Path) -> bool:
+        return may_have_changed(path, dataset.opened_ns) and dataset.key_of(path) != dataset.file_keys[path]
+
     crashed.touch()
     with feature_set.writer(settings) as writer:
         for source, features, problem, _ in with_progress(outcomes, "Extracting", len(keys), unit=settings.task.item):
             if features is None:
                 failures[keys[source]] = problem
-            elif may_have_changed(source, dataset.opened_ns) and dataset.key_of(source) != keys[source]:
+            elif has_changed(file_of(source)):
                 failures[keys[source]] = "it changed while it was being read"  # these aren't that key's features
             else:
                 writer.add(keys[source], features)

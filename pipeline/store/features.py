@@ -1,10 +1,11 @@
 """A feature set: the shards made with one choice of settings, and a dataset's index into them."""
 
+import copy
 import json
 import os
 import unicodedata
 from collections import defaultdict
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from dataclasses import asdict
 from functools import cached_property
@@ -156,6 +157,21 @@ class StoredFeatures(Mapping[ClipId, np.ndarray]):
             moments = summed(map(self._location, clips))
         mean, squares = moments / sum(map(self.frame_count, clips))
         return mean, np.sqrt(np.maximum(squares - mean**2, 0))
+
+    def copies(self, clips: Iterable[ClipId], others: Iterable[ClipId]) -> dict[ClipId, ClipId]:
+        """For each clip with the very features of one of `others`, that one. So a WAV matches its FLAC."""
+        by_checksum = {self._locations[other][2:]: other for other in others}
+        suspects = {clip: other for clip in clips if (other := by_checksum.get(self._locations[clip][2:]))}
+        return {
+            clip: other for clip, other in suspects.items() if np.array_equal(self.frames(clip), self.frames(other))
+        }
+
+    def with_clips_of(self, other: "StoredFeatures", names: Mapping[ClipId, ClipId]) -> "StoredFeatures":
+        """`other` is another dataset's of the same feature set, and `names` what its clips are to be called."""
+        joined = copy.copy(self)
+        joined._locations = self._locations | {new: other._location(old) for old, new in names.items()}
+        joined._spellings = self._spellings | {_composed(new): new for new in names.values()}
+        return joined
 
     def _location(self, clip: ClipId) -> Location:
         if clip not in self:

@@ -3,6 +3,7 @@
 import io
 import warnings
 import zipfile
+from datetime import time
 from pathlib import Path
 
 from ..base.errors import AacpipeError
@@ -57,6 +58,8 @@ def _cell_text(value: object, number_format: str | None) -> str:
         from openpyxl.utils.escape import unescape
 
         return unescape(value).replace("\r\n", "\n") if "_x" in value else value
+    if isinstance(value, time) and "s" not in (number_format or "s").lower():
+        return f"{value.hour}:{value.minute:02}"  # as it was typed and is shown, though Excel takes it for hours
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     if isinstance(value, int) and number_format and not number_format.strip("0"):

@@ -39,6 +39,7 @@ def page_content(dataset: Dataset, results: Results, shown: Mapping[ClipId, Show
             "captions": [run.captions.get(clip) for run in results.runs],
             "scores": [round(run.clip_scores[clip], 4) if clip in run.clip_scores else None for run in results.runs],
             "link": sound.links.get(clip),
+            "start": sound.starts.get(clip),
             "excerpt": sound.excerpts.get(clip),
             "silence": sound.silences.get(clip),
         }

@@ -58,14 +58,16 @@ class Report:
 def write_report(workspace: Workspace, dataset: Dataset, request: ReportRequest) -> Report:
     output = (request.output or Output(workspace.root / "report.html", "report")).checked()
     results = gather_results(workspace, dataset, request.runs, request.split, request.device)
-    sources = {clip: path for clip in results.references if isinstance(path := dataset.sources.get(clip), Path)}
+    sources = {clip: dataset.files[clip] for clip in results.references if clip in dataset.files}
 
     shown = draw_inputs(dataset, results, jobs=request.jobs, device=request.device)
     sound = Sound()
     if results.task.medium == "audio":
         seconds = {clip: shown[clip].seconds for clip in results.references}
         cache = workspace.cache / "mp3"
-        sound = gather_sound(seconds, sources, request.audio, page=output.path, cache=cache, jobs=request.jobs)
+        sound = gather_sound(
+            seconds, sources, dataset.source_keys, request.audio, page=output.path, cache=cache, jobs=request.jobs
+        )
 
     media: dict[str, bytes] = {}
     for row, clip in enumerate(results.references):

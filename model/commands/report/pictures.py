@@ -10,7 +10,6 @@ from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -19,11 +18,12 @@ from PIL import Image
 from ....pipeline.base.errors import DamagedArtifact
 from ....pipeline.base.progress import with_progress
 from ....pipeline.base.tasks import CAPTIONING
-from ....pipeline.base.workers import for_each_file
 from ....pipeline.corpora.corpus import ClipId
 from ....pipeline.dataset import Dataset
+from ....pipeline.features.audio import Audio
 from ....pipeline.features.packing import unpacked_image, unpacked_text
 from ....pipeline.features.settings import LOG_MEL, FeatureSettings
+from ....pipeline.features.stretches import for_each_recording
 from ....pipeline.store.features import feature_set_names
 from .results import Results
 
@@ -89,8 +89,8 @@ def draw_spectrograms(
             with suppress(DamagedArtifact):
                 if location and key == keys[clip]:  # a set that no run uses may hold a clip's earlier audio
                     shown[clip] = draw(feature_set.reader.read(location), feature_set.index.settings, size)
-    if files := {c: path for c in clips if not shown[c].png and isinstance(path := dataset.sources.get(c), Path)}:
-        outcomes = for_each_file(partial(_from_file, size), list(dict.fromkeys(files.values())), jobs)
+    if files := {clip: dataset.files[clip] for clip in clips if not shown[clip].png and clip in dataset.files}:
+        outcomes = for_each_recording(partial(_from_audio, size), files.values(), jobs)
         by_path = {each.path: each for each in with_progress(outcomes, "Drawing", len(files))}
         for clip, path in files.items():
             shown[clip] = by_path[path].result or Shown()
@@ -143,10 +143,10 @@ def _matrix_png(weights: np.ndarray) -> bytes:
     return indexed_png(np.rint(matrix.clip(0, 1) ** 0.5 * (LEVELS - 1)).astype(np.uint8), PALETTE)
 
 
-def _from_file(size: tuple[int, int], path: Path) -> Shown:
-    from ....pipeline.features.extractors import extractor_for
+def _from_audio(size: tuple[int, int], audio: Audio) -> Shown:
+    from ....pipeline.features.logmel import LogMelExtractor
 
-    return draw(extractor_for(FeatureSettings()).from_file(path), FeatureSettings(), size)
+    return draw(LogMelExtractor(FeatureSettings()).from_audio(audio), FeatureSettings(), size)
 
 
 _PICTURES: dict[str, Callable[..., Shown]] = {

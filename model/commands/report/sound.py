@@ -6,8 +6,7 @@ import os
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from functools import partial
-from itertools import accumulate
+from itertools import accumulate, product
 from pathlib import Path
 from typing import Literal, NamedTuple
 from urllib.parse import quote
@@ -21,10 +20,11 @@ from ....pipeline.base.errors import AacpipeError, InputError
 from ....pipeline.base.progress import with_progress
 from ....pipeline.base.settings import fingerprint
 from ....pipeline.base.wording import counted
-from ....pipeline.base.workers import for_each_file
+from ....pipeline.base.workers import Outcome
 from ....pipeline.corpora.corpus import ClipId
-from ....pipeline.features.audio import open_audio
-from ....pipeline.features.keys import key_of_recording
+from ....pipeline.corpora.times import Stretch, file_of
+from ....pipeline.features.audio import Audio
+from ....pipeline.features.stretches import Source, for_each_recording
 
 log = logging.getLogger(__name__)
 
@@ -44,20 +44,22 @@ class Sound:
     mp3: dict[ClipId, bytes] = field(default_factory=dict)
     excerpts: dict[ClipId, int] = field(default_factory=dict)  # seconds, where the MP3 is only the clip's start
     links: dict[ClipId, str] = field(default_factory=dict)
+    starts: dict[ClipId, float] = field(default_factory=dict)  # seconds, where a link is to more than the clip
     silences: dict[ClipId, str] = field(default_factory=dict)  # why a clip has no player
     notes: list[str] = field(default_factory=list)
 
 
 def gather_sound(
     seconds: Mapping[ClipId, float | None],
-    sources: Mapping[ClipId, Path],
+    sources: Mapping[ClipId, Source],
+    keys: Mapping[ClipId, str],
     choice: AudioChoice,
     *,
     page: Path,
     cache: Path,
     jobs: int | None,
 ) -> Sound:
-    """`seconds` has every clip, and `sources` those whose files are there."""
+    """`seconds` has every clip, and `sources` and their content `keys` those whose files are there."""
     if choice == "none":
         return Sound(notes=["The audio was left out, so there are no players."])
     if not sources:
@@ -65,12 +67,12 @@ def gather_sound(
 
     sound = Sound(silences={clip: "its file is gone" for clip in seconds if clip not in sources})
     embedded = _to_embed(seconds, sources, choice)
-    paths = list(dict.fromkeys(sources[clip] for clip in embedded))
-    encoded = for_each_file(partial(cached_mp3, cache), paths, jobs)
-    outcomes = {each.path: each for each in with_progress(encoded, "Encoding", len(paths))}
+    outcomes = cached_mp3s(cache, {sources[clip]: keys.get(clip, "") for clip in embedded}, jobs)
     for clip, path in sources.items():
         if path not in outcomes:
-            sound.links[clip] = _link(path, page)
+            sound.links[clip] = _link(file_of(path), page)
+            if isinstance(path, Stretch):
+                sound.starts[clip] = path.span.start
         elif mp3 := outcomes[path].result:
             sound.mp3[clip] = mp3.content
             if mp3.is_cut:
@@ -87,29 +89,34 @@ class Mp3(NamedTuple):
     is_cut: bool  # the recording goes on after LONGEST_SECONDS
 
 
-def cached_mp3(cache: Path, path: Path) -> Mp3:
+def cached_mp3s(cache: Path, keys: Mapping[Source, str], jobs: int | None) -> dict[Source, Outcome[Source, Mp3]]:
     """Encoding is by far the slowest part of a report, and the next run is reported on the same clips."""
-    key = fingerprint([key_of_recording(path), RATE, LONGEST_SECONDS, _LEVEL])
-    places = {False: cache / f"{key}.mp3", True: cache / f"{key}-cut.mp3"}
-    for is_cut, place in places.items():
+
+    def place(source: Source, is_cut: bool) -> Path:
+        return cache / f"{fingerprint([keys[source], RATE, LONGEST_SECONDS, _LEVEL])}{'-cut' if is_cut else ''}.mp3"
+
+    outcomes: dict[Source, Outcome[Source, Mp3]] = {}
+    for source, is_cut in product(keys, (False, True)):
         with suppress(OSError):
-            return Mp3(place.read_bytes(), is_cut)
-    mp3 = encode_mp3(path)
-    with suppress(AacpipeError):  # a cache that can't be written only costs time
-        publish(places[mp3.is_cut], mp3.content)
-    return mp3
+            outcomes[source] = Outcome(source, Mp3(place(source, is_cut).read_bytes(), is_cut))
+    pending = [source for source in keys if source not in outcomes]
+    for outcome in with_progress(for_each_recording(encode_mp3, pending, jobs), "Encoding", len(pending)):
+        outcomes[outcome.path] = outcome
+        if mp3 := outcome.result:
+            with suppress(AacpipeError):  # a cache that can't be written only costs time
+                publish(place(outcome.path, mp3.is_cut), mp3.content)
+    return outcomes
 
 
-def encode_mp3(path: Path) -> Mp3:
+def encode_mp3(audio: Audio) -> Mp3:
     """Every browser plays MP3, and at a constant bit rate its size is known beforehand."""
     blocks, count = [], 0
-    with open_audio(path) as audio:
-        most = LONGEST_SECONDS * audio.sample_rate
-        for block in audio.blocks:
-            blocks.append(block)
-            count += len(block)
-            if count > most:
-                break
+    most = LONGEST_SECONDS * audio.sample_rate
+    for block in audio.blocks:
+        blocks.append(block)
+        count += len(block)
+        if count > most:
+            break
     samples = np.concatenate(blocks)[:most]
     samples = soxr.resample(samples / max(np.abs(samples).max(), 1), audio.sample_rate, RATE)  # floats can be too loud
     samples = np.pad(samples, (0, max(_FRAME_SAMPLES - len(samples), 0)))  # of less, nothing might be written
@@ -117,12 +124,12 @@ def encode_mp3(path: Path) -> Mp3:
     try:
         soundfile.write(buffer, samples, RATE, format="MP3", bitrate_mode="CONSTANT", compression_level=_LEVEL)
     except soundfile.SoundFileError as error:
-        raise InputError(path, "this libsndfile can't encode it as MP3") from error
+        raise InputError(audio.origin, "this libsndfile can't encode it as MP3") from error
     return Mp3(buffer.getvalue(), count > most)
 
 
 def _to_embed(
-    seconds: Mapping[ClipId, float | None], sources: Mapping[ClipId, Path], choice: AudioChoice
+    seconds: Mapping[ClipId, float | None], sources: Mapping[ClipId, Source], choice: AudioChoice
 ) -> list[ClipId]:
     if choice == "link":
         return []
@@ -130,7 +137,7 @@ def _to_embed(
     if choice == "embed" or sum(minutes.values()) <= EMBEDDED_MINUTES:
         return list(sources)
     # A link is of no use for these, so they get what room there is.
-    unplayable = [clip for clip, path in sources.items() if path.suffix.lower() not in BROWSERS_PLAY]
+    unplayable = [clip for clip, path in sources.items() if file_of(path).suffix.lower() not in BROWSERS_PLAY]
     totals = accumulate(minutes[clip] for clip in unplayable)
     return [clip for clip, total in zip(unplayable, totals, strict=True) if total <= EMBEDDED_MINUTES]
 

@@ -26,6 +26,8 @@ from aacpipe import AacpipeError
 from aacpipe.model.commands import evaluate
 from aacpipe.model.commands.report import pictures, sound
 from aacpipe.model.commands.report.content import MAX_POINTS, read_curves
+from aacpipe.pipeline.base.content_keys import key_of_file
+from aacpipe.pipeline.features.audio import open_audio
 from aacpipe.pipeline.features.settings import FeatureSettings
 from aacpipe.pipeline.workspace import Workspace
 
@@ -182,7 +184,8 @@ def test_too_much_audio_is_linked_unless_browsers_cannot_play_it(here, monkeypat
 
     def gather(choice):
         seconds, page = dict.fromkeys(sources, 1.0), here / "out/page.html"
-        return sound.gather_sound(seconds, sources, choice, page=page, cache=here / "cache", jobs=1)
+        keys = {clip: key_of_file(path) for clip, path in sources.items()}
+        return sound.gather_sound(seconds, sources, keys, choice, page=page, cache=here / "cache", jobs=1)
 
     auto = gather("auto")
     assert list(auto.mp3) == [first]
@@ -198,18 +201,22 @@ def test_too_much_audio_is_linked_unless_browsers_cannot_play_it(here, monkeypat
 @pytest.mark.parametrize(("seconds", "rate", "channels"), [(20, 8000, 1), (2, 96_000, 6), (1 / 48_000, 48_000, 1)])
 def test_any_recording_makes_a_small_mp3(tmp_path, monkeypatch, seconds, rate, channels):
     monkeypatch.setattr(sound, "LONGEST_SECONDS", 2)
-    encoded = sound.encode_mp3(write_sound(tmp_path / "a.wav", seconds=seconds, rate=rate, channels=channels))
+    with open_audio(write_sound(tmp_path / "a.wav", seconds=seconds, rate=rate, channels=channels)) as audio:
+        encoded = sound.encode_mp3(audio)
     assert encoded.is_cut == (seconds > 2)
     assert 0 < len(encoded.content) < 9000
 
 
 def test_a_recording_is_encoded_once(tmp_path, monkeypatch):
+    def mp3(cache):
+        return sound.cached_mp3s(cache, {path: key_of_file(path)}, 1)[path].result
+
     monkeypatch.setattr(sound, "LONGEST_SECONDS", 1)
     path, cache = tmp_path / "a.wav", tmp_path / "cache"
-    first, second = (sound.cached_mp3(cache, write_sound(path, seed, seconds=2)) for seed in (0, 1))
-    assert first != second == sound.cached_mp3(path / "not a folder", path)
-    monkeypatch.delattr(sound, "encode_mp3")
-    assert sound.cached_mp3(cache, path) == second
+    first, second = (write_sound(path, seed, seconds=2) and mp3(cache) for seed in (0, 1))
+    assert first != second == mp3(path / "not a folder")
+    monkeypatch.setattr(sound, "encode_mp3", None)
+    assert mp3(cache) == second
 
 
 def test_curves_take_any_metric_and_stay_short(tmp_path):

@@ -226,3 +226,18 @@ def test_the_other_tasks_show_their_inputs_and_attention(tab, learned, task, sho
         columns = card.locator(".columns li").all_text_contents()
         assert (card.locator(shown).text_content(), len(columns)) == (first, size[0])
         assert "".join(columns[:-1]).replace("·", " ").strip() == first
+
+
+@pytest.mark.parametrize("audio", ["embed", "link"])
+def test_a_stretch_plays_and_no_more_of_its_tape(tab, trained, audio):
+    write_sound(trained / "tape/dawn.wav", seconds=9)
+    write_rows(trained / "tape/rows.csv", [["file_name", "start", "end", "caption"], ["dawn.wav", 5, 6, "A dog barks"]])
+    cli("extract", "tape")
+    page = tab.open(report_of("tiny", audio=audio).path.absolute())
+    player, start = page.locator("audio").first, 5 if audio == "link" else 0
+    assert tab.duration(player) == pytest.approx(9 if audio == "link" else 1, abs=0.1)
+    assert player.evaluate("audio => audio.currentTime") == start
+    page.locator(".spectrograms").first.click()
+    stopped = "audio => new Promise(done => audio.paused ? done() : audio.addEventListener('pause', done))"
+    player.evaluate(stopped)
+    assert start + 0.9 < player.evaluate("audio => audio.currentTime") < start + 3

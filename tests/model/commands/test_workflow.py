@@ -112,16 +112,16 @@ def test_the_demo_learns_to_hear(here):
 
 
 def test_staleness_follows_the_clips_that_are_usable(dataset, monkeypatch):
-    from_file = LogMelExtractor.from_file
+    from_audio = LogMelExtractor.from_audio
 
-    def without_a_codec(self, path):
-        if path.name == "e1.wav":
-            raise InputError(path, "it lacks a codec")
-        return from_file(self, path)
+    def without_a_codec(self, audio):
+        if audio.origin.endswith("e1.wav"):
+            raise InputError(audio.origin, "it lacks a codec")
+        return from_audio(self, audio)
 
     (dataset / "development/d1.wav").write_bytes(b"")
     with monkeypatch.context() as patch:
-        patch.setattr(LogMelExtractor, "from_file", without_a_codec)
+        patch.setattr(LogMelExtractor, "from_audio", without_a_codec)
         assert cli_json("run", dataset, "--jobs=1", *TINY)["evaluate"]["clips"] == 3
     (dataset / "development/d1.wav").unlink()
     output = cli("run", dataset, *TINY).stdout

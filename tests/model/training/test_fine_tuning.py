@@ -1,11 +1,14 @@
+import re
 import shutil
 from dataclasses import replace
 from pathlib import Path
 
+import numpy as np
 import pytest
 import torch
-from factories import TINY, cli, cli_json, make_clotho, replace_text, write_rows, write_sound
+from factories import TINY, cli, cli_json, make_clotho, read_rows, replace_text, write_rows, write_sound
 
+from aacpipe.model.training.learner import Learner
 from aacpipe.pipeline.store.text import read_tables, write_tables
 from aacpipe.pipeline.text.vocabulary import UNK
 
@@ -114,3 +117,72 @@ def test_a_lone_model_file_can_be_the_origin_and_a_preset_gives_the_schedule(min
 )
 def test_what_cannot_be_fine_tuned_is_refused(trained, options, message):
     assert message in cli("train", *options, code=1).stderr
+
+
+def drawn_captions(monkeypatch):
+    """What the trainer is taught from now on, as text."""
+    seen, learn_from = [], Learner.learn_from
+
+    def noting(learner, batches):
+        rows = batches[0].targets.reshape(len(batches[0].frames), -1)
+        seen.extend(" ".join(learner.model.words[token] for token in row[:3]) for row in rows)
+        return learn_from(learner, batches)
+
+    monkeypatch.setattr(Learner, "learn_from", noting)
+    return seen
+
+
+@pytest.mark.parametrize("preset", ["model1", "compact"])
+def test_the_origin_s_data_is_mixed_in_and_so_is_that_of_its_origin(mine, monkeypatch, preset):
+    cli("train", f"--preset={preset}", "--name=base", *TINY)
+    seen = drawn_captions(monkeypatch)
+    shutil.rmtree("data")
+    result = cli("run", "mine", "--init=base", "--set=steps=13")
+    is_old = [text in ("a dog barks", "a bell rings", "rain is falling") for text in seen]
+    assert np.mean(is_old) == pytest.approx(0.75, abs=0.07)
+    assert {text for text, old in zip(seen, is_old, strict=True) if not old} <= {
+        *map(str.lower, CAPTIONS),
+        "a xylophone barks",
+    }
+    assert re.search(r"before +after\n.*\n.*\ndata \(old, validation\) +3 +\d.\d+ +\d.\d+", result.stdout)
+    assert "(best)" not in result.stderr
+    assert cli_json("run", "mine", "--name=base-tuned")["train"]["best"]["step"] == 13
+
+    seen.clear()
+    write_sound(Path("third/gong/a.wav"), 50), write_sound(Path("third/drum/a.wav"), 51)
+    cli("run", "third", "--init=base-tuned", "--set=steps=3")
+    assert {"a bell rings", "a kettle boils"} <= set(seen)
+
+
+def test_replay_can_be_turned_off_and_an_export_has_nothing_to_replay(mine, monkeypatch):
+    seen = drawn_captions(monkeypatch)
+    result = cli("run", "mine", "--init=tiny", "--set=steps=2", "--set=replay=0")
+    assert "(old, validation)" in result.stdout
+    assert "may forget" not in result.stderr
+    cli("export", "--run=tiny", "-o", "exported")
+    assert "may forget" in cli("run", "mine", "--init=exported", "--set=steps=2").stderr
+    assert len(seen) == 64
+    assert "a bell rings" not in seen
+
+
+def test_a_corrected_clip_is_not_replayed_with_its_old_caption(trained, monkeypatch):
+    cli("caption", "data/development", "--run=tiny", "-o", "fixed.csv")
+    header, *rows = read_rows(Path("fixed.csv"))
+    write_rows(Path("fixed.csv"), [header, *([name, "A gong sounds"] for name, _ in rows if int(name[1:-4]) % 3 == 1)])
+    seen = drawn_captions(monkeypatch)
+    assert "a model wrote" in cli("run", "fixed.csv", "--init=tiny", "--set=steps=4").stderr
+    assert set(seen) == {"a gong sounds", "a dog barks", "rain is falling"}
+
+
+def test_with_replay_it_resumes_exactly_and_never_on_other_data(mine):
+    start = ["run", "mine", "--init=tiny", "--set=steps=6"]
+    whole = cli_json(*start, "--name=whole")["train"]["effects"]
+    for name in ("pieces", "late"):
+        cli(*start, f"--name={name}", "--max-steps=2")
+    shutil.rmtree("artifacts/runs/tiny")
+    assert cli_json("train", "--name=pieces")["effects"] == whole
+    weights = (torch.load(f"artifacts/runs/{name}/resume.pt")["weights"] for name in ("whole", "pieces"))
+    torch.testing.assert_close(*weights, rtol=0, atol=0)
+    replace_text(Path("data/clotho_captions_development.csv"), "A dog", "One dog")
+    cli("build-vocab", "data")
+    assert "mixes in has changed" in cli("train", "--name=late", code=1).stderr

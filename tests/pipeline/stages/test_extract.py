@@ -147,10 +147,12 @@ def test_column_options_are_remembered(here):
 
 
 def test_a_file_replaced_during_extraction_never_lends_its_features_to_the_old_content(dataset, monkeypatch):
-    path, from_file = dataset / "development/d0.wav", LogMelExtractor.from_file
+    path, from_audio = dataset / "development/d0.wav", LogMelExtractor.from_audio
     original = path.read_bytes()
     with monkeypatch.context() as patch:
-        patch.setattr(LogMelExtractor, "from_file", lambda *arguments: write_sound(path, 999) and from_file(*arguments))
+        patch.setattr(
+            LogMelExtractor, "from_audio", lambda *arguments: (from_audio(*arguments), write_sound(path, 999))[0]
+        )
         assert counts(dataset, "--jobs=1", code=1) == (42, 0, 0, 1)
     path.write_bytes(original)
     assert counts(dataset) == (1, 42, 0, 0)

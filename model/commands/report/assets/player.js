@@ -60,8 +60,17 @@ function player(clip, source, picture) {
     picture?.classList.remove("seeks");
     audio.replaceWith(unplayable(clip));
   });
+  if (clip.start !== null) confine(audio, clip.start, clip.start + (clip.seconds ?? Infinity));
   if (picture) joinPlayhead(clip, audio, picture);
   return audio;
+}
+
+// A stretch that is linked plays from the file of its whole recording.
+function confine(audio, start, end) {
+  const rewind = () => (audio.currentTime = start);
+  audio.addEventListener("loadedmetadata", () => audio.currentTime < start && rewind());
+  audio.addEventListener("play", () => (audio.currentTime < start || audio.currentTime >= end) && rewind());
+  audio.addEventListener("timeupdate", () => audio.currentTime >= end && audio.pause());
 }
 
 function unplayable({ link }) {
@@ -72,11 +81,13 @@ function unplayable({ link }) {
 }
 
 function joinPlayhead(clip, audio, picture) {
-  const length = () => (!clip.excerpt && Number.isFinite(audio.duration) ? audio.duration : clip.seconds);
+  const isWhole = !clip.excerpt && clip.start === null;
+  const start = clip.start ?? 0;
+  const length = () => (isWhole && Number.isFinite(audio.duration) ? audio.duration : clip.seconds);
   const playhead = html("i", { class: "playhead", hidden: "" });
   const move = () => {
     playhead.hidden = false;
-    playhead.style.left = percent(audio.currentTime / length());
+    playhead.style.left = percent(Math.min(Math.max(audio.currentTime - start, 0) / length(), 1));
   };
   const follow = () => {
     move();
@@ -92,7 +103,7 @@ function joinPlayhead(clip, audio, picture) {
     const box = picture.getBoundingClientRect();
     const time = ((event.clientX - box.left) / box.width) * length();
     if (audio.error || time > (clip.excerpt ?? Infinity)) return;
-    audio.currentTime = time;
+    audio.currentTime = start + time;
     audio.play().catch(() => {}); // a failure also raises the error event, which tells the reader
   });
 }

@@ -1,0 +1,58 @@
+"""Several datasets as one. A clip's name starts with its dataset's, and splits of one role share a name."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from ..base.errors import AacpipeError
+from ..base.tasks import CAPTIONING
+from .corpus import ClipId, Corpus, Finding, Item
+from .splits import split_roles
+
+_ROLES = ("train", "validation", "test")
+
+
+def names_for(paths: Sequence[Path]) -> list[str]:
+    """Each one's own name, or with its parent's if two are alike."""
+    own = [path.name for path in paths]
+    longer = [
+        name if own.count(name) == 1 else f"{path.parent.name}-{name}" for path, name in zip(paths, own, strict=True)
+    ]
+    return [name if longer.count(name) == 1 else f"{name}-{place}" for place, name in enumerate(longer, 1)]
+
+
+def renamed(part: str, captioned: Mapping[ClipId, bool]) -> dict[ClipId, ClipId]:
+    """What the clips of one part are called in the whole. A split without captions has no role."""
+    roles = dict(
+        zip(split_roles({split for (split, _), has_texts in captioned.items() if has_texts}), _ROLES, strict=True)
+    )
+    return {(split, name): (roles.get(split, f"{part}/{split}"), f"{part}/{name}") for split, name in captioned}
+
+
+def part_of(clip: ClipId) -> str:
+    return clip[1].partition("/")[0]
+
+
+def combined(parts: Mapping[str, Corpus]) -> Corpus:
+    first = next(iter(parts.values()))
+    items: list[Item] = []
+    findings: list[Finding] = []
+    for part, corpus in parts.items():
+        if corpus.task.medium != first.task.medium:
+            raise AacpipeError(
+                f"{first.path} holds {first.task.inputs} and {corpus.path} {corpus.task.inputs}, "
+                "so no model can learn from both. Name datasets of one kind."
+            )
+        names = renamed(part, {(item.split, item.name): bool(item.texts) for item in corpus.items})
+        splits = {old[0]: new[0] for old, new in names.items()}
+        items += (replace(item, split=splits[item.split], name=f"{part}/{item.name}") for item in corpus.items)
+        findings += (
+            replace(each, split=splits.get(each.split, each.split), name=f"{part}/{each.name}") if each.split else each
+            for each in corpus.findings
+        )
+    layout = " + ".join(corpus.layout for corpus in parts.values())
+    caveat = "\n".join(corpus.caveat for corpus in parts.values() if corpus.caveat)
+    task = next(
+        (each.task for each in parts.values() if each.task is not CAPTIONING), CAPTIONING
+    )  # a table may be speech
+    return Corpus(Path("+".join(parts)), layout, task, tuple(items), tuple(findings), caveat=caveat)

@@ -1,0 +1,183 @@
+"""Labels along a recording: Audacity's label tracks, Raven's selection tables, and tables named after their audio."""
+
+import json
+import logging
+import re
+from collections import defaultdict
+from contextlib import suppress
+from dataclasses import replace
+from functools import cache
+from pathlib import Path
+
+from ..base.errors import AacpipeError
+from ..tables.table import Row, Table
+from ..tables.text_files import decode, read_bytes
+from .audio_files import audio_below, located
+from .blacklists import without_blacklisted
+from .clips import Clip, ClipList, Home
+from .columns import (
+    ColumnNotFoundError,
+    TableOptions,
+    caption_columns,
+    is_raven,
+    keyword_columns,
+    label_columns,
+    name_column,
+    read_clip_table,
+)
+from .corpus import Corpus
+from .folders import Folders
+from .labels import LABELS_CAVEAT
+from .leftovers import unread_texts
+from .names import name_key, split_audio_suffix
+from .splits import DEFAULT_SPLIT, split_of_folder
+from .times import TimeColumns, seconds_in, time_columns
+
+log = logging.getLogger(__name__)
+
+AUDACITY, RAVEN, BESIDE_AUDIO = "Audacity label tracks", "Raven selection tables", "tables beside the audio"
+_SUFFIXES = (".txt", ".ann", ".lab", ".csv", ".tsv", ".xlsx")
+_HEADER = ("file_name", "start", "end", "label")
+_LABEL_LINE = re.compile(r"\s*(-?[\d.,:]+)\s+(-?[\d.,:]+)(?:\s+(.*))?")
+_MEASURED_BY_RAVEN = re.compile(
+    r"selection|view|channel|.*\(.*\)|(begin|end|beg) .*|.*(confidence|score)", re.IGNORECASE
+)
+_ADDED_TO_NAME = re.compile(
+    r"([._ -]+(table\.\d+|selections?|labels?|label track|annotations?|raven|audacity|table|birdnet))+$", re.IGNORECASE
+)
+
+
+def read_tracks(path: Path, folders: Folders, options: TableOptions) -> Corpus | None:
+    root = path if path.is_dir() else path.parent
+    files = (
+        [folder.path / name for folder in folders.walk(root) for name in sorted(folder.visible_files())]
+        if path == root
+        else [path]
+    )
+    audio, clips, layouts = Path(options.audio_dir or root), ClipList(), dict[Path, str]()
+    stems = cache(lambda: _stems_by_folder(audio, folders))
+    for file in (file for file in files if file.suffix.lower() in _SUFFIXES):
+        if found := _read_track(file, options):
+            layouts[file], table = found
+            steps = file.relative_to(root).parts[:-1]
+            split = next(filter(None, map(split_of_folder, steps)), DEFAULT_SPLIT)
+            _add(clips, table, Home(split, (str(audio),)), steps, _recording_of(file, stems()))
+    if not layouts:
+        return None
+    without_blacklisted(clips, options.blacklists, [])
+    corpus = located(path, next(iter(layouts.values())), clips, audio, folders)
+    if path == root and stems() and corpus.items and not any(item.source for item in corpus.items):
+        return None  # columns of numbers that are about something else
+    unread = unread_texts(root, folders, options, layouts) if path == root else ()
+    return replace(corpus.with_findings(unread), caveat=LABELS_CAVEAT)
+
+
+def _add(clips: ClipList, table: Table, home: Home, steps: tuple[str, ...], recording: str) -> None:
+    """A recording is looked for in its track's folder first."""
+
+    def identify(_: int, cells: list[str]) -> Clip:
+        name = cells[0] or recording
+        clip = clips.clip(home._replace(span=TimeColumns(1, 2, is_length=False).span(cells)), "/".join([*steps, name]))
+        clip.spellings = (name_key(clip.name), name_key(name))
+        return clip
+
+    # As a list, a label stays whole even if it is a sentence with commas.
+    rows = [(number, [*cells[:3], json.dumps(cells[3:], ensure_ascii=False)]) for number, cells in table.rows]
+    clips.add_table(replace(table, header=_HEADER, rows=rows), identify, [], labels=[3])
+
+
+def _read_track(path: Path, options: TableOptions) -> tuple[str, Table] | None:
+    """Its layout, and rows of a file's name if it gives one, a start, an end and a label."""
+    with suppress(AacpipeError):
+        if track := _read_audacity(path):
+            return AUDACITY, track
+    try:
+        table = read_clip_table(path, options)
+    except AacpipeError:
+        if "selection" in path.name.lower():
+            raise
+        return None
+    if is_raven(table):
+        return RAVEN, _from_raven(table, options)
+    with suppress(ColumnNotFoundError):
+        name_column(table, options.name_column)
+        return None
+    if not ((times := time_columns(table)) and (label := _label_column(table, options)) is not None):
+        return None
+    rows = [(number, ["", *times.as_start_and_end(cells), cells[label]]) for number, cells in table.rows]
+    return BESIDE_AUDIO, replace(table, rows=rows)
+
+
+def _read_audacity(path: Path) -> Table | None:
+    """A line that starts with a backslash holds the frequencies of the label above it."""
+    if path.suffix.lower() == ".xlsx":
+        return None
+    text, assumed = decode(path, read_bytes(path))
+    lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()[:1] not in ("", "\\")]
+    matches = [_LABEL_LINE.fullmatch(line.rstrip()) if "\t" in line else None for _, line in lines]
+    if 2 * sum(map(bool, matches)) <= len(lines) or not matches[0]:
+        return None
+    cells = (
+        list(match.groups("")) if match else [*line.split("\t", 2), "", ""][:3]
+        for match, (_, line) in zip(matches, lines, strict=True)
+    )
+    return Table(
+        path,
+        _HEADER,
+        [(number, ["", *own]) for (number, _), own in zip(lines, cells, strict=True)],
+        encoding_assumed=assumed,
+    )
+
+
+def _from_raven(table: Table, options: TableOptions) -> Table:
+    """A selection has a row for each view. Over a sequence of files, only its File Offset is a time in its own."""
+    label = _label_column(table, options)
+    if label is None:
+        label = next(
+            (place for place, title in enumerate(table.header) if title and not _MEASURED_BY_RAVEN.fullmatch(title)),
+            None,
+        )
+
+    def cell(cells: list[str], *titles: str) -> str:
+        return next((cells[column].strip() for title in titles for column in table.columns(title)), "")
+
+    rows: dict[tuple[str, ...], Row] = {}
+    for number, cells in table.rows:
+        start, end, offset = (cell(cells, title) for title in ("Begin Time (s)", "End Time (s)", "File Offset (s)"))
+        first, last, own = map(seconds_in, (start, end, offset))
+        if first is not None and last is not None and own is not None and first <= last:
+            start, end = offset, f"{own + last - first:f}"
+        name = name_key(cell(cells, "Begin File", "Begin Path")).rpartition("/")[2]
+        text = "" if label is None else cells[label]
+        rows.setdefault((cell(cells, "Selection"), name, start, end, text), (number, [name, start, end, text]))
+    if len({name for _, name, *_ in rows}) > 1 and not table.columns("File Offset (s)"):
+        message = "%s is of several files and has no 'File Offset (s)', so its times are taken to start anew in each."
+        log.warning(message, table.path)
+    return replace(table, rows=list(rows.values()))
+
+
+def _label_column(table: Table, options: TableOptions) -> int | None:
+    with suppress(ColumnNotFoundError):
+        if not (options.label_column or (not options.caption_columns and label_columns(table, None))):
+            return caption_columns(table, options.caption_columns)[0]
+    return next(
+        iter(label_columns(table, options.label_column) or keyword_columns(table, options.keyword_column)), None
+    )
+
+
+def _stems_by_folder(root: Path, folders: Folders) -> dict[Path, set[str]]:
+    stems = defaultdict(set)
+    for file in audio_below(root, folders):
+        stems[file.parent].add(file.stem)
+    return stems
+
+
+def _recording_of(track: Path, stems: dict[Path, set[str]]) -> str:
+    """dawn.txt, dawn_labels.txt and dawn.Table.1.selections.txt are of dawn.wav. Labels.txt is of a lone recording."""
+    name, beside = split_audio_suffix(_ADDED_TO_NAME.sub("", track.stem))[0], stems.get(track.parent, set())
+    if track.stem in beside or name in beside:
+        return track.stem if track.stem in beside else name
+    if starts := [stem for stem in beside if re.match(rf"{re.escape(stem)}[._ -]+[^\W\d]", name)]:
+        return max(starts, key=len)
+    is_nameless = _ADDED_TO_NAME.match(f" {name.rstrip(' 0123456789')}")
+    return next(iter(beside)) if is_nameless and len(beside) == 1 else name

@@ -1,0 +1,129 @@
+"""Working on recordings and on stretches of them. A file is decoded once, however many stretches it has."""
+
+import math
+import os
+from collections import defaultdict, deque
+from collections.abc import Callable, Iterable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import chain, takewhile, zip_longest
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TypeVar
+
+import numpy as np
+
+from ..base.errors import InputError
+from ..base.workers import Outcome, for_each_file
+from ..corpora.corpus import BAD_TIMES
+from ..corpora.times import WHOLE_FILES_HINT, Span, Stretch
+from .audio import Audio, open_audio
+
+Result = TypeVar("Result")
+Source = Path | Stretch
+
+_SLACK_SECONDS = 0.05  # times get rounded, and decoders differ by a frame on where a file ends
+_BLOCKS_IN_MEMORY = 16
+
+
+@dataclass(frozen=True)
+class _Tape:
+    path: Path
+    spans: tuple[Span, ...]  # by their starts; none for the whole file
+
+    def __fspath__(self) -> str:
+        return os.fspath(self.path)
+
+
+def for_each_recording(
+    work: Callable[[Audio], Result],
+    sources: Iterable[Source],
+    jobs: int | None,
+    *,
+    scheduler: str | None = None,
+    wary: bool = False,
+) -> Iterator[Outcome[Source, Result]]:
+    """As `for_each_file`, but `work` gets the sound of each distinct source, as if that were a file of its own."""
+    tapes, spans = [], defaultdict(list)
+    for source in dict.fromkeys(sources):
+        if isinstance(source, Stretch):
+            spans[source.path].append(source.span)
+        else:
+            tapes.append(_Tape(source, ()))
+    tapes += (_Tape(path, tuple(sorted(own))) for path, own in spans.items())
+    for tape, outcomes, problem, _ in for_each_file(partial(_play, work), tapes, jobs, scheduler=scheduler, wary=wary):
+        own: list[Source] = [Stretch(tape.path, span) for span in tape.spans] or [tape.path]
+        yield from outcomes or (Outcome(source, None, problem) for source in own)
+
+
+def _play(work: Callable[[Audio], Result], tape: _Tape) -> list[Outcome[Source, Result]]:
+    outcomes: list[Outcome[Source, Result]] = []
+    with open_audio(tape.path) as audio:
+        if not tape.spans:
+            return [Outcome(tape.path, work(audio))]
+        with TemporaryDirectory(prefix="aacpipe-") as folder:
+            reel = _Reel(audio, Path(folder))
+            for span, following in zip_longest(tape.spans, tape.spans[1:]):
+                stretch = Stretch(tape.path, span)
+                try:
+                    outcomes.append(
+                        Outcome(stretch, work(reel.cut(stretch, following.start if following else math.inf)))
+                    )
+                except InputError as error:
+                    outcomes.append(Outcome(stretch, None, error.cause))
+    return outcomes
+
+
+class _Reel:
+    """Decodes forwards, and keeps what the next stretch needs. Of a long overlap, most waits on disk."""
+
+    def __init__(self, audio: Audio, folder: Path) -> None:
+        self._audio, self._folder, self._blocks = audio, folder, iter(audio.channel_blocks)
+        self._kept: deque[tuple[int, int, np.ndarray | Path]] = deque()  # with its first sample and its end
+        self._decoded = 0  # samples
+        self._failure: InputError | None = None
+
+    def cut(self, stretch: Stretch, next_start: float) -> Audio:
+        faults: dict[str, str] = {}
+        return Audio(str(stretch), self._audio.sample_rate, self._between(stretch, next_start, faults), faults)
+
+    def _between(self, stretch: Stretch, next_start: float, faults: dict[str, str]) -> Iterator[np.ndarray]:
+        rate = self._audio.sample_rate
+        start, end, needed = (round(min(at * rate, 2**62)) for at in (*stretch.span, next_start))
+        while self._kept and self._kept[0][1] <= start:
+            if isinstance(dropped := self._kept.popleft()[2], Path):
+                dropped.unlink()
+        earlier_faults = dict(self._audio.faults)
+        kept = [(first, block) for first, _, block in takewhile(lambda each: each[0] < end, self._kept)]
+        for first, block in chain(kept, self._decode(end, needed)):
+            samples = np.load(block) if isinstance(block, Path) else block
+            if len(part := samples[max(start - first, 0) : end - first]):
+                yield part
+        length = self._decoded / rate
+        if self._decoded <= start:
+            raise InputError(stretch, f"it starts past the end of the recording, at {length:.2f} s. {WHOLE_FILES_HINT}")
+        if length + _SLACK_SECONDS < stretch.span.end < math.inf:
+            faults[BAD_TIMES] = f"it ends past the end of the recording, at {length:.2f} s"
+        faults.update(self._audio.faults.items() - earlier_faults.items())
+
+    def _decode(self, end: int, needed: int) -> Iterator[tuple[int, np.ndarray]]:
+        while self._decoded < end:
+            if self._failure:
+                raise self._failure
+            try:
+                block = next(self._blocks)
+            except StopIteration:
+                return
+            except InputError as error:  # the stretches before it are sound
+                self._failure = error
+                raise
+            first, self._decoded = self._decoded, self._decoded + len(block)
+            if self._decoded > needed:
+                self._kept.append((first, self._decoded, self._parked(first, block)))
+            yield first, block
+
+    def _parked(self, first: int, block: np.ndarray) -> np.ndarray | Path:
+        if len(self._kept) < _BLOCKS_IN_MEMORY:
+            return block
+        np.save(path := self._folder / f"{first}.npy", block)
+        return path

@@ -1,0 +1,100 @@
+import tracemalloc
+
+import numpy as np
+import pytest
+import soundfile
+from factories import TINY, cli, cli_json, counts, write_rows, write_sound
+
+import aacpipe
+from aacpipe.model.training.data import hold_out
+from aacpipe.pipeline.corpora.times import Span, Stretch
+from aacpipe.pipeline.features import stretches
+from aacpipe.pipeline.features.audio import open_audio
+
+HEADER = ["file_name", "start", "end", "caption"]
+
+
+def describe(here, spans, name="tape.wav"):
+    return write_rows(here / "data/rows.csv", [HEADER, *([name, *span, "A dog barks"] for span in spans)]).parent
+
+
+@pytest.mark.parametrize(
+    ("name", "rate", "channels"), [("tape.wav", 44_100, 2), ("tape.flac", 22_050, 1), ("tape.mp3", 48_000, 1)]
+)
+def test_a_stretch_has_the_features_of_the_file_cut_out_and_its_tape_is_decoded_once(
+    here, monkeypatch, name, rate, channels
+):
+    tape = write_sound(here / "data" / name, seconds=30, rate=rate, channels=channels)
+    spans = [(20, 30), (0, 29), (5.9, 6.1), (5.9, 13), (0.123, 1), (14, 14.01)]
+    opened = []
+    monkeypatch.setattr(stretches, "open_audio", lambda path: opened.append(path) or open_audio(path))
+    monkeypatch.setattr(stretches, "_BLOCKS_IN_MEMORY", 2)
+    assert (counts(describe(here, spans, name), "-j1"), opened) == ((6, 0, 0, 0), [tape])
+    with open_audio(tape) as audio:
+        samples = np.concatenate(list(audio.channel_blocks))
+    for start, end in spans:
+        soundfile.write("cut.wav", samples[round(start * rate) : round(end * rate)], rate, "FLOAT")
+        stored = aacpipe.open_features()["train", f"{name}@{start}-{end}"]
+        np.testing.assert_allclose(stored, aacpipe.audio_features("cut.wav"), atol=0.01)
+    assert counts(describe(here, [*spans[:-1], (14, 15)], name), "-j1") == (1, 5, 0, 0)
+    tape.unlink()
+    assert counts() == (0, 6, 0, 0)
+
+
+def test_memory_does_not_grow_with_a_long_overlap(here, monkeypatch):
+    monkeypatch.setattr(stretches, "_BLOCKS_IN_MEMORY", 2)
+    tape = write_sound(here / "tape.wav", seconds=600, rate=8000)
+    sources = [Stretch(tape, Span(*span)) for span in ((0, 600), (1, 599))]
+    tracemalloc.start()
+    outcomes = list(stretches.for_each_recording(lambda audio: sum(map(len, audio.blocks)), sources, 1))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert [each.result for each in outcomes] == [600 * 8000, 598 * 8000]
+    assert peak < 600 * 8000 * 4 / 5
+
+
+def test_times_that_are_reversed_or_past_the_end_are_findings(here):
+    write_sound(here / "data/tape.wav", seconds=4)
+    data = describe(here, [(0, 4.02), (3, 1), (3, 6), (5, 6)])
+    findings = cli_json("check", data, code=1)["findings"]
+    assert [(each["kind"], each["detail"].split(",")[0]) for each in findings] == [
+        ("bad times", "it ends past the end of the recording"),
+        ("bad times", "it starts past the end of the recording"),
+        ("bad times", "it ends at 1 s"),
+    ]
+    result = cli("extract", "data", code=1)
+    assert "2 extracted, 0 reused, 0 missing, 1 failed" in result.stdout
+    assert all(words in result.stderr for words in ("line 3: it ends at 1 s", "@3-6: it ends past", "--whole-files"))
+
+
+def test_the_stretches_before_the_damage_in_a_tape_are_kept(here):
+    tape = write_sound(here / "data/tape.flac", seconds=30)
+    tape.write_bytes(tape.read_bytes()[: tape.stat().st_size // 2])
+    assert counts(describe(here, [(0, 2), (20, 22), (25, 26)], "tape.flac"), code=1) == (1, 0, 0, 2)
+
+
+def test_a_tape_in_two_splits_is_a_finding(here):
+    write_sound(here / "data/tape.wav", seconds=4)
+    write_rows(
+        here / "data/rows.csv",
+        [[*HEADER, "split"], ["tape.wav", 0, 1, "Rain", "train"], ["tape.wav", 2, 3, "Rain", "test"]],
+    )
+    assert [each["kind"] for each in cli_json("check", "data")["findings"]] == ["shared recording"]
+
+
+@pytest.mark.parametrize(("sizes", "held_out"), [([20, 15, 8], 8), ([3] * 30, 9), ([40], 0)])
+def test_a_tape_is_on_one_side_of_the_hold_out(sizes, held_out):
+    clips = [("train", f"tape{tape}.wav@{n}-{n + 1}") for tape, size in enumerate(sizes) for n in range(size)]
+    sides = hold_out(sorted(clips), 96)
+    assert list(map(len, sides)) == [len(clips) - held_out, held_out]
+    assert not set.intersection(*({name.partition("@")[0] for _, name in side} for side in sides))
+
+
+@pytest.mark.slow
+def test_one_tape_trains_and_says_that_nothing_is_held_out(here):
+    write_sound(here / "data/tape.wav", seconds=12)
+    result = cli("run", describe(here, [(n, n + 1) for n in range(12)]), *TINY)
+    assert "12 clips for training" in result.stderr
+    assert "only one recording" in result.stderr
+    assert "(best)" not in result.stderr
+    assert cli_json("score", "artifacts/runs/model1/evaluations/train.csv", "data/rows.csv")["clips"] == 12
