@@ -57,9 +57,9 @@ class BatchSource(ABC):
     @abstractmethod
     def plain_features(self, clip: ClipId) -> np.ndarray: ...
 
-    def validation_batches(self) -> Iterator[Batch]:
-        """Every caption of every validation clip, not augmented."""
-        clips = sorted(self._data.validation, key=self._data.features.frame_count, reverse=True)
+    def validation_batches(self, clips: Sequence[ClipId] = ()) -> Iterator[Batch]:
+        """Every caption of every validation clip, or of other `clips`, not augmented."""
+        clips = sorted(clips or self._data.validation, key=self._data.features.frame_count, reverse=True)
         while clips:
             count = min(_VALIDATION_CLIPS_AT_ONCE, _clips_that_fit(self._load_of(clips[0])))
             yield self.plain_batch(clips[:count])

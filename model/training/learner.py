@@ -20,6 +20,7 @@ from .data import TrainingData
 from .group import Group
 from .optimisation import Optimisation
 
+_FEWEST_TO_HEAR_ANEW = 200  # clips
 _DROPOUT_STREAM = 1  # keeps dropout's seed apart from the batch's
 
 
@@ -52,6 +53,12 @@ class Learner:
         self.total_steps = self.settings.total_steps(data.epoch)
         self.data, self.batches = data, batch_source(data, config, mean)
         self.network = model.network.to(device).train()
+        # With nothing to replay, the origin's weights are all that is left of what it learned.
+        is_anchored = origin and config.data.replay and not earlier
+        self.anchor = {name: each.clone() for name, each in self.network.state_dict().items()} if is_anchored else {}
+        self._frozen = torch.nn.Module()
+        if is_anchored and len(data.training) < _FEWEST_TO_HEAR_ANEW:
+            self._frozen = getattr(self.network, "front", self._frozen).requires_grad_(False)
         self._losses_of = group.synchronised(self.network)
         self._optimisation = Optimisation(self.network, self.settings)
         # What is validated and kept.
@@ -66,6 +73,7 @@ class Learner:
         """Take one step on the parts of a batch, and return its losses."""
         seeds = np.random.SeedSequence([self.settings.seed, self.step, self.group.rank, _DROPOUT_STREAM])
         torch.manual_seed(int(seeds.generate_state(1)[0]))
+        self._frozen.eval()
         weights, bf16 = self.model.config.loss, self.settings.precision == "bf16"
         totals: dict[str, Tensor] = {}
         clips = sum(len(batch.frames) for batch in batches)
@@ -79,7 +87,7 @@ class Learner:
         return totals
 
     def state(self) -> dict[str, Any]:
-        learned = {"weights": self.network.state_dict(), **self._optimisation.state()}
+        learned = {"weights": self.network.state_dict(), "anchor": self.anchor, **self._optimisation.state()}
         return {**self.model.description(), "step": self.step, **learned}
 
     def restore(self, state: dict[str, Any]) -> None:
@@ -89,6 +97,7 @@ class Learner:
         self.step = state["step"]
         self.network.load_state_dict(state["weights"])
         self._optimisation.restore(state)
+        self.anchor = {name: each.to(self.device) for name, each in state.get("anchor", {}).items()}
 
 
 @torch.no_grad()

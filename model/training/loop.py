@@ -25,7 +25,7 @@ from ..runs.record import RunRecord, Validation
 from ..runs.run import Run
 from .data import FEWEST_TO_CHOOSE_BY
 from .learner import Learner
-from .validation import is_better, validate
+from .validation import is_better, pull_back, validate
 
 log = logging.getLogger(__name__)
 
@@ -150,13 +150,16 @@ class _Supervisor:
     def _better_after_validating(self) -> Snapshot:
         self._report()
         learner, best = self._learner, self._best
+        if is_pulled_back := bool(learner.anchor) and learner.step == learner.total_steps:
+            share = pull_back(learner.model, learner.anchor, learner.data, learner.batches)
+            log.info("Against forgetting, %.0f%% of the change to the weights is kept.", 100 * share)
         result = validate(learner.model, learner.data, learner.batches, learner.step)
         if not math.isfinite(result.word_loss):
             raise self._divergence(learner.step)
         figures = {f"validation_{name}": value for name, value in asdict(result).items() if value is not None}
         self._metrics.add({"step": figures.pop("validation_step"), **figures})
         is_few = len(learner.data.validation) < FEWEST_TO_CHOOSE_BY
-        takes_last = learner.data.validates_on_training or (is_few and bool(learner.settings.init))
+        takes_last = is_pulled_back or learner.data.validates_on_training or (is_few and bool(learner.settings.init))
         improved = not best or takes_last or is_better(result, best.validation, learner.settings.select_by)
         remark = " (best)" if improved and not (is_few or takes_last) else ""
         remark = " (worse than chance)" if self._record.is_worse_than_chance(result) else remark

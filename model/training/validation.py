@@ -1,8 +1,12 @@
 """Judging a network on the validation clips. The total loss can't serve: it falls as the keyword weight decays."""
 
+from collections.abc import Mapping
+from dataclasses import replace
+
 import numpy as np
 import torch
 
+from ...pipeline.base.settings import fingerprint
 from ...pipeline.base.tasks import CAPTIONING
 from ...pipeline.text.vocabulary import PAD
 from ..inference.captioner import Captioner
@@ -10,8 +14,11 @@ from ..inference.models import TrainedModel
 from ..nets.batch import Batch
 from ..runs.record import Validation
 from ..scoring.captions import main_metric
+from ..scoring.metric import METRICS
 from .batches import BatchSource
 from .data import TrainingData
+
+_GIVEN_UP = 0.05  # of each score
 
 
 def validate(model: TrainedModel, data: TrainingData, batches: BatchSource, step: int) -> Validation:
@@ -21,6 +28,32 @@ def validate(model: TrainedModel, data: TrainingData, batches: BatchSource, step
     loss, right, tokens = np.sum([_token_sums(model, batch) for batch in batches.validation_batches()], axis=0)
     model.network.train()
     return Validation(step, score, float(loss / tokens), float(100 * right / tokens))
+
+
+def pull_back(
+    model: TrainedModel, anchor: Mapping[str, torch.Tensor], data: TrainingData, batches: BatchSource
+) -> float:
+    """Move the weights towards `anchor` as far as the training clips allow. Return how much of the change stays.
+
+    Weights between a model and its fine-tuning know some of both (Wortsman et al., 2022).
+    """
+    sample = replace(data, validation=sorted(data.training, key=fingerprint)[:96])
+    network, sign = model.network.eval(), -1 if METRICS[model.config.task.metric].lower_is_better else 1
+    tuned = {name: each.clone() for name, each in network.state_dict().items()}
+
+    def scores_at(share: float) -> np.ndarray:
+        mixed = {name: anchor[name].lerp(each, share) for name, each in tuned.items() if each.is_floating_point()}
+        network.load_state_dict(tuned | mixed)
+        _, right, tokens = np.sum(
+            [_token_sums(model, each) for each in batches.validation_batches(sample.validation)], axis=0
+        )
+        return np.array([right / tokens, sign * main_score(model, sample)])
+
+    full, percent = scores_at(1), 100
+    while percent > 10 and (scores_at((percent - 5) / 100) >= full - _GIVEN_UP * abs(full)).all():
+        percent -= 5
+    scores_at(percent / 100)
+    return percent / 100
 
 
 def is_better(new: Validation, best: Validation, select_by: str) -> bool:

@@ -57,11 +57,7 @@ def _splits(paths: set[tuple[str, ...]]) -> dict[tuple[str, ...], str]:
 def _subjects(path: tuple[str, ...], split: str | None) -> tuple[str, ...]:
     """The folders that say something: not the split's, nor a date, nor one like "wav" or "fold3"."""
     place = next((depth for depth, name in enumerate(path) if split and split_of_folder(name) == split), None)
-    return tuple(
-        name
-        for depth, name in enumerate(path)
-        if depth != place and (telling_words(name) or name.lower() in _CLASSES_TOO)
-    )
+    return tuple(name for depth, name in enumerate(path) if depth != place and _may_be_a_class(name))
 
 
 def _may_be_a_class(name: str) -> bool:

@@ -27,9 +27,9 @@ Random = np.random.Generator
 _FRAME = RATE // 20
 _EVENT_SECONDS = 5.0  # at most
 _EVENT_COUNTS = {0: 0.08, 1: 0.2, 2: 0.36, 3: 0.36}  # and their chances
-_AT_ONCE, _BACKGROUND, _NOISE, _LONG_PAUSE = 0.12, 0.55, 0.4, 0.25  # chances
-_SPEED = 0.12  # pace and pitch change by a factor of up to e ** this, either way
-_TRIMMED_DB, _LOUD_DB = -45, -10  # below a recording's loudest frame
+_AT_ONCE, _BACKGROUND, _NOISE, _LONG_PAUSE = 0.06, 0.6, 0.3, 0.2  # chances
+_SPEED = 0.18  # pace and pitch change by a factor of up to e ** this, either way
+_TRIMMED_DB, _LOUD_DB = -60, -10  # below a recording's loudest frame
 _FADE = RATE // 100
 _AMBIENCES = """
     ambience ambiance ambient atmosphere atmo background bed noise hum roomtone crowd walla babble traffic city street
@@ -167,7 +167,7 @@ class Scene:
 
 def plan_scene(palette: Palette, random: Random) -> Scene:
     count = random.choice(list(_EVENT_COUNTS), p=list(_EVENT_COUNTS.values()))
-    level = random.uniform(-10, 0) if random.random() < 0.3 else 0
+    level = random.uniform(-10, 0) if random.random() < 0.2 else 0
     bed = palette.draw(palette.backgrounds, (), random) if random.random() < (_BACKGROUND if count else 0.4) else None
     used, end = set(bed.labels if bed else ()), 0.0
     groups: list[tuple[Event, ...]] = []
@@ -184,7 +184,7 @@ def plan_scene(palette: Palette, random: Random) -> Scene:
     seconds = round(max(end + _pause(random), 2) if groups else random.uniform(3, 10), 3)
     background = None
     if bed:
-        peak_db = level + (random.uniform(-22, -10) if groups else random.uniform(-22, -3))
+        peak_db = level + (random.uniform(-22, -11) if groups else random.uniform(-22, -3))
         background = _rounded(Event(bed, 0, seconds, random.uniform(0, bed.seconds), _speed(random), peak_db))
     noise = Noise(
         round(level + random.uniform(-66, -40), 1), round(random.uniform(0, 2), 2), int(random.integers(2**32))
@@ -195,10 +195,10 @@ def plan_scene(palette: Palette, random: Random) -> Scene:
 def _event(sound: LabelledSound, start: float, level: float, random: Random) -> Event:
     """A long sound is cut around one of its loud moments."""
     speed = _speed(random)
-    length = min(random.uniform(0.5, 1) * _EVENT_SECONDS * speed, sound.seconds)
+    length = min(min(random.uniform(0.5, 2), 1) * _EVENT_SECONDS * speed, sound.seconds)
     moment = random.choice(np.flatnonzero(sound.levels > _LOUD_DB)) * _FRAME / RATE
     offset = min(max(moment - random.uniform(0.1, 0.8) * length, 0), sound.seconds - length)
-    return _rounded(Event(sound, start, length / speed, offset, speed, level + random.uniform(-13, -2)))
+    return _rounded(Event(sound, start, length / speed, offset, speed, level + random.uniform(-11, -2)))
 
 
 def _rounded(event: Event) -> Event:

@@ -186,3 +186,21 @@ def test_with_replay_it_resumes_exactly_and_never_on_other_data(mine):
     replace_text(Path("data/clotho_captions_development.csv"), "A dog", "One dog")
     cli("build-vocab", "data")
     assert "mixes in has changed" in cli("train", "--name=late", code=1).stderr
+
+
+def test_without_the_origin_s_data_the_weights_go_part_of_the_way_back_even_after_a_pause(mine):
+    cli("train", "--preset=compact", "--name=base", *TINY)
+    start = ["train", "--init=artifacts/runs/base", "--set=steps=6", *mine]
+    share = int(re.search(r"(\d+)% of the change", cli(*start, "--name=whole").stderr)[1]) / 100
+    cli(*start, "--name=pieces", "--max-steps=2")
+    cli(*start, "--name=pieces")
+    cli(*start, "--name=plain", "--set=replay=0")
+    base = torch.load("artifacts/runs/base/model.pt")["weights"]
+    whole, pieces, plain = (torch.load(f"own/runs/{name}/model.pt")["weights"] for name in ("whole", "pieces", "plain"))
+    torch.testing.assert_close(pieces, whole, rtol=0, atol=0)
+    front = [name for name in base if name.startswith("front.") and base[name].is_floating_point()]
+    assert all(whole[name].equal(base[name]) for name in front)
+    assert not all(plain[name].equal(base[name]) for name in front)
+    name = "encoder.norm.weight"
+    assert 0 < share < 1
+    assert 0 < (whole[name] - base[name]).norm() < (plain[name] - base[name]).norm()
