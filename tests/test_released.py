@@ -107,3 +107,13 @@ def test_reading_released_artifacts_changes_none_of_their_files(released):
     for command in ("status", "prune --yes", "export --run=released", "train --name=new --set=n_mels=8 --max-steps=1"):
         cli(*command.split())
     assert {path: path.read_bytes() for path in before} == before
+
+
+def test_a_released_combination_with_stretches_and_its_fine_tunings_resume(here):
+    """`both` is of two datasets with weights. `replayed` starts from it, and `anchored` from an export of it."""
+    shutil.copytree(Path(__file__).parent / "released/combined-4", here / "artifacts")
+    for run in ("replayed", "anchored", "both"):
+        assert "Resuming from step 2" in cli("train", f"--name={run}").stderr
+    assert [each["role"] for each in cli_json("train", "--name=replayed")["effects"]][-1] == "old, validation"
+    [both] = Path("artifacts/datasets").glob("data-tapes-*")
+    assert list(cli_json("evaluate", both, "--run=both")["datasets"]) == ["data", "tapes"]

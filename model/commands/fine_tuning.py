@@ -1,7 +1,7 @@
 """What `--init` adds to a training: the data that its origin learned from, and scores before and after."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import compress
 from typing import TYPE_CHECKING, NamedTuple
@@ -47,19 +47,19 @@ class FineTuning:
         if record := Run(path.parent).read() if path.name == MODEL_FILE else None:
             own = record.own_dataset(workspace)
             sources = [EarlierData(own.id if own else "", record.config.data), *record.earlier_data]
-        found = {each.dataset_id: _read(workspace, each, dataset, config) for each in reversed(sources)}
-        if config.data.replay and not (found and all(found.values())):
+        found = list(_read_all(workspace, sources, dataset, config))
+        if config.data.replay and not (found and all(found)):
             log.warning(
                 "These artifacts lack data that '%s' learned from, so the model may forget what %s doesn't show. "
-                "If you have that data, name it as a further DATASET.",
+                "If you have that data, name it as a further DATASET, with --set replay=0.",
                 config.training.init,
                 dataset.name,
             )
-        return cls(dataset, data, [each for each in found.values() if each and each.data.training])
+        return cls(dataset, data, list(filter(None, found)))
 
     @classmethod
     def resume(cls, workspace: Workspace, dataset: Dataset, data: TrainingData, record: RunRecord) -> "FineTuning":
-        found = [_read(workspace, each, dataset, record.config) for each in record.earlier_data]
+        found = list(_read_all(workspace, record.earlier_data, dataset, record.config))
         earlier = [each for each in found if each and each.source in record.earlier_data]
         if record.config.data.replay and not record.finished and len(earlier) < len(found):
             raise AacpipeError(
@@ -83,7 +83,7 @@ class FineTuning:
         samples = {(self.dataset.label, "new, training"): replace(self.data, validation=self.data.training)}
         if not self.data.validates_on_training:
             samples[self.dataset.label, "new, validation"] = self.data
-        samples |= {(each.name, "old, validation"): each.data for each in self.earlier}
+        samples |= {(each.name, "old, validation"): each.data for each in self.earlier if each.data.validation}
         return {
             key: replace(data, validation=sorted(data.validation, key=fingerprint)[:_MOST_SCORED])
             for key, data in samples.items()
@@ -98,8 +98,19 @@ def effects_as_text(effects: Sequence[Effect], task: Task) -> str:
     return "\n".join(aligned(rows))
 
 
-def _read(workspace: Workspace, source: EarlierData, new: Dataset, config: Config) -> Earlier | None:
-    """From what is stored of it. A clip that the new dataset has too is left out: its captions may be corrections."""
+def _read_all(
+    workspace: Workspace, sources: Sequence[EarlierData], new: Dataset, config: Config
+) -> Iterator[Earlier | None]:
+    """From what is stored of each, the latest first. A clip that a later dataset has may be corrected there."""
+    taken, seen = set(new.keys(config.features.name).values()), set()
+    for source in sources:
+        if source.dataset_id not in seen:
+            seen.add(source.dataset_id)
+            yield _read(workspace, source, config, taken)
+
+
+def _read(workspace: Workspace, source: EarlierData, config: Config, taken: set[str]) -> Earlier | None:
+    """Without the clips whose keys are `taken`, to which it then adds its own."""
     old = next((each for each in workspace.datasets if each.id == source.dataset_id), None)
     try:
         data = TrainingData.as_stored(old, replace(config, data=source.settings)) if old else None
@@ -107,13 +118,13 @@ def _read(workspace: Workspace, source: EarlierData, new: Dataset, config: Confi
         return None
     if not (old and data) or data.text.settings.tokens != config.text.tokens:
         return None
-    entries, taken = old.feature_set(config.features.name).entries, set(new.keys(config.features.name).values())
-    is_kept = np.array([entries[clip].key not in taken for clip in data.training])
-    training = list(compress(data.training, is_kept))
-    data = replace(data, training=training, weights=None if data.weights is None else data.weights[is_kept])
-    digests = data.text.digests
-    content = fingerprint([(*clip, entries[clip].key, digests[clip]) for clip in training])
-    return Earlier(replace(source, fingerprint=content), old.label, data)
+    keys = {clip: entry.key for clip, entry in old.feature_set(config.features.name).entries.items()}
+    is_kept, digests = np.array([keys[clip] not in taken for clip in data.training]), data.text.digests
+    training, weights = list(compress(data.training, is_kept)), None if data.weights is None else data.weights[is_kept]
+    validation = [clip for clip in data.validation if keys[clip] not in taken]
+    taken.update(keys.values())
+    source = replace(source, fingerprint=fingerprint([(*clip, keys[clip], digests[clip]) for clip in training]))
+    return Earlier(source, old.label, replace(data, training=training, validation=validation, weights=weights))
 
 
 def _score(model: "TrainedModel", data: TrainingData) -> float:

@@ -16,9 +16,9 @@ from ...pipeline.staleness import text_command
 from ...pipeline.store.artifacts import Artifacts
 from ...pipeline.workspace import Workspace
 from ..config.settings import Config, TrainingSettings
-from ..runs.record import Fingerprints, RunRecord
+from ..runs.record import FEWEST_TO_CHOOSE_BY, Fingerprints, RunRecord
 from ..runs.run import Run, find_model_file
-from ..training.data import FEWEST_TO_CHOOSE_BY, TrainingData
+from ..training.data import TrainingData
 from ..training.group import Group
 from .fine_tuning import FineTuning, effects_as_text
 from .train_request import TrainRequest, require_same_shapes
@@ -154,8 +154,7 @@ def _announce(learner: "Learner", origin: "TrainedModel", tuning: FineTuning) ->
     config = learner.model.config
     new_words = counted(len(learner.model.words) - len(origin.words), "new word")
     log.info("Starting from '%s', with %s.", config.training.init, new_words)
-    if config.data.replay and tuning.earlier:
-        names = " and ".join(each.name for each in tuning.earlier)
+    if config.data.replay and (names := " and ".join(each.name for each in tuning.earlier if each.data.training)):
         log.info("Against forgetting, %.0f%% of the clips are drawn from %s.", 100 * config.data.replay, names)
     if len(tuning.data.validation) < FEWEST_TO_CHOOSE_BY:
         clips = counted(len(tuning.data.validation), config.task.item)

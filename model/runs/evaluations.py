@@ -18,7 +18,7 @@ from ...pipeline.dataset import Dataset
 from ...pipeline.tables.formats import as_csv
 from ...pipeline.workspace import Workspace
 from ..scoring.scores import PREDICTION_COLUMNS
-from .record import Fingerprints, RunRecord
+from .record import FEWEST_TO_CHOOSE_BY, Fingerprints, RunRecord
 from .run import Run
 
 
@@ -126,6 +126,7 @@ def bias_of(record: RunRecord, clips: Collection[ClipId], dataset: Dataset, work
         return f"was trained on {what}{counted(seen, task.item)} here, so its scores are too high."
     if changes:
         return f"was trained on another dataset, {own.label}."
-    if clips and all(clip in held_out or clip[0] in record.inputs.splits for clip in clips):
+    took_the_last = record.config.training.init and len(clips) < FEWEST_TO_CHOOSE_BY
+    if clips and not took_the_last and all(clip in held_out or clip[0] in record.inputs.splits for clip in clips):
         return f"also chose its model by these {task.item}s, so its scores are a little high. A test split avoids that."
     return ""

@@ -14,6 +14,8 @@ from ...pipeline.features.settings import EXTRACTOR_VERSION, FeatureSettings
 from ...pipeline.workspace import Workspace
 from ..config.settings import Config, DataSettings
 
+FEWEST_TO_CHOOSE_BY = 10  # validation clips
+
 
 @dataclass(frozen=True)
 class Fingerprints:

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -32,7 +33,6 @@ from ..config.settings import Config, DataSettings
 
 log = logging.getLogger(__name__)
 
-FEWEST_TO_CHOOSE_BY = 10  # validation clips
 # What never varies in training must not blow up later.
 _SMALLEST_DEVIATION_DB = 1.0
 _SMALLEST_SHARE_OF_USUAL_DEVIATION = 0.1  # embeddings have no unit
@@ -77,19 +77,7 @@ class TrainingData:
             raise AacpipeError(
                 f"No {task.item} of {' or '.join(splits)} has both a {task.label} and usable {task.inputs}."
             )
-        training: list[ClipId] = []
-        validation: list[ClipId] = []
-        for clips in dataset.by_part(usable).values():
-            own = [clip for clip in clips if clip[0] in splits]
-            # Splits that are named outright are pooled as in the paper, which validates on clips out of the pool.
-            unseen = [clip for clip in clips if clip[0] == roles.validation and not config.data.splits]
-            if own and not unseen:
-                own, unseen = (hold_out_speakers if task is SPEECH else hold_out)(own, config.data.validation_clips)
-            training, validation = training + own, validation + unseen
-        training, validation = (
-            sorted(training),
-            sorted(validation or sorted(training, key=fingerprint)[: config.data.validation_clips]),
-        )
+        training, validation = _divide(usable, splits, roles.validation, dataset, config)
         read = {roles.training, *splits, *(split for split, _ in validation)}
         by_part = weights_by_part(config.data, dataset)
         weights = np.array([by_part.get(part_of(clip), 1) for clip in training], float) if by_part else None
@@ -112,6 +100,7 @@ class TrainingData:
     def with_replay(self, earlier: Sequence["TrainingData"], config: Config) -> "TrainingData":
         """Mix in the data that a model learned from before, so that it makes up `data.replay` of the draws."""
         share, own = config.data.replay, np.ones(len(self.training)) if self.weights is None else self.weights
+        earlier = [each for each in earlier if each.training]  # the new data may hold all of it
         if not (share and earlier):
             return self
         data, weights = (
@@ -192,20 +181,46 @@ def weights_by_part(settings: DataSettings, dataset: Dataset) -> dict[str, float
     return weights
 
 
-def hold_out(clips: list[ClipId], wanted: int) -> tuple[list[ClipId], list[ClipId]]:
-    """Split at random by name, not by seed, so that all members of an ensemble hold out the same clips.
+def _divide(
+    usable: list[ClipId], splits: list[str], validating: str | None, dataset: Dataset, config: Config
+) -> tuple[list[ClipId], list[ClipId]]:
+    """The training clips and the validation clips. Each of several datasets gives some of both."""
+    wanted, split_off = config.data.validation_clips, hold_out_speakers if config.task is SPEECH else hold_out
+    sides: list[tuple[list[ClipId], list[ClipId]]] = []
+    of_tapes: list[ClipId] = []  # of all datasets, since two may label the same ones
+    for clips in dataset.by_part(usable).values():
+        own = [clip for clip in clips if clip[0] in splits]
+        # Splits that are named outright are pooled as in the paper, which validates on clips out of the pool.
+        unseen = [clip for clip in clips if clip[0] == validating and not config.data.splits]
+        if unseen or not own:
+            sides.append((own, unseen))
+        elif any(without_span(name) != name for _, name in own):
+            of_tapes += own
+        else:
+            sides.append(split_off(own, wanted))
+    if of_tapes:
+        sides.append(hold_out_recordings(of_tapes, wanted, of_parts=bool(dataset.parts)))
+    training, validation = (sorted(chain(*side)) for side in zip(*sides, strict=True))
+    return training, validation or sorted(sorted(training, key=fingerprint)[:wanted])
 
-    The stretches of one recording stay together, even if that holds out more than a tenth.
-    """
-    count = max(min(wanted, len(clips) // 10), 1)
-    if any(without_span(name) != name for _, name in clips):
-        sizes = Counter(map(_recording, clips))
-        chosen = _filling(sizes, count) or {min(sorted(sizes, key=fingerprint), key=sizes.__getitem__)}
-        held_out = {clip for clip in clips if _recording(clip) in chosen}
-    else:
-        held_out = set(sorted(clips, key=fingerprint)[:count])
-    training = sorted(set(clips) - held_out)
-    return (training, sorted(held_out)) if training else (clips, [])
+
+def hold_out(clips: list[ClipId], wanted: int) -> tuple[list[ClipId], list[ClipId]]:
+    """Split at random by name, not by seed, so that all members of an ensemble hold out the same clips."""
+    count = min(max(min(wanted, len(clips) // 10), 1), len(clips) - 1)
+    shuffled = sorted(clips, key=fingerprint)
+    return sorted(shuffled[count:]), sorted(shuffled[:count])
+
+
+def hold_out_recordings(
+    clips: list[ClipId], wanted: int, *, of_parts: bool = False
+) -> tuple[list[ClipId], list[ClipId]]:
+    """The stretches of one recording stay together, even if that holds out more than a tenth."""
+    recordings = {clip: stem_key(without_span(clip[1].partition("/")[2] if of_parts else clip[1])) for clip in clips}
+    if len(sizes := Counter(recordings.values())) == 1:
+        return clips, []
+    smallest = min(sorted(sizes, key=fingerprint), key=sizes.__getitem__)
+    chosen = _filling(sizes, min(wanted, len(clips) // 10)) or {smallest}
+    return [clip for clip in clips if recordings[clip] not in chosen], [c for c in clips if recordings[c] in chosen]
 
 
 def hold_out_speakers(clips: list[ClipId], wanted: int) -> tuple[list[ClipId], list[ClipId]]:
@@ -224,10 +239,6 @@ def _filling(sizes: Counter[str], room: int) -> set[str]:
             room -= sizes[group]
             chosen.add(group)
     return chosen
-
-
-def _recording(clip: ClipId) -> str:
-    return stem_key(without_span(clip[1]))
 
 
 def _folder(clip: ClipId) -> str:

@@ -21,9 +21,8 @@ from ...pipeline.base.wording import counted, duration
 from ..config.settings import UnsuitableSettings
 from ..inference.models import as_checkpoint, read_checkpoint
 from ..runs.metrics import MetricsLog
-from ..runs.record import RunRecord, Validation
+from ..runs.record import FEWEST_TO_CHOOSE_BY, RunRecord, Validation
 from ..runs.run import Run
-from .data import FEWEST_TO_CHOOSE_BY
 from .learner import Learner
 from .validation import is_better, pull_back, validate
 

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Callable
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -10,7 +10,7 @@ from urllib.parse import unquote
 
 from ..base.errors import AacpipeError
 from ..base.wording import counted
-from ..tables.table import Table, is_blank
+from ..tables.table import Table, column_key, is_blank
 from .audiocaps import AudioCapsNames, is_audiocaps, with_captions_rejoined
 from .clips import Clip, ClipList, Home
 from .columns import (
@@ -18,14 +18,15 @@ from .columns import (
     TableOptions,
     caption_columns,
     correction_columns,
+    is_usual_column,
     keyword_columns,
     label_columns,
     name_column,
     read_clip_table,
     split_column,
 )
-from .corpus import passed_over
-from .labels import LABELS_CAVEAT
+from .corpus import Item, passed_over
+from .labels import labels_caveat
 from .macs import MACS_SUFFIXES, read_macs
 from .names import name_key
 from .splits import DEFAULT_SPLIT, split_in, split_of_folder
@@ -64,9 +65,8 @@ class CaptionTable:
         """Of a folder's tables, those of the lowest rank are the dataset."""
         return 1 if self.is_of_a_model else 0 if self.captions else 2
 
-    @property
-    def caveat(self) -> str:
-        return ("", _OF_A_MODEL, LABELS_CAVEAT)[self.rank]
+    def caveat(self, items: Sequence[Item]) -> str:
+        return _OF_A_MODEL if self.is_of_a_model else "" if self.captions else labels_caveat(items)
 
     def add_to(self, clips: ClipList, split: str | None, bases: list[Path]) -> None:
         """Add the rows, to `split` unless they name their own. Names start from one of the `bases`."""
@@ -131,13 +131,20 @@ def as_caption_table(table: Table, options: TableOptions) -> CaptionTable:
             raise
         if captions:
             corrected = _corrected(table, captions[0])
-            if verdicts := len(table.rows) - len(corrected.rows):
-                unread = f"{counted(verdicts, 'row')} with a verdict such as [silence] in place of a caption"
-            table = corrected
+            table, unread = corrected, ". ".join(_unread_of_output(table, corrected))
         else:
             layout = layout if layout == HUGGING_FACE else LABELS
     split = split_column(table, options.split_column)
     return CaptionTable(table, layout, names, captions, keywords, split, labels, times, unread)
+
+
+def _unread_of_output(table: Table, corrected: Table) -> Iterator[str]:
+    if verdicts := len(table.rows) - len(corrected.rows):
+        yield f"{counted(verdicts, 'row')} with a verdict such as [silence] in place of a caption"
+    for column, title in enumerate(table.header):
+        is_known = is_usual_column(column_key(title)) or column in correction_columns(table)
+        if not is_known and any(" " in cells[column].strip() for _, cells in table.rows):
+            yield f"The column '{title}' is not read. If it holds corrections, head it 'correction'"
 
 
 def _corrected(table: Table, predicted: int) -> Table:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
@@ -71,7 +72,9 @@ class ClipList:
         seen: dict[tuple[str, ...], int] = {}
         for number, cells in table.rows:
             written = [text.strip() for column in captions for text in texts_at(table, number, cells, column)]
-            named = [label for column in labels for label in texts_at(table, number, cells, column, split_keywords)]
+            named: list[str] = []
+            with suppress(AacpipeError) if captions else nullcontext():  # beside captions, labels are a side matter
+                named = [label for column in labels for label in texts_at(table, number, cells, column, split_keywords)]
             try:
                 clip = identify(number, cells)
             except BadTimes as error:

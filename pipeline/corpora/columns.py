@@ -28,9 +28,10 @@ _KEYWORD = ("keywords?", "tags?")
 _LABEL = (
     "(event|sound|class|primary)?labels?(name)?",
     "(sound|event)?(class(es)?|category|categories)(name)?",
-    "commonname|species(name|code)?|scenelabel|(sound|event|call)type|event|subject",
+    "commonname|species(name|code)?",
+    "scenelabel|(sound|event|call)type|event|subject",
 )
-_CORRECTION = ("(caption)?correct(ed|ion)(caption)?|correctcaption",)
+_CORRECTION = ("(caption)?(correct(ed|ions?)|fix(ed)?|edit(ed)?|revised)(caption)?|(correct|my|new|true)caption",)
 _ANY_COLUMN = "|".join((*_FILE, *_IDENTIFIER, *_PREDICTION, *_SPLIT, *_KEYWORD, *_LABEL))
 
 _SAMPLE_ROWS = 20
@@ -67,7 +68,11 @@ class ColumnNotFoundError(AacpipeError):
 def read_clip_table(path: Path, options: TableOptions) -> Table:
     """Read a table whose header has usual column names, or those in `options`."""
     keys = set(map(column_key, options.named_columns))
-    return read_table(path, lambda key: key in keys or bool(re.fullmatch(_ANY_COLUMN, key)) or is_time_column(key))
+    return read_table(path, lambda key: key in keys or is_usual_column(key))
+
+
+def is_usual_column(key: str) -> bool:
+    return bool(re.fullmatch(_ANY_COLUMN, key)) or is_time_column(key)
 
 
 def name_column(table: Table, given: str | None, flag: str | None = "--name-column") -> int:

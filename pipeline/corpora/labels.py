@@ -1,19 +1,26 @@
 """Labels, which stand in for captions where a dataset has none, and class folders as their source."""
 
 import re
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 
+from ..base.wording import SHOWN, counted
 from .corpus import Item
 from .splits import DEFAULT_SPLIT, split_of_folder, telling_words
 
-LABELS_CAVEAT = (
-    "has labels and no captions, so a model learns to give one clip's label. "
-    "`aacpipe compose` mixes labelled sounds into scenes with sentences."
-)
 _CLASSES_TOO = ("other", "clean")  # which say nothing in a split's name
-_NUMBERING = re.compile(r"^\d+\s*[-_.]\s*")  # as in "001 - Dog bark"
+_NO_CLASSES = ("unlabeled", "unlabelled", "unsorted")
+_NUMBERING = re.compile(r"^(\d+ - |0\d+[-_. ]+(?=\D))")  # as in "001 - Dog bark", but not "2-note call"
+
+
+def labels_caveat(items: Iterable[Item]) -> str:
+    """It lists them, since a layout can't always tell a class from, say, a site."""
+    labels = sorted({label for item in items for label in item.labels})
+    some = ", ".join(label[:40] for label in labels[:SHOWN]) + (", ..." if labels[SHOWN:] else "")
+    return (
+        f"has no captions, but {counted(len(labels), 'label')} ({some}), so a model learns to give one clip's label. "
+        "`aacpipe compose` mixes labelled sounds into scenes with sentences."
+    )
 
 
 def words_of(label: str) -> str:
@@ -27,39 +34,36 @@ def caption_of(labels: Sequence[str]) -> tuple[str, ...]:
 def class_folder_items(files: dict[str, Path]) -> list[Item]:
     """`files` are by their paths in the dataset. None at all unless their folders name two classes or more."""
     folders = {name: tuple(name.split("/")[:-1]) for name in files}
-    splits = _splits(set(folders.values()))
-    subjects = {path: _subjects(path, splits.get(path)) for path in folders.values()}
-    parents: dict[str, set[tuple[str, ...]]] = defaultdict(set)
-    for path in subjects.values():
-        for depth, name in enumerate(path):
-            parents[name].add(path[:depth])
-    # In animals/dog the label is dog, but so it is in dog/indoors beside cat/indoors.
-    labels = {
-        path: [name for name in own if len(parents[name]) == 1][-1:] or own[-1:] for path, own in subjects.items()
+    paths = set(folders.values())
+    depth = _depth_of_splits(paths)
+    subjects = {
+        path: tuple(name for at, name in enumerate(path) if at != depth and _may_be_a_class(name)) for path in paths
     }
-    if len({label for own in labels.values() for label in own}) < 2:
+    # In animals/dog the label is dog, but so it is in dog/indoors beside cat/indoors.
+    choices = ({path: own[part] for path, own in subjects.items()} for part in (slice(-1, None), slice(1)))
+    if not (labels := next((each for each in choices if len(set(filter(None, each.values()))) > 1), None)):
         return []
+
+    def split(path: tuple[str, ...]) -> str:
+        return DEFAULT_SPLIT if depth is None or depth >= len(path) else split_of_folder(path[depth]) or path[depth]
+
     return [
-        Item(splits.get(path, DEFAULT_SPLIT), name, files[name], caption_of(own), own, own)
+        Item(split(path), name, files[name], caption_of(labels[path]), labels[path], labels[path])
         for name, path in folders.items()
-        for own in [tuple(labels[path])]
     ]
 
 
-def _splits(paths: set[tuple[str, ...]]) -> dict[tuple[str, ...], str]:
-    """Among classes, "train" is a vehicle. It is a split only at a depth where every folder is one."""
-    for depth in range(min(map(len, paths))):
-        if all(split_of_folder(path[depth]) for path in paths):
-            return {path: split_of_folder(path[depth]) or "" for path in paths}
-    return {}
-
-
-def _subjects(path: tuple[str, ...], split: str | None) -> tuple[str, ...]:
-    """The folders that say something: not the split's, nor a date, nor one like "wav" or "fold3"."""
-    place = next((depth for depth, name in enumerate(path) if split and split_of_folder(name) == split), None)
-    return tuple(name for depth, name in enumerate(path) if depth != place and _may_be_a_class(name))
+def _depth_of_splits(paths: set[tuple[str, ...]]) -> int | None:
+    """Among classes, "train" is a vehicle. It is a split only by itself, or beside another split."""
+    for depth in range(max(map(len, paths))):
+        splits = {split_of_folder(path[depth]) for path in paths if depth < len(path)}
+        if None not in splits or len(splits) > 2:
+            return depth
+    return None
 
 
 def _may_be_a_class(name: str) -> bool:
-    is_word = any(len(word) > 1 or not word.isascii() for word in telling_words(name))  # not a speaker's "p225"
-    return is_word or name.lower() in _CLASSES_TOO or (len(name) == 1 and name.isalpha())
+    """Not a date, a speaker's "p225", or a name like "wav" or "fold3"."""
+    is_word = any(len(word) > 1 or not word.isascii() for word in telling_words(name))
+    is_letter = len(name) == 1 and name.isalpha()
+    return (is_word or is_letter or name.lower() in _CLASSES_TOO) and name.lower() not in _NO_CLASSES

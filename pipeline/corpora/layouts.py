@@ -16,7 +16,7 @@ from .corpus import Corpus, Finding, Item
 from .discovery import assign_splits, find_caption_tables, find_clotho_table, table_files
 from .folders import Folders, absolute
 from .im2latex import read_im2latex
-from .labels import LABELS_CAVEAT, class_folder_items
+from .labels import class_folder_items, labels_caveat
 from .leftovers import files_of_missing_clips, unread_texts, unused_tables
 from .names import is_audio_name
 from .parallel import read_parallel
@@ -80,7 +80,8 @@ def _of_tables(path: Path, tables: list[CaptionTable], folders: Folders, options
     blacklists = [file for file in table_files(path, folders) if file.name.startswith("blacklist") and path == root]
     without_blacklisted(clips, options.blacklists, blacklists)
     read = [*blacklists, *(table.table.path for table, _ in used)]
-    corpus = replace(located(path, tables[0].layout, clips, audio, folders), caveat=tables[0].caveat)
+    corpus = located(path, tables[0].layout, clips, audio, folders)
+    corpus = replace(corpus, caveat=tables[0].caveat(corpus.items))
     return corpus.with_findings(unused_tables(path, folders, read, options, tables[0].rank))
 
 
@@ -100,7 +101,9 @@ def _read_audio_folder(path: Path, folders: Folders, options: TableOptions) -> C
             for each in items
             if not each.labels
         ]
-        return replace(Corpus.of(path, "class folders", CAPTIONING, [*items, *loose, *unread]), caveat=LABELS_CAVEAT)
+        return replace(
+            Corpus.of(path, "class folders", CAPTIONING, [*items, *loose, *unread]), caveat=labels_caveat(items)
+        )
     items = [Item(DEFAULT_SPLIT, name, file) for name, file in named.items()]
     return Corpus.of(path, "audio folder", CAPTIONING, [*items, *unread])
 

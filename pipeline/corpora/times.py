@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from ..tables.table import Table, column_key
 
-_START, _END, _LENGTH = "start|begin|onset|from|tmin", "end|stop|offset|to|tmax", "duration|dur|length"
-_UNIT = "(?:time)?(?:in)?(?P<unit>s|secs?|seconds|ms|milliseconds|mmss|hhmmss|samples?|frames?)?"
+_START, _END, _LENGTH = "start|begin|onset|tmin", "end|stop|offset|tmax", "duration|dur|length"
+_UNIT = "(?:time|timestamp|offset)?(?:in)?(?P<unit>s|secs?|seconds|ms|milliseconds|mmss|hhmmss)?"
 _OF_OTHER_RECORDINGS = ("youtube_id", "ytid", "slice_file_name")  # their times tell where a file was cut from
 _NUMBER = r"(?:\d+(?:[.,]\d*)?|[.,]\d+)"
 _TIME = re.compile(rf"(?:(?:(\d+):)?(\d+):)?({_NUMBER}(?:e[+-]?\d\d?)?)(?: ?s(?:ec)?)?", re.IGNORECASE)
@@ -53,7 +53,9 @@ def seconds_in(cell: str) -> float | None:
     if not (match := _TIME.fullmatch(_THOUSANDS.sub("", cell.strip()))):
         return None
     hours, minutes, seconds = (float((part or "0").replace(",", ".")) for part in match.groups())
-    if (match[2] and seconds >= 60) or (match[1] and minutes >= 60):
+    if hours >= 24 and not seconds:  # Excel makes 24:10:00 of 24:10, and no recording is that long
+        hours, minutes, seconds = 0, hours, minutes
+    elif (match[2] and seconds >= 60) or (match[1] and minutes >= 60):
         return None
     return 3600 * hours + 60 * minutes + seconds
 
@@ -70,11 +72,11 @@ class TimeColumns:
         first, second = cells[self.start].strip(), cells[self.end].strip()
         if not first and (self.is_length or not second):
             return None
-        start = _seconds(first, "start") * self.units[0]
-        if self.is_length:
-            end = start + _seconds(second, "duration") * self.units[1] if second else math.inf
+        start = _seconds(first, "start", self.units[0])
+        if self.is_length:  # NeMo writes 0 for the rest of the file
+            end = start + (_seconds(second or "0", "duration", self.units[1]) or math.inf)
         else:
-            end = _seconds(second, "end") * self.units[1]
+            end = _seconds(second, "end", self.units[1])
         if (span := Span(round(start, 6), round(end, 6))).end <= span.start:
             raise BadTimes(
                 f"it ends at {end:g} s, " + ("where it starts" if end == start else f"before its start at {start:g} s")
@@ -94,22 +96,19 @@ def time_columns(table: Table) -> TimeColumns | None:
     for first, second in ((_START, _END), (f"{_START}|offset", _LENGTH)):
         if (start := _column(table, first)) and (end := _column(table, second)) and not _is_of_others(table):
             has_times = any(seconds_in(cells[start[0]].lstrip("-")) is not None for _, cells in table.rows)  # not dates
-            if has_times and start[1] and end[1]:
+            if has_times:
                 return TimeColumns(start[0], end[0], second == _LENGTH, (start[1], end[1]))
     return None
 
 
 def unread_times(table: Table, name: int) -> str:
     """Why a column of starts is not used, if it tells the rows of one file apart."""
-    if not (start := _column(table, f"{_START}|offset")) or _is_of_others(table):
-        return ""
-    if len({(cells[name], cells[start[0]]) for _, cells in table.rows}) == len(
-        {cells[name] for _, cells in table.rows}
-    ):
-        return ""
-    return (
-        f"'{table.header[start[0]]}' is not read, so each row is of a whole file. Give a start and an end, in seconds"
-    )
+    for column, title in enumerate(table.header):
+        if re.search(f"^({_START}|offset|from)|start$", column_key(title)):
+            files, starts = ({(cells[name], cells[each]) for _, cells in table.rows} for each in (name, column))
+            if len(starts) > len(files):
+                return f"'{title}' is not read, so each row is of a whole file. Give a start and an end, in seconds"
+    return ""
 
 
 def is_time_column(key: str) -> bool:
@@ -121,15 +120,11 @@ def _matching(key: str, words: str) -> re.Match[str] | None:
 
 
 def _column(table: Table, words: str) -> tuple[int, float] | None:
-    """Its place and its unit in seconds, which is 0 for samples and frames."""
+    """Its place, and its unit in seconds."""
     for word in words.split("|"):
         for place, title in enumerate(table.header):
             if match := _matching(column_key(title), word):
-                unit = match["unit"] or ""
-                return place, 0 if unit.startswith(("sample", "frame")) else 1e-3 if unit in (
-                    "ms",
-                    "milliseconds",
-                ) else 1
+                return place, 1e-3 if match["unit"] in ("ms", "milliseconds") else 1
     return None
 
 
@@ -137,9 +132,9 @@ def _is_of_others(table: Table) -> bool:
     return any(map(table.columns, _OF_OTHER_RECORDINGS))
 
 
-def _seconds(cell: str, what: str) -> float:
-    if (seconds := seconds_in(cell)) is None:
+def _seconds(cell: str, what: str, unit: float) -> float:
+    if (seconds := seconds_in(cell if unit == 1 else re.sub(r",(?=\d{3}\b)", "", cell))) is None:  # 1,500 ms
         raise BadTimes(
             f"its {what} is {cell[:40]!r}, not a time such as 75.5 or 1:15.5" if cell else f"it has no {what}"
         )
-    return seconds
+    return seconds * unit

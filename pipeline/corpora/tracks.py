@@ -3,7 +3,7 @@
 import json
 import logging
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
@@ -12,7 +12,7 @@ from pathlib import Path
 from ..base.errors import AacpipeError
 from ..tables.table import Row, Table
 from ..tables.text_files import decode, read_bytes
-from .audio_files import audio_below, located
+from .audio_files import audio_below, located, unlisted_audio
 from .blacklists import without_blacklisted
 from .clips import Clip, ClipList, Home
 from .columns import (
@@ -25,20 +25,20 @@ from .columns import (
     name_column,
     read_clip_table,
 )
-from .corpus import Corpus
+from .corpus import Corpus, passed_over
 from .folders import Folders
-from .labels import LABELS_CAVEAT
+from .labels import class_folder_items, labels_caveat
 from .leftovers import unread_texts
 from .names import name_key, split_audio_suffix
 from .splits import DEFAULT_SPLIT, split_of_folder
-from .times import TimeColumns, seconds_in, time_columns
+from .times import Stretch, TimeColumns, seconds_in, time_columns
 
 log = logging.getLogger(__name__)
 
 AUDACITY, RAVEN, BESIDE_AUDIO = "Audacity label tracks", "Raven selection tables", "tables beside the audio"
 _SUFFIXES = (".txt", ".ann", ".lab", ".csv", ".tsv", ".xlsx")
 _HEADER = ("file_name", "start", "end", "label")
-_LABEL_LINE = re.compile(r"\s*(-?[\d.,:]+)\s+(-?[\d.,:]+)(?:\s+(.*))?")
+_LABEL_LINE = re.compile(r"\s*(-?[\d.,:]+)\s+(-?[\d.,:]+)(?:\s+([^\t]*).*)?")  # BirdNET adds a confidence
 _MEASURED_BY_RAVEN = re.compile(
     r"selection|view|channel|.*\(.*\)|(begin|end|beg) .*|.*(confidence|score)", re.IGNORECASE
 )
@@ -49,11 +49,8 @@ _ADDED_TO_NAME = re.compile(
 
 def read_tracks(path: Path, folders: Folders, options: TableOptions) -> Corpus | None:
     root = path if path.is_dir() else path.parent
-    files = (
-        [folder.path / name for folder in folders.walk(root) for name in sorted(folder.visible_files())]
-        if path == root
-        else [path]
-    )
+    below = (folder.path / name for folder in folders.walk(root) for name in sorted(folder.visible_files()))
+    files = below if path == root else [path]
     audio, clips, layouts = Path(options.audio_dir or root), ClipList(), dict[Path, str]()
     stems = cache(lambda: _stems_by_folder(audio, folders))
     for file in (file for file in files if file.suffix.lower() in _SUFFIXES):
@@ -66,10 +63,19 @@ def read_tracks(path: Path, folders: Folders, options: TableOptions) -> Corpus |
         return None
     without_blacklisted(clips, options.blacklists, [])
     corpus = located(path, next(iter(layouts.values())), clips, audio, folders)
-    if path == root and stems() and corpus.items and not any(item.source for item in corpus.items):
-        return None  # columns of numbers that are about something else
-    unread = unread_texts(root, folders, options, layouts) if path == root else ()
-    return replace(corpus.with_findings(unread), caveat=LABELS_CAVEAT)
+    if path == root:
+        bare, tracked = (
+            unlisted_audio(corpus),
+            {item.source.path for item in corpus.items if isinstance(item.source, Stretch)},
+        )
+        classes = bare and class_folder_items({file.relative_to(audio).as_posix(): file for file in bare})
+        if len(bare) > len(tracked) and corpus.items and (classes or not tracked):
+            return None  # a stray track among class folders, or numbers that are about something else
+        corpus = corpus.with_findings(unread_texts(root, folders, options, layouts))
+        if bare:
+            what = f"{bare[0]} and {len(bare) - 1:,} more like it" if bare[1:] else bare[0]
+            corpus = corpus.with_findings([passed_over(what, "no label track is of it")])
+    return replace(corpus, caveat=labels_caveat(corpus.items))
 
 
 def _add(clips: ClipList, table: Table, home: Home, steps: tuple[str, ...], recording: str) -> None:
@@ -110,22 +116,21 @@ def _read_track(path: Path, options: TableOptions) -> tuple[str, Table] | None:
 
 def _read_audacity(path: Path) -> Table | None:
     """A line that starts with a backslash holds the frequencies of the label above it."""
-    if path.suffix.lower() == ".xlsx":
-        return None
     text, assumed = decode(path, read_bytes(path))
-    lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()[:1] not in ("", "\\")]
-    matches = [_LABEL_LINE.fullmatch(line.rstrip()) if "\t" in line else None for _, line in lines]
-    if 2 * sum(map(bool, matches)) <= len(lines) or not matches[0]:
-        return None
-    cells = (
-        list(match.groups("")) if match else [*line.split("\t", 2), "", ""][:3]
-        for match, (_, line) in zip(matches, lines, strict=True)
-    )
-    return Table(
-        path,
-        _HEADER,
-        [(number, ["", *own]) for (number, _), own in zip(lines, cells, strict=True)],
-        encoding_assumed=assumed,
+    rows: list[Row] = []
+    well_formed = 0
+    for number, line in enumerate(text.split("\n"), 1):
+        if line.strip()[:1] in ("", "\\"):
+            continue
+        if match := _LABEL_LINE.fullmatch(line.rstrip()) if "\t" in line else None:
+            well_formed += 1
+        elif not rows:
+            return None
+        rows.append((number, ["", *(match.groups("") if match else [*line.split("\t", 2), "", ""][:3])]))
+    return (
+        Table(path, _HEADER, rows, encoding_assumed=assumed)
+        if 2 * well_formed > len(rows) and any(own[3] for _, own in rows)
+        else None
     )
 
 
@@ -133,21 +138,22 @@ def _from_raven(table: Table, options: TableOptions) -> Table:
     """A selection has a row for each view. Over a sequence of files, only its File Offset is a time in its own."""
     label = _label_column(table, options)
     if label is None:
-        label = next(
-            (place for place, title in enumerate(table.header) if title and not _MEASURED_BY_RAVEN.fullmatch(title)),
-            None,
-        )
+        own = (place for place, title in enumerate(table.header) if title and not _MEASURED_BY_RAVEN.fullmatch(title))
+        label = next(own, None)
 
     def cell(cells: list[str], *titles: str) -> str:
         return next((cells[column].strip() for title in titles for column in table.columns(title)), "")
 
+    paths = {name_key(cell(cells, "Begin Path", "Begin File")) for _, cells in table.rows}
+    uses = Counter(path.rpartition("/")[2] for path in paths)  # the rest of a path is of another machine
+    names = {path: "/".join(path.split("/")[-min(uses[path.rpartition("/")[2]], 2) :]) for path in paths}
     rows: dict[tuple[str, ...], Row] = {}
     for number, cells in table.rows:
         start, end, offset = (cell(cells, title) for title in ("Begin Time (s)", "End Time (s)", "File Offset (s)"))
-        first, last, own = map(seconds_in, (start, end, offset))
-        if first is not None and last is not None and own is not None and first <= last:
-            start, end = offset, f"{own + last - first:f}"
-        name = name_key(cell(cells, "Begin File", "Begin Path")).rpartition("/")[2]
+        first, last, within = map(seconds_in, (start, end, offset))
+        if first is not None and last is not None and within is not None and first <= last:
+            start, end = offset, f"{within + last - first:f}"
+        name = names[name_key(cell(cells, "Begin Path", "Begin File"))]
         text = "" if label is None else cells[label]
         rows.setdefault((cell(cells, "Selection"), name, start, end, text), (number, [name, start, end, text]))
     if len({name for _, name, *_ in rows}) > 1 and not table.columns("File Offset (s)"):

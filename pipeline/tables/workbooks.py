@@ -3,7 +3,7 @@
 import io
 import warnings
 import zipfile
-from datetime import time
+from datetime import time, timedelta
 from pathlib import Path
 
 from ..base.errors import AacpipeError
@@ -60,6 +60,9 @@ def _cell_text(value: object, number_format: str | None) -> str:
         return unescape(value).replace("\r\n", "\n") if "_x" in value else value
     if isinstance(value, time) and "s" not in (number_format or "s").lower():
         return f"{value.hour}:{value.minute:02}"  # as it was typed and is shown, though Excel takes it for hours
+    if isinstance(value, timedelta):
+        minutes, seconds = divmod(value.total_seconds(), 60)
+        return f"{minutes // 60:.0f}:{minutes % 60:02.0f}:{seconds:06.3f}".removesuffix(".000")
     if isinstance(value, float) and value.is_integer():
         value = int(value)
     if isinstance(value, int) and number_format and not number_format.strip("0"):

@@ -172,6 +172,10 @@ def test_a_corrected_clip_is_not_replayed_with_its_old_caption(trained, monkeypa
     seen = drawn_captions(monkeypatch)
     assert "a model wrote" in cli("run", "fixed.csv", "--init=tiny", "--set=steps=4").stderr
     assert set(seen) == {"a gong sounds", "a dog barks", "rain is falling"}
+    write_sound(Path("third/drum/a.wav"), 50), write_sound(Path("third/drum/b.wav"), 51)
+    write_rows(Path("third/rows.csv"), [["file", "caption"], *([f"drum/{name}.wav", "A drum rolls"] for name in "ab")])
+    cli("run", "third", "--init=tiny-tuned", "--set=steps=4")
+    assert set(seen) == {"a gong sounds", "a dog barks", "rain is falling", "a drum rolls"}
 
 
 def test_with_replay_it_resumes_exactly_and_never_on_other_data(mine):
@@ -204,3 +208,9 @@ def test_without_the_origin_s_data_the_weights_go_part_of_the_way_back_even_afte
     name = "encoder.norm.weight"
     assert 0 < share < 1
     assert 0 < (whole[name] - base[name]).norm() < (plain[name] - base[name]).norm()
+
+
+def test_on_the_origin_s_own_data_there_is_nothing_to_forget(trained):
+    result = cli("train", "--init=tiny", "--set=steps=2")
+    assert "forget" not in result.stderr
+    assert "(old," not in result.stdout

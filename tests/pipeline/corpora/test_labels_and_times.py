@@ -1,4 +1,4 @@
-from datetime import time
+from datetime import time, timedelta
 
 import openpyxl
 import pytest
@@ -42,7 +42,7 @@ def found(corpus):
         "file_name,start,end,caption\ndawn.wav,1.5,3,A dog barks\ndawn.wav,75.0,76.250,A bell rings\n",
         "File;Onset (s);Offset (s);Caption\ndawn.wav;1,5;3;A dog barks\ndawn.wav;75;76,250;A bell rings\n",
         "file,start_time,end_time,text\ndawn.wav,0:01.5,0:03,A dog barks\ndawn.wav,1:15,00:01:16.25,A bell rings\n",
-        "file,start_ms,end_ms,text\ndawn.wav,1500,3000,A dog barks\ndawn.wav,75000,76250,A bell rings\n",
+        'file,start_ms,end_ms,text\ndawn.wav,"1,500",3000,A dog barks\ndawn.wav,75000,76250,A bell rings\n',
         "file,start,duration,text\ndawn.wav,1.5,1.5,A dog barks\ndawn.wav,75,1.25,A bell rings\n",
         "file,start,end,duration,text\ndawn.wav,1.5,3,600,A dog barks\ndawn.wav,75,76.25,600,A bell rings\n",
         '{"audio_filepath": "dawn.wav", "offset": 1.5, "duration": 1.5, "text": "A dog barks"}\n'
@@ -63,6 +63,7 @@ def test_every_way_to_write_times_gives_the_same_stretches(read, here, table):
         ("1.234,5", 1234.5),
         ("1,234.5", 1234.5),
         ("90:00", 5400),
+        ("24:10:00", 1450),
         ("1:00:01,5", 3601.5),
         ("1e-3", 0.001),
         ("1:75", None),
@@ -78,10 +79,10 @@ def test_seconds(cell, seconds):
 def test_minutes_and_seconds_that_excel_took_for_hours_and_minutes(read, here):
     book = openpyxl.Workbook()
     book.active.append(["file", "start", "end", "caption"])
-    book.active.append(["dawn.wav", time(1, 15), time(0, 1, 16), "A bell rings"])
+    book.active.append(["dawn.wav", time(1, 15), timedelta(hours=24, minutes=10), "A bell rings"])
     book.active["B2"].number_format = "h:mm"
     book.save(here / "rows.xlsx")
-    assert rows(read("dawn.wav")) == [("train", "dawn.wav@75-76", "A bell rings")]
+    assert rows(read("dawn.wav")) == [("train", "dawn.wav@75-1450", "A bell rings")]
 
 
 def test_a_row_with_bad_times_is_left_out_and_named(read):
@@ -109,7 +110,7 @@ def test_times_that_are_not_of_the_file(read, table, options):
     assert (rows(corpus), found(corpus)) == ([("train", "a.wav", "Rain")], [])
 
 
-@pytest.mark.parametrize("header", ["start,note", "start_sample,end_sample"])
+@pytest.mark.parametrize("header", ["start,note", "start_sample,end_sample", "start (min),end (min)", "from,to"])
 def test_starts_that_cannot_be_used_are_reported(read, header):
     [(kind, detail)] = found(read("a.wav", **{"t.csv": f"file,{header},caption\na.wav,0,8,Rain\na.wav,9,12,Wind\n"}))
     assert (kind, "each row is of a whole file" in detail) == ("passed over", True)
@@ -130,6 +131,7 @@ RAVEN = (
             (name, AUDACITY)
             for name in ("dawn.txt", "dawn.wav.txt", "dawn_labels.txt", "dawn birds.txt", "Labels 1.txt")
         ),
+        ("dawn.txt", AUDACITY.replace("barks", "barks\t0.93")),
         ("dawn.Table.1.selections.txt", RAVEN),
         ("dawn.csv", RAVEN.replace("\t", ",")),
         ("dawn.csv", "start,duration,label\n1.5,1.5,A dog barks\n75,1.25,A bell rings\n"),
@@ -157,7 +159,7 @@ def test_tracks_in_folders_of_their_own_and_of_splits(read, here):
         ("train", "audio/a.flac", ()),
         ("test", "test/b.wav", ("dog",)),
     ]
-    assert [kind for kind, _ in found(corpus)] == ["bad times", "empty caption", "passed over"]
+    assert [kind for kind, _ in found(corpus)] == ["bad times", "empty caption", "passed over", "passed over"]
 
 
 def test_raven_s_times_run_on_through_a_sequence_of_files(read):
@@ -178,6 +180,9 @@ def test_raven_s_times_run_on_through_a_sequence_of_files(read):
         (["audio/animals/cat", "audio/animals/dog/wav"], [("train", "cat"), ("train", "dog")]),
         (["cat/indoors", "dog/indoors"], [("train", "cat"), ("train", "dog")]),
         (["001 - Dog", "雨"], [("train", "Dog"), ("train", "雨")]),
+        (["site a/cat", "site a/dog", "site b/dog"], [("train", "cat"), ("train", "dog"), ("train", "dog")]),
+        (["test/dog", "train/cat", "unlabeled", "."], [("test", "dog"), ("train", "cat"), ("unlabeled",), ("train",)]),
+        (["2-note call", "2.5 kHz tone"], [("train", "2-note call"), ("train", "2.5 kHz tone")]),
         (["2024-05", "2024-06"], [("train",)] * 2),
         (["fold1", "fold2"], [("train",)] * 2),
         (["test", "train"], [("train",)] * 2),
@@ -222,3 +227,26 @@ def test_what_caption_wrote_is_a_dataset_once_it_is_corrected(read, here, given)
 def test_an_empty_object_is_no_caption(read):
     with pytest.raises(AacpipeError, match="holds an empty object"):
         read("a.wav", **{"t.jsonl": '{"file": "a.wav", "captions": [{}]}\n{"file": "a.wav", "captions": ["Rain"]}'})
+
+
+def test_a_stray_track_does_not_displace_class_folders(read):
+    corpus = read("dog/a.wav", "dog/b.wav", "cat/c.wav", **{"dog/a.txt": "0\t1\tbark\n"})
+    assert (corpus.layout, "2 labels (cat, dog)" in corpus.caveat) == ("class folders", True)
+    assert corpus.findings[0].name.endswith("a.txt")
+
+
+def test_a_label_column_of_another_shape_does_not_stop_captions(read):
+    record = '{"audio": "a.wav", "label": [{"start": 0, "labels": ["Dog"]}], "caption": "Rain"}'
+    assert rows(read("a.wav", **{"t.json": f"[{record}]"})) == [("train", "a.wav", "Rain")]
+
+
+def test_corrections_under_an_unknown_header_are_reported(read):
+    corpus = read("a.wav", given="t.csv", **{"t.csv": "file_name,caption_predicted,mine\na.wav,a dog,A cat purrs\n"})
+    assert "'mine' is not read" in corpus.findings[0].detail
+
+
+def test_raven_s_namesakes_keep_their_folders(read):
+    table = "Selection\tBegin Time (s)\tEnd Time (s)\tBegin Path\tCall Type\tSpecies\n"
+    table += "1\t2\t3\tC:\\x\\s1\\a.wav\tsong\twren\n2\t4\t6\tC:\\x\\s2\\a.wav\tcall\towl\n"
+    corpus = read("s1/a.wav", "s2/a.wav", **{"s.txt": table})
+    assert rows(corpus) == [("train", "s1/a.wav@2-3", "wren"), ("train", "s2/a.wav@4-6", "owl")]

@@ -6,10 +6,12 @@ import soundfile
 from factories import TINY, cli, cli_json, counts, write_rows, write_sound
 
 import aacpipe
-from aacpipe.model.training.data import hold_out
+from aacpipe.model.config.settings import Config
+from aacpipe.model.training.data import TrainingData, hold_out_recordings
 from aacpipe.pipeline.corpora.times import Span, Stretch
 from aacpipe.pipeline.features import stretches
 from aacpipe.pipeline.features.audio import open_audio
+from aacpipe.pipeline.workspace import Workspace
 
 HEADER = ["file_name", "start", "end", "caption"]
 
@@ -85,7 +87,7 @@ def test_a_tape_in_two_splits_is_a_finding(here):
 @pytest.mark.parametrize(("sizes", "held_out"), [([20, 15, 8], 8), ([3] * 30, 9), ([40], 0)])
 def test_a_tape_is_on_one_side_of_the_hold_out(sizes, held_out):
     clips = [("train", f"tape{tape}.wav@{n}-{n + 1}") for tape, size in enumerate(sizes) for n in range(size)]
-    sides = hold_out(sorted(clips), 96)
+    sides = hold_out_recordings(sorted(clips), 96)
     assert list(map(len, sides)) == [len(clips) - held_out, held_out]
     assert not set.intersection(*({name.partition("@")[0] for _, name in side} for side in sides))
 
@@ -98,3 +100,15 @@ def test_one_tape_trains_and_says_that_nothing_is_held_out(here):
     assert "only one recording" in result.stderr
     assert "(best)" not in result.stderr
     assert cli_json("score", "artifacts/runs/model1/evaluations/train.csv", "data/rows.csv")["clips"] == 12
+
+
+def test_so_it_is_when_two_datasets_label_the_same_tapes(here):
+    for seed, tape in enumerate("abcde"):
+        write_sound(here / f"{tape}.wav", seed, seconds=3)
+    for table, start in (("birds.csv", 0), ("cars.csv", 1)):
+        write_rows(here / table, [HEADER, *([f"{tape}.wav", start, 2, "A dog barks"] for tape in "abcde")])
+    cli("extract", "birds.csv", "cars.csv", "-j1")
+    cli("build-vocab")
+    data = TrainingData.read(Workspace().dataset(), Config())
+    taught, held_out = ({name.split("/")[1][0] for _, name in side} for side in (data.training, data.validation))
+    assert (len(taught), len(held_out), len(taught | held_out)) == (4, 1, 5)
