@@ -1,6 +1,7 @@
 """Gathering rows into clips. Every layout goes through here, so all treat empty and repeated rows alike."""
 
 import re
+import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
@@ -101,7 +102,7 @@ class ClipList:
             clip.texts += texts
             for column in keywords:
                 add_tags(clip, texts_at(table, number, cells, column, split_keywords))
-            clip.labels = _with_more(clip.labels, named)
+            clip.labels = _with_more(clip.labels, (unicodedata.normalize("NFC", label) for label in named))
             if labels and not captions:
                 clip.texts = caption_of(clip.labels)
                 add_tags(clip, named)

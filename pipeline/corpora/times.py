@@ -2,6 +2,7 @@
 
 import math
 import re
+import unicodedata
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
@@ -50,7 +51,7 @@ def file_of(source: Path | Stretch) -> Path:
 
 def seconds_in(cell: str) -> float | None:
     """Read 75.5, 75,5, 1:15.5 or 0:01:15,5."""
-    if not (match := _TIME.fullmatch(_THOUSANDS.sub("", cell.strip()))):
+    if not (match := _TIME.fullmatch(_THOUSANDS.sub("", unicodedata.normalize("NFKC", cell).strip()))):
         return None
     hours, minutes, seconds = (float((part or "0").replace(",", ".")) for part in match.groups())
     if hours >= 24 and not seconds:  # Excel makes 24:10:00 of 24:10, and no recording is that long
@@ -66,10 +67,13 @@ class TimeColumns:
     end: int
     is_length: bool  # the second column holds a duration
     units: tuple[float, float] = (1, 1)  # in seconds
+    grouping: str = ""  # the mark between thousands, where the other cells show that
 
     def span(self, cells: list[str]) -> Span | None:
         """None for a row without times, which is of the whole file."""
         first, second = cells[self.start].strip(), cells[self.end].strip()
+        if self.grouping:
+            first, second = (re.sub(rf"[{self.grouping}](?=\d{{3}}\b)", "", cell) for cell in (first, second))
         if not first and (self.is_length or not second):
             return None
         start = _seconds(first, "start", self.units[0])
@@ -97,7 +101,10 @@ def time_columns(table: Table) -> TimeColumns | None:
         if (start := _column(table, first)) and (end := _column(table, second)) and not _is_of_others(table):
             has_times = any(seconds_in(cells[start[0]].lstrip("-")) is not None for _, cells in table.rows)  # not dates
             if has_times:
-                return TimeColumns(start[0], end[0], second == _LENGTH, (start[1], end[1]))
+                grouping = _grouping(
+                    [cells[column] for _, cells in table.rows for column in (start[0], end[0])], start[1]
+                )
+                return TimeColumns(start[0], end[0], second == _LENGTH, (start[1], end[1]), grouping)
     return None
 
 
@@ -128,12 +135,18 @@ def _column(table: Table, words: str) -> tuple[int, float] | None:
     return None
 
 
+def _grouping(cells: list[str], unit: float) -> str:
+    """By itself, 1,200 has a decimal comma. Beside 1,075.25 it is over a thousand, as it is in milliseconds."""
+    sure = {match[1] for cell in cells if (match := re.search(r"\d[.,]\d{3}([.,])\d+$", cell.strip()))}
+    return {".": ",", ",": "."}[sure.pop()] if len(sure) == 1 else "," if unit < 1 else ""
+
+
 def _is_of_others(table: Table) -> bool:
     return any(map(table.columns, _OF_OTHER_RECORDINGS))
 
 
 def _seconds(cell: str, what: str, unit: float) -> float:
-    if (seconds := seconds_in(cell if unit == 1 else re.sub(r",(?=\d{3}\b)", "", cell))) is None:  # 1,500 ms
+    if (seconds := seconds_in(cell)) is None:
         raise BadTimes(
             f"its {what} is {cell[:40]!r}, not a time such as 75.5 or 1:15.5" if cell else f"it has no {what}"
         )

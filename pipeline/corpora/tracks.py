@@ -1,5 +1,6 @@
 """Labels along a recording: Audacity's label tracks, Raven's selection tables, and tables named after their audio."""
 
+import csv
 import json
 import logging
 import re
@@ -37,8 +38,8 @@ log = logging.getLogger(__name__)
 
 AUDACITY, RAVEN, BESIDE_AUDIO = "Audacity label tracks", "Raven selection tables", "tables beside the audio"
 _SUFFIXES = (".txt", ".ann", ".lab", ".csv", ".tsv", ".xlsx")
+_TITLE_ROWS = 5
 _HEADER = ("file_name", "start", "end", "label")
-_LABEL_LINE = re.compile(r"\s*(-?[\d.,:]+)\s+(-?[\d.,:]+)(?:\s+([^\t]*).*)?")  # BirdNET adds a confidence
 _MEASURED_BY_RAVEN = re.compile(
     r"selection|view|channel|.*\(.*\)|(begin|end|beg) .*|.*(confidence|score)", re.IGNORECASE
 )
@@ -115,23 +116,23 @@ def _read_track(path: Path, options: TableOptions) -> tuple[str, Table] | None:
 
 
 def _read_audacity(path: Path) -> Table | None:
-    """A line that starts with a backslash holds the frequencies of the label above it."""
+    """Rows without a header, also as a spreadsheet saves them. One that starts with a backslash holds frequencies."""
     text, assumed = decode(path, read_bytes(path))
-    rows: list[Row] = []
-    well_formed = 0
-    for number, line in enumerate(text.split("\n"), 1):
-        if line.strip()[:1] in ("", "\\"):
-            continue
-        if match := _LABEL_LINE.fullmatch(line.rstrip()) if "\t" in line else None:
-            well_formed += 1
-        elif not rows:
-            return None
-        rows.append((number, ["", *(match.groups("") if match else [*line.split("\t", 2), "", ""][:3])]))
-    return (
-        Table(path, _HEADER, rows, encoding_assumed=assumed)
-        if 2 * well_formed > len(rows) and any(own[3] for _, own in rows)
-        else None
-    )
+    lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()[:1] not in ("", "\\")]
+    for separator in "\t;,":
+        rows = [(number, ["", *_three_cells(line, separator)]) for number, line in lines]
+        times = [sum(seconds_in(cell) is not None for cell in cells[1:3]) for _, cells in rows]
+        has_header = any(cells[3] and not count for (_, cells), count in zip(rows[:_TITLE_ROWS], times, strict=False))
+        if 2 * times.count(2) >= len(rows) and any(cells[3] for _, cells in rows) and not has_header:
+            return Table(path, _HEADER, rows, encoding_assumed=assumed)
+    return None
+
+
+def _three_cells(line: str, separator: str) -> list[str]:
+    """Audacity quotes nothing, and BirdNET adds a confidence."""
+    is_quoted = separator != "\t" or line.startswith('"')
+    cells = next(csv.reader([line[: csv.field_size_limit()]], delimiter=separator)) if is_quoted else line.split("\t")
+    return [cell.strip() for cell in (*cells, "", "")][:3]
 
 
 def _from_raven(table: Table, options: TableOptions) -> Table:

@@ -132,6 +132,7 @@ RAVEN = (
             for name in ("dawn.txt", "dawn.wav.txt", "dawn_labels.txt", "dawn birds.txt", "Labels 1.txt")
         ),
         ("dawn.txt", AUDACITY.replace("barks", "barks\t0.93")),
+        ("dawn.csv", '1.5e0,3,"A dog barks"\n75,76.25,A bell rings\n'),
         ("dawn.Table.1.selections.txt", RAVEN),
         ("dawn.csv", RAVEN.replace("\t", ",")),
         ("dawn.csv", "start,duration,label\n1.5,1.5,A dog barks\n75,1.25,A bell rings\n"),
@@ -250,3 +251,8 @@ def test_raven_s_namesakes_keep_their_folders(read):
     table += "1\t2\t3\tC:\\x\\s1\\a.wav\tsong\twren\n2\t4\t6\tC:\\x\\s2\\a.wav\tcall\towl\n"
     corpus = read("s1/a.wav", "s2/a.wav", **{"s.txt": table})
     assert rows(corpus) == [("train", "s1/a.wav@2-3", "wren"), ("train", "s2/a.wav@4-6", "owl")]
+
+
+def test_thousands_show_in_the_other_cells(read):
+    corpus = read("a.wav", **{"t.csv": "file;start;end;label\na.wav;1,075.25;1,076;dog\n"})
+    assert rows(corpus) == [("train", "a.wav@1075.25-1076", "dog")]
