@@ -30,6 +30,7 @@ _EVENT_COUNTS = {0: 0.08, 1: 0.2, 2: 0.36, 3: 0.36}  # and their chances
 _AT_ONCE, _BACKGROUND, _NOISE, _LONG_PAUSE = 0.06, 0.6, 0.3, 0.2  # chances
 _SPEED = 0.18  # pace and pitch change by a factor of up to e ** this, either way
 _TRIMMED_DB, _LOUD_DB = -60, -10  # below a recording's loudest frame
+_EQUALISER_DB = 7
 _FADE = RATE // 100
 _AMBIENCES = """
     ambience ambiance ambient atmosphere atmo background bed noise hum roomtone crowd walla babble traffic city street
@@ -135,6 +136,7 @@ class Event(NamedTuple):
     offset: float  # seconds, in the sound
     speed: float
     peak_db: float
+    tone: int  # seeds its equalisation
 
     @property
     def end(self) -> float:
@@ -185,7 +187,9 @@ def plan_scene(palette: Palette, random: Random) -> Scene:
     background = None
     if bed:
         peak_db = level + (random.uniform(-22, -11) if groups else random.uniform(-22, -3))
-        background = _rounded(Event(bed, 0, seconds, random.uniform(0, bed.seconds), _speed(random), peak_db))
+        background = _rounded(
+            Event(bed, 0, seconds, random.uniform(0, bed.seconds), _speed(random), peak_db, int(random.integers(2**32)))
+        )
     noise = Noise(
         round(level + random.uniform(-66, -40), 1), round(random.uniform(0, 2), 2), int(random.integers(2**32))
     )
@@ -198,11 +202,13 @@ def _event(sound: LabelledSound, start: float, level: float, random: Random) -> 
     length = min(min(random.uniform(0.5, 2), 1) * _EVENT_SECONDS * speed, sound.seconds)
     moment = random.choice(np.flatnonzero(sound.levels > _LOUD_DB)) * _FRAME / RATE
     offset = min(max(moment - random.uniform(0.1, 0.8) * length, 0), sound.seconds - length)
-    return _rounded(Event(sound, start, length / speed, offset, speed, level + random.uniform(-11, -2)))
+    return _rounded(
+        Event(sound, start, length / speed, offset, speed, level + random.uniform(-11, -2), int(random.integers(2**32)))
+    )
 
 
 def _rounded(event: Event) -> Event:
-    return Event(event.sound, *(round(float(value), 3) for value in event[1:]))
+    return Event(event.sound, *(round(float(value), 3) for value in event[1:-1]), event.tone)
 
 
 def _pause(random: Random) -> float:
@@ -228,8 +234,16 @@ def _played(event: Event, length: int, *, is_looped: bool) -> np.ndarray:
     if is_looped:
         source = np.resize(_faded(source.astype(np.float32)), first + count)
     samples = soxr.resample(source[first : first + count].astype(np.float32), RATE * event.speed, RATE)[:length]
-    samples = np.pad(_faded(samples), (0, length - len(samples)))
+    samples = np.pad(_faded(_equalised(samples, event.tone)), (0, length - len(samples)))
     return samples * (10 ** (event.peak_db / 20) / max(np.abs(samples).max(), 1))
+
+
+def _equalised(samples: np.ndarray, seed: int) -> np.ndarray:
+    """As another microphone or room would colour it."""
+    size, octaves = 1 << len(samples).bit_length(), np.arange(6, 14)  # from 64 Hz to 8 kHz
+    gains = np.random.default_rng(seed).uniform(-_EQUALISER_DB, _EQUALISER_DB, len(octaves))
+    curve = 10 ** (np.interp(np.fft.rfftfreq(size, 1 / RATE), 2.0**octaves, gains) / 20)
+    return np.fft.irfft(np.fft.rfft(samples, size) * curve)[: len(samples)].astype(np.float32)
 
 
 def _faded(samples: np.ndarray) -> np.ndarray:
