@@ -39,7 +39,7 @@ class Learner:
         self.step = 0
 
         torch.manual_seed(self.settings.seed)
-        mean, deviation = data.feature_statistics()
+        (mean, deviation), own_clips = data.feature_statistics(), len(data.training)
         if origin:
             data = replace(data, text=data.text.with_more_words(origin.words, data.training_splits))
             data = replace(data, text=replace(data.text, source_words=list(origin.source_words)))
@@ -53,11 +53,13 @@ class Learner:
         self.total_steps = self.settings.total_steps(data.epoch)
         self.data, self.batches = data, batch_source(data, config, mean)
         self.network = model.network.to(device).train()
-        # With nothing to replay, the origin's weights are all that is left of what it learned.
-        is_anchored = origin and config.data.replay and not earlier
+        # With nothing to replay, the origin's weights are all that is left of what it learned. And even beside replay,
+        # a few clips that are drawn again and again claim whatever was recorded like them.
+        is_few = own_clips < _FEWEST_TO_HEAR_ANEW
+        is_anchored = origin and config.data.replay and (not earlier or (is_few and len(data.training) > own_clips))
         self.anchor = {name: each.clone() for name, each in self.network.state_dict().items()} if is_anchored else {}
         self._frozen = torch.nn.Module()
-        if is_anchored and len(data.training) < _FEWEST_TO_HEAR_ANEW:
+        if is_anchored and is_few:
             self._frozen = getattr(self.network, "front", self._frozen).requires_grad_(False)
         self._losses_of = group.synchronised(self.network)
         self._optimisation = Optimisation(self.network, self.settings)

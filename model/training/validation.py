@@ -37,7 +37,8 @@ def pull_back(
 
     Weights between a model and its fine-tuning know some of both (Wortsman et al., 2022).
     """
-    sample = replace(data, validation=sorted(data.training, key=fingerprint)[:96])
+    own = (clip for clip in data.training if clip[0] in data.training_splits)  # not the replayed ones
+    sample = replace(data, validation=sorted(own, key=fingerprint)[:96])
     network, sign = model.network.eval(), -1 if METRICS[model.config.task.metric].lower_is_better else 1
     tuned = {name: each.clone() for name, each in network.state_dict().items()}
 
