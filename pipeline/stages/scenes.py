@@ -208,7 +208,8 @@ def _event(sound: LabelledSound, start: float, level: float, random: Random) -> 
 
 
 def _rounded(event: Event) -> Event:
-    return Event(event.sound, *(round(float(value), 3) for value in event[1:-1]), event.tone)
+    start, seconds, offset, speed, peak_db = (round(float(value), 3) for value in event[1:-1])
+    return Event(event.sound, start, seconds, offset, speed, peak_db, event.tone)
 
 
 def _pause(random: Random) -> float:
