@@ -47,11 +47,10 @@ def labelled_items(dataset: Dataset) -> list[Item]:
 def read_sounds(dataset: Dataset, items: list[Item], jobs: int | None) -> dict[ClipId, LabelledSound]:
     """Each recording is decoded once, into the cache."""
     sounds, problems = {}, {}
+    cache = dataset.artifacts.sounds.absolute()  # workers outlive a change of the working directory
     for item in items:
         if key := dataset.source_keys.get(clip := (item.split, item.name)):
-            sounds[clip] = LabelledSound(
-                item.name, key, item.labels, dataset.artifacts.sounds / f"{key}-{MIXER_VERSION}.npy"
-            )
+            sounds[clip] = LabelledSound(item.name, key, item.labels, cache / f"{key}-{MIXER_VERSION}.npy")
         else:
             problems[clip] = "no such file, or it cannot be opened"
     pending = {dataset.files[clip]: sound.file for clip, sound in sounds.items() if not sound.file.exists()}
