@@ -30,6 +30,7 @@ if TYPE_CHECKING:
     from .model.commands.score import ScoreRequest
     from .model.commands.train_request import TrainRequest
     from .model.commands.tune import TuneRequest
+    from .model.inference.api import Model
     from .model.inference.captioner import Captioner
     from .pipeline.base.outputs import Output
     from .pipeline.corpora.columns import TableOptions
@@ -62,7 +63,8 @@ EXISTING = click.Path(exists=True, path_type=Path)
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 FOLDER = click.Path(file_okay=False, path_type=Path)
 INTERRUPTED = 130
-RUN_A_NETWORK = ("demo", "run", "train", "caption", "predict", "tune", "evaluate", "recipe", "export", "report")
+TRAIN_A_NETWORK = ("demo", "run", "train", "tune", "recipe")
+RUN_A_NETWORK = (*TRAIN_A_NETWORK, "caption", "search", "predict", "evaluate", "export", "report")
 
 
 class _Commands(click.Group):
@@ -226,7 +228,7 @@ _caption_options = partial(
     force_option,
     click.option(
         "--format",
-        type=click.Choice(["text", "json", "csv", "srt", "vtt"], case_sensitive=False),
+        type=click.Choice(["text", "json", "csv", "srt", "vtt", "audacity"], case_sensitive=False),
         help="[default: by the ending of -o, or text]",
     ),
     click.option("--timestamps", is_flag=True, help="Take long recordings part by part. Subtitles imply it."),
@@ -240,9 +242,8 @@ official_options = _bundle(
     click.option("--spice", is_flag=True, help="Add SPICE and SPIDEr (also needs `download spice` and Java 8 or 11)."),
     click.option("--java", help="The Java program or home to use."),
 )
-model_options = _bundle(
-    "captioner", "model.inference.loading:load_with", runs_option, _set_option("beam=3"), device_option
-)
+_model_options = partial(_bundle, "captioner", "model.inference.loading:load_with", runs_option, device_option)
+model_options = _model_options(_set_option("beam=3"))
 score_options = _bundle(
     "request",
     "model.commands.score:ScoreRequest",
@@ -427,9 +428,13 @@ def train(datasets: Sequence[Path], request: TrainRequest, as_json: bool, worksp
 
 
 @main.command()
-@click.argument("audio", type=EXISTING, nargs=-1, required=True)
+@click.argument("audio", type=click.Path(exists=True, allow_dash=True, path_type=Path), nargs=-1, required=True)
 @_caption_options(
-    click.option("--keywords", type=click.IntRange(0), default=0, metavar="N", help="Show the N likeliest keywords.")
+    click.option("--events", is_flag=True, help="Find each sound, with its start and end, and leave out the quiet."),
+    click.option("--confidence", is_flag=True, help="Show about what share of such captions is right."),
+    click.option("--min-confidence", type=float, default=0, metavar="P", help="Below this, write [unsure]."),
+    click.option("--least-sure-first", is_flag=True, help="Sort by confidence, and show it."),
+    click.option("--keywords", type=click.IntRange(0), default=0, metavar="N", help="Show the N likeliest keywords."),
 )
 @jobs_option
 @json_option
@@ -438,12 +443,28 @@ def train(datasets: Sequence[Path], request: TrainRequest, as_json: bool, worksp
 def caption(
     audio: Sequence[Path], captioner: Captioner, request: CaptionRequest, jobs: int | None, as_json: bool
 ) -> None:
-    """Describe audio files, or all those in folders."""
+    """Describe audio files, all those in folders, or - for standard input."""
     from .model.commands.caption import caption_files
 
     captioner.require_audio()
     result = caption_files(captioner, audio, request, jobs=jobs)
     _show(result, as_json, failed=result.captions.failures)
+
+
+@main.command()
+@click.argument("query")
+@click.argument("audio", type=EXISTING, nargs=-1, required=True)
+@click.option("--top", type=click.IntRange(1), default=10, show_default=True, metavar="N", help="How many to show.")
+@jobs_option
+@json_option
+@artifacts_option
+@_model_options()
+def search(query: str, audio: Sequence[Path], top: int, captioner: Model, jobs: int | None, as_json: bool) -> None:
+    """Rank clips, and the moments of long recordings, by how well a phrase fits them."""
+    from .model.commands.search import search_files
+
+    result = search_files(captioner, query, audio, top=top, jobs=jobs)
+    _show(result, as_json, failed=result.found.failed)
 
 
 @main.command()

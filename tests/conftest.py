@@ -6,7 +6,10 @@ from pathlib import Path
 import pytest
 from factories import TINY, cli, make_clotho
 from hypothesis import settings
+from listener import train_listener
 from task_data import MAKERS, SMALL
+
+import aacpipe
 
 SHARED = Path(__file__).resolve().parents[2] / "shared"
 
@@ -17,7 +20,9 @@ settings.load_profile("seeded")
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if {"shared_data", "official_tokenizer", "trained_once", "learned_once"} & set(item.fixturenames):
+        if {"shared_data", "official_tokenizer", "trained_once", "learned_once", "listener_once"} & set(
+            item.fixturenames
+        ):
             item.add_marker("slow")
 
 
@@ -62,6 +67,21 @@ def trained(trained_once, here):
     shutil.copytree(trained_once, here, dirs_exist_ok=True)
     cli("extract", "data")  # which notes the new place
     return here
+
+
+@pytest.fixture(scope="session")
+def listener_once(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("listener")
+    with contextlib.chdir(folder):
+        train_listener(folder / "data")
+    return folder
+
+
+@pytest.fixture
+def listener(listener_once, here):
+    """A private copy of the calibrated run "listener" and its dataset. The fixture is that model."""
+    shutil.copytree(listener_once, here, dirs_exist_ok=True)
+    return aacpipe.load("listener")
 
 
 @pytest.fixture(scope="session")

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from factories import cli, cli_json, counts, make_clotho, read_rows, states, write_sound
+from factories import TINY, cli, cli_json, counts, make_clotho, read_rows, states, write_sound
 from task_data import MAKERS
 
 import aacpipe
@@ -65,6 +65,16 @@ def test_a_released_attention_run_and_export_say_what_they_did(released, here, r
 @pytest.mark.parametrize("released", range(2, FORMAT_VERSION + 1), indirect=True)
 def test_a_released_attention_run_resumes(released):
     assert "Resuming from step 8" in cli("train", "--name=compact").stderr
+
+
+def test_the_command_that_began_a_run_resumes_it_though_its_preset_has_changed(here):
+    shutil.copytree(Path(__file__).parent / "released/format-3", here / "artifacts")
+    began = json.loads(Path("artifacts/runs/compact/run.json").read_text())["config"]
+    flags = [*TINY, "--set=n_mels=8", "--set=decoder_layers=1"]
+    assert "low_pass" not in began["augmentation"]
+    assert "Resuming from step 8" in cli("train", "--preset=compact", *flags).stderr
+    cli("train", "--preset=compact", "--name=new", "--max-steps=1", *flags)
+    assert [aacpipe.load(run).models[0].config.augmentation.low_pass for run in ("compact", "new")] == [0, 0.4]
 
 
 def test_a_released_run_can_be_fine_tuned_and_exported(released, here):

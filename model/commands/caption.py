@@ -9,16 +9,15 @@ from typing import Any
 
 from ...pipeline.base.errors import AacpipeError, InputError
 from ...pipeline.base.progress import progress_bar, with_progress
-from ...pipeline.base.tasks import Task
-from ...pipeline.base.wording import counted
+from ...pipeline.base.wording import counted, first_few
 from ...pipeline.base.workers import for_each_file
-from ...pipeline.corpora.audio_files import find_audio
-from ...pipeline.corpora.im2latex import find_images
 from ...pipeline.features.extractors import suitable_jobs
 from ...pipeline.tables.problems import Problem, report_once, scratch_list
 from ..inference.captioner import Captioner, ClipFeatures
 from ..inference.descriptions import Description
-from .caption_formats import SUBTITLES, CaptionRequest, Captions
+from ..inference.inputs import name_files, with_pipes_copied
+from ..inference.timeline import events, in_windows
+from .caption_formats import OF_ONE_RECORDING, CaptionRequest, Captions
 
 log = logging.getLogger(__name__)
 
@@ -45,10 +44,18 @@ def caption_files(
     captioner: Captioner, inputs: Sequence[Path], request: CaptionRequest, *, jobs: int | None = None
 ) -> CaptionResult:
     """A recording that can't be read fails alone."""
+    names = name_files(inputs, captioner.task)
+    if request.format in OF_ONE_RECORDING and len(names) > 1:
+        what = "A label track is" if request.format == "audacity" else "Subtitles are"
+        raise AacpipeError(f"{what} for one recording, not {len(names):,}. For several, use --format json.")
+    if request.detail.needs_confidence:
+        captioner.warn_unless_calibrated()
+    with with_pipes_copied(names) as lasting:
+        return _caption(captioner, lasting, request, jobs)
+
+
+def _caption(captioner: Captioner, names: dict[Path, str], request: CaptionRequest, jobs: int | None) -> CaptionResult:
     task = captioner.task
-    names = name_files(inputs, task)
-    if request.format in SUBTITLES and len(names) > 1:
-        raise AacpipeError(f"Subtitles are for one recording, not {len(names):,}. For several, use --format json.")
     described: dict[Path, Sequence[Description]] = {}
     failures: dict[str, str] = {}
     paths = list(names)
@@ -65,7 +72,10 @@ def caption_files(
             log.warning("The %s so far are in %s.", counted(sum(map(len, described.values())), "caption"), kept)
         raise
 
-    captions = Captions({name: described[path] for path, name in names.items() if path in described}, failures, request)
+    by_name = {name: described[path] for path, name in names.items() if path in described}
+    captions = Captions(by_name, failures, request, is_calibrated=captioner.is_calibrated)
+    if request.events and (quiet := [name for name, own in by_name.items() if not own]):
+        log.info("Nothing sounds in %s:\n%s", counted(len(quiet), "recording"), first_few(quiet))
     if not described:  # an empty result must not replace an earlier one
         request = replace(request, output=None)
     if request.output:
@@ -85,7 +95,7 @@ def _whole(
     kinds = captioner.feature_settings
 
     def readable() -> Iterator[ClipFeatures]:
-        outcomes = for_each_file(captioner.file_reader(), paths, suitable_jobs(kinds, jobs))
+        outcomes = for_each_file(captioner.extractors().from_file, paths, suitable_jobs(kinds, jobs))
         for path, features, problem, _ in with_progress(outcomes, "Decoding", len(paths), unit=captioner.task.item):
             if features is None:
                 failed.append((path, problem))
@@ -95,22 +105,23 @@ def _whole(
             waiting.append(path)
             yield features
 
-    for description in captioner.describe(readable(), request.detail):
+    for description in captioner.describe_features(readable(), request.detail):
         yield waiting.popleft(), [description]
     yield from failed
     if long:
-        log.warning("%s is long for one caption. --timestamps describes it part by part.", long[0])
+        log.warning("%s is long for one caption. --events or --timestamps describes it part by part.", long[0])
 
 
 def _in_segments(
     captioner: Captioner, paths: list[Path], request: CaptionRequest
 ) -> Iterator[tuple[Path, Sequence[Description] | str]]:
     """The same for segments. Ctrl-C still yields those that are done."""
+    segments_of = events if request.events else in_windows
     with progress_bar("Captioning", None, unit="segment") as bar:
         for number, path in enumerate(paths, start=1):
             segments: list[Description] = []
             try:
-                for segment in captioner.segments(path, request.window, request.detail):
+                for segment in segments_of(captioner, path, request.window, request.detail):
                     segments.append(segment)
                     bar.set_postfix_str(f"recording {number} of {len(paths)}, at {segment.end:,.0f} s", refresh=False)
                     bar.update()
@@ -121,17 +132,3 @@ def _in_segments(
                 raise
             else:
                 yield path, segments
-
-
-def name_files(inputs: Sequence[Path], task: Task) -> dict[Path, str]:
-    """A file goes by its name, and one in a folder by its path there. If two would share a name, all go by path."""
-    names = {}
-    for given in inputs:
-        if not given.is_dir():
-            names[given] = given.name
-            continue
-        found = [path.relative_to(given) for path in (find_images if task.medium == "image" else find_audio)(given)]
-        if not found:
-            raise AacpipeError(f"{given} holds no {task.medium} files.")
-        names |= {given / path: path.as_posix() for path in found}
-    return names if len(set(names.values())) == len(names) else {path: path.as_posix() for path in names}

@@ -1,4 +1,4 @@
-"""What `caption` and `predict` are asked to write, and writing it: text, JSON, CSV, SRT and WebVTT."""
+"""What `caption` and `predict` are asked to write, and writing it: text, JSON, CSV, subtitles and label tracks."""
 
 import html
 import json
@@ -9,10 +9,10 @@ from typing import Any
 from ...pipeline.base.errors import AacpipeError
 from ...pipeline.base.outputs import Output
 from ...pipeline.tables.formats import as_csv
-from ..inference.descriptions import Description, Detail, Segment
+from ..inference.descriptions import CAPTION_ONLY, Description, Detail, Segment
 from ..scoring.scores import PREDICTION_COLUMNS
 
-SUBTITLES = ("srt", "vtt")
+OF_ONE_RECORDING = ("srt", "vtt", "audacity")
 
 _BY_ENDING = {".csv": "csv", ".tsv": "csv", ".json": "json", ".srt": "srt", ".vtt": "vtt"}
 VTT_HEADER = "WEBVTT - sound captions by aacpipe\n\n"
@@ -25,6 +25,8 @@ class CaptionRequest:
     timed: bool
     window: float | None  # seconds; by default, the model's usual length
     detail: Detail
+    events: bool = False
+    least_sure_first: bool = False
 
     @classmethod
     def of(
@@ -35,22 +37,30 @@ class CaptionRequest:
         window: float | None,
         alternatives: int,
         keywords: int = 0,
+        events: bool = False,
+        confidence: bool = False,
+        min_confidence: float = 0,
+        least_sure_first: bool = False,
         otherwise: str = "csv",  # the format of a file whose ending tells none
     ) -> "CaptionRequest":
         """Settle what the options of `caption` leave open, and refuse, before the work, what can't be done."""
-        detail, timed = Detail(alternatives, keywords), timestamps or window is not None
+        detail = Detail(alternatives, keywords, confidence or least_sure_first, min_confidence)
+        timed = timestamps or events or window is not None
+        if timestamps and events:
+            raise AacpipeError("--timestamps describes all of a recording, and --events only its sounds. Choose one.")
         if output and not format:
             # Plain captions are CSV even in a .txt file, which scripts may rely on.
-            endings = _BY_ENDING | {".txt": "text"} if timed or any(detail) else _BY_ENDING
+            endings = _BY_ENDING | {".txt": "text"} if timed or detail != CAPTION_ONLY else _BY_ENDING
             format = endings.get(output.path.suffix.lower(), otherwise)
         format = format or "text"
-        if any(detail) and format not in ("text", "json"):
-            raise AacpipeError(
-                f"{format.upper()} has no place for alternatives or keywords. Use --format text or json."
-            )
+        title = "A label track" if format == "audacity" else format.upper()
+        if (alternatives or keywords) and format not in ("text", "json"):
+            raise AacpipeError(f"{title} has no place for alternatives or keywords. Use --format text or json.")
+        if detail.confidence and format in OF_ONE_RECORDING:
+            raise AacpipeError(f"{title} has no place for a confidence. --min-confidence marks the unsure captions.")
         if format == "csv" and not output:
             raise AacpipeError("CSV goes to a file. Name one with -o.")
-        return cls(output, format, timed or format in SUBTITLES, window, detail)
+        return cls(output, format, timed or format in OF_ONE_RECORDING, window, detail, events, least_sure_first)
 
 
 @dataclass(frozen=True)
@@ -61,17 +71,20 @@ class Captions:
     failures: Mapping[str, str]  # causes
     request: CaptionRequest
     named: bool = True  # false leaves the names out of plain text
+    is_calibrated: bool = False
 
     def as_json(self) -> dict[str, Any]:
+        detail = self.request.detail
+        end = {"calibrated": self.is_calibrated} if detail.needs_confidence else {}
         if self.request.timed:
-            segments = {
-                name: [{**_times(each), **self._fields(each)} for each in own] for name, own in self.described.items()
-            }
-            return {"segments": segments, "failed": self.failures}
-        whole = {name: self._fields(own[0]) for name, own in self.described.items()}
-        wanted = [key for key, count in self.request.detail._asdict().items() if count]
+            segments: dict[str, list[dict[str, Any]]] = {name: [] for name in self.described}
+            for name, each in self._each():
+                segments[name].append({**_times(each), **self._fields(each)})
+            return {"segments": segments, **end, "failed": self.failures}
+        whole = {name: self._fields(each) for name, each in self._each()}
+        wanted = [key for key in ("confidence", "alternatives", "keywords") if getattr(detail, key)]
         details = {key: {name: whole[name][key] for name in whole} for key in wanted}
-        return {"captions": {name: whole[name]["caption"] for name in whole}, **details, "failed": self.failures}
+        return {"captions": {name: whole[name]["caption"] for name in whole}, **details, **end, "failed": self.failures}
 
     def as_text(self, format_name: str) -> str:
         if format_name == "json":
@@ -79,6 +92,8 @@ class Captions:
         if format_name == "text":
             return "".join(f"{line}\n" for name, each in self._each() for line in self._lines(name, each))
         segments = [each for _, each in self._each() if isinstance(each, Segment)]
+        if format_name == "audacity":
+            return "".join(f"{each.start:.6f}\t{each.end:.6f}\t{each.caption}\n" for each in segments)
         if format_name == "vtt":
             cues = (f"{_span(each, '.')}\n{html.escape(each.caption, quote=False)}\n\n" for each in segments)
             return VTT_HEADER + "".join(cues)
@@ -88,7 +103,9 @@ class Captions:
         header = list(PREDICTION_COLUMNS)
         if self.request.timed:
             header[1:1] = "start", "end"
-        return header, [(name, *_times(each).values(), each.caption) for name, each in self._each()]
+        if self.request.detail.confidence:
+            header.append("confidence")
+        return header, [(name, *_times(each).values(), *self._cells(each).values()) for name, each in self._each()]
 
     def write(self, output: Output) -> None:
         if self.request.format == "csv":
@@ -96,11 +113,16 @@ class Captions:
         else:
             output.write(self.as_text(self.request.format).encode(errors="backslashreplace"))
 
-    def _each(self) -> Iterator[tuple[str, Description]]:
-        return ((name, each) for name, own in self.described.items() for each in own)
+    def _each(self) -> list[tuple[str, Description]]:
+        rows = [(name, each) for name, own in self.described.items() for each in own]
+        return sorted(rows, key=lambda row: row[1].confidence or 0) if self.request.least_sure_first else rows
+
+    def _cells(self, description: Description) -> dict[str, Any]:
+        confidence = {"confidence": round(description.confidence or 0, 4)} if self.request.detail.confidence else {}
+        return {"caption": description.caption, **confidence}
 
     def _fields(self, description: Description) -> dict[str, Any]:
-        fields: dict[str, Any] = {"caption": description.caption}
+        fields = self._cells(description)
         if self.request.detail.alternatives:
             fields["alternatives"] = list(map(asdict, description.alternatives))
         if self.request.detail.keywords:
@@ -108,8 +130,10 @@ class Captions:
         return fields
 
     def _lines(self, name: str, description: Description) -> Iterator[str]:
-        times = (_clock(at, ".") for at in _times(description).values())
+        times = (clock(at, ".") for at in _times(description).values())
         cells = [name, *times, description.caption]
+        if self.request.detail.confidence:
+            cells.append(f"{description.confidence:.2f}")
         yield "\t".join(cells if self.named else cells[1:])
         if self.request.detail.alternatives:
             yield from (f"  {each.probability:9.2g}  {each.caption}" for each in description.alternatives)
@@ -125,9 +149,9 @@ def _times(description: Description) -> dict[str, float]:
 
 
 def _span(segment: Segment, decimal_mark: str) -> str:
-    return f"{_clock(segment.start, decimal_mark)} --> {_clock(segment.end, decimal_mark)}"
+    return f"{clock(segment.start, decimal_mark)} --> {clock(segment.end, decimal_mark)}"
 
 
-def _clock(seconds: float, decimal_mark: str) -> str:
+def clock(seconds: float, decimal_mark: str) -> str:
     whole, milliseconds = divmod(round(seconds * 1000), 1000)
     return f"{whole // 3600:02}:{whole // 60 % 60:02}:{whole % 60:02}{decimal_mark}{milliseconds:03}"

@@ -67,7 +67,7 @@ def evaluate(workspace: Workspace, runs: Sequence[str], dataset: Dataset, reques
     scorer = OfficialScorer.of(request.official)  # names what is missing before the decoding starts
     model_files = [find_model_file(workspace, run) for run in runs]
     model_key, records = key_of_file(model_files[0]), [Run(path.parent).read() for path in model_files]
-    captioner = load_with(workspace, runs, request.assignments, request.device)
+    captioner = load_with(workspace, runs, request.device, request.assignments)
     task, kinds, record = captioner.task, captioner.feature_settings, records[0]
     refuse_caption_metrics(task, request.official)
     own = record.own_dataset(workspace) if record else None

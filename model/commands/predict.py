@@ -28,7 +28,7 @@ def predict(
         captioner.require_audio()
     if captioner.task.medium == "text":
         return _translate(captioner, _sentences(inputs), request)
-    if (lost := next((given for given in inputs if not _exists(given)), None)) is not None:
+    if (lost := next((given for given in inputs if given != "-" and not _exists(given)), None)) is not None:
         raise AacpipeError(f"There is no file or folder '{lost}'. This model reads {captioner.task.inputs}.")
     return caption_files(captioner, list(map(Path, inputs)), request, jobs=jobs)
 
@@ -39,7 +39,7 @@ def _translate(captioner: Captioner, sentences: Sequence[str], request: CaptionR
         raise AacpipeError("There is no text to translate: the input is empty.")
     if empty := [f"line {number}" for number, sentence in enumerate(sentences, start=1) if not sentence]:
         log.warning("Leaving %s empty:\n%s", counted(len(empty), "empty line"), first_few(empty))
-    translations = captioner.describe(map(captioner.features_of, filter(None, sentences)), request.detail)
+    translations = captioner.describe_features(map(captioner.features_of, filter(None, sentences)), request.detail)
     numbered = enumerate(with_progress(sentences, "Translating", len(sentences), unit="sentence"), start=1)
     described = {str(number): [next(translations) if sentence else NOTHING] for number, sentence in numbered}
     captions = Captions(described, {}, request, named=False)

@@ -92,6 +92,7 @@ def _leftovers(workspace: Workspace) -> list[Waste]:
     reasons = {path: "left by a killed process" for each in patterns for path in sorted(workspace.root.glob(each))}
     reasons |= dict.fromkeys(workspace.cache.glob("mp3"), "copies of audio for reports, which make them again")
     reasons |= dict.fromkeys(workspace.cache.glob("sounds"), "copies of audio for `compose`, which makes them again")
+    reasons |= dict.fromkeys(workspace.cache.glob("search"), "encodings for `search`, which makes them again")
     return [Waste(f"{path}: {why}", size_of(path), partial(_delete, path)) for path, why in reasons.items()]
 
 

@@ -17,7 +17,14 @@ from ...pipeline.dataset import Dataset
 from ...pipeline.feature_choice import features_to_read
 from ...pipeline.store.artifacts import Artifacts
 from ...pipeline.workspace import Workspace
-from ..config.preset_files import DEFAULT_PRESET, file_values, fine_tuning_values, honouring_epochs, preset_values
+from ..config.preset_files import (
+    DEFAULT_PRESET,
+    editions,
+    file_values,
+    fine_tuning_values,
+    honouring_epochs,
+    preset_values,
+)
 from ..config.settings import Config, DataSettings
 from ..runs.manifest import Manifest
 from ..runs.run import EXPORT_FILE, MODEL_FILE, Run, find_model_file, name_of_model
@@ -72,9 +79,21 @@ class TrainRequest:
         return run if run.config or self.preset or self.config_file else next(iter(run.earlier_runs()), run)
 
     def config(self, artifacts: Artifacts, dataset: Dataset) -> Config:
+        """The command that began a run goes on with it, even if a later release has changed its preset."""
+        config = self._config(artifacts, dataset, "")
+        if (begun := self._begun(artifacts)) and begun.identity != config.identity:
+            earlier = (self._config(artifacts, dataset, edition) for edition in editions())
+            return min([config, *earlier], key=lambda each: len(differences(begun.identity, each.identity)))
+        return config
+
+    def _begun(self, artifacts: Artifacts) -> Config | None:
+        run = self.run(artifacts)
+        return None if self.restart else run.config or Run(artifacts.tunings / run.name / "trial-1").config
+
+    def _config(self, artifacts: Artifacts, dataset: Dataset, edition: str) -> Config:
         """Later layers win: the text settings in use; a preset, an origin or the run's own; the file; the flags."""
         run = self.run(artifacts)
-        own, asked = self._predecessor(run).config, self._file_and_flags(run, artifacts)
+        own, asked = self._predecessor(run).config, self._file_and_flags(artifacts, edition)
 
         origin = None
         if init := asked.get("training", {}).get("init"):
@@ -87,7 +106,7 @@ class TrainRequest:
             asked = merge(
                 asked, {"data": {"weights": [f"{part}={weight:g}" for part, weight in sorted(named.items())]}}
             )
-        base = self._base(own, origin)
+        base = self._base(own, origin, edition)
         if "kind" in asked.get("features", {}) and base.get("features", {}).get("encoder_key"):
             base["features"] |= {"revision": "", "encoder_key": ""}  # those of the encoder that it replaces
         values = merge(base, asked)
@@ -100,23 +119,22 @@ class TrainRequest:
             require_same_shapes(origin, config)
         return config
 
-    def _base(self, own: Config | None, origin: Config | None) -> dict[str, Any]:
+    def _base(self, own: Config | None, origin: Config | None, edition: str) -> dict[str, Any]:
         if origin and self.preset:
             replay = origin.data.replay if origin is own else fine_tuning_values(origin)["data"]["replay"]
             kept = {"features": asdict(origin.features), "network": asdict(origin.network)}
-            return merge({"data": {"replay": replay}}, preset_values(self.preset)) | kept
+            return merge({"data": {"replay": replay}}, preset_values(self.preset, edition)) | kept
         if origin:
             return asdict(origin) if origin is own else fine_tuning_values(origin)
         if own and not (self.preset or self.config_file):
             return asdict(own)
-        return preset_values(self.preset or DEFAULT_PRESET)
+        return preset_values(self.preset or DEFAULT_PRESET, edition)
 
-    def _file_and_flags(self, run: Run, artifacts: Artifacts) -> dict[str, Any]:
-        begun = None if self.restart else run.config or Run(artifacts.tunings / run.name / "trial-1").config
-        adjust = partial(honouring_epochs, begun=begun)
+    def _file_and_flags(self, artifacts: Artifacts, edition: str) -> dict[str, Any]:
+        adjust = partial(honouring_epochs, begun=self._begun(artifacts))
         shorthands = {"training.seed": self.seed, "features.kind": self.features, "training.init": self.init}
         flags = [*self.assignments, *(f"{key}={value}" for key, value in shorthands.items() if value is not None)]
-        of_file = file_values(self.config_file, adjust) if self.config_file else {}
+        of_file = file_values(self.config_file, adjust, edition) if self.config_file else {}
         return merge(of_file, adjust(parse_assignments(Config, flags)))
 
     @property

@@ -20,6 +20,7 @@ DEFAULT_PRESET = "model1"
 
 _PRESETS = Path(__file__).parent / "presets"
 _FORMS = _PRESETS / "forms"
+_EARLIER = _PRESETS / "earlier"
 _ABOVE_EPOCHS = ("steps", "fewest_steps")
 
 
@@ -29,14 +30,21 @@ def preset_names() -> tuple[list[str], list[str]]:
     return presets, forms
 
 
-def preset_values(name: str) -> dict[str, Any]:
+def editions() -> list[str]:
+    """Those of earlier releases in which some preset differs, the latest first."""
+    return sorted((path.name for path in _EARLIER.iterdir()), reverse=True)
+
+
+def preset_values(name: str, edition: str = "") -> dict[str, Any]:
     presets, forms = preset_names()
     # The paper writes "Model1single", so the hyphens and the case are optional.
     match = re.fullmatch(rf"({'|'.join(presets)})((?:[-_]?(?:{'|'.join(forms)}))*)", name.lower())
     if not match:
         known = presets + [f"{preset}-{form}" for preset, form in product(presets, forms)]
         raise AacpipeError(f"There is no preset '{name}'. {suggestion(name, known)}")
-    values = file_values(_PRESETS / f"{match[1]}.toml")
+    values = file_values(_PRESETS / f"{match[1]}.toml", edition=edition)
+    if edition and (earlier := _EARLIER / edition / f"{match[1]}.toml").exists():
+        values = merge(values, read_toml(earlier))
     for form in re.findall("|".join(forms), match[2]):
         values = merge(values, file_values(_FORMS / f"{form}.toml"))
     return values
@@ -48,12 +56,14 @@ def fine_tuning_values(start: Config) -> dict[str, Any]:
     return merge(kept, file_values(_FORMS / "tuned.toml"))
 
 
-def file_values(path: Path, adjust: Callable[[dict[str, Any]], dict[str, Any]] = dict) -> dict[str, Any]:
+def file_values(
+    path: Path, adjust: Callable[[dict[str, Any]], dict[str, Any]] = dict, edition: str = ""
+) -> dict[str, Any]:
     """Read a TOML file of settings, laid over the preset that its `extends` names, if any."""
     values = read_toml(path)
     base = values.pop("extends", None)
     check_keys(Config, values, origin=str(path))
-    return merge(preset_values(str(base)) if base else {}, adjust(values))
+    return merge(preset_values(str(base), edition) if base else {}, adjust(values))
 
 
 def read_toml(path: Path) -> dict[str, Any]:

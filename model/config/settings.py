@@ -40,6 +40,7 @@ class AugmentationSettings:
     band_shift: float = bounded(0.0, 0)  # mel bands, either way
     gain_db: float = bounded(0.0, 0)
     equaliser_db: float = bounded(0.0, 0)  # the most that a smooth random curve adds or takes
+    low_pass: float = bounded(0.0, 0, 1)  # the share of clips that lose their top bands, as at a lower sample rate
     zoom: float = bounded(0.0, 0, 1)  # of images: each side changes by a factor of up to e ** this, either way
 
 

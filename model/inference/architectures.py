@@ -40,9 +40,14 @@ class CropAverage:
         self._network, self._device = network, network.device
         starts = [crop_starts(len(clip), network.settings.frames, crops) for clip in clips]
         audio = [network.embed_crops(torch.from_numpy(clip), some) for clip, some in zip(clips, starts, strict=True)]
-        self._audio = audio
+        self._audio, self._frames = audio, list(map(len, clips))
         self._state = network.encode(torch.cat(audio)).state
         self._counts = torch.tensor([len(some) for some in starts])
+
+    def steps(self) -> list[Tensor]:
+        """Each clip as it is encoded, (steps, hidden), on the CPU. Padding is left out."""
+        steps = (math.ceil(frames / STRIDE) for frames in self._frames)
+        return [crops[:, :count].flatten(0, 1).cpu() for crops, count in zip(self._audio, steps, strict=True)]
 
     def keyword_probabilities(self) -> Tensor:
         """(clips, keywords): a keyword is in a clip if it is in any crop."""
@@ -73,10 +78,14 @@ class WholeClips:
 
     def __init__(self, network: AttendingNetwork, clips: Sequence[np.ndarray], crops: int = 1) -> None:
         self._network = network
-        self._of_each_clip, self._keyword_logits, self.ctc = network.encode([torch.from_numpy(clip) for clip in clips])
+        encoded = network.encode([torch.from_numpy(clip) for clip in clips])
+        self._of_each_clip, self._steps, self._keyword_logits, self.ctc = encoded
         self._memory = self._of_each_clip
         self._owners = torch.arange(len(clips))  # each row's clip
         self._past: list[Any] | None = None
+
+    def steps(self) -> list[Tensor]:
+        return [values[mask] for values, mask in zip(*(part.cpu() for part in self._steps), strict=True)]
 
     def keyword_probabilities(self) -> Tensor:
         return self._keyword_logits.sigmoid()

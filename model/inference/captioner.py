@@ -1,14 +1,13 @@
-"""Trained models, alone or as an ensemble, ready to caption."""
+"""Trained models, alone or as an ensemble, from features to words."""
 
 import logging
 import math
 import os
-from collections import Counter, defaultdict, deque
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import AbstractContextManager, nullcontext
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, overload
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import torch
@@ -19,23 +18,23 @@ from ...pipeline.features.packing import Inaudible, packed_text
 from ...pipeline.features.settings import FeatureSettings
 from ...pipeline.text.vocabulary import BOS, EOS, SPECIAL_WORDS, Vocabulary
 from ..config.settings import DecodingSettings
-from ..decoding.beam import Decoder, Ensemble, beam_search, token_sums
+from ..decoding.beam import Decoder, Ensemble, Hypothesis, beam_search, token_sums
 from ..decoding.ctc import CtcPrefixes
+from ..decoding.sampling import expected_counts
 from ..nets.encoder_decoder import EncoderDecoder
 from .architectures import CropAverage, WholeClips
-from .descriptions import CAPTION_ONLY, SILENCE, Alternative, Attention, Description, Detail, Segment, merged
+from .confidence import uncalibrated
+from .descriptions import CAPTION_ONLY, SILENCE, Alternative, Attention, Description, Detail
 from .models import TrainedModel
 
 if TYPE_CHECKING:
-    from ...pipeline.features.audio import Audio
     from ...pipeline.features.extractors import EachKind
 
 log = logging.getLogger(__name__)
 
-Recording = str | os.PathLike[str] | tuple[Any, float]
 ClipFeatures = Mapping[FeatureSettings, np.ndarray]  # time-major, for each kind that some member reads
+Member = CropAverage | WholeClips
 
-SHORTEST_WINDOW_SECONDS = 0.5
 _LONGEST_USUAL_SECONDS = 30
 _LESS_MEMORY = "Free some, lower decoding.beam, or take long recordings part by part with --timestamps."
 _CLIPS_AT_ONCE = 32
@@ -43,64 +42,26 @@ _FRAMES_AT_ONCE = 1 << 17
 
 
 class Captioner:
-    """Of this class, `caption`, `predict` and `timeline` are public API. The first model sets the decoding."""
+    """The first model sets the decoding. Nothing in it changes once it is made, so threads may share it."""
 
     def __init__(self, models: Sequence[TrainedModel], decoding: DecodingSettings | None = None) -> None:
         self.models = models
         self.decoding = decoding or models[0].config.decoding
         self.feature_settings = list(dict.fromkeys(model.config.features for model in models))
-        self._vocabulary = Vocabulary(models[0].words, models[0].config.text.tokens)
+        self.keywords = list(dict.fromkeys(keyword for model in models for keyword in model.keywords))
+        self.max_words = max(model.config.network.max_words for model in models)
         self.task = models[0].config.task
+        self._vocabulary = Vocabulary(models[0].words, models[0].config.text.tokens)
 
-    @overload
-    def caption(self, audio: Recording) -> str: ...
-    @overload
-    def caption(self, audio: list[Recording]) -> list[str]: ...
-    @overload
-    def caption(self, audio: np.ndarray, sample_rate: float) -> str: ...
+    @property
+    def is_calibrated(self) -> bool:
+        return all(model.calibration for model in self.models)
 
-    def caption(self, audio: Any, sample_rate: float | None = None) -> str | list[str]:
-        """Describe a file or `(samples, sample_rate)` in a sentence, or each of a list of these."""
-        self.require_audio()
-        if sample_rate is not None:
-            audio = (audio, sample_rate)
-        return self.predict(audio)
-
-    @overload
-    def predict(self, given: Recording) -> str: ...
-    @overload
-    def predict(self, given: list[Recording]) -> list[str]: ...
-
-    def predict(self, given: Any) -> str | list[str]:
-        """Return the text for a recording, an image file or a sentence, as the model takes, or for each of a list."""
-        if isinstance(given, list):
-            return list(self.caption_features(map(self.features_of, given)))
-        return self.predict([given])[0]
-
-    def timeline(self, audio: Recording, *, window: float | None = None) -> list[Segment]:
-        """Describe a long recording in parts of about `window` seconds, and merge neighbours that say the same."""
-        return list(self.segments(audio, window))
-
-    def segments(self, audio: Recording, window: float | None, detail: Detail = CAPTION_ONLY) -> Iterator[Segment]:
-        """Memory holds one batch of windows, however long the recording is."""
-        from ...pipeline.features.audio import windows
-
-        self.require_audio()
-        window = self.usual_seconds if window is None else window
-        if not SHORTEST_WINDOW_SECONDS <= window < math.inf:
-            raise AacpipeError(f"The window must be at least {SHORTEST_WINDOW_SECONDS} seconds, not {window}.")
-        extractors, waiting = self._extractors(), deque[tuple[float, float]]()
-
-        def features(recording: "Audio") -> Iterator[ClipFeatures]:
-            start, rate = 0, recording.sample_rate
-            for samples in windows(recording.blocks, math.ceil(window * rate)):
-                waiting.append((start / rate, (start + len(samples)) / rate))
-                start += len(samples)
-                yield extractors.from_samples(samples, rate, origin=recording.origin)
-
-        with _opened(audio) as recording:
-            yield from merged(
-                Segment.of(*waiting.popleft(), each) for each in self.describe(features(recording), detail)
+    def warn_unless_calibrated(self) -> None:
+        if not self.is_calibrated:
+            log.warning(
+                "The confidence is not calibrated: it ranks this model's captions, but is not the share that is right. "
+                "A captioner is calibrated when this release trains it, with ten validation clips or more."
             )
 
     @property
@@ -112,34 +73,57 @@ class Captioner:
         return max(round(min(model.clip_seconds or longest, longest)), 1)
 
     def caption_features(self, clips: Iterable[ClipFeatures]) -> Iterator[str]:
-        return (description.caption for description in self.describe(clips))
+        return (description.caption for description in self.describe_features(clips))
 
-    def describe(self, clips: Iterable[ClipFeatures], detail: Detail = CAPTION_ONLY) -> Iterator[Description]:
+    def describe_features(self, clips: Iterable[ClipFeatures], detail: Detail = CAPTION_ONLY) -> Iterator[Description]:
         """Describe clips in order, taking a batch at a time from `clips`."""
-        max_words = max(model.config.network.max_words for model in self.models)
         has_warned = self.task is CAPTIONING  # whose paper cuts captions
-        for batch in _batches(iter(clips)):
-            with torch.inference_mode(), explaining_memory(_LESS_MEMORY):
-                members = self._members(batch)
-                keywords = self._keywords(members, detail.keywords) if detail.keywords else [{}] * len(batch)
-                wanted = max(detail.alternatives, 1)
-                found = beam_search(self._joined(members), len(batch), self.decoding, max_words, wanted=wanted)
-            if not has_warned and any(len(best.tokens) == max_words for own in found for best in own[:1]):
-                log.warning("Some output is cut off at %d tokens, the model's network.max_words.", max_words)
+        for batch, members in self.encoded(clips):
+            with torch.inference_mode():
+                found = self.decoded(members, len(batch), max(detail.alternatives, 1))
+                keywords = self._keyword_probabilities(members)
+                confidences = self._confidences(members, found) if detail.needs_confidence else [None] * len(batch)
+            if not has_warned and any(len(own[0].tokens) == self.max_words for own in found):
+                log.warning("Some output is cut off at %d tokens, the model's network.max_words.", self.max_words)
                 has_warned = True
-            for clip, hypotheses, own_keywords in zip(batch, found, keywords, strict=True):
-                decode = self._vocabulary.decode
-                alternatives = [Alternative(decode(each.tokens), math.exp(each.log_probability)) for each in hypotheses]
-                description = Description(alternatives or [Alternative("", 0.0)], own_keywords)
-                yield SILENCE if isinstance(clip, Inaudible) else description
+            for clip, *own in zip(batch, found, keywords, confidences, strict=True):
+                yield SILENCE if isinstance(clip, Inaudible) else self._description(*own, detail)
+
+    def word_chances(self, clips: Iterable[ClipFeatures]) -> Iterator[np.ndarray]:
+        """For each clip, how often each word is expected in a caption, and then the probabilities of the `keywords`.
+
+        All are lowered for an unfamiliar sound, which the model would take for one that it knows.
+        """
+        for batch, members in self.encoded(clips):
+            with torch.inference_mode(), explaining_memory(_LESS_MEMORY):
+                counts = expected_counts(Ensemble(members), len(batch), self.max_words).numpy()
+                chances = np.hstack([counts, self._keyword_probabilities(members)])
+                pairs = zip(self.models, members, strict=True)
+                if known := [own.familiarities(each.steps()) for model, each in pairs if (own := model.calibration)]:
+                    chances *= torch.stack(known).mean(0).numpy()[:, None]
+            yield from (own * (not isinstance(clip, Inaudible)) for clip, own in zip(batch, chances, strict=True))
 
     def token_sums(self, clips: Iterable[ClipFeatures], texts: Iterable[str]) -> np.ndarray:
         """How well the models foresee a given text for each clip: a row of `beam.token_sums` for each."""
         tokens = (self._vocabulary.encode(self._vocabulary.split(text)) for text in texts)
         with torch.inference_mode(), explaining_memory(_LESS_MEMORY):
-            batches = _batches(iter(clips))
-            sums = [token_sums(Ensemble(self._members(batch)), list(islice(tokens, len(batch)))) for batch in batches]
+            sums = [token_sums(Ensemble(own), list(islice(tokens, len(batch)))) for batch, own in self.encoded(clips)]
             return np.concatenate(sums)
+
+    def encoded(self, clips: Iterable[ClipFeatures]) -> Iterator[tuple[list[ClipFeatures], list[Member]]]:
+        """Each batch, with each model's decoder for it."""
+        for batch in _batches(iter(clips)):
+            members = []
+            with torch.inference_mode(), explaining_memory(_LESS_MEMORY):
+                for model in self.models:
+                    inputs = [model.as_input(clip[model.config.features]) for clip in batch]
+                    members.append(model.architecture.decoder(model.network, inputs, self.decoding.crops))
+            yield batch, members
+
+    @explaining_memory(_LESS_MEMORY)
+    def decoded(self, members: Sequence[Member], clips: int, wanted: int = 1) -> list[list[Hypothesis]]:
+        found = beam_search(self._joined(members), clips, self.decoding, self.max_words, wanted=wanted)
+        return [own or [Hypothesis((), -math.inf, -math.inf)] for own in found]
 
     def attention(self, clip: ClipFeatures, text: str) -> Attention:
         """Where the first model, an encoder-decoder, looks for each token of a text."""
@@ -152,11 +136,8 @@ class Captioner:
         source_tokens = [model.source_words[token] for token in source] if model.source_words else []
         return Attention([*tokens, SPECIAL_WORDS[EOS]], source_tokens, weights)
 
-    def file_reader(self) -> Callable[[Path], ClipFeatures]:
-        """A function that worker processes can run without loading torch."""
-        return self._extractors().from_file
-
-    def _extractors(self) -> "EachKind":
+    def extractors(self) -> "EachKind":
+        """Worker processes can run its methods without loading torch."""
         from ...pipeline.features.extractors import EachKind  # stored features need no audio package
 
         return EachKind(self.feature_settings, str(self.models[0].network.device))
@@ -166,11 +147,13 @@ class Captioner:
             if not isinstance(given, str) or not given.strip():
                 raise AacpipeError(f"Cannot translate {given!r}. Give a sentence, or a list of sentences.")
             return dict.fromkeys(self.feature_settings, packed_text(given))
-        if isinstance(given, str | os.PathLike):
-            return self._extractors().from_file(Path(given))
-        if self.task.medium == "image":
+        if self.task.medium == "image" and not isinstance(given, str | os.PathLike):
             raise AacpipeError(f"Cannot read a {type(given).__name__}. Give an image's path, or a list of paths.")
-        return self._extractors().from_samples(*_samples_and_rate(given))
+        from ...pipeline.features.recordings import replayable
+
+        with replayable(given) as source:
+            extractors = self.extractors()
+            return extractors.from_file(source) if isinstance(source, Path) else extractors.from_samples(*source)
 
     def require_audio(self) -> None:
         if self.task.medium != "audio":
@@ -178,43 +161,39 @@ class Captioner:
                 f"This model reads {self.task.inputs}, not audio. Use `predict`, which has no timestamps for it."
             )
 
-    def _members(self, batch: list[ClipFeatures]) -> list[CropAverage | WholeClips]:
-        members = []
-        for model in self.models:
-            clips = [model.as_input(clip[model.config.features]) for clip in batch]
-            members.append(model.architecture.decoder(model.network, clips, self.decoding.crops))
-        return members
-
-    def _joined(self, members: Sequence[CropAverage | WholeClips]) -> Decoder:
+    def _joined(self, members: Sequence[Member]) -> Decoder:
         shares = 1 - self.decoding.ctc_share, self.decoding.ctc_share
         return Ensemble([Ensemble([m, CtcPrefixes(*m.ctc)], shares) if shares[1] and m.ctc else m for m in members])
 
-    def _keywords(self, members: Sequence[CropAverage | WholeClips], count: int) -> list[dict[str, float]]:
-        """A keyword's probability is the mean over the members that know it."""
+    def _keyword_probabilities(self, members: Sequence[Member]) -> np.ndarray:
+        """(clips, keywords), each the mean over the members that know it."""
         columns: dict[str, list[np.ndarray]] = defaultdict(list)
         for model, member in zip(self.models, members, strict=True):
             probabilities = member.keyword_probabilities().cpu().numpy()
             for keyword, column in zip(model.keywords, probabilities.T, strict=True):
                 columns[keyword].append(column)
-        means = {keyword: np.mean(each, axis=0).tolist() for keyword, each in columns.items()}
-        of_clips = (Counter({keyword: means[keyword][clip] for keyword in means}) for clip in range(len(probabilities)))
-        return [dict(each.most_common(count)) for each in of_clips]
+        if len(members) == 1 or not columns:
+            return probabilities
+        return np.stack([np.mean(columns[keyword], axis=0) for keyword in self.keywords], axis=1)
 
+    def _confidences(self, members: Sequence[Member], found: list[list[Hypothesis]]) -> list[Any]:
+        best, each = [own[0] for own in found], []
+        for model, member in zip(self.models, members, strict=True):
+            keywords, own = member.keyword_probabilities().cpu(), model.calibration
+            each.append(own.confidences(member.steps(), keywords, best) if own else uncalibrated(keywords, best))
+        return torch.stack(each).mean(0).tolist()
 
-def _opened(recording: Any) -> AbstractContextManager["Audio"]:
-    from ...pipeline.features.audio import audio_from_samples, open_audio
-
-    if isinstance(recording, str | os.PathLike):
-        return open_audio(Path(recording))
-    return nullcontext(audio_from_samples(*_samples_and_rate(recording)))
-
-
-def _samples_and_rate(recording: Any) -> tuple[Any, float]:
-    if isinstance(recording, tuple) and len(recording) == 2 and isinstance(recording[1], int | float | np.number):
-        return recording[0], float(recording[1])
-    raise AacpipeError(
-        f"Cannot caption a {type(recording).__name__}. Give a path, (samples, sample_rate), or a list of these."
-    )
+    def _description(
+        self, hypotheses: list[Hypothesis], probabilities: np.ndarray, confidence: float | None, detail: Detail
+    ) -> Description:
+        likeliest = np.argsort(-probabilities, kind="stable")[: detail.keywords]
+        return Description(
+            [Alternative(self._vocabulary.decode(each.tokens), math.exp(each.log_probability)) for each in hypotheses],
+            {self.keywords[place]: float(probabilities[place]) for place in likeliest},
+            confidence=confidence,
+            is_unsure=confidence is not None and confidence < detail.min_confidence,
+            heard=frozenset(self.keywords[place] for place in np.flatnonzero(probabilities > 0.5)),
+        )
 
 
 def _batches(clips: Iterator[ClipFeatures]) -> Iterator[list[ClipFeatures]]:

@@ -68,6 +68,7 @@ def _training_table(member: Member, model: TrainedModel) -> str:
         "Median length": f"{member.clip_seconds:.1f} s" if member.clip_seconds else "",
         "Steps": f"{known['steps']:,} of {known['planned_steps']:,}" if known else "",
         "Chosen at step": f"{known['chosen_step']:,}" if known else "",
+        "Confidence": "calibrated on its validation clips" if model.calibration else "",
         "Caution": known.get("verdict", ""),
     }
     return _table(["Run", member.name], [[key, value] for key, value in rows.items() if value])

@@ -39,9 +39,12 @@ def read_export(folder: Path, device: torch.device) -> list[TrainedModel]:
         return content
 
     tensors, vocabularies = safetensors.torch.load(verified(_WEIGHTS)), json.loads(verified(_VOCABULARIES))
+
+    def under(prefix: str) -> dict[str, torch.Tensor]:
+        return {name.removeprefix(prefix): each for name, each in tensors.items() if name.startswith(prefix)}
+
     models = []
     for index, (member, keywords) in enumerate(zip(manifest.members, vocabularies["keywords"], strict=True)):
-        prefix = f"{index}."
         content = {
             "config": asdict(member.config_in(folder)),
             "extractor_version": member.extractor_version,
@@ -49,7 +52,8 @@ def read_export(folder: Path, device: torch.device) -> list[TrainedModel]:
             "keywords": keywords,
             "source_words": vocabularies["source_words"][index] if "source_words" in vocabularies else [],
             "clip_seconds": member.clip_seconds,
-            "weights": {name.removeprefix(prefix): each for name, each in tensors.items() if name.startswith(prefix)},
+            "weights": under(f"{index}."),
+            "calibration": under(f"calibration.{index}."),
         }
         models.append(TrainedModel.from_content(content, folder / EXPORT_FILE, device))
     return models
@@ -85,11 +89,9 @@ def require_replaceable(folder: Path) -> None:
 
 
 def _fill(folder: Path, models: Sequence[TrainedModel], manifest: Manifest, name: str) -> None:
-    tensors = {
-        f"{index}.{key}": tensor.cpu().contiguous().clone()
-        for index, model in enumerate(models)
-        for key, tensor in model.network.state_dict().items()
-    }
+    parts = {f"{index}.": model.network.state_dict() for index, model in enumerate(models)}
+    parts |= {f"calibration.{index}.": model.description()["calibration"] or {} for index, model in enumerate(models)}
+    tensors = {prefix + key: each.cpu().contiguous().clone() for prefix in parts for key, each in parts[prefix].items()}
     publish(folder / _WEIGHTS, safetensors.torch.save(tensors, {"format_version": str(FORMAT_VERSION)}))
     vocabularies = {key: [getattr(model, key) for model in models] for key in ("keywords", "source_words")}
     vocabularies["words"] = models[0].words

@@ -14,7 +14,7 @@ from ...pipeline.feature_choice import with_moved_encoder
 from ...pipeline.store.artifacts import DEFAULT_FOLDER, Artifacts
 from ..config.settings import DecodingSettings
 from ..runs.run import EXPORT_FILE, find_model_file
-from .captioner import Captioner
+from .api import Model
 from .exports import read_export
 from .models import TrainedModel
 
@@ -24,7 +24,7 @@ def load(
     *,
     artifacts: str | os.PathLike[str] = DEFAULT_FOLDER,
     device: str = "auto",
-) -> Captioner:
+) -> Model:
     """Open a run by its name in `artifacts`, its folder or its model file, or an export. Several make an ensemble."""
     runs = [run] if isinstance(run, str | os.PathLike) else list(run)
     if not runs:
@@ -44,14 +44,15 @@ def load(
                 f"({len(words)} and {len(other.words)} words; only one has '{differing[0]}'). "
                 "Train all members on the same text tables."
             )
-    return Captioner([_with_encoder_found(store, model.with_words(words)) for _, model in members])
+    models = [_with_encoder_found(store, model.with_words(words)) for _, model in members]
+    return Model(models, Artifacts(store.root.absolute()))
 
 
-def load_with(workspace: Artifacts, runs: Sequence[str], assignments: Sequence[str], device: str) -> Captioner:
+def load_with(workspace: Artifacts, runs: Sequence[str], device: str, assignments: Sequence[str] = ()) -> Model:
     """The same under other decoding settings, given as `--set` takes them."""
     captioner = load(runs, artifacts=workspace.root, device=device)
     decoding = from_flags(DecodingSettings, assignments, section="decoding", base=captioner.decoding)
-    return Captioner(captioner.models, decoding)
+    return Model(captioner.models, captioner.artifacts, decoding)
 
 
 def read_models(model_file: Path, device: torch.device) -> list[TrainedModel]:

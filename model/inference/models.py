@@ -21,6 +21,7 @@ from ..config.settings import Config
 from ..nets.network import Network, Sizes
 from ..runs.run import is_sound_checkpoint
 from .architectures import ARCHITECTURES, Architecture
+from .confidence import Calibration
 
 CPU = torch.device("cpu")
 
@@ -71,6 +72,7 @@ class TrainedModel:
     network: Network
     clip_seconds: float | None = None  # the median length of its training clips; format 1 has none
     source_words: Sequence[str] = ()  # of the language that it translates from
+    calibration: Calibration | None = None  # formats 1 to 3 have none
 
     @classmethod
     def untrained(
@@ -108,11 +110,12 @@ class TrainedModel:
             with torch.random.fork_rng(devices=[]), explaining_memory("Free some."):
                 model = cls.untrained(config, content["words"], content["keywords"], shape, source_words)
             model.network.load_state_dict(weights)
+            calibration = Calibration(**content["calibration"]) if content.get("calibration") else None
         except (KeyError, RuntimeError, TypeError, AttributeError) as error:
             raise DamagedArtifact(f"{path} is not a model file. Name a run, or its model.pt.") from error
         with explaining_memory("Free some, or choose another --device."):
             model.network.to(device).eval()
-        return replace(model, clip_seconds=content.get("clip_seconds"))
+        return replace(model, clip_seconds=content.get("clip_seconds"), calibration=calibration)
 
     def description(self) -> dict[str, Any]:
         return {
@@ -122,6 +125,7 @@ class TrainedModel:
             "keywords": self.keywords,
             "clip_seconds": self.clip_seconds,
             "source_words": list(self.source_words),
+            "calibration": self.calibration and self.calibration._asdict(),
         }
 
     def with_words(self, words: list[str]) -> "TrainedModel":
@@ -130,4 +134,7 @@ class TrainedModel:
         order = [position[word] for word in words]
         for parameter in self.network.word_parameters():
             parameter.data = parameter.data[order]
-        return replace(self, words=words)
+        if calibration := self.calibration:
+            tokens, keywords = calibration.naming.T
+            calibration = calibration._replace(naming=torch.stack([torch.tensor(order).argsort()[tokens], keywords], 1))
+        return replace(self, words=words, calibration=calibration)

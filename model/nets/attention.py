@@ -30,10 +30,10 @@ class AttentionCaptioner(AttendingNetwork):
         standardised = mixed(self.standardise(batch.features, batch.frames), batch.audio_share)
         frames = torch.where(batch.audio_share < 1, batch.frames.maximum(batch.frames.roll(1)), batch.frames)
         audio, is_sound, keyword_logits = self._encode(standardised, frames, bf16=bf16)
-        log_probabilities = self._decode(mixed(self.word_embedding(batch.inputs), batch.text_share), audio, is_sound)
+        states = self._decode(mixed(self.word_embedding(batch.inputs), batch.text_share), audio, is_sound)
 
-        flat = log_probabilities.flatten(1, 2), batch.targets.flatten(1)
-        word = losses.word_loss(*flat, batch.text_share, weights.label_smoothing)
+        flat = states.flatten(1, 2), batch.targets.flatten(1)
+        word = losses.output_word_loss(self.output, *flat, batch.text_share, weights.label_smoothing)
         terms = {"word": (1.0, word)}
         if self.tagger:
             present = batch.meta_keywords.maximum(batch.caption_keywords)
@@ -43,7 +43,7 @@ class AttentionCaptioner(AttendingNetwork):
 
     def next_words(self, features: Tensor, frames: Tensor, inputs: Tensor) -> Tensor:
         audio, is_sound, _ = self._encode(self.standardise(features, frames), frames)
-        return self._decode(self.word_embedding(inputs), audio, is_sound)
+        return self.output(self._decode(self.word_embedding(inputs), audio, is_sound)).log_softmax(-1)
 
     def word_parameters(self) -> list[Tensor]:
         return [self.word_embedding.weight, *self.output.parameters()]
@@ -58,7 +58,8 @@ class AttentionCaptioner(AttendingNetwork):
             audio, _, logits = self._encode(self.standardise(clip[None].to(self.device), frames), frames)
             encoded.append(audio[0])
             keyword_logits.append(logits[0])
-        return Encoded(self.decoder.memory(*Masked.of(encoded)), torch.stack(keyword_logits))
+        steps = Masked.of(encoded)
+        return Encoded(self.decoder.memory(*steps), steps, torch.stack(keyword_logits))
 
     def step(
         self, tokens: Tensor, memory: Memory, past: list[KeysAndValues] | None
@@ -75,4 +76,4 @@ class AttentionCaptioner(AttendingNetwork):
 
     def _decode(self, embedded_words: Tensor, audio: Tensor, is_sound: Tensor) -> Tensor:
         decoded, _ = self.decoder(embedded_words.flatten(0, 1), self.decoder.memory(audio, is_sound))
-        return self.output(decoded).log_softmax(-1).unflatten(0, embedded_words.shape[:2])
+        return decoded.unflatten(0, embedded_words.shape[:2])

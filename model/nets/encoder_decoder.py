@@ -64,7 +64,7 @@ class EncoderDecoder(AttendingNetwork):
     def encode(self, clips: list[Tensor]) -> Encoded:
         encoded = Masked.of([self._encode_alone(clip).values[0] for clip in clips])
         by_frame = Masked(self.ctc(encoded.values).log_softmax(-1), encoded.mask) if self.ctc else None
-        return Encoded(self.decoder.memory(*encoded), encoded.values[:, 0, :0], by_frame)
+        return Encoded(self.decoder.memory(*encoded), encoded, encoded.values[:, 0, :0], by_frame)
 
     def step(self, tokens: Tensor, memory: Memory, past: list[Any] | None) -> tuple[Tensor, list[Any]]:
         decoded, present = self.decoder(self.word_embedding(tokens[:, None]), memory, past)

@@ -3,9 +3,11 @@
 `share` is β: every loss is taken against an example's own labels and its partner's, and weighted β to 1 − β.
 """
 
+from typing import Any
+
 import torch
-from torch import Tensor
-from torch.nn.functional import binary_cross_entropy_with_logits, logsigmoid
+from torch import Tensor, nn
+from torch.nn.functional import binary_cross_entropy_with_logits, embedding, logsigmoid
 
 from ...pipeline.text.vocabulary import EOS, PAD
 from .batch import mixed, partners
@@ -23,6 +25,40 @@ def word_loss(log_probabilities: Tensor, targets: Tensor, share: Tensor, smoothi
         total = total - (weights * torch.lerp(chosen, uniform, smoothing)).sum()
         count = count + weights.sum()
     return total / count
+
+
+def output_word_loss(output: nn.Linear, states: Tensor, targets: Tensor, share: Tensor, smoothing: float) -> Tensor:
+    """`word_loss` of the output layer's log-softmax, which a CPU never has to form, least of all for padding."""
+    if states.device.type != "cpu":  # finding the padding would make the host wait
+        return word_loss(output(states).log_softmax(-1), targets, share, smoothing)
+    labels = torch.stack([targets, partners(targets)], dim=-1)
+    weights = torch.stack([share, 1 - share], dim=-1)[:, None] * (labels != PAD)
+    counts = weights.sum(-1) > 0
+    states, labels, weights = states[counts], labels[counts], weights[counts]
+    chosen = (embedding(labels, output.weight) * states[:, None]).sum(-1) + output.bias[labels]
+    uniform = states @ output.weight.mean(0) + output.bias.mean()
+    normaliser = _LogNormaliser.apply(states, output.weight, output.bias)
+    each = normaliser[:, None] - torch.lerp(chosen, uniform[:, None], smoothing)
+    return (weights * each).sum() / weights.sum()
+
+
+class _LogNormaliser(torch.autograd.Function):
+    """`linear(states, weight, bias).logsumexp(-1)`, in the memory of one matrix of logits."""
+
+    @staticmethod
+    def forward(context: Any, states: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
+        logits = (states @ weight.T).add_(bias)
+        peaks = logits.amax(-1)
+        odds = logits.sub_(peaks[:, None]).exp_()
+        totals = odds.sum(-1)
+        context.save_for_backward(states, weight, odds, totals)
+        return peaks + totals.log()
+
+    @staticmethod
+    def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        states, weight, odds, totals = context.saved_tensors
+        scale = gradient / totals
+        return odds @ weight * scale[:, None], odds.T @ (states * scale[:, None]), scale @ odds
 
 
 def keyword_loss(logits: Tensor, present: Tensor, share: Tensor, prior: Tensor) -> Tensor:

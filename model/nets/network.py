@@ -80,6 +80,7 @@ class Network(nn.Module, ABC):
 
 class Encoded(NamedTuple):
     memory: Memory  # what the decoder attends to
+    steps: Masked  # the encoder's output
     keyword_logits: Tensor  # (clips, keywords)
     ctc: Masked | None = None  # the log-probabilities of each step
 

@@ -11,6 +11,9 @@ from ..config.settings import AugmentationSettings
 _LONGEST_TIME_MASK_SECONDS = {"captioning": 0.8, "speech": 0.1}  # a mask must not hide a whole event or word
 _BAND_MASKS = 2
 _EQUALISER_POINTS = 5
+_CUTOFFS = 0.66, 0.97  # as shares of the mel bands; of the usual ones, from 3.4 to 10 kHz
+_STOP_BAND_DB = -110, -60
+_ROLL_OFF_DB = 50  # a band
 
 
 class Augmenter:
@@ -49,7 +52,15 @@ class Augmenter:
             points = random.uniform(-1, 1, _EQUALISER_POINTS) * settings.equaliser_db
             curve = np.interp(np.linspace(0, 1, clip.shape[2]), np.linspace(0, 1, len(points)), points)
             clip += (curve + random.uniform(-1, 1) * settings.gain_db).astype(np.float32)
+        if settings.low_pass and random.random() < settings.low_pass:
+            clip = low_passed(clip, random.uniform(*_CUTOFFS) * clip.shape[2], random.uniform(*_STOP_BAND_DB))
         return clip
+
+
+def low_passed(clip: np.ndarray, cutoff: float, floor_db: float) -> np.ndarray:
+    """Above the band `cutoff`, nothing is left but a floor of rounding noise."""
+    loss = _ROLL_OFF_DB * np.maximum(np.arange(clip.shape[2]) - cutoff, 0)
+    return np.maximum(clip - loss.astype(np.float32), np.minimum(clip, np.float32(max(floor_db, -100))))
 
 
 def stretched(clip: np.ndarray, pace: float, phase: float) -> np.ndarray:

@@ -36,7 +36,7 @@ class Learner:
     ) -> None:
         """With an `origin`, the network starts as that model, and knows its words and keywords besides the data's."""
         self.settings, self.device, self.group = config.training, device, group
-        self.step = 0
+        self.step, self.sources = 0, [data, *(earlier if config.data.replay else ())]
 
         torch.manual_seed(self.settings.seed)
         (mean, deviation), own_clips = data.feature_statistics(), len(data.training)

@@ -1,5 +1,6 @@
 """The training loop: steps, with reports, validations and checkpoints between them."""
 
+import copy
 import logging
 import math
 import signal
@@ -17,12 +18,14 @@ from torch import Tensor
 from ...pipeline.base.atomic import publish
 from ...pipeline.base.content_keys import key_of_bytes
 from ...pipeline.base.progress import progress_bar
+from ...pipeline.base.tasks import CAPTIONING
 from ...pipeline.base.wording import counted, duration
 from ..config.settings import UnsuitableSettings
-from ..inference.models import as_checkpoint, read_checkpoint
+from ..inference.models import TrainedModel, as_checkpoint, read_checkpoint
 from ..runs.metrics import MetricsLog
 from ..runs.record import FEWEST_TO_CHOOSE_BY, RunRecord, Validation
 from ..runs.run import Run
+from .calibration import calibrate
 from .learner import Learner
 from .validation import is_better, pull_back, validate
 
@@ -92,14 +95,21 @@ class _Supervisor:
         first_model = self._validation_is_due() and not self._best
         if self._validation_is_due():
             self._best = self._better_after_validating()
-        if first_model or time.monotonic() - self._saved_at > CHECKPOINT_SECONDS:
+        is_due = first_model or time.monotonic() - self._saved_at > CHECKPOINT_SECONDS
+        if is_due and self._learner.step < self._last_step:  # or a kill could leave it finished, but not calibrated
             self.save()
 
     def conclude(self) -> RunRecord:
         """A stop between validations gets an extra one. That picks the model for now, but not for a continued run."""
-        return self.save(None if self._validation_is_due() else self._better_after_validating())
+        chosen = self._best if self._validation_is_due() else self._better_after_validating()
+        model = self._learner.model
+        if chosen and model.config.task is CAPTIONING:
+            network = copy.deepcopy(model.network).eval()
+            network.load_state_dict(chosen.weights)
+            model = replace(model, calibration=calibrate(replace(model, network=network), self._learner.sources))
+        return self.save(chosen, model)
 
-    def save(self, chosen: Snapshot | None = None) -> RunRecord:
+    def save(self, chosen: Snapshot | None = None, described: TrainedModel | None = None) -> RunRecord:
         """The resume file comes first and is complete in itself: after a kill, the other two are made again from it."""
         self._report()
         state, chosen = self._learner.state(), chosen or self._best
@@ -108,7 +118,7 @@ class _Supervisor:
         best = self._best and {"validation": asdict(self._best.validation), "weights": self._best.weights}
         self._record = replace(self._record, step=self._learner.step, diverged_at=None, seconds=round(self.seconds, 2))
         if chosen:
-            model = as_checkpoint(self._learner.model.description() | {"weights": chosen.weights})
+            model = as_checkpoint((described or self._learner.model).description() | {"weights": chosen.weights})
             self._record = replace(self._record, best=chosen.validation, model_key=key_of_bytes(model))
         publish(self._run.resume_file, as_checkpoint(state | {"best": best, "record": asdict(self._record)}))
         if chosen:

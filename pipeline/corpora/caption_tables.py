@@ -12,7 +12,7 @@ from ..base.errors import AacpipeError
 from ..base.wording import counted
 from ..tables.table import Table, column_key, is_blank
 from .audiocaps import AudioCapsNames, is_audiocaps, with_captions_rejoined
-from .clips import Clip, ClipList, Home
+from .clips import VERDICT, Clip, ClipList, Home
 from .columns import (
     ColumnNotFoundError,
     TableOptions,
@@ -37,7 +37,6 @@ AUDIOCAPS, HUGGING_FACE, MACS, OWN, WAVCAPS = "AudioCaps", "Hugging Face audio f
 
 LABELS = "table of labels"
 _OF_A_MODEL = "has captions that a model wrote, so any that were not corrected teach that model's mistakes."
-_VERDICT = re.compile(r"\[\w+\]")  # such as [silence], which is no caption
 _LABEL_STUDIO_PATH = re.compile(r"/data/(upload/\d+/|local-files/\?d=)(?P<stored>([0-9a-f]{8}-)?(?P<own>.+))")
 
 # Gives the clip of a row, from its number and cells, or None if the row has no name.
@@ -152,7 +151,7 @@ def _corrected(table: Table, predicted: int) -> Table:
     rows, columns = [], [*correction_columns(table), predicted]
     for number, cells in table.rows:
         texts = (cells[column].strip() for column in columns)
-        if not _VERDICT.fullmatch(text := next(filter(None, texts), "")):
+        if not VERDICT.fullmatch(text := next(filter(None, texts), "")):
             rows.append((number, [*cells[:predicted], text, *cells[predicted + 1 :]]))
     return replace(table, rows=rows)
 

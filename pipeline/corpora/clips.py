@@ -16,6 +16,7 @@ from .labels import caption_of
 from .names import AUDIO_SUFFIXES, name_key
 from .times import BadTimes, Span
 
+VERDICT = re.compile(r"\[(silence|unsure)\]")  # what `caption` writes in place of a caption
 _SWALLOWED_ROW = re.compile(rf"\n([^\n]*\.({'|'.join(AUDIO_SUFFIXES)}))[,;\t|]", re.IGNORECASE)
 
 

@@ -11,11 +11,12 @@ from functools import cache
 from pathlib import Path
 
 from ..base.errors import AacpipeError
+from ..base.wording import counted
 from ..tables.table import Row, Table
 from ..tables.text_files import decode, read_bytes
 from .audio_files import audio_below, located, unlisted_audio
 from .blacklists import without_blacklisted
-from .clips import Clip, ClipList, Home
+from .clips import VERDICT, Clip, ClipList, Home
 from .columns import (
     ColumnNotFoundError,
     TableOptions,
@@ -89,7 +90,10 @@ def _add(clips: ClipList, table: Table, home: Home, steps: tuple[str, ...], reco
         return clip
 
     # As a list, a label stays whole even if it is a sentence with commas.
-    rows = [(number, [*cells[:3], json.dumps(cells[3:], ensure_ascii=False)]) for number, cells in table.rows]
+    labelled = (row for row in table.rows if not VERDICT.fullmatch(row[1][3].strip()))
+    rows = [(number, [*cells[:3], json.dumps(cells[3:], ensure_ascii=False)]) for number, cells in labelled]
+    if verdicts := len(table.rows) - len(rows):
+        clips.findings.append(passed_over(f"{counted(verdicts, 'row')} of {table.path}", "a verdict is no label"))
     clips.add_table(replace(table, header=_HEADER, rows=rows), identify, [], labels=[3])
 
 

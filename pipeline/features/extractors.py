@@ -1,5 +1,6 @@
 """What every kind of features has in common, and the choice between them."""
 
+import math
 import os
 import pkgutil
 from collections.abc import Iterable
@@ -9,7 +10,7 @@ from typing import Protocol
 
 import numpy as np
 
-from .audio import GIVEN_SAMPLES, AudioExtractor, audio_from_samples, is_audible, is_audible_file
+from .audio import GIVEN_SAMPLES, AudioExtractor, audio_from_samples, is_audible, is_audible_file, open_audio
 from .packing import Inaudible
 from .pretrained.hub import require_transformers
 from .settings import FeatureSettings
@@ -59,3 +60,18 @@ class EachKind:
         audio = partial(audio_from_samples, samples, rate, origin=origin)
         features = {each.settings: each.from_audio(audio()) for each in self._listeners}
         return features if is_audible(audio().blocks, round(rate), self._highest_hertz) else Inaudible(features)
+
+    def from_short_file(
+        self, path: Path, longest: float, *, is_stored: bool
+    ) -> tuple[float, dict[FeatureSettings, np.ndarray]]:
+        """Its seconds and features. It gets none if they are stored, nor beyond `longest`, where reading stops."""
+        with open_audio(path) as audio:
+            blocks, rate = [], audio.sample_rate
+            for block in audio.blocks:
+                blocks.append(block)
+                if sum(map(len, blocks)) > longest * rate:
+                    return math.inf, {}
+        samples = np.concatenate(blocks)
+        if not is_stored:
+            return len(samples) / rate, self.from_samples(samples, rate, origin=str(path))
+        return len(samples) / rate, {} if is_audible(blocks, rate, self._highest_hertz) else Inaudible()

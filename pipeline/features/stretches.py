@@ -3,7 +3,7 @@
 import math
 import os
 from collections import defaultdict, deque
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, takewhile, zip_longest
@@ -17,7 +17,7 @@ from ..base.errors import InputError
 from ..base.workers import Outcome, for_each_file
 from ..corpora.corpus import BAD_TIMES
 from ..corpora.times import WHOLE_FILES_HINT, Span, Stretch
-from .audio import Audio, open_audio
+from .audio import Audio, mean_of_channels, open_audio
 
 Result = TypeVar("Result")
 Source = Path | Stretch
@@ -72,6 +72,15 @@ def _play(work: Callable[[Audio], Result], tape: _Tape) -> list[Outcome[Source, 
                 except InputError as error:
                     outcomes.append(Outcome(stretch, None, error.cause))
     return outcomes
+
+
+def cut_out(audio: Audio, spans: Sequence[Span]) -> Iterator[np.ndarray]:
+    """The mono samples of each span. They are in the order of their starts, and may overlap."""
+    with TemporaryDirectory(prefix="aacpipe-") as folder:
+        reel = _Reel(audio, Path(folder))
+        for span, following in zip_longest(spans, spans[1:]):
+            part = reel.cut(Stretch(Path(audio.origin), span), following.start if following else math.inf)
+            yield np.concatenate(list(map(mean_of_channels, part.channel_blocks)))
 
 
 class _Reel:

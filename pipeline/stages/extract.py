@@ -27,7 +27,6 @@ from ..features.pretrained.files import pinned
 from ..features.settings import FeatureSettings
 from ..store.compaction import salvage
 from ..store.features import FeatureSet, IndexEntry
-from ..store.shards import Location, shard_contents
 from ..tables.problems import Problem, report_once, report_problems
 from ..workspace import Workspace
 
@@ -90,7 +89,7 @@ def extract(workspace: Workspace, dataset: Dataset, asked: FeatureSettings, requ
         for path in feature_set.sort_shards(reread=request.verify)[1]:
             log.warning("%s is damaged. Its clips are extracted again.", path)
             salvage(feature_set, settings, path, besides=at_hand)
-        before = _stored_arrays(feature_set)
+        before = feature_set.stored_arrays()
         pending = {key: source for key, source in at_hand.items() if key not in before}
         with feature_set.writer(settings) as writer:
             for key, sentence in pending.items():
@@ -99,7 +98,7 @@ def extract(workspace: Workspace, dataset: Dataset, asked: FeatureSettings, requ
         failures = {}
         if files := {key: source for key, source in pending.items() if not isinstance(source, str)}:
             failures = _extract_files(files, feature_set, settings, dataset, request)
-        after = _stored_arrays(feature_set) if pending else before
+        after = feature_set.stored_arrays() if pending else before
 
         def entry(clip: ClipId, key: str) -> IndexEntry:
             if key in after:
@@ -145,10 +144,6 @@ def require_some_input(result: ExtractResult, dataset: Dataset) -> None:
             f"None of the {counted(result.missing, dataset.task.item)} that {dataset.path} lists is on disk. "
             + (way_out if dataset.task.medium == "audio" else "Put them into a folder beside the lists.")
         )
-
-
-def _stored_arrays(feature_set: FeatureSet) -> dict[str, Location]:
-    return {key: location for path in feature_set.sort_shards()[0] for key, location in shard_contents(path).items()}
 
 
 def _extract_files(

@@ -20,7 +20,7 @@ log = logging.getLogger(__name__)
 
 _COLUMNS = ("label|class|category", r"(phrase|caption|text|description|sentence)s?\d*")
 _IN_A_ROW = (" then ", ", and then ", " before ")
-_NOTHING = ("nothing happens", "there is only faint noise", "it is quiet")
+NOTHING_HAPPENS = ("nothing happens", "there is only faint noise", "it is quiet")
 _WORDS_OF_A_CLAUSE = 3  # a shorter label is taken for a noun
 _ROLES = ("event", "background", "both")
 
@@ -98,7 +98,7 @@ class Phrasebook:
                 label in self._given or len(words_of(label).split()) >= _WORDS_OF_A_CLAUSE for label in bed.sound.labels
             )
             text += (pick((" while ", " as ") if is_clause else (" over ",)) if text else "") + phrase(bed)
-        text = text or pick(_NOTHING)
+        text = text or pick(NOTHING_HAPPENS)
         return f"{text[0].upper()}{text[1:]}."
 
 

@@ -12,6 +12,7 @@ from typing import NamedTuple
 
 import numpy as np
 import soxr
+from scipy import fft
 
 from ..base.errors import InputError
 from ..base.settings import fingerprint
@@ -26,8 +27,8 @@ Random = np.random.Generator
 
 _FRAME = RATE // 20
 _EVENT_SECONDS = 5.0  # at most
-_EVENT_COUNTS = {0: 0.08, 1: 0.2, 2: 0.36, 3: 0.36}  # and their chances
-_AT_ONCE, _BACKGROUND, _NOISE, _LONG_PAUSE = 0.06, 0.6, 0.3, 0.2  # chances
+_EVENT_COUNTS = {0: 0.07, 1: 0.15, 2: 0.38, 3: 0.4}  # and their chances
+_SOLO, _AT_ONCE, _BACKGROUND, _NOISE, _HUM, _LONG_PAUSE = 0.25, 0.06, 0.55, 0.4, 0.3, 0.2  # chances
 _SPEED = 0.18  # pace and pitch change by a factor of up to e ** this, either way
 _TRIMMED_DB, _LOUD_DB = -60, -10  # below a recording's loudest frame
 _EQUALISER_DB = 7
@@ -147,6 +148,7 @@ class Noise(NamedTuple):
     level_db: float
     slope: float  # of its power over frequency: 0 is white, and 2 brown
     seed: int
+    hum_db: float | None  # how much louder mains hum is
 
 
 @dataclass(frozen=True)
@@ -168,9 +170,11 @@ class Scene:
 
 
 def plan_scene(palette: Palette, random: Random) -> Scene:
+    if random.random() < _SOLO and (sound := palette.draw(sorted({*palette.events, *palette.backgrounds}), (), random)):
+        return _solo(sound, sound.labels[0] not in palette.events, random)
     count = random.choice(list(_EVENT_COUNTS), p=list(_EVENT_COUNTS.values()))
     level = random.uniform(-10, 0) if random.random() < 0.2 else 0
-    bed = palette.draw(palette.backgrounds, (), random) if random.random() < (_BACKGROUND if count else 0.4) else None
+    bed = palette.draw(palette.backgrounds, (), random) if random.random() < (_BACKGROUND if count else 0.2) else None
     used, end = set(bed.labels if bed else ()), 0.0
     groups: list[tuple[Event, ...]] = []
     for _ in range(count):
@@ -183,17 +187,27 @@ def plan_scene(palette: Palette, random: Random) -> Scene:
         else:
             groups.append((_event(sound, end + _pause(random), level, random),))
         end = max(end, groups[-1][-1].end)
-    seconds = round(max(end + _pause(random), 2) if groups else random.uniform(3, 10), 3)
+    seconds = round(max(end + _pause(random) * (random.random() < 0.5), 2) if groups else random.uniform(3, 10), 3)
     background = None
     if bed:
         peak_db = level + (random.uniform(-22, -11) if groups else random.uniform(-22, -3))
         background = _rounded(
             Event(bed, 0, seconds, random.uniform(0, bed.seconds), _speed(random), peak_db, int(random.integers(2**32)))
         )
-    noise = Noise(
-        round(level + random.uniform(-66, -40), 1), round(random.uniform(0, 2), 2), int(random.integers(2**32))
-    )
+    noise = _plan_noise(level + random.uniform(-66, -40 if bed else -33), random)  # louder, it would pass for rain
     return Scene(seconds, tuple(groups), background, noise if random.random() < _NOISE or not used else None)
+
+
+def _solo(sound: LabelledSound, is_background: bool, random: Random) -> Scene:
+    """One sound from end to end, as a clip holds it. Without these, any clip without a pause would get a background."""
+    event = _event(sound, 0, random.uniform(-12, 2), random)
+    noise = _plan_noise(event.peak_db + random.uniform(-60, -30), random) if random.random() < _NOISE else None
+    return Scene(event.seconds, (), event, noise) if is_background else Scene(event.seconds, ((event,),), None, noise)
+
+
+def _plan_noise(level_db: float, random: Random) -> Noise:
+    hum_db = round(random.uniform(-5, 30), 1) if random.random() < _HUM else None
+    return Noise(round(level_db, 1), round(random.uniform(0, 2), 2), int(random.integers(2**32)), hum_db)
 
 
 def _event(sound: LabelledSound, start: float, level: float, random: Random) -> Event:
@@ -241,20 +255,27 @@ def _played(event: Event, length: int, *, is_looped: bool) -> np.ndarray:
 
 def _equalised(samples: np.ndarray, seed: int) -> np.ndarray:
     """As another microphone or room would colour it."""
-    size, octaves = 1 << len(samples).bit_length(), np.arange(6, 14)  # from 64 Hz to 8 kHz
-    gains = np.random.default_rng(seed).uniform(-_EQUALISER_DB, _EQUALISER_DB, len(octaves))
-    curve = 10 ** (np.interp(np.fft.rfftfreq(size, 1 / RATE), 2.0**octaves, gains) / 20)
-    return np.fft.irfft(np.fft.rfft(samples, size) * curve)[: len(samples)].astype(np.float32)
+    size, octaves = fft.next_fast_len(len(samples) + _FRAME, real=True), np.arange(6, 14)  # from 64 Hz to 8 kHz
+    gains = 10 ** (np.random.default_rng(seed).uniform(-_EQUALISER_DB, _EQUALISER_DB, len(octaves)) / 20)
+    curve = np.interp(fft.rfftfreq(size, 1 / RATE), 2.0**octaves, gains).astype(np.float32)
+    return fft.irfft(fft.rfft(samples, size) * curve, size)[: len(samples)]
 
 
 def _faded(samples: np.ndarray) -> np.ndarray:
-    """A cut would click."""
-    from_an_end = np.minimum(np.arange(len(samples)), np.arange(len(samples))[::-1])
-    return samples * np.minimum((from_an_end + 1) / _FADE, 1).astype(np.float32)
+    """In place. A cut would click."""
+    ramp = np.arange(1, min(_FADE, len(samples)) + 1) / _FADE
+    samples[: len(ramp)] *= ramp
+    samples[::-1][: len(ramp)] *= ramp
+    return samples
 
 
 def _noise(noise: Noise, length: int) -> np.ndarray:
-    size = 1 << length.bit_length()
-    spectrum = np.fft.rfft(np.random.default_rng(noise.seed).normal(size=size))
-    samples = np.fft.irfft(spectrum * np.maximum(np.fft.rfftfreq(size, 1 / RATE), 50) ** (-noise.slope / 2))[:length]
-    return (samples * (10 ** (noise.level_db / 20) / samples.std())).astype(np.float32)
+    size, random = fft.next_fast_len(length, real=True), np.random.default_rng(noise.seed)
+    tilt = np.maximum(fft.rfftfreq(size, 1 / RATE), 50).astype(np.float32) ** (-noise.slope / 2)
+    samples = fft.irfft(fft.rfft(random.standard_normal(size, np.float32)) * tilt, size)[:length]
+    if noise.hum_db is not None:
+        harmonics = np.arange(1, random.integers(2, 10))
+        phases = 2 * np.pi * random.choice([50, 60]) * np.arange(RATE // 10) / RATE  # whole periods of either
+        hum = np.sin(np.outer(phases, harmonics)) @ (random.uniform(0.1, 1, len(harmonics)) / harmonics)
+        samples += np.resize(hum * (10 ** (noise.hum_db / 20) * samples.std() / hum.std()), length)
+    return samples * (10 ** (noise.level_db / 20) / samples.std())

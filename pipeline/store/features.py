@@ -20,7 +20,7 @@ from ..features.packing import unpacked_image
 from ..features.settings import EXTRACTOR_VERSION, FeatureSettings
 from .artifacts import DEFAULT_FOLDER, Artifacts
 from .hdf5 import Column, read_columns, write_columns
-from .shards import Location, ShardReader, ShardWriter, sort_shards
+from .shards import Location, ShardReader, ShardWriter, shard_contents, sort_shards
 
 _NOWHERE = Location("", 0, 0, 0)
 
@@ -53,6 +53,10 @@ class FeatureSet:
         if reread:
             cache_file.unlink(missing_ok=True)
         return sort_shards(self.shards, cache_file)
+
+    def stored_arrays(self) -> dict[str, Location]:
+        """Of all datasets, by content key."""
+        return {key: location for path in self.sort_shards()[0] for key, location in shard_contents(path).items()}
 
     def writer(self, settings: FeatureSettings) -> ShardWriter:
         return ShardWriter(self.shards, _record(settings), with_moments=settings.has_statistics)

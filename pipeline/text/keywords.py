@@ -9,6 +9,8 @@ from itertools import groupby
 
 from lemminflect import getAllLemmas
 
+from .tokens import UNSPACED_SCRIPTS
+
 _FUNCTION_WORDS = """
     about above across after again against all along also although among and another any are around because been
     before behind being below beside between both but can could did does doing down during each either else for
@@ -17,6 +19,8 @@ _FUNCTION_WORDS = """
     that the their them then there these they this those though three through throughout too toward towards two under
     until upon very was were what when where which while whilst who whose why will with within without would yet you
 """
+_SHORT_FUNCTION_WORDS = "a am an as at be by d do he i if in is it ll m me my no of on or re s so t to up us ve we"
+_NEVER_SEARCHED = frozenset(f"{_FUNCTION_WORDS} {_SHORT_FUNCTION_WORDS}".split())
 _FILE_FORMATS = "aac aif aiff flac khz mkv mov ogg opus wav webm wma"
 _NEVER_KEYWORDS = frozenset(f"{_FUNCTION_WORDS} {_FILE_FORMATS}".split())
 
@@ -36,6 +40,13 @@ def _content_words_in(run: str) -> list[str]:
     text = unicodedata.normalize("NFC", _CAMEL_CASE.sub(" ", run).lower())
     words = ("".join(letters) for is_letter, letters in groupby(text, _is_letter) if is_letter)
     return [word for word in words if (len(word) > 2 or not word.isascii()) and word not in _NEVER_KEYWORDS]
+
+
+def search_words(text: str) -> list[str]:
+    """All but the function words, so "tv" and "747" count. In scripts without spaces, each character is a word."""
+    text = re.sub(f"[{UNSPACED_SCRIPTS}]", r" \g<0> ", unicodedata.normalize("NFC", text.lower()))
+    words = ("".join(run) for is_word, run in groupby(text, lambda each: each.isdigit() or _is_letter(each)) if is_word)
+    return [word for word in words if word not in _NEVER_SEARCHED]
 
 
 @cache

@@ -45,7 +45,7 @@ def scripted(trained, monkeypatch):
                 [Alternative("a <loud> noise" if features.max() > -20 else "silence", 0.5)], {"hiss": 0.25}
             )
 
-    monkeypatch.setattr(Captioner, "describe", describe)
+    monkeypatch.setattr(Captioner, "describe_features", describe)
     samples = np.random.default_rng(0).uniform(-2e-4, 2e-4, 68_000)
     samples[32_000:48_000] = np.random.default_rng(0).uniform(-0.5, 0.5, 16_000)
     soundfile.write("long.wav", samples, 8_000)

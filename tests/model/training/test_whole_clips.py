@@ -90,6 +90,13 @@ def test_gain_and_equaliser_are_the_same_for_every_frame_and_channel():
     assert np.abs(curve).max() <= 5
 
 
+def test_a_share_of_the_clips_loses_its_top_bands():
+    augment = Augmenter(AugmentationSettings(low_pass=0.4), FeatureSettings(), MEAN)
+    clips = np.array([augment(np.zeros((2, 3, 64), "f4"), np.random.default_rng(seed)) for seed in range(300)])
+    assert not clips[..., :42].any()
+    assert (clips[..., -1] < -40).mean() == pytest.approx(0.4, abs=0.07)
+
+
 def test_embeddings_are_spared_what_needs_a_spectrogram_and_a_lone_frame_survives():
     clip, all_of_them = (
         np.random.default_rng(0).random((1, 3, 64), "f4"),

@@ -1,0 +1,39 @@
+"""Text-to-audio retrieval, as in DCASE: each caption of a split is a query, and its own clip the one right answer."""
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+
+import aacpipe
+from aacpipe.model.inference.encoding import encodings_of
+from aacpipe.model.inference.search import Lexicon
+from aacpipe.pipeline.corpora.layouts import read_corpus
+from aacpipe.pipeline.store.encodings import Moments
+
+
+def main():
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("dataset", type=Path)
+    parser.add_argument("--run", default="compact")
+    parser.add_argument("--artifacts", default="artifacts")
+    parser.add_argument("--split", default="evaluation")
+    options = parser.parse_args()
+    model = aacpipe.load(options.run, artifacts=options.artifacts)
+    items = [item for item in read_corpus(options.dataset).items if item.split == options.split]
+
+    # What `search` does, less reading the cache anew for each of thousands of queries.
+    encodings = encodings_of(model, model.artifacts, [item.source for item in items], None).values()
+    moments, lexicon = Moments(*map(np.concatenate, zip(*encodings, strict=True))), Lexicon(model)
+    firsts, ranks = np.cumsum([0, *(len(each.spans) for each in encodings)])[:-1], []
+    for place, caption in ((place, caption) for place, item in enumerate(items) for caption in item.texts):
+        lemmas, _ = lexicon.read(caption)
+        scores = np.maximum.reduceat(lexicon.scores(lemmas, moments), firsts) if lemmas else np.zeros(len(items))
+        ranks.append((scores >= scores[place]).sum())  # a tie counts against it
+    ranks = np.array(ranks)
+    recalls = ", ".join(f"R@{top} {np.mean(ranks <= top):.3f}" for top in (1, 5, 10))
+    print(f"{len(ranks):,} queries, {len(items):,} clips: {recalls}, mAP@10 {np.mean((ranks <= 10) / ranks):.3f}")
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,26 @@
+"""The `search` command: a phrase and recordings in, the best moments out."""
+
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import Any
+
+from ..inference.api import Model
+from ..inference.search import Found, search
+from .caption_formats import clock
+
+
+@dataclass(frozen=True)
+class SearchResult:
+    found: Found
+
+    def as_json(self) -> dict[str, Any]:
+        return asdict(self.found)
+
+    def describe(self) -> str:
+        rows = ((hit.name, clock(hit.start, "."), clock(hit.end, "."), f"{hit.score:.3f}") for hit in self.found.hits)
+        return "\n".join(map("\t".join, rows))
+
+
+def search_files(model: Model, query: str, audio: Sequence[Path], *, top: int, jobs: int | None) -> SearchResult:
+    return SearchResult(search(model, model.artifacts, query, audio, top=top, jobs=jobs))

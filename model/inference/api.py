@@ -1,0 +1,124 @@
+"""What `aacpipe.load` returns. Each method without a leading underscore that is defined here is public API."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import asdict
+from os import PathLike
+from typing import IO, Any, Literal, overload
+
+import numpy as np
+
+from ...pipeline.base.errors import AacpipeError
+from ...pipeline.base.settings import build
+from ...pipeline.store.artifacts import Artifacts
+from ..config.settings import DecodingSettings
+from .captioner import Captioner, ClipFeatures
+from .descriptions import CAPTION_ONLY, Description, Detail, Segment
+from .models import TrainedModel
+from .search import Hit, search
+
+Recording = str | PathLike[str] | tuple[Any, float] | bytes | IO[bytes]
+
+
+class Model(Captioner):
+    """A run, an export or an ensemble. Audio packages load on first use, since stored features need none."""
+
+    def __init__(
+        self, models: Sequence[TrainedModel], artifacts: Artifacts, decoding: DecodingSettings | None = None
+    ) -> None:
+        super().__init__(models, decoding)
+        self.artifacts = artifacts
+
+    @overload
+    def caption(self, audio: Recording) -> str: ...
+    @overload
+    def caption(self, audio: list[Recording], *, return_errors: Literal[False] = False) -> list[str]: ...
+    @overload
+    def caption(self, audio: list[Recording], *, return_errors: bool) -> list[str | AacpipeError]: ...
+    @overload
+    def caption(self, audio: np.ndarray, sample_rate: float) -> str: ...
+
+    def caption(self, audio: Any, sample_rate: float | None = None, *, return_errors: bool = False) -> Any:
+        """Describe a recording in a sentence, or each of a list."""
+        self.require_audio()
+        return self.predict(audio if sample_rate is None else (audio, sample_rate), return_errors=return_errors)
+
+    @overload
+    def predict(self, given: Recording) -> str: ...
+    @overload
+    def predict(self, given: list[Recording], *, return_errors: Literal[False] = False) -> list[str]: ...
+    @overload
+    def predict(self, given: list[Recording], *, return_errors: bool) -> list[str | AacpipeError]: ...
+
+    def predict(self, given: Any, *, return_errors: bool = False) -> Any:
+        """Return the text for a recording, an image file or a sentence, as the model takes, or for each of a list."""
+        results = self._each(given, CAPTION_ONLY, return_errors)
+        texts = [each.caption if isinstance(each, Description) else each for each in results]
+        return texts if isinstance(given, list) else texts[0]
+
+    def describe(
+        self,
+        audio: Recording | list[Recording],
+        *,
+        alternatives: int = 1,
+        keywords: int = 0,
+        min_confidence: float = 0,
+        return_errors: bool = False,
+    ) -> Any:
+        """As `caption`, but each result has its `caption`, `confidence`, `alternatives` and `keywords`."""
+        self.require_audio()
+        results = self._each(audio, self._detail(alternatives, keywords, min_confidence), return_errors)
+        return results if isinstance(audio, list) else results[0]
+
+    def timeline(self, audio: Recording, *, window: float | None = None) -> list[Segment]:
+        """Describe a long recording in parts of about `window` seconds, and merge neighbours that say the same."""
+        from ...pipeline.features.recordings import replayable
+        from .timeline import in_windows
+
+        with replayable(audio) as source:
+            return list(in_windows(self, source, window, CAPTION_ONLY))
+
+    def events(
+        self, audio: Recording, *, alternatives: int = 1, keywords: int = 0, min_confidence: float = 0
+    ) -> list[Segment]:
+        """Describe each sound that stands out from the background, with its `start` and `end`."""
+        from ...pipeline.features.recordings import replayable
+        from .timeline import events
+
+        with replayable(audio) as source:
+            return events(self, source, None, self._detail(alternatives, keywords, min_confidence))
+
+    def search(
+        self,
+        query: str,
+        audio: str | PathLike[str] | Sequence[str | PathLike[str]],
+        *,
+        top: int = 10,
+    ) -> list[Hit]:
+        """Rank files, those in folders, and the moments of long ones by a phrase. Bad files get a warning."""
+        paths = [audio] if isinstance(audio, str | PathLike) else audio
+        return search(self, self.artifacts, query, paths, top=top).hits
+
+    def with_decoding(self, **settings: float) -> "Model":
+        """The same networks under other decoding settings, as in `with_decoding(beam=1)`."""
+        decoding = build(DecodingSettings, asdict(self.decoding) | settings, origin="with_decoding")
+        return Model(self.models, self.artifacts, decoding)
+
+    def _detail(self, alternatives: int, keywords: int, min_confidence: float) -> Detail:
+        self.warn_unless_calibrated()
+        return Detail(alternatives, keywords, True, min_confidence)
+
+    def _each(self, given: Any, detail: Detail, return_errors: bool) -> list[Description | AacpipeError]:
+        items = given if isinstance(given, list) else [given]
+        errors: dict[int, AacpipeError] = {}
+
+        def usable() -> Iterator[ClipFeatures]:
+            for place, item in enumerate(items):
+                try:
+                    yield self.features_of(item)
+                except AacpipeError as error:
+                    if not return_errors:
+                        raise
+                    errors[place] = error
+
+        described = iter(list(self.describe_features(usable(), detail)))
+        return [errors.get(place) or next(described) for place in range(len(items))]

@@ -1,0 +1,53 @@
+import io
+import json
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+from click.testing import CliRunner
+from listener import CAPTIONS, RATE, sound, tape, write
+
+from aacpipe import AacpipeError
+from aacpipe.cli import main
+
+
+def test_bytes_open_files_and_standard_input_are_recordings(listener):
+    path = write(Path("dog.flac"), sound("dog", 99))
+    with path.open("rb") as file:
+        assert listener.caption([path.read_bytes(), io.BytesIO(path.read_bytes()), file]) == ["a dog barks"] * 3
+    assert listener.events(path.read_bytes()) == listener.events(path)
+    printed = CliRunner().invoke(main, ["caption", "-", "--run=listener", "--json"], input=path.read_bytes()).stdout
+    assert json.loads(printed)["captions"] == {"-": "a dog barks"}
+
+
+def test_one_bad_item_can_fail_alone(listener):
+    items = [b"no audio", (sound("bell", 99), RATE), "gone.wav", io.StringIO(), 7]
+    bad_bytes, good, *others = listener.caption(items, return_errors=True)
+    assert good == "a bell rings"
+    assert "the given bytes: it is damaged" in str(bad_bytes)
+    assert all(isinstance(each, AacpipeError) for each in others)
+    with pytest.raises(AacpipeError, match="the given bytes"):
+        listener.caption(items)
+
+
+def test_alternatives_keywords_and_decoding_settings(listener):
+    clip = sound("dog", 99), RATE
+    result = listener.describe(clip, alternatives=3, keywords=2)
+    assert (result.caption, len(result.alternatives), set(result.keywords)) == ("a dog barks", 3, {"dog", "bark"})
+    assert (listener.with_decoding(beam=1).decoding.beam, listener.decoding.beam) == (1, 3)
+    with pytest.raises(AacpipeError, match="beam"):
+        listener.with_decoding(baem=1)
+
+
+def test_threads_may_share_a_model(listener):
+    paths = [write(Path(f"new/{kind}.wav"), sound(kind, 99)) for kind in CAPTIONS]
+    night = write(Path("night.wav"), tape(12, bell=2, dog=8))
+    calls = [
+        lambda: [hit.name for hit in listener.search("dog", "new")],
+        lambda: [(each.start, each.caption) for each in listener.events(night)],
+        *(lambda path=path: round(listener.describe(path).confidence, 4) for path in paths),
+        lambda: listener.caption(paths),
+    ]
+    with ThreadPoolExecutor(6) as pool:  # first, so that the threads also race to load and to cache
+        together = list(pool.map(lambda call: call(), calls * 4))
+    assert together == [call() for call in calls] * 4

@@ -1,0 +1,71 @@
+from pathlib import Path
+
+import pytest
+from factories import cli, cli_json
+from listener import sound, tape, write
+
+from aacpipe.model.inference.captioner import Captioner
+from aacpipe.pipeline.features.logmel import LogMelExtractor
+
+
+@pytest.fixture
+def library(listener):
+    for kind in ("bell", "dog", "rain"):
+        for seed in (98, 99):
+            write(Path(f"library/{kind}{seed}.wav"), sound(kind, seed))
+
+
+def search(query, *options, folder="library", code=0):
+    return cli_json("search", query, folder, "--run=listener", "-j1", *options, code=code)
+
+
+@pytest.mark.parametrize(("query", "kind"), [("barking dogs", "dog"), ("Bells rang!", "bell"), ("rainy", "rain")])
+def test_other_forms_of_a_word_find_its_clips(library, query, kind):
+    hits = search(query)["hits"]
+    assert {hit["name"] for hit in hits[:2]} == {f"{kind}98.wav", f"{kind}99.wav"}
+    assert hits[1]["score"] > 2 * hits[2]["score"]
+    assert (len(hits), hits[0]["start"], hits[0]["end"]) == (6, 0, 2)
+
+
+def test_a_moment_of_a_long_recording_is_found(listener):
+    [hit] = listener.search("a dog", write(Path("night.wav"), tape(40, bell=5, dog=20)), top=1)
+    assert (hit.name, hit.start, hit.end) == ("night.wav", pytest.approx(20, abs=0.25), pytest.approx(21.8, abs=0.25))
+
+
+def test_unknown_words_are_named(library):
+    assert search("the dog and a walrus")["unknown"] == ["walrus"]
+    assert "did you mean 'bell'" in search("belll", code=1)["error"]
+    assert "names no sound" in search("the", code=1)["error"]
+
+
+def test_a_second_query_listens_only_to_what_has_changed(library, monkeypatch):
+    first, heard, word_chances = search("dog"), [], Captioner.word_chances
+
+    def counting(self, clips):
+        return word_chances(self, (heard.append(1) or clip for clip in clips))
+
+    monkeypatch.setattr(Captioner, "word_chances", counting)
+    assert (search("dog"), heard) == (first, [])
+    write(Path("library/rain98.wav"), sound("dog", 97, seconds=2.5))
+    assert "rain98.wav" in [hit["name"] for hit in search("dog", "--top=3")["hits"]]
+    assert heard == [1]
+
+
+def test_stored_features_are_not_computed_again(listener, monkeypatch):
+    monkeypatch.setattr(LogMelExtractor, "from_audio", None)
+    assert all(hit["name"].startswith("bell") for hit in search("bell", "--top=20", folder="data")["hits"])
+
+
+def test_a_damaged_cache_is_only_slower_and_prune_frees_it(library):
+    first = search("dog")
+    [cached] = Path("artifacts/cache/search").glob("*/*.h5")
+    cached.write_bytes(cached.read_bytes()[:900])
+    assert search("dog") == first
+    cli("prune", "--yes")
+    assert not list(Path("artifacts/cache").glob("search/*/*.h5"))
+
+
+def test_a_broken_file_fails_alone(library):
+    Path("library/broken.wav").write_text("")
+    result = search("dog", code=1)
+    assert (len(result["hits"]), result["failed"]) == (6, {"broken.wav": "the file is empty"})
