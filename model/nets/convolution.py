@@ -30,23 +30,38 @@ class ConvBlock(nn.Module):
         if on_cpu and images.shape[1] <= _FEW_CHANNELS and not images.requires_grad:
             weight, bias = self._folded(*self._statistics_from_input(images))
             return _PooledConvolution.apply(images, weight).add_(bias).relu_()
+        if on_cpu:
+            return self._pooled_before_norm(images)
         return max_pool2d(self.norm(self.convolution(images)), 2).relu()
+
+    def _pooled_before_norm(self, images: Tensor) -> Tensor:
+        """A negative scale would turn maxima into minima, so its sign goes into the filter."""
+        sign = torch.where(self.norm.weight < 0, -1.0, 1.0)
+        convolved = conv2d(images, self.convolution.weight * sign[:, None, None, None], padding=1)
+        pooled, mean, variance = _PoolingWithStatistics.apply(convolved)
+        self._track(mean * sign, variance, convolved[:, 0].numel())
+        scale = self.norm.weight * sign * torch.rsqrt(variance + self.norm.eps)
+        return torch.addcmul((self.norm.bias - mean * scale)[:, None, None], pooled, scale[:, None, None]).relu_()
 
     def _folded(self, mean: Any, variance: Any) -> tuple[Tensor, Tensor]:
         scale = self.norm.weight * torch.rsqrt(variance + self.norm.eps)
         return self.convolution.weight * scale[:, None, None, None], (self.norm.bias - mean * scale)[:, None, None]
 
     def _statistics_from_input(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        """The batch's mean and variance of each output channel. Updates the running ones as batch norm would."""
+        """The batch's mean and variance of each output channel."""
         patch_mean, patch_covariance, count = _patch_moments(images)
         filters = self.convolution.weight.flatten(1).double()
         mean, variance = (filters @ patch_mean).float(), (filters @ patch_covariance * filters).sum(1).float()
-        norm: Any = self.norm
-        with torch.no_grad():
-            norm.running_mean.lerp_(mean, norm.momentum)
-            norm.running_var.lerp_(variance * count / (count - 1), norm.momentum)
-            norm.num_batches_tracked += 1
+        self._track(mean, variance, count)
         return mean, variance.clamp(min=0)
+
+    @torch.no_grad()
+    def _track(self, mean: Tensor, variance: Tensor, count: int) -> None:
+        """Update the running statistics as batch norm would."""
+        norm: Any = self.norm
+        norm.running_mean.lerp_(mean, norm.momentum)
+        norm.running_var.lerp_(variance * count / max(count - 1, 1), norm.momentum)
+        norm.num_batches_tracked += 1
 
 
 def in_cached_slices(blocks: nn.Module, images: Tensor) -> Tensor:
@@ -62,16 +77,28 @@ def _slices(images: Tensor) -> list[slice]:
 
 
 def _patch_moments(images: Tensor) -> tuple[Tensor, Tensor, int]:
-    """The mean and covariance of all 3×3 patches, in float64, and their number."""
-    padded = pad(images.contiguous(), (1, 1, 1, 1))
-    sums, products = [], []
-    for part in _slices(images):
-        patches = padded[part].unfold(2, 3, 1).unfold(3, 3, 1).permute(0, 1, 4, 5, 2, 3).flatten(1, 3).flatten(2)
-        sums.append(patches.sum(2))
-        products.append(patches @ patches.mT)
-    count = images[:, 0].numel()
-    mean = torch.cat(sums).double().sum(0) / count
-    return mean, torch.cat(products).double().sum(0) / count - mean.outer(mean), count
+    """The mean and covariance of all 3×3 patches, in float64, and their number.
+
+    Were the patches just outside the images counted too, two taps' products would depend only on their distance. That
+    takes a seventh of the work, and the few patches outside are then taken off again.
+    """
+    channels, count = images.shape[1], images[:, 0].numel()
+    padded = pad(images.transpose(0, 1).contiguous(), (2, 2, 2, 2))  # (channels, batch, height, width)
+    planes, width = padded.flatten(1), padded.shape[3]
+    taps = [row * width + column for row in range(3) for column in range(3)]
+    at_distance = {}
+    for distance in {abs(first - second) for first in taps for second in taps}:
+        earlier = planes[:, : planes.shape[1] - distance]
+        at_distance[distance] = torch.stack([earlier @ later for later in planes[:, distance:]], dim=1).double()
+        at_distance[-distance] = at_distance[distance].T
+    products = torch.stack([at_distance[second - first] for first in taps for second in taps])
+    products = products.view(9, 9, channels, channels).permute(2, 0, 3, 1).reshape(9 * channels, -1)
+
+    strips = padded[:, :, :3], padded[:, :, -3:], padded[:, :, 1:-1, :3], padded[:, :, 1:-1, -3:]
+    patches = (strip.unfold(2, 3, 1).unfold(3, 3, 1).permute(0, 4, 5, 1, 2, 3).flatten(0, 2) for strip in strips)
+    outside = torch.cat([each.flatten(1) for each in patches], dim=1)
+    mean = (planes.sum(1).double().repeat_interleave(9) - outside.sum(1)) / count
+    return mean, (products - outside @ outside.T) / count - mean.outer(mean), count
 
 
 class _PooledConvolution(torch.autograd.Function):
@@ -84,7 +111,7 @@ class _PooledConvolution(torch.autograd.Function):
         context.winners = []
         for part in _slices(images):
             pooled[part], winners = max_pool2d(conv2d(images[part], weight, padding=1), 2, return_indices=True)
-            context.winners.append(winners.int())
+            context.winners.append(winners)
         context.save_for_backward(images, weight)
         return pooled
 
@@ -93,6 +120,27 @@ class _PooledConvolution(torch.autograd.Function):
         images, weight = context.saved_tensors
         total = torch.zeros_like(weight)
         for part, winners in zip(_slices(images), context.winners, strict=True):
-            unpooled = max_unpool2d(gradient[part], winners.long(), (2, 2), output_size=images.shape[2:])
+            unpooled = max_unpool2d(gradient[part], winners, (2, 2), output_size=images.shape[2:])
             total += conv2d_weight(images[part], weight.shape, unpooled, padding=1)
         return None, total
+
+
+class _PoolingWithStatistics(torch.autograd.Function):
+    """2×2 max-pooling, with the mean and variance of each channel before it. Its backward reuses the input's memory."""
+
+    @staticmethod
+    def forward(context: Any, images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        mean, variance = torch.batch_norm_update_stats(images, None, None, 0)
+        pooled, winners = max_pool2d(images, 2, return_indices=True)
+        context.save_for_backward(images, winners, mean)
+        return pooled, mean, variance
+
+    @staticmethod
+    def backward(context: Any, of_pooled: Tensor, of_mean: Tensor, of_variance: Tensor) -> Tensor:
+        images, winners, mean = context.saved_tensors
+        slope = 2 * of_variance / images[:, 0].numel()
+        offset = of_mean / images[:, 0].numel() - slope * mean
+        torch.addcmul(offset[:, None, None], images, slope[:, None, None], out=images)
+        pixels, winners, of_pooled = (each.flatten(2).mT for each in (images, winners, of_pooled))
+        pixels.scatter_add_(1, winners, of_pooled)
+        return images

@@ -10,6 +10,7 @@ from ..config.settings import NetworkSettings
 from .blocks import STRIDE, as_images, as_sequence
 from .cfe import CausalFeatureExtractor
 from .convolution import ConvBlock
+from .dropout import Dropout
 from .recurrent import Blstm
 
 _FRAMES_AT_ONCE = 512 * STRIDE  # outside training, which bounds the memory that a long recording takes
@@ -63,11 +64,9 @@ class TimeEncoder(nn.Module):
         super().__init__()
         hidden = settings.hidden
         self.projection = nn.Sequential(
-            nn.Dropout(settings.input_dropout), nn.Linear(width, hidden), nn.LayerNorm(hidden), nn.GELU()
+            Dropout(settings.input_dropout), nn.Linear(width, hidden), nn.LayerNorm(hidden), nn.GELU()
         )
-        self.neighbours = nn.Sequential(
-            nn.Conv1d(hidden, hidden, 3, padding=1), nn.GELU(), nn.Dropout(settings.dropout)
-        )
+        self.neighbours = nn.Sequential(nn.Conv1d(hidden, hidden, 3, padding=1), nn.GELU(), Dropout(settings.dropout))
         self.context = nn.ModuleList(
             CausalFeatureExtractor(hidden, hidden, settings) if settings.encoder == "cfe" else Blstm(hidden, hidden)
             for _ in range(settings.encoder_layers)

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
 
 from ..config.settings import NetworkSettings
+from .dropout import Dropout
 
 _LONGEST_WAVELENGTH = 1_000  # positions, over 2π
 
@@ -84,7 +85,7 @@ class _Layer(nn.Module):
         self.feed_forward = nn.Sequential(
             nn.LayerNorm(hidden), nn.Linear(hidden, 2 * hidden), nn.ReLU(), nn.Linear(2 * hidden, hidden)
         )
-        self.dropout = nn.Dropout(settings.dropout)
+        self.dropout = Dropout(settings.dropout)
 
     def forward(
         self, words: Tensor, past: KeysAndValues | None, audio: KeysAndValues, is_sound: Tensor

@@ -1,6 +1,7 @@
 """From gradients to new weights, and the running average of those."""
 
 import copy
+from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
 
@@ -58,8 +59,8 @@ class Optimisation:
             self.averaged.load_state_dict(state["average"])
 
     def _average(self, share: float) -> None:
-        for average, latest in self._to_average:
-            average.lerp_(latest, share)
+        averages, latest = map(list, zip(*self._to_average, strict=True))
+        torch._foreach_lerp_(averages, latest, share)
 
 
 class Muon(torch.optim.Optimizer):
@@ -74,25 +75,49 @@ class Muon(torch.optim.Optimizer):
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
         [group] = self.param_groups
+        alike: dict[tuple[int, ...], list[Tensor]] = defaultdict(list)  # are orthogonalised together
         for weights in group["params"]:
-            if weights.grad is None:
-                continue
-            momentum = self.state[weights].setdefault("momentum", torch.zeros_like(weights))
-            momentum.lerp_(weights.grad, 1 - _MOMENTUM)
-            direction = orthogonalised(weights.grad.lerp(momentum, _MOMENTUM).flatten(1))  # Nesterov's look ahead
-            size = group["lr"] * _ADAMW_STEP_SIZE * max(direction.shape) ** 0.5
-            weights.mul_(1 - group["lr"] * group["weight_decay"]).sub_(direction.reshape(weights.shape), alpha=size)
+            if weights.grad is not None:
+                alike[tuple(sorted(weights.flatten(1).shape))].append(weights)
+        for shape, own in alike.items():
+            directions = orthogonalised(torch.stack([_lying(self._look_ahead(weights)) for weights in own]))
+            for weights, direction in zip(own, directions, strict=True):
+                upright = direction if len(direction) == len(weights) else direction.T
+                size = group["lr"] * _ADAMW_STEP_SIZE * max(shape) ** 0.5
+                weights.mul_(1 - group["lr"] * group["weight_decay"]).sub_(upright.reshape(weights.shape), alpha=size)
+
+    def _look_ahead(self, weights: Any) -> Tensor:
+        """Nesterov's."""
+        if "momentum" not in (state := self.state[weights]):
+            state["momentum"] = torch.zeros_like(weights)
+        return weights.grad.lerp(state["momentum"].lerp_(weights.grad, 1 - _MOMENTUM), _MOMENTUM).flatten(1)
 
 
-def orthogonalised(matrix: Tensor) -> Tensor:
-    """Five Newton-Schulz steps, which keep the singular vectors and bring the singular values near one."""
-    if len(matrix) > matrix.shape[1]:
-        return orthogonalised(matrix.T).T
-    matrix = matrix / (matrix.norm() + 1e-7)
-    for _ in range(5):
-        gram = matrix @ matrix.T
-        matrix = torch.addmm(matrix, torch.addmm(gram, gram, gram, beta=-4.775, alpha=2.0315), matrix, beta=3.4445)
-    return matrix
+def _lying(matrix: Tensor) -> Tensor:
+    return matrix.T if len(matrix) > matrix.shape[1] else matrix
+
+
+def orthogonalised(matrices: Tensor) -> Tensor:
+    """Five Newton-Schulz steps, which keep the singular vectors and bring the singular values near one.
+
+    `matrices` is (count, rows, columns), with no more rows than columns. For wide ones it is less work to follow the
+    small Gram matrix. That squares the rounding errors, so it is formed anew after two steps.
+    """
+    matrices = matrices / (torch.linalg.matrix_norm(matrices, keepdim=True) + 1e-7)
+    for steps in (2, 3) if matrices.shape[2] >= 2 * matrices.shape[1] else (1,) * 5:
+        gram = matrices @ matrices.mT
+        product = factor = _newton_schulz_factor(gram)
+        for _ in range(steps - 1):
+            factor = _newton_schulz_factor(gram := factor @ gram @ factor)
+            product = factor @ product
+        matrices = product @ matrices
+    return matrices
+
+
+def _newton_schulz_factor(gram: Tensor) -> Tensor:
+    factor = torch.baddbmm(gram, gram, gram, beta=-4.775, alpha=2.0315)
+    factor.diagonal(dim1=1, dim2=2).add_(3.4445)
+    return factor
 
 
 def _hidden_matrices(network: Network) -> set[torch.Tensor]:

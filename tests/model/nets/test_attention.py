@@ -72,11 +72,11 @@ def test_the_tagging_loss_is_for_each_present_keyword_and_skips_those_without_la
     assert loss.item() == pytest.approx(3 * np.log(2) / 2)
 
 
-@pytest.mark.parametrize("shape", [(8, 40), (40, 8)])
+@pytest.mark.parametrize("shape", [(8, 40), (8, 9)])
 def test_orthogonalising_keeps_the_singular_vectors_and_evens_out_the_values(shape):
     torch.manual_seed(0)
     left, _, right = torch.linalg.svd(torch.randn(shape), full_matrices=False)
-    values = left.T @ orthogonalised(left * torch.logspace(1, -1, 8) @ right) @ right.T
+    values = left.T @ orthogonalised(left[None] * torch.logspace(1, -1, 8) @ right)[0] @ right.T
     torch.testing.assert_close(values, values.diag().diag(), atol=1e-4, rtol=0)
     assert 0.6 < values.diag().min() < values.diag().max() < 1.25
 
