@@ -28,7 +28,7 @@ def speed(workspace, options):
     seconds = {preset: [] for preset in learners}
     for _ in range(1 + options.steps):
         for preset, learner in learners.items():
-            batch, start = learner.next_batch(), time.perf_counter()
+            batch, start = learner.batches.training_batch(learner.step, learner.group), time.perf_counter()
             learner.learn_from(batch)["loss"].item()
             seconds[preset].append(time.perf_counter() - start)
     first = seconds[options.names[0]][1:]

@@ -24,7 +24,7 @@ WIDTH = 256
 
 def stand_in(item, random):
     frames = random.normal(0, 2, (round(random.uniform(15, 30) / SETTINGS.frame_seconds), 1, WIDTH))
-    for lemma in sorted(set(map(lemma_of, content_words(item.tags)))):
+    for lemma in sorted(set(map(lemma_of, content_words(" ".join(item.tags))))):
         start = random.integers(len(frames) // 2)
         frames[start : start + len(frames) // 2] += np.random.default_rng(zlib.crc32(lemma.encode())).normal(size=WIDTH)
     return frames

@@ -79,7 +79,7 @@ def training_step(side, artifacts, device, precision):
     learner = Learner(config, data, choose_device(device), Group())
     assembly, steps, losses = [], [], []
     for _ in range(100 if device != "cpu" else 7 if side == "plain" else 20):
-        seconds, batch = timed(learner.next_batch)
+        seconds, batch = timed(learner.batches.training_batch, learner.step, learner.group)
         assembly.append(seconds)
         seconds, loss = timed(lambda batch: learner.learn_from(batch)["loss"].item(), batch)
         steps.append(seconds)

@@ -45,3 +45,22 @@ def make_long_recording(path, samples, hours):
     with soundfile.SoundFile(path, "w", RATE, 1) as file:
         for _ in range(round(hours * 3600 * RATE / len(samples))):
             file.write(samples)
+
+
+def make_large_dataset(folder, clips):
+    """Clips of a tenth of a second, a thousand to a folder, and a prediction for each. Words follow Zipf's law."""
+    random = np.random.default_rng(0)
+    words = np.array(["".join(letters) for letters in islice(product("tnsrldm", "aeiou", repeat=3), 30_000)])
+    chances = np.cumsum(1 / np.arange(1, len(words) + 1))
+
+    def sentence():
+        drawn = words[np.searchsorted(chances, random.random(random.integers(6, 16)) * chances[-1])]
+        return " ".join(drawn).capitalize() + "."
+
+    names = [f"{index // 1000}/{index}.wav" for index in range(clips)]
+    for name in names:
+        (folder / "data" / name).parent.mkdir(parents=True, exist_ok=True)
+        soundfile.write(folder / "data" / name, random.integers(-9000, 9000, 2205, np.int16), 22_050)
+    for path, column in (("predictions.csv", "caption_predicted"), ("data/captions.csv", "caption")):
+        with (folder / path).open("w", newline="") as file:
+            csv.writer(file).writerows([["file_name", column], *([name, sentence()] for name in names)])

@@ -5,7 +5,7 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
@@ -23,7 +23,7 @@ from .features.keys import key_of_recording
 from .features.settings import FeatureSettings
 from .store.artifacts import Artifacts
 from .store.features import FeatureSet, StoredFeatures
-from .store.text import Listed, TextSummary, read_listing, read_tables
+from .store.text import Listed, TextSummary, read_cooccurrence, read_listing, read_tables
 from .text.tables import TextTables, text_digest
 
 log = logging.getLogger(__name__)
@@ -189,6 +189,9 @@ class Dataset:
     @cached_property
     def tables(self) -> TextTables:
         return read_tables(self.tables_file)
+
+    def tables_with_cooccurrence(self) -> TextTables:
+        return replace(self.tables, cooccurrence=read_cooccurrence(self.tables_file))
 
     @property
     def text_summary(self) -> TextSummary:

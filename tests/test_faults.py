@@ -102,8 +102,12 @@ def test_ctrl_c_and_sigterm_save_the_step_that_was_running(trained, trained_once
         signal_in_step = f"""
 import os, signal
 from aacpipe.model.training.learner import Learner
-next_batch = Learner.next_batch
-Learner.next_batch = lambda self: (self.step == {step - 1} and os.kill(os.getpid(), signal.{name})) or next_batch(self)
+learn_from = Learner.learn_from
+def signalled(self, batch):
+    if self.step == {step - 1}:
+        os.kill(os.getpid(), signal.{name})
+    return learn_from(self, batch)
+Learner.learn_from = signalled
 """
         assert f"Saved step {step}." in finish(spawn("train", "--name=tiny", *ON_CPU, before=signal_in_step), 130)[1]
     cli("run", "data", "--name=tiny", "--device=cpu")

@@ -111,6 +111,7 @@ def _run_state(run: Run, record: RunRecord, dataset: Path | str, changes: str) -
     if record.finished and not is_done:
         return "stale", f"{run.model_file.name} is damaged or gone", resume
     progress = f"step {record.step:,} of {record.total_steps:,}"
+    progress += " (stopped early)" if record.stopped_early else ""
     if record.best:
         progress += f", validation {record.best.describe()} at step {record.best.step:,}"
     progress = _joined(progress, record.verdict)

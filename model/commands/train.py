@@ -43,7 +43,10 @@ class TrainResult:
     already_done: bool
 
     def as_json(self) -> dict[str, Any]:
-        told = {key: getattr(self.record, key) for key in ("parameters", "step", "total_steps", "finished", "verdict")}
+        told = {
+            key: getattr(self.record, key)
+            for key in ("parameters", "step", "total_steps", "finished", "stopped_early", "verdict")
+        }
         best = self.record.best and asdict(self.record.best)
         return {
             "run": self.run.name,
@@ -56,6 +59,7 @@ class TrainResult:
     def describe(self) -> str:
         record, best = self.record, self.record.best
         reached = "finished" if record.finished else f"at step {record.step:,} of {record.total_steps:,}"
+        reached += f" (stopped early, at step {record.step:,})" if record.stopped_early else ""
         already = "already " if self.already_done else ""
         sentences = [f"Run '{self.run.name}' is {already}{reached}, in {self.run.folder}."]
         if best:

@@ -123,6 +123,7 @@ class TrainingSettings:
     precision: Literal["float32", "bf16"] = "float32"  # of the audio embedding; the weights stay float32
     validate_every: int = bounded(0, 0)  # steps; 0 is once an epoch
     select_by: Literal["cider_d", "word_loss", "accuracy"] = "cider_d"
+    patience: int = bounded(0, 0)  # stop after this many validations without a better model; 0 never does
 
     def epoch_steps(self, clips: int) -> int:
         return math.ceil(clips / self.batch_size)

@@ -1,5 +1,6 @@
 """Padded batches: what a network learns from, and what in it is not padding."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import torch
@@ -21,9 +22,34 @@ class Batch(NamedTuple):
     meta_keywords: Tensor  # (batch, keywords) 0 or 1
     audio_share: Tensor  # (batch,) β, the example's own share in its mixture
     text_share: Tensor  # (batch,) β again, or 1 where text is not mixed
+    unrelated_words: Tensor | None = None  # (batch, vocabulary) for the co-occurrence loss
+    original: "Batch | None" = None  # of a batch that was sent to a device
+
+    @property
+    def on_host(self) -> "Batch":
+        """Whatever decides a shape is read from here, since reading it from a GPU would make the host wait."""
+        return self.original or self
+
+    def ready_for(self, device: torch.device) -> "Batch":
+        return self._mapped(lambda tensor: _ready_for(tensor, device))
 
     def to(self, device: torch.device) -> "Batch":
-        return Batch(*(tensor.to(device) for tensor in self))
+        return self._mapped(lambda tensor: sent(tensor, device))._replace(original=self)
+
+    def _mapped(self, change: Callable[[Tensor], Tensor]) -> "Batch":
+        return self._make(change(each) if isinstance(each, Tensor) else each for each in self)
+
+
+def sent(tensor: Tensor, device: torch.device) -> Tensor:
+    """Copy from the host, without waiting for the work that a CUDA device has queued."""
+    return _ready_for(tensor, device).to(device, non_blocking=device.type == "cuda")
+
+
+def _ready_for(tensor: Tensor, device: torch.device) -> Tensor:
+    if device.type != "cuda":
+        return tensor
+    with torch.cuda.device(device):  # a new thread would otherwise claim memory on the first GPU
+        return tensor.pin_memory()
 
 
 def partners(values: Tensor) -> Tensor:

@@ -8,7 +8,7 @@ from torch.nn.functional import cross_entropy, ctc_loss, linear
 
 from ...pipeline.text.vocabulary import BLANK, EOS, PAD
 from ..config.settings import LossSettings, NetworkSettings
-from .batch import Batch, Masked
+from .batch import Batch, Masked, sent
 from .encoders import Encoder
 from .fronts import FRONTS, ImageFront, ScaledEmbedding, SpeechFront, WordFront
 from .network import AttendingNetwork, Encoded, LossTables, Sizes, weighted
@@ -36,15 +36,16 @@ class EncoderDecoder(AttendingNetwork):
         self, batch: Batch, step: int, tables: LossTables, weights: LossSettings, *, bf16: bool = False
     ) -> dict[str, Tensor]:
         encoded = self._encode(batch.features, batch.frames, bf16=bf16)
-        targets = batch.targets.flatten(0, 1)
-        is_word = targets != PAD
-        logits = self._logits(self._decode(batch.inputs, encoded)[is_word])
-        word = cross_entropy(logits, targets[is_word], label_smoothing=weights.label_smoothing)
+        is_word = batch.on_host.targets.flatten(0, 1) != PAD
+        places = sent(is_word.flatten().nonzero()[:, 0], self.device)
+        logits = self._logits(self._decode(batch.inputs, encoded).flatten(0, 1).index_select(0, places))
+        word = cross_entropy(logits, batch.targets.flatten()[places], label_smoothing=weights.label_smoothing)
         # Both losses are reported for a token. By sentences, their sum is divided by the number of texts instead.
         scale = len(logits) / int(is_word[:, 0].sum()) if weights.normalisation == "sentences" else 1.0
         terms = {"word": (scale * (1 - weights.ctc_weight), word)}
         if self.ctc:
-            terms["ctc"] = scale * weights.ctc_weight, _ctc_loss(self.ctc(encoded.values), encoded.mask, batch.targets)
+            steps = self.encoder.output_lengths(SpeechFront.output_lengths(batch.on_host.frames))
+            terms["ctc"] = scale * weights.ctc_weight, _ctc_loss(self.ctc(encoded.values), steps, batch)
         return weighted(terms)
 
     def next_words(self, features: Tensor, frames: Tensor, inputs: Tensor) -> Tensor:
@@ -96,12 +97,13 @@ class EncoderDecoder(AttendingNetwork):
         return linear(decoded, weight, self.output_bias)
 
 
-def _ctc_loss(logits: Tensor, mask: Tensor, targets: Tensor) -> Tensor:
-    """Graves et al. (2006), for each input's first text. One with more tokens than steps adds nothing."""
-    texts = targets[:, 0]
+def _ctc_loss(logits: Tensor, steps: Tensor, batch: Batch) -> Tensor:
+    """Graves et al. (2006), for each input's first text. One with more tokens than `steps` adds nothing."""
+    texts = batch.on_host.targets[:, 0]
     lengths = ((texts != PAD) & (texts != EOS)).sum(1)
     by_step = logits.log_softmax(-1).transpose(0, 1)
-    if by_step.device.type == "mps":  # which has no kernel for it
-        by_step, texts, mask, lengths = (each.cpu() for each in (by_step, texts, mask, lengths))
-    total = ctc_loss(by_step, texts, mask.sum(1), lengths, BLANK, reduction="sum", zero_infinity=True)
-    return (total / (lengths + 1).sum()).to(logits.device)
+    by_step, texts = (
+        (by_step.cpu(), texts) if logits.device.type == "mps" else (by_step, batch.targets[:, 0])
+    )  # no kernel
+    total = ctc_loss(by_step, texts, steps, lengths, BLANK, reduction="sum", zero_infinity=True)
+    return total.to(logits.device) / int((lengths + 1).sum())

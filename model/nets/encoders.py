@@ -34,6 +34,10 @@ class Encoder(nn.Module):
         values, mask = self.layers(values, mask)
         return Masked(self.norm(values).flatten(1, -2), mask.flatten(1))
 
+    def output_lengths(self, lengths: Tensor) -> Tensor:
+        halvings = self._settings.encoder_layers - 1 if self._settings.encoder == "pyramid" else 0
+        return -(-lengths // 2**halvings)
+
 
 class _Cfe(CausalFeatureExtractor):
     def __init__(self, settings: NetworkSettings, *, raster: bool) -> None:

@@ -45,6 +45,10 @@ class SpeechFront(nn.Module):
         self.layers = _convolutions([1, _SPEECH_CHANNELS, _SPEECH_CHANNELS], stride=2)
         self.projection = _projection(_SPEECH_CHANNELS * -(-sizes.frame[1] // 4), settings.hidden)
 
+    @staticmethod
+    def output_lengths(frames: Tensor) -> Tensor:
+        return (frames + 3) // 4
+
     def forward(self, spectrograms: Tensor, lengths: Tensor) -> Masked:
         """(batch, time, 1, bands), with zeros for padding."""
         images = spectrograms[:, :, 0, :, None].contiguous().permute(0, 3, 1, 2)

@@ -9,7 +9,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, embedding, logsigmoid
 
-from ...pipeline.text.vocabulary import EOS, PAD
+from ...pipeline.text.vocabulary import PAD
 from .batch import mixed, partners
 
 SMALLEST_PRIOR = 1e-5  # equation 1 divides by the prior and by its complement
@@ -82,12 +82,8 @@ def length_loss(logits: Tensor, lengths: Tensor, share: Tensor) -> Tensor:
     return -(mixed(is_length.float(), share) * logits.log_softmax(-1)).sum(-1).mean()
 
 
-def cooccurrence_loss(
-    log_probabilities: Tensor, targets: Tensor, share: Tensor, meta_keywords: Tensor, cooccurrence: Tensor
-) -> Tensor:
-    """Equation 3: the probability given to words that never occurred with any of the clip's meta keywords."""
-    unrelated = (meta_keywords @ cooccurrence.to(meta_keywords.dtype) == 0) & meta_keywords.bool().any(1, keepdim=True)
-    unrelated[:, EOS] = False
+def cooccurrence_loss(log_probabilities: Tensor, targets: Tensor, share: Tensor, unrelated: Tensor) -> Tensor:
+    """Equation 3: the probability given to the `unrelated` words."""
     masks = torch.stack([unrelated, partners(unrelated)], dim=-1).float()  # (batch, vocabulary, 2)
     weights = torch.stack([share[:, None] * (targets != PAD), (1 - share[:, None]) * partners(targets != PAD)], dim=-1)
-    return (log_probabilities.exp() @ masks * weights).sum((1, 2)).mean() / cooccurrence.shape[1]
+    return (log_probabilities.exp() @ masks * weights).sum((1, 2)).mean() / unrelated.shape[1]

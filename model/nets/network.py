@@ -26,7 +26,6 @@ class LossTables(NamedTuple):
 
     caption_keyword_prior: Tensor  # (keywords,)
     meta_keyword_prior: Tensor  # (keywords,)
-    cooccurrence: Tensor  # (keywords, vocabulary)
 
 
 class Network(nn.Module, ABC):

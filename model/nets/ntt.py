@@ -64,9 +64,8 @@ class NttCaptioner(Network):
             logits = self.caption_keywords(audio)
             loss = losses.keyword_loss(logits, batch.caption_keywords, batch.audio_share, tables.caption_keyword_prior)
             terms["caption_keyword"] = decay * weights.caption_keyword_weight, loss
-            loss = losses.cooccurrence_loss(
-                log_probabilities, batch.targets, batch.text_share, batch.meta_keywords, tables.cooccurrence
-            )
+        if self.caption_keywords and batch.unrelated_words is not None:
+            loss = losses.cooccurrence_loss(log_probabilities, batch.targets, batch.text_share, batch.unrelated_words)
             terms["cooccurrence"] = weights.cooccurrence_weight, loss
         if encoding.meta_keyword_logits is not None:
             logits = encoding.meta_keyword_logits

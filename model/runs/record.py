@@ -102,6 +102,7 @@ class RunRecord:
     earlier_data: Sequence[EarlierData] = ()
     effects: Sequence[Effect] = ()
     effects_of: str = ""  # the key of the model that they were measured with
+    stopped_early: bool = False
 
     @classmethod
     def of(cls, stored: Mapping[str, Any], origin: Path) -> "RunRecord":
@@ -120,7 +121,7 @@ class RunRecord:
 
     @property
     def finished(self) -> bool:
-        return self.step >= self.total_steps
+        return self.step >= self.total_steps or self.stopped_early
 
     def staleness(self, dataset: Dataset, inputs: Fingerprints | None = None) -> str:
         """How `dataset` differs from what the run was trained on, or else from `inputs`."""

@@ -140,7 +140,16 @@ class CropBatches(BatchSource):
         inputs = [[self.replace_words(caption, random)] for caption in captions]
         shares = self.draw_shares(len(clips), random)
         batch = self._batch(clips, list(np.array(captions)[:, None]), crops, inputs, shares)
-        return [batch._replace(inputs=batch.inputs[:, 0], targets=batch.targets[:, 0])]
+        unrelated = torch.from_numpy(np.stack([self.unrelated_words(clip) for clip in clips]))
+        return [batch._replace(inputs=batch.inputs[:, 0], targets=batch.targets[:, 0], unrelated_words=unrelated)]
+
+    def unrelated_words(self, clip: ClipId) -> np.ndarray:
+        """Those that never occurred with any of its meta keywords. A clip without any rules out none."""
+        keywords, together = self._text.meta_keywords[self._text.rows[clip]], self._text.cooccurrence
+        assert together is not None or not len(keywords)
+        unrelated = np.full(len(self._text.words), len(keywords) > 0)
+        unrelated[np.concatenate([[EOS], *(together[keyword] for keyword in keywords if together)])] = False
+        return unrelated
 
     def plain_features(self, clip: ClipId) -> np.ndarray:
         return self._crop(clip, self._spare_frames(clip) // 2)

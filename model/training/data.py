@@ -57,7 +57,8 @@ class TrainingData:
 
     @classmethod
     def as_stored(cls, dataset: Dataset, config: Config) -> "TrainingData":
-        features, text = dataset.features(config.features), dataset.tables
+        features = dataset.features(config.features)
+        text = dataset.tables_with_cooccurrence() if config.network.architecture == "ntt" else dataset.tables
         if len(text.words) == len(SPECIAL_WORDS) and not config.training.init:
             raise AacpipeError(
                 f"No word occurs {text.settings.min_word_count} times in the training captions. "
@@ -89,7 +90,7 @@ class TrainingData:
 
     @cached_property
     def validates_on_training(self) -> bool:
-        return self.validation[0] in self.training
+        return any(clip in self.training for clip in self.validation[:1])
 
     @property
     def held_out(self) -> list[ClipId]:

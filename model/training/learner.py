@@ -1,6 +1,8 @@
 """A network with its optimiser. Every random choice follows from the seed and the step, so resuming is exact."""
 
-from collections.abc import Sequence
+from collections import deque
+from collections.abc import Generator, Sequence
+from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any
@@ -21,6 +23,7 @@ from .group import Group
 from .optimisation import Optimisation
 
 _FEWEST_TO_HEAR_ANEW = 200  # clips
+_BATCHES_AHEAD = 2
 _DROPOUT_STREAM = 1  # keeps dropout's seed apart from the batch's
 
 
@@ -65,11 +68,23 @@ class Learner:
         self._optimisation = Optimisation(self.network, self.settings)
         # What is validated and kept.
         self.model = replace(model, network=self._optimisation.averaged, clip_seconds=data.median_seconds)
-        tables = data.text.caption_keyword_prior, data.text.meta_keyword_prior, data.text.cooccurrence
+        tables = data.text.caption_keyword_prior, data.text.meta_keyword_prior
         self.loss_tables = LossTables(*(torch.tensor(table, dtype=torch.float32, device=device) for table in tables))
 
-    def next_batch(self) -> list[Batch]:
-        return self.batches.training_batch(self.step, self.group)
+    def batches_until(self, last_step: int) -> Generator[list[Batch], None, None]:
+        """Those of the steps to come, each assembled in another thread while the ones before it are learned from."""
+
+        def assembled(step: int) -> list[Batch]:
+            return [part.ready_for(self.device) for part in self.batches.training_batch(step, self.group)]
+
+        ahead: deque[Future[list[Batch]]] = deque()
+        with ThreadPoolExecutor(1) as thread:
+            for step in range(self.step, last_step):
+                ahead.append(thread.submit(assembled, step))
+                if len(ahead) > _BATCHES_AHEAD:
+                    yield ahead.popleft().result()
+            while ahead:
+                yield ahead.popleft().result()
 
     def learn_from(self, batches: list[Batch]) -> dict[str, Tensor]:
         """Take one step on the parts of a batch, and return its losses."""

@@ -8,7 +8,7 @@ import statistics
 import threading
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from dataclasses import asdict, replace
 from itertools import pairwise
 from typing import NamedTuple
@@ -51,18 +51,24 @@ def fit(learner: Learner, run: Run, record: RunRecord, last_step: int, max_secon
         best = saved["best"] and Snapshot(Validation(**saved["best"]["validation"]), saved["best"]["weights"])
         log.info("Resuming from step %d.", learner.step)
     supervisor = _Supervisor(learner, run, record, best, last_step) if group.is_leader else None
+    if saved and saved["record"].get("stopped_early"):  # a kill came before its other files were written
+        last_step = learner.step
 
-    with deferred_interrupts() as stop, progress_bar("Training", last_step, unit="step", done=learner.step) as bar:
-        is_overdue = False
-        while learner.step < last_step and not is_overdue and not group.any(stop.is_set()):
-            losses = learner.learn_from(learner.next_batch())
+    with (
+        deferred_interrupts() as stop,
+        progress_bar("Training", last_step, unit="step", done=learner.step) as bar,
+        closing(learner.batches_until(last_step)) as batches,
+    ):
+        is_over = False
+        while learner.step < last_step and not is_over and not group.any(stop.is_set()):
+            losses = learner.learn_from(next(batches))
             if supervisor:
                 supervisor.after_step(losses)
                 bar.set_postfix_str(supervisor.latest_loss, refresh=False)
-                is_overdue = supervisor.seconds >= max_seconds  # a budget is never given to a group
+            is_over = group.any(bool(supervisor and (supervisor.has_stalled or supervisor.seconds >= max_seconds)))
             bar.update()
         if supervisor:
-            record = supervisor.conclude() if is_overdue or learner.step >= last_step else supervisor.save()
+            record = supervisor.conclude() if is_over or learner.step >= last_step else supervisor.save()
         record = group.broadcast(record)  # nobody leaves before the checkpoint is safe
         if group.any(stop.is_set()):
             log.info("Saved step %d. The same command goes on from here.", learner.step)
@@ -87,6 +93,15 @@ class _Supervisor:
     def seconds(self) -> float:
         return time.monotonic() - self._began_at
 
+    @property
+    def has_stalled(self) -> bool:
+        """A fine-tuning that is to be pulled back at its last step always gets there."""
+        learner, settings = self._learner, self._learner.settings
+        if not (settings.patience and self._best) or learner.anchor or learner.step == learner.total_steps:
+            return False
+        waited = learner.step - self._best.validation.step
+        return waited >= settings.patience * settings.steps_between_validations(learner.data.epoch)
+
     def after_step(self, losses: dict[str, Tensor]) -> None:
         self._unreported[self._learner.step] = losses
         self._tell_duration()
@@ -96,13 +111,20 @@ class _Supervisor:
         if self._validation_is_due():
             self._best = self._better_after_validating()
         is_due = first_model or time.monotonic() - self._saved_at > CHECKPOINT_SECONDS
-        if is_due and self._learner.step < self._last_step:  # or a kill could leave it finished, but not calibrated
+        is_last = self._learner.step >= self._last_step or self.has_stalled
+        if is_due and not is_last:  # or a kill could leave it finished, but not calibrated
             self.save()
 
     def conclude(self) -> RunRecord:
         """A stop between validations gets an extra one. That picks the model for now, but not for a continued run."""
         chosen = self._best if self._validation_is_due() else self._better_after_validating()
         model = self._learner.model
+        if self.has_stalled:
+            log.info(
+                "Stopping early, after %s without a better model.",
+                counted(model.config.training.patience, "validation"),
+            )
+            self._record = replace(self._record, stopped_early=True)
         if chosen and model.config.task is CAPTIONING:
             network = copy.deepcopy(model.network).eval()
             network.load_state_dict(chosen.weights)

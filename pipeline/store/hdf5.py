@@ -17,6 +17,8 @@ from ..base.records import FORMAT_VERSION, check_version
 
 Column = np.ndarray | list[str]
 
+_COMPRESSION = {"compression": "gzip", "compression_opts": 1, "shuffle": True}
+
 
 def serialise(columns: Mapping[str, Column], record: Mapping[str, Any], *, compress: bool = False) -> memoryview:
     """Return the bytes of an HDF5 file with a dataset for each column, and `record` as a JSON attribute."""
@@ -28,7 +30,7 @@ def serialise(columns: Mapping[str, Column], record: Mapping[str, Any], *, compr
             if isinstance(column, list):
                 file.create_dataset(name, data=np.array(_encoded(column), object), dtype=h5py.string_dtype())
             else:
-                file.create_dataset(name, data=column, compression="gzip" if compress and column.size else None)
+                file.create_dataset(name, data=column, **(_COMPRESSION if compress and column.size else {}))
     return buffer.getbuffer()
 
 
@@ -59,12 +61,17 @@ def read_columns(path: Path, names: Iterable[str] | None = None) -> tuple[dict[s
         checksums = record.pop("checksums")
         columns = {}
         for name in checksums if names is None else names:
-            dataset = file[name]
-            is_text = dataset.dtype == object
-            columns[name] = dataset.asstr(errors="surrogatepass")[()].tolist() if is_text else dataset[()]
-            if _checksum(columns[name]) != checksums[name]:
+            column = file[name][()]
+            is_text = column.dtype == object
+            if zlib.crc32(b"\n".join(column) if is_text else column.tobytes()) != checksums[name]:
                 raise DamagedArtifact(f"{path} is damaged.")
+            columns[name] = _decoded(column) if is_text else column
     return columns, record
+
+
+def column_names(path: Path) -> list[str]:
+    with open_hdf5(path) as file:
+        return list(json.loads(file.attrs["record"])["checksums"])
 
 
 def _checksum(column: Column) -> int:
@@ -74,3 +81,7 @@ def _checksum(column: Column) -> int:
 def _encoded(texts: list[str]) -> list[bytes]:
     """A file name that isn't UTF-8 reaches Python as surrogates. HDF5's strings can't hold NUL."""
     return [text.replace("\0", " ").encode(errors="surrogatepass") for text in texts]
+
+
+def _decoded(texts: np.ndarray) -> list[str]:
+    return b"\0".join(texts).decode(errors="surrogatepass").split("\0") if len(texts) else []

@@ -8,8 +8,9 @@ from typing import NamedTuple
 
 from ..base.tasks import TextSettings
 from ..corpora.corpus import ClipId
-from ..text.tables import Ragged, TextTables
-from .hdf5 import Column, read_columns, write_columns
+from ..text.ragged import Ragged
+from ..text.tables import TextTables
+from .hdf5 import Column, column_names, read_columns, write_columns
 
 _LISTING_COLUMNS = ("split", "name", "texts", "digest")
 
@@ -43,18 +44,27 @@ def write_tables(path: Path, tables: TextTables) -> None:
         value = getattr(tables, spec.name)
         if isinstance(value, Ragged):
             columns |= {f"{spec.name}/values": value.values, f"{spec.name}/offsets": value.offsets}
-        else:
+        elif value is not None:
             columns[spec.name] = value
     sizes = {"vocabulary_size": len(tables.words), "keyword_count": len(tables.keywords), "medium": tables.medium}
     write_columns(path, columns, {"settings": asdict(tables.settings), "text_version": tables.text_version, **sizes})
 
 
 def read_tables(path: Path) -> TextTables:
-    columns, record = read_columns(path)
+    """Less the co-occurrences, which are the largest table, and which only one loss needs."""
+    names = [name for name in column_names(path) if not name.startswith("cooccurrence")]
+    columns, record = read_columns(path, names)
     for name in [spec.name for spec in fields(TextTables) if spec.type is Ragged]:
         columns[name] = Ragged(columns.pop(f"{name}/values"), columns.pop(f"{name}/offsets"))
-    settings = TextSettings(**record["settings"])
-    return TextTables(settings, record["text_version"], record.get("medium", "audio"), **columns)
+    settings, medium = TextSettings(**record["settings"]), record.get("medium", "audio")
+    return TextTables(settings, record["text_version"], medium, cooccurrence=None, **columns)
+
+
+def read_cooccurrence(path: Path) -> Ragged:
+    columns = read_columns(path, [name for name in column_names(path) if name.startswith("cooccurrence")])[0]
+    if (dense := columns.get("cooccurrence")) is not None:  # formats 1 to 3
+        return Ragged.cut(dense.nonzero()[1], dense.sum(axis=1))
+    return Ragged(columns["cooccurrence/values"], columns["cooccurrence/offsets"])
 
 
 class Listed(NamedTuple):

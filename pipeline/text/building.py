@@ -1,38 +1,29 @@
 """From a dataset's captions and tags to its text tables."""
 
-from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import accumulate, pairwise
-from pathlib import PurePosixPath
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
+from itertools import chain, count
+from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from ..base.progress import with_progress
 from ..base.tasks import TEXT_VERSION, TextSettings
 from ..corpora.corpus import Item
-from .idf import Idf, caption_distribution, normalised, replacement_distribution, replacement_weights
-from .keywords import content_words, frequent_lemmas, lemma_of
-from .tables import Ragged, TextTables, text_digest
+from . import idf
+from .keywords import content_words, lemma_of
+from .ragged import Ragged
+from .tables import TextTables, text_digest
 from .tokens import alphabet, learn_pieces
-from .vocabulary import SPECIAL_WORDS, Vocabulary
+from .vocabulary import SPECIAL_WORDS, UNK, Vocabulary
 
 
-@dataclass(frozen=True, slots=True)
-class _Caption:
-    text: str
-    words: list[str]
-    content: list[str]
-
-
-@dataclass(frozen=True, slots=True)
-class _Clip:
-    item: Item
-    captions: list[_Caption]
-    meta_content: list[str]
-
-    @property
-    def words(self) -> list[str]:
-        return [word for caption in self.captions for word in caption.words]
+class _Keywords(NamedTuple):
+    lemmas: list[str]  # from common to rare
+    of_form: dict[str, int]
+    of_captions: Ragged
+    of_clips: Ragged
 
 
 def make_tables(
@@ -42,59 +33,57 @@ def make_tables(
     taught = [item for item in items if item.split == training_split and item.texts]
     vocabulary = _vocabulary([text for item in taught for text in item.texts], settings)
     sources = [item.source for item in taught if isinstance(item.source, str)]
-    clips = _analyse(items, vocabulary, settings, has_metadata=any(i.tags for i in items if i.split == training_split))
-    captions = [caption for clip in clips for caption in clip.captions]
-    training = [clip for clip in clips if clip.item.split == training_split and clip.captions]
-    training_captions = [caption for clip in training for caption in clip.captions]
-    sentences = [caption.words for caption in training_captions]
 
-    word_idf = Idf(sentences)
-    substitutes = replacement_distribution(vocabulary.words[len(SPECIAL_WORDS) :], sentences, word_idf)
+    # Rare words are told apart too, by numbers beyond the vocabulary's.
+    texts = [text for item in items for text in item.texts]
+    known = [word if word in vocabulary else f" {word}" for word in vocabulary.words]  # no text holds a special token
+    words, captions = _numbered(map(vocabulary.split, with_progress(texts, "Tokenising", len(texts))), known)
+    has_words = captions.lengths > 0
+    texts, captions = [text for text, kept in zip(texts, has_words, strict=True) if kept], captions.where(has_words)
+    counts = Ragged.cut(has_words, [len(item.texts) for item in items]).sums().astype(int)
+    clips = Ragged.cut(np.arange(len(texts), dtype=np.int32), counts)
+    tokens = captions.holding(np.where(captions.values < len(vocabulary), captions.values, UNK))
 
-    keywords = frequent_lemmas((clip.meta_content for clip in training), settings.min_keyword_count)
-    keyword_ids = {lemma: index for index, lemma in enumerate(keywords)}
-    meta_content = [clip.meta_content for clip in training]
-    caption_content = [caption.content for caption in training_captions]
-    forms = sorted(set(keywords).union(*meta_content, *caption_content))
-    table = {form: keyword_ids[lemma] for form in forms if (lemma := lemma_of(form)) in keyword_ids} | keyword_ids
+    splits = np.array([item.split for item in items])
+    is_taught = (splits == training_split) & (counts > 0)
+    sentences = captions.where(is_taught[clips.rows])
+    word_idf = idf.inverse_frequencies(sentences, len(words))
+    plain = slice(len(SPECIAL_WORDS), len(vocabulary))
+    substitutes = idf.replacement_distribution(
+        np.bincount(sentences.values, minlength=len(words))[plain], word_idf[plain]
+    )
 
-    def keywords_in(words: list[str]) -> list[int]:
-        return sorted({table[word] for word in words if word in table})
-
-    def prior(samples: list[list[str]]) -> np.ndarray:  # equation 2
-        found = np.array([keyword for words in samples for keyword in keywords_in(words)], np.int64)
-        return np.bincount(found, minlength=len(keywords)) / max(len(samples), 1)
-
-    cooccurrence = np.zeros((len(keywords), len(vocabulary)), bool)
-    for clip in training:
-        cooccurrence[np.ix_(keywords_in(clip.meta_content), vocabulary.encode(clip.words))] = True
-
-    caption_bounds = accumulate((len(clip.captions) for clip in clips), initial=0)
+    keywords = _keywords(items, training_split, texts, is_taught, is_taught[clips.rows], settings)
+    meta_keywords, size = keywords.of_clips.where(is_taught), len(keywords.lemmas)
+    together = (
+        _matrix(meta_keywords, size).T @ _matrix(tokens.merged(clips).where(is_taught), len(vocabulary))
+    ).tocsr()
+    together.sort_indices()
     return TextTables(
         settings=settings,
         text_version=TEXT_VERSION,
         medium=medium,
         words=vocabulary.words,
         replacement_distribution=np.concatenate([np.zeros(len(SPECIAL_WORDS)), substitutes]),
-        keywords=keywords,
-        caption_keyword_prior=prior(caption_content),
-        meta_keyword_prior=prior(meta_content),
-        cooccurrence=cooccurrence,
-        keyword_forms=list(table),
-        keyword_of_form=np.array(list(table.values()), np.int32),
+        keywords=keywords.lemmas,
+        caption_keyword_prior=_prior(keywords.of_captions.where(is_taught[clips.rows]), size),
+        meta_keyword_prior=_prior(meta_keywords, size),
+        cooccurrence=Ragged(together.indices.astype(np.int32), together.indptr.astype(np.int64)),
+        keyword_forms=list(keywords.of_form),
+        keyword_of_form=np.array(list(keywords.of_form.values()), np.int32),
         clip_split=[item.split for item in items],
         clip_name=[item.name for item in items],
         clip_digest=[text_digest(item) for item in items],
-        clip_probability=_clip_distribution(clips, Idf([clip.words for clip in training])),
-        clip_captions=Ragged.of((range(*bounds) for bounds in pairwise(caption_bounds)), np.int32),
-        meta_keywords=Ragged.of((keywords_in(clip.meta_content) for clip in clips), np.int32),
-        caption_text=[caption.text for caption in captions],
-        caption_length=np.array([len(caption.words) for caption in captions], np.int32),
-        caption_probability=np.concatenate([caption_distribution([c.words for c in clip.captions]) for clip in clips]),
-        caption_tokens=Ragged.of((vocabulary.encode(caption.words) for caption in captions), np.int32),
-        caption_keywords=Ragged.of((keywords_in(caption.content) for caption in captions), np.int32),
-        replacement_weights=Ragged.of((replacement_weights(c.words, word_idf) for c in captions), np.float32),
-        unknown_words=[word for caption in captions for word in caption.words if word not in vocabulary],
+        clip_probability=_clip_distribution(captions.merged(clips), splits, is_taught, len(words)),
+        clip_captions=clips,
+        meta_keywords=keywords.of_clips,
+        caption_text=texts,
+        caption_length=captions.lengths.astype(np.int32),
+        caption_probability=idf.caption_distribution(captions, clips),
+        caption_tokens=tokens,
+        caption_keywords=keywords.of_captions,
+        replacement_weights=captions.holding(idf.replacement_weights(captions, word_idf).astype(np.float32)),
+        unknown_words=[words[word] for word in captions.values[tokens.values == UNK]],
         source_words=_vocabulary(sources, settings).words if sources else [],
     )
 
@@ -108,24 +97,57 @@ def _vocabulary(texts: Sequence[str], settings: TextSettings) -> Vocabulary:
     return Vocabulary.from_captions([*map(Vocabulary(sorted(pieces), tokens).split, texts), alphabet(texts)], 1, tokens)
 
 
-def _analyse(
-    items: Sequence[Item], vocabulary: Vocabulary, settings: TextSettings, *, has_metadata: bool
-) -> list[_Clip]:
-    def content(texts: list[str]) -> list[str]:
-        return content_words(texts) if settings.tokens == "words" else []  # only captions have keywords
-
-    clips = []
-    for item in with_progress(items, "Tokenising", len(items)):
-        tokenised = ((text, vocabulary.split(text)) for text in item.texts)
-        captions = [_Caption(text, words, content([text])) for text, words in tokenised if words]
-        described_by = item.tags if has_metadata else item.texts
-        clips.append(_Clip(item, captions, content([PurePosixPath(item.name).name, *described_by])))
-    return clips
+def _numbered(documents: Iterable[list[str]], first: Sequence[str] = ()) -> tuple[list[str], Ragged]:
+    """The distinct words, beginning with `first`, and the documents as numbers of those."""
+    numbers = defaultdict(count(len(first)).__next__, zip(first, count(), strict=False))
+    rows = Ragged.of((list(map(numbers.__getitem__, words)) for words in documents), np.int32)
+    return list(numbers), rows
 
 
-def _clip_distribution(clips: Sequence[_Clip], idf: Idf) -> np.ndarray:
-    probabilities = np.zeros(len(clips))
-    for split in {clip.item.split for clip in clips}:
-        rows = [row for row, clip in enumerate(clips) if clip.item.split == split and clip.captions]
-        probabilities[rows] = normalised([idf.mean(clips[row].words) for row in rows])
-    return probabilities
+def _keywords(
+    items: Sequence[Item],
+    training_split: str,
+    captions: list[str],
+    is_taught_clip: np.ndarray,
+    is_taught_caption: np.ndarray,
+    settings: TextSettings,
+) -> _Keywords:
+    """A keyword is a lemma that enough training clips have in their name and tags, or without tags in their texts."""
+    has_tags = any(item.tags for item in items if item.split == training_split)
+    descriptions = (
+        " ".join([item.name.rpartition("/")[2], *(item.tags if has_tags else item.texts)]) for item in items
+    )
+    is_wanted = settings.tokens == "words"  # only captions have keywords
+    forms, rows = _numbered(content_words(text) if is_wanted else [] for text in chain(captions, descriptions))
+    is_caption = np.arange(len(rows)) < len(captions)
+    seen = np.unique(rows.where(np.concatenate([is_taught_caption, is_taught_clip])).values)
+
+    lemmas, of_seen = _numbered([lemma_of(forms[form])] for form in seen)
+    lemma_of_form = np.full(len(forms), -1)
+    lemma_of_form[seen] = of_seen.values
+    taught = rows.where(~is_caption).where(is_taught_clip)
+    counts = np.bincount(taught.holding(lemma_of_form[taught.values]).distinct().values, minlength=len(lemmas))
+    frequent = sorted((-n, lemma) for lemma, n in zip(lemmas, counts, strict=True) if n >= settings.min_keyword_count)
+    ids = {lemma: place for place, (_, lemma) in enumerate(frequent)}
+
+    known = sorted({*ids, *(forms[form] for form in seen)})
+    of_form = {form: ids[lemma] for form in known if (lemma := lemma_of(form)) in ids} | ids
+    found = rows.holding(np.array([of_form.get(form, -1) for form in forms], int)[rows.values]).distinct()
+    return _Keywords(list(ids), of_form, found.where(is_caption), found.where(~is_caption))
+
+
+def _prior(samples: Ragged, keywords: int) -> np.ndarray:
+    """Equation 2."""
+    return np.bincount(samples.values, minlength=keywords) / max(len(samples), 1)
+
+
+def _matrix(rows: Ragged, columns: int) -> Any:
+    return csr_array((np.ones(len(rows.values), bool), rows.values, rows.offsets), (len(rows), columns))
+
+
+def _clip_distribution(clips: Ragged, splits: np.ndarray, is_taught: np.ndarray, words: int) -> np.ndarray:
+    weights = idf.means(clips, idf.inverse_frequencies(clips.where(is_taught), words)[clips.values])
+    for split in np.unique(splits):
+        own = (splits == split) & (clips.lengths > 0)
+        weights[own] = idf.normalised(weights[own])
+    return weights

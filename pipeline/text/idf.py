@@ -1,27 +1,24 @@
-"""The three IDF tricks of the NTT paper's section 2.2, as distributions and weights. Documents are lists of words."""
+"""The three IDF tricks of the NTT paper's section 2.2, as distributions and weights.
+
+Each row of a `Ragged` is a document, and holds the numbers of its words.
+"""
 
 import math
-from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
 
-Document = Sequence[str]
+from .ragged import Ragged
 
 
-class Idf:
+def inverse_frequencies(documents: Ragged, words: int) -> np.ndarray:
     """ln(documents / documents with the word). A word that is in none counts as being in one."""
+    frequencies = np.bincount(documents.distinct().values, minlength=words)
+    return np.log(max(len(documents), 1) / np.maximum(frequencies, 1))
 
-    def __init__(self, documents: Sequence[Document]) -> None:
-        frequencies = Counter(word for document in documents for word in set(document))
-        self._values = {word: math.log(len(documents) / count) for word, count in frequencies.items()}
-        self._unseen = math.log(max(len(documents), 1))
 
-    def __getitem__(self, word: str) -> float:
-        return self._values.get(word, self._unseen)
-
-    def mean(self, document: Document) -> float:
-        return sum(self[word] for word in document) / max(len(document), 1)
+def means(documents: Ragged, of_each_word: np.ndarray) -> np.ndarray:
+    return documents.holding(of_each_word).sums() / np.maximum(documents.lengths, 1)
 
 
 def normalised(weights: Sequence[float] | np.ndarray) -> np.ndarray:
@@ -30,23 +27,31 @@ def normalised(weights: Sequence[float] | np.ndarray) -> np.ndarray:
     return np.asarray(weights, np.float64) / total if total > 0 else np.full(len(weights), 1 / max(len(weights), 1))
 
 
-def caption_distribution(captions: Sequence[Document]) -> np.ndarray:
+def caption_distribution(captions: Ragged, clips: Ragged) -> np.ndarray:
     """How likely each of a clip's captions is to be drawn: by its mean IDF among that clip's captions."""
-    idf = Idf(captions)
-    return normalised([idf.mean(caption) for caption in captions])
+    if (clips.lengths < 2).all():
+        return np.ones(len(captions))
+    by_clip = captions.merged(clips)
+    frequencies = by_clip.totals_of_equals(1 / captions.totals_of_equals()).round()  # a caption counts once
+    idf = np.log(clips.lengths[by_clip.rows] / frequencies)
+    return _normalised_by_row(clips.holding(means(captions, idf)))
 
 
-def replacement_weights(caption: Document, idf: Idf) -> np.ndarray:
+def replacement_weights(captions: Ragged, idf: np.ndarray) -> np.ndarray:
     """Xie et al. (2019): a word's distance below the caption's highest TF-IDF, scaled to a mean of one."""
-    counts = Counter(caption)
-    scores = [counts[word] / len(caption) * idf[word] for word in caption]
-    highest = max(scores)
-    return normalised([highest - score for score in scores]) * len(caption)
+    lengths = captions.lengths[captions.rows]
+    scores = captions.totals_of_equals() / lengths * idf[captions.values]
+    highest = np.maximum.reduceat(scores, captions.offsets[:-1])[captions.rows]
+    return _normalised_by_row(captions.holding(highest - scores)) * lengths
 
 
-def replacement_distribution(words: Sequence[str], captions: Sequence[Document], idf: Idf) -> np.ndarray:
+def replacement_distribution(counts: np.ndarray, idf: np.ndarray) -> np.ndarray:
     """Xie et al. (2019): a substitute is drawn by its distance below the highest count × IDF of any word."""
-    counts = Counter(word for caption in captions for word in caption)
-    scores = [counts[word] * idf[word] for word in words]
-    highest = max(scores, default=0.0)
-    return normalised([highest - score for score in scores])
+    scores = counts * idf
+    return normalised(scores.max(initial=0) - scores)
+
+
+def _normalised_by_row(weights: Ragged) -> np.ndarray:
+    rows = weights.rows
+    totals = weights.sums()[rows]
+    return np.divide(weights.values, totals, out=1 / weights.lengths[rows], where=totals > 0)

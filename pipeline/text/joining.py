@@ -8,7 +8,8 @@ import numpy as np
 
 from ..corpora.corpus import ClipId
 from .idf import normalised
-from .tables import Ragged, TextTables
+from .ragged import Ragged
+from .tables import TextTables
 from .vocabulary import UNK
 
 
@@ -39,9 +40,11 @@ def joined(tables: TextTables, other: TextTables, names: Mapping[ClipId, ClipId]
             keyword_ids, others, len(keywords)
         )
 
-    cooccurrence = np.pad(tables.cooccurrence, ((0, len(keywords) - len(tables.keywords)), (0, 0)))
-    together = other.cooccurrence.nonzero()
-    cooccurrence[keyword_ids[together[0]], word_ids[together[1]]] = True
+    cooccurrence = None
+    if tables.cooccurrence is not None or other.cooccurrence is not None:
+        ours, theirs = (each.cooccurrence or Ragged.of([], np.int32) for each in (tables, other))
+        cells = (ours.rows, keyword_ids[theirs.rows]), (ours.values, word_ids[theirs.values])
+        cooccurrence = Ragged.of_cells(np.concatenate(cells[0]), np.concatenate(cells[1]), len(keywords))
     return replace(
         tables,
         keywords=list(keywords),
@@ -57,7 +60,7 @@ def joined(tables: TextTables, other: TextTables, names: Mapping[ClipId, ClipId]
         clip_captions=clip_captions,
         meta_keywords=Ragged.of(of_clips, np.int32),
         caption_text=[*tables.caption_text, *(other.caption_text[each] for each in captions)],
-        caption_length=np.diff(tokens.offsets),
+        caption_length=tokens.lengths,
         caption_probability=np.concatenate([tables.caption_probability, other.caption_probability[captions]]),
         caption_tokens=tokens,
         caption_keywords=Ragged.of(

@@ -2,12 +2,8 @@
 
 import re
 import unicodedata
-from collections import Counter
-from collections.abc import Iterable
 from functools import cache, lru_cache
-from itertools import groupby
-
-from lemminflect import getAllLemmas
+from itertools import chain, groupby
 
 from .tokens import UNSPACED_SCRIPTS
 
@@ -30,9 +26,9 @@ _EXCEPTIONS = {"leaves": "leaf", "buildings": "building"} | {noun: noun for noun
 _CAMEL_CASE = re.compile(r"(?<=[a-z])(?=[A-Z][a-z])")
 
 
-def content_words(texts: Iterable[str]) -> list[str]:
+def content_words(text: str) -> list[str]:
     """Split at spaces, punctuation, digits and camelCase, and keep what could be a noun, verb, adjective or adverb."""
-    return [word for text in texts for run in text.split() for word in _content_words_in(run)]
+    return list(chain.from_iterable(map(_content_words_in, text.split())))
 
 
 @lru_cache(maxsize=1 << 18)
@@ -54,15 +50,11 @@ def lemma_of(word: str) -> str:
     """A word that the English dictionary lacks, such as "foley" or any foreign one, is its own lemma."""
     if word in _EXCEPTIONS:
         return _EXCEPTIONS[word]
+    from lemminflect import getAllLemmas  # slow to load, and only captioners have keywords
+
     lemmas = getAllLemmas(word)
     options = next((lemmas[part] for part in ("VERB", "NOUN", "ADJ", "ADV") if part in lemmas), (word,))
     return word if word in lemmas.get("VERB", ()) else options[0]
-
-
-def frequent_lemmas(clips: Iterable[list[str]], min_count: int) -> list[str]:
-    """The lemmas that at least `min_count` clips have among their words, from common to rare."""
-    counts = Counter(lemma for words in clips for lemma in {lemma_of(word) for word in words})
-    return sorted((lemma for lemma in counts if counts[lemma] >= min_count), key=lambda lemma: (-counts[lemma], lemma))
 
 
 def _is_letter(character: str) -> bool:

@@ -1,37 +1,17 @@
 """The text tables: everything that training needs to know about words."""
 
-from collections.abc import Collection, Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import chain
-from typing import Any
 
 import numpy as np
 
 from ..base.content_keys import key_of_bytes
 from ..base.tasks import TEXT_VERSION, TextSettings
 from ..corpora.corpus import ClipId, Item
+from .ragged import Ragged
 from .tokens import alphabet
 from .vocabulary import SPECIAL_WORDS, UNK, Vocabulary
-
-
-@dataclass(frozen=True)
-class Ragged:
-    """Rows of different lengths: row `i` is `values[offsets[i]:offsets[i + 1]]`."""
-
-    values: np.ndarray
-    offsets: np.ndarray
-
-    @classmethod
-    def of(cls, rows: Iterable[Sequence[Any] | np.ndarray], dtype: type) -> "Ragged":
-        rows = list(rows)
-        return cls(np.fromiter(chain.from_iterable(rows), dtype), np.cumsum([0, *map(len, rows)], dtype=np.int64))
-
-    def __getitem__(self, row: int) -> np.ndarray:
-        return self.values[self.offsets[row] : self.offsets[row + 1]]
-
-    def __iter__(self) -> Iterator[np.ndarray]:
-        return map(self.__getitem__, range(len(self.offsets) - 1))
 
 
 @dataclass(frozen=True)
@@ -50,7 +30,7 @@ class TextTables:
     keywords: list[str]
     caption_keyword_prior: np.ndarray
     meta_keyword_prior: np.ndarray
-    cooccurrence: np.ndarray  # (keywords, words), bool
+    cooccurrence: Ragged | None  # the words in the captions of its clips; None unless it was asked for
 
     # The word-to-lemma table.
     keyword_forms: list[str]
@@ -85,7 +65,7 @@ class TextTables:
     def captions_of(self, clip: ClipId) -> list[str]:
         return [self.caption_text[caption] for caption in self.clip_captions[self.rows[clip]]]
 
-    @property
+    @cached_property
     def digests(self) -> dict[ClipId, str]:
         return dict(zip(self.rows, self.clip_digest, strict=True))
 
@@ -112,10 +92,17 @@ class TextTables:
             self,
             words=vocabulary.words,
             replacement_distribution=substitutes,
-            cooccurrence=np.pad(self.cooccurrence, ((0, 0), (0, more)), constant_values=True),  # nothing is ruled out
+            cooccurrence=self._allowing(np.arange(len(self.words), len(vocabulary))),
             caption_tokens=Ragged(tokens, self.caption_tokens.offsets),
             unknown_words=[word for word, at in zip(self.unknown_words, positions, strict=True) if tokens[at] == UNK],
         )
+
+    def _allowing(self, words: np.ndarray) -> Ragged | None:
+        """The co-occurrences, in which no keyword rules out any of these new words."""
+        if not self.cooccurrence:
+            return None
+        rows = [np.concatenate([row, words]) for row in self.cooccurrence]
+        return Ragged.cut(np.concatenate(rows), list(map(len, rows)))
 
     def _in_pieces_of(self, known: list[str], splits: Collection[str]) -> "TextTables":
         """Only new characters are added. New pieces would change how the words that a model knows are cut."""
@@ -127,8 +114,8 @@ class TextTables:
             self,
             words=vocabulary.words,
             replacement_distribution=is_piece / is_piece.sum(),
-            cooccurrence=np.ones((len(self.keywords), len(vocabulary)), bool),
-            caption_length=np.diff(tokens.offsets),
+            cooccurrence=None,  # there are no keywords
+            caption_length=tokens.lengths,
             caption_tokens=tokens,
             replacement_weights=Ragged(np.ones(len(tokens.values), np.float32), tokens.offsets),
             unknown_words=[],

@@ -6,11 +6,13 @@ import string
 import unicodedata
 from collections.abc import Sequence
 from functools import lru_cache
+from itertools import chain
 
 UNSPACED_SCRIPTS = "\u3040-\u30ff\u3400-\u4dbf\u4e00-\u9fff"  # kana and Han, where a character counts as a word
 _ASCII_FORMS = str.maketrans({"’": "'", "ʼ": "'", "‐": "-", "‑": "-", "\u00ad": "", "\u200b": " ", "\ufeff": ""})
 _UNSPACED = re.compile(f"[{UNSPACED_SCRIPTS}]")
 _STOP_WITHOUT_SPACE = re.compile(r"(?<=[^\W\d_]{2})\.(?=[^\W\d_]{2})")
+_CONTRACTIONS = ("cannot", "gimme", "gonna", "gotta", "lemme", "wanna")  # the only runs of letters that NLTK cuts
 WORD_START = "▁"  # stands for the space before a word's first piece
 
 
@@ -22,7 +24,7 @@ def caption_words(caption: str) -> list[str]:
     """Lower case, NLTK's word tokens, no punctuation (NTT paper, section 2.1)."""
     # NLTK takes a full stop off the last word only. Given one run of characters at a time, it treats every
     # sentence of a caption alike, and each distinct run costs it only once.
-    return [word for run in _normalised(caption).split() for word in _words_in(run)]
+    return list(chain.from_iterable(map(_words_in, _normalised(caption).split())))
 
 
 def _normalised(caption: str) -> str:
@@ -36,6 +38,8 @@ def _normalised(caption: str) -> str:
 
 @lru_cache(maxsize=1 << 18)
 def _words_in(run: str) -> list[str]:
+    if (word := run.removesuffix(".")).isalpha() and word not in _CONTRACTIONS:  # most are, and NLTK is slow to load
+        return [word]
     from nltk.tokenize import NLTKWordTokenizer  # unlike `word_tokenize`, it needs no download
 
     tokens = NLTKWordTokenizer().tokenize(_STOP_WITHOUT_SPACE.sub(" ", run))

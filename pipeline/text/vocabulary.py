@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain
 
 from ..base.tasks import Tokens
 from .tokens import UNSPACED_SCRIPTS, WORD_START, caption_words, marked_words, plain_words
@@ -24,8 +25,8 @@ class Vocabulary:
     @classmethod
     def from_captions(cls, captions: Iterable[Iterable[str]], min_count: int, tokens: Tokens = "words") -> "Vocabulary":
         """The special tokens, then the words from common to rare. The order of the captions doesn't matter."""
-        counts = Counter(word for caption in captions for word in caption if word not in SPECIAL_WORDS)
-        kept = [word for word, count in counts.items() if count >= min_count]
+        counts = Counter(chain.from_iterable(captions))
+        kept = [word for word, count in counts.items() if count >= min_count and word not in SPECIAL_WORDS]
         return cls([*SPECIAL_WORDS, *sorted(kept, key=lambda word: (-counts[word], word))], tokens)
 
     def __len__(self) -> int:

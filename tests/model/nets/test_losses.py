@@ -50,23 +50,8 @@ def test_length_loss_counts_lengths_from_one():
     assert losses.length_loss(logits, tensor([1, 3]), tensor([0.9, 1.0])).item() == pytest.approx(expected)
 
 
-COOCCURRENCE = tensor([[0, 0, 0, 1, 1, 0], [0, 0, 0, 0, 0, 1]]).bool()
-
-
-@pytest.mark.parametrize(
-    ("keywords", "penalised"),
-    [([1, 0], [0, 1, 5]), ([0, 1], [0, 1, 3, 4]), ([1, 1], [0, 1]), ([0, 0], [])],
-)
-def test_cooccurrence_loss_is_equation_3_but_spares_the_end_token_and_untagged_clips(keywords, penalised):
-    loss = losses.cooccurrence_loss(
-        OUTPUTS[:1], tensor([[4, EOS]]), UNMIXED[:1], tensor([keywords]).float(), COOCCURRENCE
-    )
-    assert loss.item() == pytest.approx(sum(FIRST[i] + SECOND[i] for i in penalised) / 6)
-
-
-def test_cooccurrence_loss_mixes_masks_and_skips_padding():
-    loss = losses.cooccurrence_loss(
-        OUTPUTS, tensor([[4, EOS], [5, PAD]]), tensor([0.75, 1.0]), torch.eye(2), COOCCURRENCE
-    )
+def test_cooccurrence_loss_is_equation_3_under_mixup_and_skips_padding():
+    unrelated = tensor([[1, 1, 0, 0, 0, 1], [1, 1, 0, 1, 1, 0]]).bool()
+    loss = losses.cooccurrence_loss(OUTPUTS, tensor([[4, EOS], [5, PAD]]), tensor([0.75, 1.0]), unrelated)
     first = 0.75 * (0.3 + 0.45) + 0.25 * 0.7
     assert loss.item() == pytest.approx((first + 0.35) / 2 / 6)

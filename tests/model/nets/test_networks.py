@@ -15,7 +15,7 @@ from aacpipe.model.nets.network import LossTables
 from aacpipe.model.nets.ntt import NttCaptioner
 
 WORDS, KEYWORDS = 30, 20
-TABLES = LossTables(torch.full([KEYWORDS], 0.2), torch.full([KEYWORDS], 0.3), torch.eye(KEYWORDS, WORDS))
+TABLES = LossTables(torch.full([KEYWORDS], 0.2), torch.full([KEYWORDS], 0.3))
 
 
 @pytest.fixture(autouse=True)
@@ -31,7 +31,8 @@ def network_and_batch(**settings):
             nn.init.normal_(module.bias, std=0.3)
     tokens, keywords = torch.randint(4, WORDS, (2, 5, 21)), (torch.rand(2, 5, KEYWORDS) < 0.2).float()
     audio = torch.randn(5, 41, 3, 19) + 0.5, torch.tensor([41, 41, 30, 9, 41])
-    return network, Batch(*audio, *tokens, torch.randint(1, 21, [5]), *keywords, *torch.rand(5).expand(2, 5))
+    shares, unrelated = torch.rand(5).expand(2, 5), torch.rand(5, WORDS) < 0.5
+    return network, Batch(*audio, *tokens, torch.randint(1, 21, [5]), *keywords, *shares, unrelated)
 
 
 def textbook_block(self, images):

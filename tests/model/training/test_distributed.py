@@ -100,7 +100,7 @@ def test_two_processes_train_one_run_and_resume_it_exactly(trained, monkeypatch)
         for r in (0, 1)
     ]
     for learner in alone:
-        learner.learn_from(learner.next_batch())
+        learner.learn_from(learner.batches.training_batch(learner.step, learner.group))
     states = [*(learner.state() for learner in alone), torch.load("artifacts/runs/pieces/resume.pt")]
     first, second, together = (
         torch.cat([s["exp_avg"].flatten() for s in each["optimizer"].values()]) for each in states

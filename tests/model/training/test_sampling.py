@@ -131,3 +131,20 @@ def test_holding_out_gives_the_papers_split_and_never_much_above_a_tenth(clips, 
     training, validation = hold_out([("train", str(index)) for index in range(clips)], 96)
     assert (len(training), len(validation)) == sizes
     assert not set(training) & set(validation)
+
+
+@pytest.mark.parametrize(
+    ("name", "allowed"), [("1", "dog barks"), ("2", "cat purrs"), ("both", "dog barks cat purrs"), ("untagged", None)]
+)
+def test_words_are_unrelated_if_they_never_occurred_with_any_keyword_of_the_clip(name, allowed):
+    items = [
+        Item("train", "1", None, ("dog barks",), ("dog",)),
+        Item("train", "2", None, ("cat purrs",), ("cat",)),
+        Item("train", "3", None, ("cow moos",), ("cow",)),
+        Item("test", "both", None, ("cow",), ("dog", "cat")),
+        Item("test", "untagged", None, ("cow",)),
+    ]
+    text, clips = make_tables(items, "train", TextSettings(1, 1)), [("train", "1")]
+    data = TrainingData(Config().features, None, text, clips, clips, ["train"], {"train"})
+    unrelated = CropBatches(data, Config(), np.zeros(1)).unrelated_words(("train" if name.isdigit() else "test", name))
+    assert set(np.compress(~unrelated, text.words)) == ({"<eos>", *allowed.split()} if allowed else set(text.words))

@@ -242,7 +242,7 @@ def test_a_step_in_parts_has_the_gradient_of_the_whole_batch(learned, monkeypatc
         monkeypatch.setattr("aacpipe.model.training.batches._FRAMES_A_BATCH", limit)
         learner = Learner(config, TrainingData.read(Workspace().dataset(), config), torch.device("cpu"), Group())
         monkeypatch.setattr(learner._optimisation, "apply_gradients", lambda *_: None)
-        batch = learner.next_batch()
+        batch = learner.batches.training_batch(learner.step, learner.group)
         assert len(batch) == parts
         learner.learn_from(batch)
         weights.append([each.grad for each in learner.network.parameters()])
@@ -279,3 +279,24 @@ def test_the_cpus_allocator_is_understood_and_other_errors_pass():
         torch.empty(1 << 50)
     with pytest.raises(RuntimeError, match="size"), explaining_memory(""):
         torch.ones(2) + torch.ones(3)
+
+
+def test_patience_stops_a_run_that_no_longer_improves_wherever_it_was_interrupted(trained, monkeypatch):
+    losses = {2: 3.0, 4: 2.0, 6: 2.5, 8: 2.1, 10: 1.0}
+    monkeypatch.setattr(loop, "validate", lambda *given: Validation(given[-1], 0.0, losses.get(given[-1], 2.2)))
+    patient = *ON_CPU, "--set=validate_every=2", "--set=patience=2"
+    cli("train", "--name=resumed", "--max-steps=7", *patient)
+    for name in ("straight", "resumed"):
+        result = cli_json("train", f"--name={name}", *patient)
+        assert (result["step"], result["best"]["step"], result["finished"], result["stopped_early"]) == (
+            8,
+            4,
+            True,
+            True,
+        )
+    assert same_weights("straight", "resumed")
+    assert "already finished (stopped early, at step 8)" in cli("train", "--name=straight").stdout
+    assert states()["train straight"] == "fresh"
+    Path("artifacts/runs/straight/model.pt").unlink()
+    assert cli_json("train", "--name=straight")["step"] == 8
+    assert same_weights("straight", "resumed")

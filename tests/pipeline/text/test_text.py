@@ -36,6 +36,7 @@ def shares(*weights):
         ("狗在叫，很吵。", "狗 在 叫 很 吵"),
         ("A 3.5 kHz tone", "a 3.5 khz tone"),
         ("?!", ""),
+        ("It cannot stop. Gonna go.", "it can not stop gon na go"),
     ],
 )
 def test_tokenising_drops_punctuation_and_no_word(caption, words):
@@ -57,7 +58,7 @@ def test_a_word_needs_at_least_the_minimum_count():
 def test_lemmas():
     words = ["singing", "birds", "evening", "leaves", "broken", "saw", "louder", "children", "foley"]
     assert list(map(lemma_of, words)) == ["sing", "bird", "evening", "leaf", "break", "saw", "loud", "child", "foley"]
-    assert content_words(["01 BirdsSinging_in-the.park2.wav", "café;a"]) == ["birds", "singing", "park", "café"]
+    assert content_words("01 BirdsSinging_in-the.park2.wav café;a") == ["birds", "singing", "park", "café"]
 
 
 def test_clips_are_drawn_by_the_mean_idf_of_their_joined_captions():
@@ -92,7 +93,7 @@ def test_keywords_priors_and_the_papers_cooccurrence_example():
     assert tables.meta_keyword_prior.tolist() == [1, 0.5, 0.5, 0.5]
     assert tables.caption_keyword_prior.tolist() == pytest.approx([1, 2 / 3, 2 / 3, 1 / 3])
     assert tables.caption_length.tolist() == [7, 10, 5]
-    with_sing = set(np.compress(tables.cooccurrence[2], tables.words))
+    with_sing = set(np.take(tables.words, tables.cooccurrence[2]))
     assert with_sing == {
         "cars",
         "are",
@@ -118,8 +119,8 @@ def test_file_names_give_keywords_and_captions_stand_in_for_metadata():
 def test_other_splits_change_no_statistic():
     training = (("a dog barks", "dogs bark"), ("dog",)), (("a cat",), ("cat",))
     alone, beside = tables_of(*training), tables_of(*training, (("a dog meets zebras",), ("zebra", "cat"), "test"))
-    for name in [field.name for field in fields(TextTables)][2:10]:
-        assert np.array_equal(getattr(alone, name), getattr(beside, name)), name
+    for name in [field.name for field in fields(TextTables)][3:11]:
+        assert list(map(str, getattr(alone, name))) == list(map(str, getattr(beside, name))), name
     assert np.array_equal(alone.clip_probability, beside.clip_probability[:2])
 
 
