@@ -5,6 +5,8 @@ Each command imports what it needs, so that `--help` and commands with nothing t
 
 from __future__ import annotations
 
+import atexit
+import gc
 import inspect
 import io
 import json
@@ -283,6 +285,9 @@ def main(context: click.Context) -> None:
 
     if context.invoked_subcommand in RUN_A_NETWORK:
         keep_freed_memory()
+    atexit.register(gc.freeze)  # or Python spends half a second on torch's objects before it ends
+    context.call_on_close(partial(gc.set_threshold, *gc.get_threshold()))
+    gc.set_threshold(50_000)  # a large dataset is millions of objects, and none of them is in a cycle
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # no file name or caption is unprintable
     context.with_resource(log_to_stderr(logging.WARNING if context.meta.get("quiet") else logging.INFO))

@@ -1,6 +1,7 @@
 """Datasets of Clotho's shape for timing. The captions are nonsense, with the paper's 2144 words and 421 keywords."""
 
 import csv
+import io
 from itertools import islice, product
 
 import numpy as np
@@ -60,7 +61,9 @@ def make_large_dataset(folder, clips):
     names = [f"{index // 1000}/{index}.wav" for index in range(clips)]
     for name in names:
         (folder / "data" / name).parent.mkdir(parents=True, exist_ok=True)
-        soundfile.write(folder / "data" / name, random.integers(-9000, 9000, 2205, np.int16), 22_050)
+        content = io.BytesIO()  # given a path, soundfile waits for the disk
+        soundfile.write(content, random.integers(-9000, 9000, 2205, np.int16), 22_050, format="WAV")
+        (folder / "data" / name).write_bytes(content.getbuffer())
     for path, column in (("predictions.csv", "caption_predicted"), ("data/captions.csv", "caption")):
         with (folder / path).open("w", newline="") as file:
             csv.writer(file).writerows([["file_name", column], *([name, sentence()] for name in names)])

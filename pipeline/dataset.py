@@ -5,24 +5,27 @@ import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import TypeVar
 
 from .base.content_keys import content_keys, key_of_bytes, key_of_file
 from .base.errors import AacpipeError, DamagedArtifact
+from .base.progress import noting_warnings
 from .base.settings import fingerprint
 from .base.tasks import CAPTIONING, Task
 from .corpora.columns import TableOptions
 from .corpora.combined import combined, part_of, renamed
 from .corpora.corpus import ClipId, Corpus
+from .corpora.folders import Folders
 from .corpora.layouts import read_corpus
 from .corpora.times import Stretch, file_of
 from .features.keys import key_of_recording
 from .features.settings import FeatureSettings
 from .store.artifacts import Artifacts
 from .store.features import FeatureSet, StoredFeatures
+from .store.surveys import Survey, read_survey, write_survey
 from .store.text import Listed, TextSummary, read_cooccurrence, read_listing, read_tables
 from .text.tables import TextTables, text_digest
 
@@ -49,6 +52,7 @@ class Dataset:
     def __post_init__(self) -> None:
         self.opened_ns = time.time_ns()
         self._feature_sets: dict[Path, FeatureSet] = {}
+        self._folders, self._warnings = Folders(), list[str]()  # of reading the corpus
 
     @property
     def name(self) -> str:
@@ -83,20 +87,42 @@ class Dataset:
     def corpus(self) -> Corpus:
         if not self.path:
             raise AacpipeError(f"Name a dataset: none has been used with {self.artifacts.root} yet.")
-        return read_corpus(self.path, self.options)
+        with noting_warnings(__package__) as self._warnings:
+            return read_corpus(self.path, self.options, self._folders)
+
+    @property
+    def survey(self) -> Survey | None:
+        """What an earlier command found, if no file has changed since. Once `corpus` is read, that counts instead."""
+        return None if "corpus" in vars(self) else self._stored_survey
+
+    @cached_property
+    def _stored_survey(self) -> Survey | None:
+        survey = read_survey(self._survey_file, self.opened_ns)
+        for warning in survey.warnings if survey else ():
+            log.warning("%s", warning)
+        return survey
+
+    @property
+    def _survey_file(self) -> Path:
+        return self.artifacts.cache / f"survey-{fingerprint([str(self.path), asdict(self.options)])}.json"
+
+    @property
+    def outline(self) -> Corpus:
+        """The corpus, for whoever needs none of its items."""
+        return self.survey.outline if self.survey else self.corpus
 
     @cached_property
     def in_reach(self) -> bool:
         """It is not on a machine that only has a copy of the artifacts. What is stored then stands for it."""
         try:
-            return bool(self.path and self.path.exists() and self.corpus)
+            return bool(self.path and self.path.exists() and self.outline)
         except AacpipeError as error:
             log.warning("The artifacts can't be checked against the dataset. %s", error)
             return False
 
     @property
     def task(self) -> Task:
-        return self.corpus.task if self.in_reach else self.stored_task
+        return self.outline.task if self.in_reach else self.stored_task
 
     @cached_property
     def listing(self) -> dict[ClipId, Listed]:
@@ -112,9 +138,19 @@ class Dataset:
             return {clip: Listed(self.tables.captions_of(clip), digest) for clip, digest in self.tables.digests.items()}
         return {}
 
-    @cached_property
+    @property
     def digests(self) -> dict[ClipId, str]:
+        return self.survey.digests if self.survey else self._listed_digests
+
+    @cached_property
+    def _listed_digests(self) -> dict[ClipId, str]:
         return {clip: each.digest for clip, each in self.listing.items()}
+
+    @property
+    def uncaptioned(self) -> set[ClipId]:
+        if self.survey:
+            return self.survey.uncaptioned
+        return {clip for clip, each in self.listing.items() if not each.texts}
 
     @cached_property
     def sources(self) -> dict[ClipId, Path | Stretch | str]:
@@ -135,19 +171,28 @@ class Dataset:
         cache_file = self.artifacts.cache / f"files-{fingerprint(str(self.path))}.json" if paths else None
         return dict(zip(paths, content_keys(paths, cache_file, self.key_of), strict=True))
 
-    @cached_property
+    @property
     def source_keys(self) -> dict[ClipId, str]:
         """The content keys of the sources that can be read."""
+        return self.survey.source_keys if self.survey else self._keys_of_sources
+
+    @cached_property
+    def _keys_of_sources(self) -> dict[ClipId, str]:
         keys = {clip: key_of_bytes(text.encode()) for clip, text in self.sources.items() if isinstance(text, str)}
         for clip, source in self.files.items():
             if key := self.file_keys[file_of(source)]:
                 keys[clip] = key_of_bytes(f"{key}{source.span}".encode()) if isinstance(source, Stretch) else key
+        if self.in_reach and len(keys) == len(self.sources):  # a file that can't be opened now may be later
+            survey = Survey(self.corpus, self._warnings, self.digests, keys, self.uncaptioned)
+            write_survey(self._survey_file, survey, self._folders, self.opened_ns)
         return keys
 
     def keys(self, set_name: str) -> dict[ClipId, str]:
         """Each listed clip's content key. One whose file is gone keeps the key that it was extracted under."""
-        earlier: dict[ClipId, str] = {}
-        for each in (*self.peers, self) if len(self.source_keys) < len(self.listing) else ():
+        listed, earlier = self.digests, dict[ClipId, str]()
+        if len(self.source_keys) == len(listed):
+            return self.source_keys
+        for each in (*self.peers, self):
             # Names say nothing unless the files that are there agree, or the place does and few of them differ.
             stored = each.feature_set(set_name).known_keys
             agree = Counter(key == stored[clip] for clip, key in self.source_keys.items() if clip in stored)
@@ -155,12 +200,20 @@ class Dataset:
             if agree[True] > agree[False] or (is_here and agree[False] <= _FEW_EDITS):
                 earlier |= stored
         uses, known = Counter(name for _, name in earlier), earlier | self.source_keys
-        moved = {clip[1]: key for clip, key in earlier.items() if clip not in self.listing and uses[clip[1]] == 1}
-        return {clip: known.get(clip) or moved.get(clip[1], "") for clip in self.listing}
+        moved = {clip[1]: key for clip, key in earlier.items() if clip not in listed and uses[clip[1]] == 1}
+        return {clip: known.get(clip) or moved.get(clip[1], "") for clip in listed}
 
     def usable_keys(self, settings: FeatureSettings) -> dict[ClipId, str]:
-        unusable = {entry.key for entry in self.feature_set(settings.name).entries.values() if not entry.location}
+        index = self.feature_set(settings.name).sound_index
+        unusable = {index.keys[clip] for clip in index.problems} if index else set()
         return {clip: key for clip, key in self.keys(settings.name).items() if key and key not in unusable}
+
+    def gone(self, set_name: str) -> list[ClipId]:
+        """The clips with features whose files are gone or can't be opened."""
+        index, at_hand = self.feature_set(set_name).index, self.source_keys
+        if len(at_hand) == len(index.keys):
+            return []
+        return [clip for clip in index.keys if clip not in at_hand and clip not in index.problems]
 
     def feature_set(self, name: str, *, reread: bool = False) -> FeatureSet:
         new = FeatureSet(self.artifacts, name, self.home)
@@ -180,7 +233,10 @@ class Dataset:
     def clips_of(self, part: "Dataset") -> dict[ClipId, ClipId]:
         """What a part's clips are called here. None at all if it is no part."""
         name = next((name for name, each in self.parts.items() if each.id == part.id), None)
-        return renamed(name, {clip: bool(each.texts) for clip, each in part.listing.items()}) if name else {}
+        if not name:
+            return {}
+        uncaptioned = part.uncaptioned
+        return renamed(name, {clip: clip not in uncaptioned for clip in part.digests})
 
     @property
     def tables_file(self) -> Path:
@@ -217,7 +273,15 @@ class Combination(Dataset):
         return all(each.in_reach for each in self.parts.values())
 
     @cached_property
-    def source_keys(self) -> dict[ClipId, str]:
+    def _stored_survey(self) -> Survey | None:
+        if not all(each.survey for each in self.parts.values()):
+            return None
+        uncaptioned = set(self.gathered(lambda part: dict.fromkeys(part.uncaptioned)))
+        outline = combined({name: each.outline for name, each in self.parts.items()})
+        return Survey(outline, [], self.gathered(lambda part: part.digests), self._keys_of_sources, uncaptioned)
+
+    @cached_property
+    def _keys_of_sources(self) -> dict[ClipId, str]:
         return self.gathered(lambda part: part.source_keys) if self.in_reach else {}
 
     def keys(self, set_name: str) -> dict[ClipId, str]:

@@ -12,7 +12,7 @@ from .features.settings import ANY_ENCODER, FeatureSettings
 from .store.artifacts import Artifacts
 from .store.features import FeatureSet
 
-_FRAMING = ("layers", "frame_seconds")
+_FRAMING = ("layers", "frame_seconds", "merged_steps")
 
 
 def features_to_extract(artifacts: Artifacts, given: Mapping[str, Any], *, origin: str) -> FeatureSettings:

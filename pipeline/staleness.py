@@ -38,19 +38,17 @@ def feature_status(dataset: Dataset, settings: FeatureSettings) -> StageStatus:
         return StageStatus("extract", settings.name, "stale", f"the dataset holds no {task.inputs}")
     if not (feature_set.index_file.exists() and feature_set.folder.exists()):
         return lacking("missing", "extraction with these settings has not begun, or not finished")
-    if not (entries := feature_set.entries):
+    if not (index := feature_set.sound_index):
         return lacking("stale", "its index is damaged")
-    indexed = {clip: entry.key for clip, entry in entries.items()}
-    if changes := _changes(indexed, dataset.keys(settings.name), task.inputs, task):
+    if changes := _changes(index.keys, dataset.keys(settings.name), task.inputs, task):
         return lacking("stale", changes)
-    intact = {path.name for path in feature_set.sort_shards()[0]}
-    stored = {clip: entry.location for clip, entry in entries.items() if entry.location}
-    if lost := sum(location.shard not in intact for location in stored.values()):
+    intact, stored = {path.name for path in feature_set.sort_shards()[0]}, index.clips_by_shard
+    if lost := sum(count for shard, count in stored.items() if shard not in intact):
         return lacking("stale", f"damaged or deleted shards held {counted(lost, task.item)}")
-    details = [counted(len(stored), task.item) + (f" through {settings.encoder}" if settings.is_pretrained else "")]
-    if len(stored) < len(entries):
-        details.append(f"{len(entries) - len(stored):,} without usable {task.medium}")
-    if gone := dataset.in_reach and len(stored.keys() - dataset.source_keys.keys()):
+    details = [counted(stored.total(), task.item) + (f" through {settings.encoder}" if settings.is_pretrained else "")]
+    if index.problems:
+        details.append(f"{len(index.problems):,} without usable {task.medium}")
+    if gone := dataset.in_reach and len(dataset.gone(settings.name)):
         details.append(f"{gone:,} kept though the {task.medium} files are gone")
     return StageStatus("extract", settings.name, "fresh", ", ".join(details))
 
@@ -86,7 +84,7 @@ def text_command(dataset: Dataset, settings: TextSettings) -> str:
 def require_fresh(dataset: Dataset, features: Sequence[FeatureSettings], text: TextSettings | None = None) -> None:
     """Stop with the commands to run unless these stages are fresh. One that is being written is waited for."""
     for settings in features if dataset.in_reach else ():
-        dataset.corpus.require_medium_of(settings.task)
+        dataset.outline.require_medium_of(settings.task)
     while True:
         folders = [*(dataset.feature_set(each.name).folder for each in features), dataset.tables_file.parent]
         writing = list(filter(has_writer, folders))
@@ -102,6 +100,8 @@ def require_fresh(dataset: Dataset, features: Sequence[FeatureSettings], text: T
 
 
 def _changes(stored: Mapping[ClipId, str], listed: Mapping[ClipId, str], what: str, task: Task) -> str:
+    if stored == listed:
+        return ""
     kinds = {
         f"changed {what} in": [clip for clip in listed if clip in stored and stored[clip] != listed[clip]],
         "added": [clip for clip in listed if clip not in stored],

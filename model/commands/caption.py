@@ -16,7 +16,6 @@ from ...pipeline.tables.problems import Problem, report_once, scratch_list
 from ..inference.captioner import Captioner, ClipFeatures
 from ..inference.descriptions import Description
 from ..inference.inputs import name_files, with_pipes_copied
-from ..inference.timeline import events, in_windows
 from .caption_formats import OF_ONE_RECORDING, CaptionRequest, Captions
 
 log = logging.getLogger(__name__)
@@ -116,6 +115,8 @@ def _in_segments(
     captioner: Captioner, paths: list[Path], request: CaptionRequest
 ) -> Iterator[tuple[Path, Sequence[Description] | str]]:
     """The same for segments. Ctrl-C still yields those that are done."""
+    from ..inference.timeline import events, in_windows  # SciPy's filters are slow to load
+
     segments_of = events if request.events else in_windows
     with progress_bar("Captioning", None, unit="segment") as bar:
         for number, path in enumerate(paths, start=1):

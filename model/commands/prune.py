@@ -14,7 +14,7 @@ from ...pipeline.base.records import read_record
 from ...pipeline.base.wording import counted
 from ...pipeline.features.settings import FeatureSettings
 from ...pipeline.store.artifacts import size_of
-from ...pipeline.store.compaction import compact, wasted_space
+from ...pipeline.store.compaction import compact, scattered_shards, wasted_space
 from ...pipeline.store.features import FeatureSet, feature_set_names
 from ...pipeline.workspace import Workspace
 from ..runs.run import all_runs
@@ -62,9 +62,12 @@ def _unused_features(workspace: Workspace) -> Iterator[Waste]:
             why = "used by no run, and not the last extracted" if indexed else "left by an extraction that was stopped"
             places = [*(each.index_file.parent for each in indexed), folder]
             yield Waste(f"{folder}: {why}", size_of(folder), partial(_delete, *places))
-        elif indexed and (wasted := wasted_space(indexed[0], wanted))[1]:
-            what = f"{indexed[0].shards}: {counted(wasted[0], 'clip')} that no dataset has any longer"
-            yield Waste(what, wasted[1], partial(compact, indexed, wanted))
+        elif indexed:
+            (clips, size), small = wasted_space(indexed[0], wanted), scattered_shards(indexed[0])
+            reasons = [f"{counted(clips, 'clip')} that no dataset has any longer"] if size else []
+            reasons += [f"{counted(len(small), 'small shard')} to merge"] if small else []
+            if reasons:
+                yield Waste(f"{indexed[0].shards}: {', and '.join(reasons)}", size, partial(compact, indexed, wanted))
 
 
 def _listed_keys(feature_set: FeatureSet) -> Iterator[str]:

@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from .metric import Metric
-from .ngrams import MAX_ORDER, Counts, Ngrams
+from .ngrams import MAX_ORDER, Counts, Ngrams, cells_of
 
 # The official scorer's guards against dividing by zero. They show in the score of a clip without a match.
 ADDED_ABOVE = 1e-15
@@ -40,7 +40,7 @@ def _clipped_matches(ngrams: Ngrams, predicted: Counts, referenced: Counts) -> n
     clip = ngrams.clip_of_reference[referenced.caption]
     shared = np.minimum(referenced.count, predicted.count_of(clip, referenced.ngram))
     hit = shared > 0
-    cells, cell_of_hit = np.unique((clip * referenced.width + referenced.ngram)[hit], return_inverse=True)
+    cells, cell_of_hit = np.unique(cells_of(clip[hit], referenced.ngram[hit]), return_inverse=True)
     best = np.zeros(len(cells), dtype=shared.dtype)
     np.maximum.at(best, cell_of_hit, shared[hit])
-    return np.bincount(cells // referenced.width, best, minlength=ngrams.clips)
+    return np.bincount(cells >> 32, best, minlength=ngrams.clips)

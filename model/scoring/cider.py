@@ -3,7 +3,7 @@
 import numpy as np
 
 from .metric import Metric
-from .ngrams import MAX_ORDER, Counts, Ngrams
+from .ngrams import MAX_ORDER, Counts, Ngrams, cells_of
 
 LENGTH_SIGMA_WORDS = 6.0
 SCALE = 10.0
@@ -46,10 +46,9 @@ def cider_of_each_as_constant(ngrams: Ngrams) -> np.ndarray:
 
 
 def _inverse_document_frequencies(ngrams: Ngrams, referenced: Counts) -> np.ndarray:
-    width = referenced.width
-    cells = np.sort(ngrams.clip_of_reference[referenced.caption] * width + referenced.ngram)
-    once_a_clip = cells[np.diff(cells, prepend=-1) > 0]
-    return np.log(ngrams.clips / np.maximum(1, np.bincount(once_a_clip % width, minlength=width)))
+    cells = np.sort(cells_of(ngrams.clip_of_reference[referenced.caption], referenced.ngram))
+    once_a_clip = cells[np.diff(cells, prepend=-1) > 0].astype(np.int32)
+    return np.log(ngrams.clips / np.maximum(1, np.bincount(once_a_clip, minlength=referenced.width)))
 
 
 def _norms(counts: Counts, idf: np.ndarray, captions: int) -> np.ndarray:

@@ -35,6 +35,10 @@ def tokenize_captions(captions: Sequence[str]) -> list[str]:
     position = 0
     for caption in captions:
         end = position + len(caption)
+        if _PLAIN_WORDS.fullmatch(text, position, end):
+            tokenized.append(" ".join(caption.replace(",", "").removesuffix(".").lower().split()))
+            position = end + 1
+            continue
         tokens: list[str] = []
         while position < end:
             found, position = _next_tokens(text, position)

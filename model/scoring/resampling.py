@@ -8,7 +8,7 @@ from .metric import Metric
 
 BOOTSTRAP_SAMPLES = 1000
 RANDOMISATION_TRIALS = 10_000
-CELLS_PER_BATCH = 1 << 20  # draws x clips held in memory at once
+CELLS_PER_BATCH = 1 << 22  # draws x clips held in memory at once
 TIE_TOLERANCE = 1e-12  # a rounding error must not turn a tie into evidence
 
 Interval = tuple[float, float]
@@ -21,11 +21,14 @@ def bootstrap_intervals(
     random = np.random.default_rng(seed)
     clips = _clip_count(metrics)
     scores: dict[str, list[np.ndarray]] = {name: [] for name in metrics}
+    tables = {id(each.statistics): each.statistics for each in metrics.values()}  # the orders of BLEU share one
     for size in _batch_sizes(samples, clips):
-        draws = random.integers(clips, size=(size, clips))
-        times_drawn = np.array([np.bincount(draw, minlength=clips) for draw in draws], dtype=float)
+        times_drawn = np.empty((size, clips))
+        for row in times_drawn:
+            row[:] = np.bincount(random.integers(clips, size=clips), minlength=clips)
+        sums = {key: times_drawn @ table for key, table in tables.items()}
         for name, metric in metrics.items():
-            scores[name].append(metric.formula(times_drawn @ metric.statistics))
+            scores[name].append(metric.formula(sums[id(metric.statistics)]))
     bounds = {name: np.percentile(np.concatenate(batches), [2.5, 97.5]) for name, batches in scores.items()}
     return {name: (float(low), float(high)) for name, (low, high) in bounds.items()}
 

@@ -14,11 +14,10 @@ def rouge_l(predictions: Sequence[str], references: Sequence[Sequence[str]]) -> 
 
 def _f_measure(prediction: str, references: Sequence[str]) -> float:
     # Unlike BLEU and CIDEr-D, the official ROUGE-L splits at plain spaces only, so an empty caption is one word.
-    predicted = prediction.split(" ")
-    referenced = [reference.split(" ") for reference in references]
-    common = [longest_common_subsequence(predicted, words) for words in referenced]
-    precision = max(common) / len(predicted)
-    recall = max(length / len(words) for length, words in zip(common, referenced, strict=True))
+    predicted, precision, recall = prediction.split(" "), 0.0, 0.0
+    for reference in references:
+        common = longest_common_subsequence(predicted, words := reference.split(" "))
+        precision, recall = max(precision, common / len(predicted)), max(recall, common / len(words))
     return (1 + RECALL_WEIGHT) * precision * recall / (recall + RECALL_WEIGHT * precision) if recall else 0.0
 
 
@@ -28,7 +27,7 @@ def longest_common_subsequence(a: Sequence[str], b: Sequence[str]) -> int:
     for index, word in enumerate(a):
         places[word] = places.get(word, 0) | 1 << index
     row = all_ones = (1 << len(a)) - 1
-    for word in b:
-        matches = row & places.get(word, 0)
+    for own in filter(None, map(places.get, b)):
+        matches = row & own
         row = (row + matches | row - matches) & all_ones
     return len(a) - row.bit_count()

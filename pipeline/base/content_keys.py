@@ -1,9 +1,10 @@
 """Files are known by their content, so moving or renaming one changes nothing."""
 
 import json
+import marshal
 import os
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -59,6 +60,18 @@ def content_keys(
 
 def may_have_changed(path: Path, since_ns: int) -> bool:
     return not _stamp(path, since_ns - _CLOCK_RESOLUTION_NS)
+
+
+def stamp_of_files(folder: str, names: Iterable[str], now_ns: int) -> str:
+    """What stays the same while all of them do; empty if that can't be told."""
+    try:
+        found = [os.stat(f"{folder}/{name}") for name in names]  # noqa: PTH116 (a Path costs more than the call)
+    except OSError:
+        return ""
+    times = [each.st_ctime_ns for each in found], [each.st_mtime_ns for each in found]
+    if max(times[0] if os.name == "posix" else times[0] + times[1], default=0) > now_ns - _CLOCK_RESOLUTION_NS:
+        return ""
+    return key_of_bytes(marshal.dumps([times, [each.st_size for each in found]], 2))
 
 
 def _stamp(path: Path, settled_before: int) -> str:

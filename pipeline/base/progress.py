@@ -91,3 +91,16 @@ def kept_remarks() -> Iterator[list[str]]:
         yield kept
     finally:
         _remarks.reset(token)
+
+
+@contextmanager
+def noting_warnings(logger_name: str) -> Iterator[list[str]]:
+    """They are shown as usual too."""
+    logger, notes = logging.getLogger(logger_name), list[str]()
+    handler = logging.Handler(logging.WARNING)
+    handler.emit = lambda record: notes.append(record.getMessage())  # type: ignore[method-assign]
+    logger.addHandler(handler)
+    try:
+        yield notes
+    finally:
+        logger.removeHandler(handler)

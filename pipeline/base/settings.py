@@ -14,6 +14,7 @@ from .errors import AacpipeError, suggestion
 Settings = TypeVar("Settings")
 
 _TYPE_NAMES = {bool: "true or false", int: "a whole number", float: "a number", str: "text"}
+_as_json = json.JSONEncoder(sort_keys=True, check_circular=False).encode
 
 
 def bounded(default: Any, low: float, high: float = math.inf) -> Any:
@@ -127,7 +128,7 @@ def as_flags(settings: Any, *, base: Any = None, besides: Collection[str] = ()) 
 
 def fingerprint(value: Any) -> str:
     """A short digest of anything that JSON can hold."""
-    return hashlib.sha256(json.dumps(value, sort_keys=True).encode()).hexdigest()[:16]
+    return hashlib.sha256(_as_json(value).encode()).hexdigest()[:16]
 
 
 def _suggest_key(key: str, known: Iterable[str]) -> str:

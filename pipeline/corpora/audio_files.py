@@ -82,7 +82,7 @@ class AudioIndex:
     def _resolve(self) -> list[Path | None]:
         """Return each clip's file, or None where it is not on disk."""
         files = [self._exactly(clip) for clip in self._clips]
-        for find in (self._nearby, self._anywhere):
+        for find in () if all(files) else (self._nearby, self._anywhere):
             taken = set(filter(None, files))
             claims = defaultdict(list)
             for index, clip in enumerate(self._clips):

@@ -70,9 +70,9 @@ def match_names(predicted: Iterable[str], referenced: Iterable[str]) -> dict[str
     "x.wav", or AudioCaps' "Y<id>.wav" for "<id>_<start>".
     """
     predicted, referenced = list(dict.fromkeys(predicted)), list(dict.fromkeys(referenced))
-    matches: dict[str, str] = {}
+    exact = set(referenced)
+    matches = {name: name for name in predicted if name in exact}
     for predicted_key, referenced_key in (
-        (str, str),
         (name_key, name_key),
         (stem_key, stem_key),
         (loose_stem, loose_stem),
@@ -85,6 +85,8 @@ def match_names(predicted: Iterable[str], referenced: Iterable[str]) -> dict[str
         (_file_key, lambda name: f"Y{name}"),
         (_file_key, lambda name: re.sub(r"^(.{11})_[\d.]+$", r"Y\1", name)),
     ):
+        if len(matches) in (len(predicted), len(referenced)):
+            break
         taken = set(matches.values())
         wanted = _unique((name for name in predicted if name not in matches), predicted_key)
         offered = _unique((name for name in referenced if name not in taken), referenced_key)

@@ -75,8 +75,9 @@ class ClipList:
         for number, cells in table.rows:
             written = [text.strip() for column in captions for text in texts_at(table, number, cells, column)]
             named: list[str] = []
-            with suppress(AacpipeError) if captions else nullcontext():  # beside captions, labels are a side matter
-                named = [label for column in labels for label in texts_at(table, number, cells, column, split_keywords)]
+            if labels:
+                with suppress(AacpipeError) if captions else nullcontext():  # beside captions, they are a side matter
+                    named = [each for at in labels for each in texts_at(table, number, cells, at, split_keywords)]
             try:
                 clip = identify(number, cells)
             except BadTimes as error:
@@ -103,7 +104,8 @@ class ClipList:
             clip.texts += texts
             for column in keywords:
                 add_tags(clip, texts_at(table, number, cells, column, split_keywords))
-            clip.labels = _with_more(clip.labels, (unicodedata.normalize("NFC", label) for label in named))
+            if named:
+                clip.labels = _with_more(clip.labels, (unicodedata.normalize("NFC", label) for label in named))
             if labels and not captions:
                 clip.texts = caption_of(clip.labels)
                 add_tags(clip, named)

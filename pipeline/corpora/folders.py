@@ -7,6 +7,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from ..base.content_keys import key_of_bytes, stamp_of_files
+
 _log = logging.getLogger(__name__)
 
 ARTIFACTS_MARKER = "aacpipe.json"
@@ -35,6 +37,21 @@ class Folders:
         if path not in self._listed:
             self._listed[path] = _list(Path(path))
         return self._listed[path]
+
+    @property
+    def paths(self) -> list[str]:
+        return sorted(self._listed)
+
+    def stamp(self, now_ns: int) -> str:
+        """What stays the same while these folders and their files do; empty if that can't be told."""
+        parts = []
+        for path in self.paths:
+            folder = self._listed[path]
+            names = sorted(folder.files)
+            if not (stamp := stamp_of_files(path, (name for name in names if name != ARTIFACTS_MARKER), now_ns)):
+                return ""
+            parts += [path, *names, stamp, *sorted(folder.subfolders)]
+        return key_of_bytes("\0".join(parts).encode(errors="surrogatepass"))
 
     def walk(self, root: Path, max_depth: int | None = None) -> Iterator[Folder]:
         """Yield `root` and the folders below, shallow ones first and each once, less litter and aacpipe's output."""

@@ -25,10 +25,15 @@ from .splits import DEFAULT_SPLIT
 from .tracks import read_tracks
 
 
-def read_corpus(path: Path, options: TableOptions | None = None) -> Corpus:
-    """Read a folder or a table file with the first reader that recognises its layout."""
-    path, options, folders = absolute(path), options or TableOptions(), Folders()
+def read_corpus(path: Path, options: TableOptions | None = None, folders: Folders | None = None) -> Corpus:
+    """Read a folder or a table file with the first reader that recognises its layout.
+
+    Afterwards, `folders` holds each folder with a file that the result depends on.
+    """
+    path, options, folders = absolute(path), options or TableOptions(), folders or Folders()
     options = replace(options, audio_dir=_audio_dir(path if _is_folder(path) else path.parent, options))
+    for file in (*options.blacklists, *([] if path.is_dir() else [path])):
+        folders.at(str(Path(file).parent))
     corpus = next(corpus for read in READERS if (corpus := read(path, folders, options)))
     if not corpus.items:
         corpus.warn_of_unused()

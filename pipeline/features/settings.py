@@ -18,7 +18,7 @@ RECOMMENDED_ENCODER = "hf:MIT/ast-finetuned-audioset-10-10-0.4593"
 
 
 _OF_LOG_MEL = ("sample_rate", "n_fft", "hop_length", "n_mels")
-_OF_ENCODERS = ("revision", "encoder_key", "layers", "frame_seconds")
+_OF_ENCODERS = ("revision", "encoder_key", "layers", "frame_seconds", "merged_steps")
 
 
 class Kind(NamedTuple):
@@ -54,6 +54,7 @@ class FeatureSettings:
     encoder_key: str = ""  # of the content of the encoder's files; `extract` records it
     layers: int = bounded(4, 1, 64)  # evenly spaced, up to the last
     frame_seconds: float = bounded(0.32, 0.02, 5)
+    merged_steps: int = bounded(1, 1, 8)  # Whisper's 20 ms steps are averaged in groups of this many before its layers
 
     def __post_init__(self) -> None:
         if self.kind not in KINDS and not (self.kind.startswith("hf:") and self.encoder):
@@ -107,7 +108,8 @@ class FeatureSettings:
     def name(self) -> str:
         """The folder of the feature set. Other settings get another one; where an encoder came from doesn't count."""
         defining = ("encoder_key", "layers", "frame_seconds") if self.is_pretrained else ("kind", *_OF_LOG_MEL)
-        digest = fingerprint([EXTRACTOR_VERSION, {key: getattr(self, key) for key in defining}])
+        later = {"merged_steps": self.merged_steps} if self.merged_steps > 1 else {}  # earlier sets keep their names
+        digest = fingerprint([EXTRACTOR_VERSION, {key: getattr(self, key) for key in defining} | later])
         return f"{self.kind.partition(':')[0]}-{digest[:8]}"
 
     @property

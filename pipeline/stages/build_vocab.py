@@ -17,6 +17,7 @@ from ..corpora.splits import split_roles
 from ..dataset import Dataset
 from ..store.text import read_tables, write_tables
 from ..tables.problems import Problem, report_problems
+from ..text.ragged import Ragged
 from ..text.tables import TextTables
 from ..text.vocabulary import UNK
 from ..workspace import Workspace
@@ -74,7 +75,8 @@ def build_vocab(workspace: Workspace, dataset: Dataset, settings: TextSettings) 
         problems += _wordless_captions(corpus.items, tables)
         report_problems(f"{counted(len(problems), 'problem')} in the tables", problems, path.parent / "problems.csv")
         workspace.remember(dataset)
-    captions = [each for clip, row in tables.rows.items() if clip[0] == split for each in tables.clip_captions[row]]
+    is_taught = np.array([own == split for own in tables.clip_split])
+    captions = tables.caption_tokens.where(is_taught[tables.clip_captions.rows])
     _warn_of_unknown_words(tables, captions)
     sizes = len(tables.words), len(tables.keywords)
     return VocabResult(*sizes, split, len(captions), rebuilt, settings.tokens, len(tables.source_words))
@@ -98,15 +100,17 @@ def training_split_of(corpus: Corpus) -> str:
 
 
 def _wordless_captions(items: Sequence[Item], tables: TextTables) -> list[Problem]:
+    counts = tables.clip_captions.lengths.tolist()
     return [
         Problem(item.split, item.name, f"no words in the caption {text!r}")
         for item in items
+        if len(item.texts) > counts[tables.rows[item.split, item.name]]
         for text in sorted(set(item.texts).difference(tables.captions_of((item.split, item.name))))
     ]
 
 
-def _warn_of_unknown_words(tables: TextTables, captions: list[int]) -> None:
-    unknown = np.concatenate([[], *(tables.caption_tokens[caption] for caption in captions)]) == UNK
+def _warn_of_unknown_words(tables: TextTables, captions: Ragged) -> None:
+    unknown = captions.values == UNK
     if unknown.sum() > _WORRYING_UNKNOWN_SHARE * len(unknown):
         log.warning(
             "%.0f%% of the training words occur fewer than %d times, so a new model can't learn them. "

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
@@ -30,9 +30,13 @@ from ..store.features import FeatureSet, IndexEntry
 from ..tables.problems import Problem, report_once, report_problems
 from ..workspace import Workspace
 
+if TYPE_CHECKING:
+    from ..features.pretrained.embeddings import EmbeddingExtractor
+
 log = logging.getLogger(__name__)
 
 MISSING = "no such file"
+_WORTH_A_FORECAST = 10  # clips
 
 
 @dataclass(frozen=True)
@@ -46,7 +50,7 @@ class ExtractRequest:
 
     def settings(self, dataset: Dataset) -> FeatureSettings:
         given = section_values(FeatureSettings, self.assignments, "features")
-        given["kind"] = self.kind or given.get("kind") or dataset.corpus.task.features
+        given["kind"] = self.kind or given.get("kind") or dataset.outline.task.features
         return features_to_extract(dataset.artifacts, given, origin="--set" if self.assignments else "--features")
 
 
@@ -71,13 +75,13 @@ class ExtractResult:
 
 def extract(workspace: Workspace, dataset: Dataset, asked: FeatureSettings, request: ExtractRequest) -> ExtractResult:
     """Bring one feature set up to date. Bad clips are reported and counted; they don't stop the others."""
-    dataset.corpus.require_medium_of(asked.task)
+    dataset.outline.require_medium_of(asked.task)
     if isinstance(dataset, Combination):
         return _extract_each(workspace, dataset, asked, request)
-    dataset.corpus.warn_of_unused()
-    settings, sources, task = pinned(asked, workspace.encoder_keys_cache), dataset.sources, asked.task
+    dataset.outline.warn_of_unused()
+    settings, task = pinned(asked, workspace.encoder_keys_cache), asked.task
     result = ExtractResult(settings.name, settings.kind, settings.revision or settings.encoder_key)
-    if not sources and not any(dataset.keys(settings.name).values()):  # a mistake, which must not become the default
+    if not (any(dataset.keys(settings.name).values()) or dataset.sources):  # a mistake must not become the default
         missing = [Problem(*clip) for clip in dataset.listing]
         report_once(f"No {task.medium} file for {counted(len(missing), task.item)}", missing)
         return replace(result, missing=len(missing))
@@ -85,36 +89,56 @@ def extract(workspace: Workspace, dataset: Dataset, asked: FeatureSettings, requ
         workspace.remember(dataset)
         feature_set = dataset.feature_set(settings.name, reread=True)
         remove_partial_files(feature_set.shards)
-        at_hand = {key: sources[clip] for clip, key in dataset.source_keys.items()}
-        for path in feature_set.sort_shards(reread=request.verify)[1]:
-            log.warning("%s is damaged. Its clips are extracted again.", path)
-            salvage(feature_set, settings, path, besides=at_hand)
-        before = feature_set.stored_arrays()
-        pending = {key: source for key, source in at_hand.items() if key not in before}
-        with feature_set.writer(settings) as writer:
-            for key, sentence in pending.items():
-                if isinstance(sentence, str):
-                    writer.add(key, packed_text(sentence))
-        failures = {}
-        if files := {key: source for key, source in pending.items() if not isinstance(source, str)}:
-            failures = _extract_files(files, feature_set, settings, dataset, request)
-        after = feature_set.stored_arrays() if pending else before
-
-        def entry(clip: ClipId, key: str) -> IndexEntry:
-            if key in after:
-                return IndexEntry(key, after[key])
-            return IndexEntry(key, None, failures.get(key, "it cannot be opened") if clip in sources else MISSING)
-
-        entries = {clip: entry(clip, key) for clip, key in dataset.keys(settings.name).items()}
-        recorded = settings
-        with suppress(DamagedArtifact):
-            recorded = lasting_origin(FeatureSet(workspace, settings.name).settings(), settings)
-        feature_set.write_index(entries, recorded)
-        result = replace(result, **_report(dataset, feature_set, task))
+        if request.verify or not _is_up_to_date(dataset, feature_set, settings):
+            reused = _update(dataset, feature_set, settings, request)
+        else:
+            reused = feature_set.index.clips_by_shard.total()
+        result = replace(result, reused=reused, **_report(dataset, feature_set, task))
         dataset.last_features = settings.name
         workspace.remember(dataset, **encoders_to_remember(workspace, asked, settings))
-    reused = sum(each.key in before for each in entries.values())
-    return replace(result, extracted=len(entries) - reused - result.missing - result.failed, reused=reused)
+    return replace(result, extracted=len(feature_set.index.keys) - reused - result.missing - result.failed)
+
+
+def _is_up_to_date(dataset: Dataset, feature_set: FeatureSet, settings: FeatureSettings) -> bool:
+    """Known without reading the dataset. A clip that failed is tried again."""
+    if not (dataset.survey and (index := feature_set.sound_index) and index.settings == settings):
+        return False
+    if any(index.keys[clip] or problem != MISSING for clip, problem in index.problems.items()):
+        return False
+    intact, damaged = feature_set.sort_shards()
+    is_whole = not damaged and index.clips_by_shard.keys() <= {path.name for path in intact}
+    return is_whole and bool(index.moments) == settings.has_statistics and index.keys == dataset.keys(settings.name)
+
+
+def _update(dataset: Dataset, feature_set: FeatureSet, settings: FeatureSettings, request: ExtractRequest) -> int:
+    """Store what is lacking, and write the index. Return how many clips had their features already."""
+    sources = dataset.sources
+    at_hand = {key: sources[clip] for clip, key in dataset.source_keys.items()}
+    for path in feature_set.sort_shards(reread=request.verify)[1]:
+        log.warning("%s is damaged. Its clips are extracted again.", path)
+        salvage(feature_set, settings, path, besides=at_hand)
+    before = feature_set.stored_arrays()
+    pending = {key: source for key, source in at_hand.items() if key not in before}
+    with feature_set.writer(settings) as writer:
+        for key, sentence in pending.items():
+            if isinstance(sentence, str):
+                writer.add(key, packed_text(sentence))
+    failures = {}
+    if files := {key: source for key, source in pending.items() if not isinstance(source, str)}:
+        failures = _extract_files(files, feature_set, settings, dataset, request)
+    after = feature_set.stored_arrays() if pending else before
+
+    def entry(clip: ClipId, key: str) -> IndexEntry:
+        if key in after:
+            return IndexEntry(key, after[key])
+        return IndexEntry(key, None, failures.get(key, "it cannot be opened") if clip in sources else MISSING)
+
+    entries = {clip: entry(clip, key) for clip, key in dataset.keys(settings.name).items()}
+    recorded = settings
+    with suppress(DamagedArtifact):
+        recorded = lasting_origin(FeatureSet(dataset.artifacts, settings.name).settings(), settings)
+    feature_set.write_index(entries, recorded)
+    return sum(each.key in before for each in entries.values())
 
 
 def _extract_each(
@@ -164,6 +188,9 @@ def _extract_files(
     crashed = feature_set.folder / ".crashed"  # stays if a file takes this process down, or a worker
     extractor, jobs = extractor_for(settings, request.device), suitable_jobs([settings], request.jobs)
     scheduler, wary = request.scheduler, crashed.exists()
+    crashed.touch()
+    if settings.is_pretrained and len(keys) >= _WORTH_A_FORECAST and not (scheduler or wary):
+        log.info("%s", cast("EmbeddingExtractor", extractor).forecast(list(keys)))
     outcomes: Iterator[Outcome[Any, np.ndarray]]
     if isinstance(extractor, AudioExtractor):
         outcomes = for_each_recording(extractor.from_audio, keys, jobs, scheduler=scheduler, wary=wary)
@@ -174,7 +201,6 @@ def _extract_files(
     def has_changed(path: Path) -> bool:
         return may_have_changed(path, dataset.opened_ns) and dataset.key_of(path) != dataset.file_keys[path]
 
-    crashed.touch()
     with feature_set.writer(settings) as writer:
         for source, features, problem, _ in with_progress(outcomes, "Extracting", len(keys), unit=settings.task.item):
             if features is None:
@@ -190,10 +216,10 @@ def _extract_files(
 
 def _report(dataset: Dataset, feature_set: FeatureSet, task: Task) -> dict[str, Any]:
     """Warn of the clips that lack a file or features, and count them."""
-    entries, folder = feature_set.entries, feature_set.index_file.parent
-    missing = [Problem(*clip) for clip, entry in entries.items() if entry.problem == MISSING]
-    failed = [Problem(*clip, entry.problem) for clip, entry in entries.items() if entry.problem not in ("", MISSING)]
-    gone = [Problem(*clip) for clip, entry in entries.items() if entry.location and clip not in dataset.source_keys]
+    problems, folder = feature_set.index.problems, feature_set.index_file.parent
+    missing = [Problem(*clip) for clip, problem in problems.items() if problem == MISSING]
+    failed = [Problem(*clip, problem) for clip, problem in problems.items() if problem != MISSING]
+    gone = [Problem(*clip) for clip in dataset.gone(feature_set.name)]
     report_problems(f"No {task.medium} file for {counted(len(missing), task.item)}", missing, folder / "missing.csv")
     report_problems(task.unusable(len(failed), task.item), failed, folder / "failed.csv")
     kept = f"Keeping the features of {counted(len(gone), task.item)} whose file is gone or can't be opened"

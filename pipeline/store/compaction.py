@@ -1,4 +1,4 @@
-"""Rewriting a feature set's shards without the arrays that are unwanted or damaged. The caller holds its lock."""
+"""Rewriting a feature set's shards: fewer, and without unwanted or damaged arrays. The caller holds its lock."""
 
 from collections.abc import Collection, Container, Sequence
 from contextlib import suppress
@@ -7,7 +7,9 @@ from pathlib import Path
 from ..base.errors import DamagedArtifact
 from ..features.settings import FeatureSettings
 from .features import FeatureSet, IndexEntry
-from .shards import Location, shard_contents
+from .shards import SHARD_BYTES, Location, shard_contents
+
+_WORTH_MERGING = 10
 
 
 def wasted_space(feature_set: FeatureSet, wanted: Collection[str]) -> tuple[int, int]:
@@ -20,10 +22,17 @@ def wasted_space(feature_set: FeatureSet, wanted: Collection[str]) -> tuple[int,
     return arrays, size
 
 
+def scattered_shards(feature_set: FeatureSet) -> list[Path]:
+    """Small ones, as many little extractions leave them, if there are enough to be worth merging."""
+    small = [path for path in feature_set.sort_shards()[0] if path.stat().st_size < SHARD_BYTES // 2]
+    return small if len(small) >= _WORTH_MERGING else []
+
+
 def compact(indexed: Sequence[FeatureSet], wanted: Collection[str]) -> None:
     """New shards, then each index into the set, and only then the deletions: a kill loses nothing."""
     feature_set = indexed[0]
     wasteful = _wasteful_shards(feature_set, wanted)
+    wasteful = {path: (shard_contents(path), {}) for path in scattered_shards(feature_set)} | wasteful
     with feature_set.writer(feature_set.index.settings) as writer:
         for kept, _ in wasteful.values():
             for key, location in kept.items():
@@ -31,7 +40,7 @@ def compact(indexed: Sequence[FeatureSet], wanted: Collection[str]) -> None:
     staying = [path for path in feature_set.sort_shards()[0] if path not in wasteful or path in writer.published]
     locations = {key: location for path in staying for key, location in shard_contents(path).items()}
     for each in indexed:
-        settings, entries, *_ = each.index
+        settings, entries = each.index.settings, each.index.entries
         moved = {clip: IndexEntry(key, locations[key]) for clip, (key, _, _) in entries.items() if key in locations}
         each.write_index(entries | moved, settings)
     for path in set(wasteful).difference(staying):

@@ -1,16 +1,16 @@
 """A feature set: the shards made with one choice of settings, and a dataset's index into them."""
 
-import copy
 import json
 import os
 import unicodedata
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from functools import cached_property
+from itertools import compress
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -31,11 +31,47 @@ class IndexEntry(NamedTuple):
     problem: str = ""  # why there is no location
 
 
-class Index(NamedTuple):
+@dataclass(frozen=True)
+class Index:
+    """Its mappings are made on first use, since most commands need one or two, of perhaps 400,000 clips."""
+
     settings: FeatureSettings
-    entries: dict[ClipId, IndexEntry]
-    moments: dict[str, np.ndarray]  # of each split's audio; formats 1 to 3 have none
-    former_keys: dict[ClipId, str]  # of clips that had features once, and were then unlisted or became unusable
+    columns: dict[str, Any]
+
+    @cached_property
+    def keys(self) -> dict[ClipId, str]:
+        clips = zip(self.columns["split"], self.columns["name"], strict=True)
+        return dict(zip(clips, self.columns["key"], strict=True))
+
+    @cached_property
+    def locations(self) -> dict[ClipId, Location]:
+        shards, numbers = self.columns["shard"], (self.columns[name].tolist() for name in Location._fields[1:])
+        return dict(compress(zip(self.keys, map(Location, shards, *numbers), strict=True), shards))
+
+    @cached_property
+    def problems(self) -> dict[ClipId, str]:
+        """Of the clips that have no location."""
+        rows = zip(self.keys, self.columns["problem"], self.columns["shard"], strict=True)
+        return {clip: problem for clip, problem, shard in rows if not shard}
+
+    @cached_property
+    def entries(self) -> dict[ClipId, IndexEntry]:
+        locations, problems = self.locations, self.problems
+        return {clip: IndexEntry(key, locations.get(clip), problems.get(clip, "")) for clip, key in self.keys.items()}
+
+    @property
+    def clips_by_shard(self) -> Counter[str]:
+        return Counter(filter(None, self.columns["shard"]))
+
+    @property
+    def moments(self) -> dict[str, np.ndarray]:
+        """Of each split's audio; formats 1 to 3 have none."""
+        return dict(zip(self.columns.get("moments_split", []), self.columns.get("moments", []), strict=True))
+
+    @cached_property
+    def former_keys(self) -> dict[ClipId, str]:
+        """Of clips that had features once, and were then unlisted or became unusable."""
+        return {(split, name): key for split, name, key in map(json.loads, self.columns.get("former", []))}
 
 
 class FeatureSet:
@@ -67,28 +103,28 @@ class FeatureSet:
     @cached_property
     def index(self) -> Index:
         columns, record = read_columns(self.index_file)
-        locations = map(Location, columns["shard"], *(columns[name].tolist() for name in Location._fields[1:]))
-        rows = zip(columns["split"], columns["name"], columns["key"], locations, columns["problem"], strict=True)
-        entries = {(split, name): IndexEntry(key, at if at.shard else None, why) for split, name, key, at, why in rows}
-        moments = dict(zip(columns.get("moments_split", []), columns.get("moments", []), strict=True))
-        former = {(split, name): key for split, name, key in map(json.loads, columns.get("former", []))}
-        return Index(FeatureSettings(**record["settings"]), entries, moments, former)
+        return Index(FeatureSettings(**record["settings"]), columns)
+
+    @property
+    def sound_index(self) -> Index | None:
+        """None if it is damaged or not there yet."""
+        with suppress(DamagedArtifact):
+            return self.index
+        return None
 
     @property
     def entries(self) -> dict[ClipId, IndexEntry]:
-        """None at all if the index is damaged or not there yet."""
-        with suppress(DamagedArtifact):
-            return self.index.entries
-        return {}
+        return self.index.entries if self.sound_index else {}
 
     @property
     def known_keys(self) -> dict[ClipId, str]:
-        keys = {clip: entry.key for clip, entry in self.entries.items() if entry.key}
-        return keys | self.index.former_keys if self.entries else {}
+        if not (index := self.sound_index):
+            return {}
+        return {clip: key for clip, key in index.keys.items() if key} | index.former_keys
 
     def write_index(self, entries: dict[ClipId, IndexEntry], settings: FeatureSettings) -> None:
         """Nothing is written if nothing has changed."""
-        earlier = self.index if self.entries else Index(settings, {}, {}, {})
+        earlier = self.sound_index or Index(settings, defaultdict(lambda: np.zeros(0)))
         stored, before = _by_split(entries), _by_split(earlier.entries)
         moments = {split: total for split, total in earlier.moments.items() if stored.get(split) == before[split]}
         for split in sorted(stored.keys() - moments.keys()) if settings.has_statistics else ():
@@ -112,7 +148,7 @@ class FeatureSet:
         for field in Location._fields[1:]:
             columns[field] = np.array([getattr(location, field) for location in locations], np.int64)
         write_columns(self.index_file, columns, _record(settings))
-        self.index = Index(settings, entries, moments, former)
+        self.index = Index(settings, columns)
 
 
 class StoredFeatures(Mapping[ClipId, np.ndarray]):
@@ -120,8 +156,11 @@ class StoredFeatures(Mapping[ClipId, np.ndarray]):
 
     def __init__(self, feature_set: FeatureSet) -> None:
         self._set, self._settings = feature_set, feature_set.index.settings
-        self._locations = {clip: entry.location for clip, entry in feature_set.entries.items() if entry.location}
-        self._spellings = {_composed(clip): clip for clip in self._locations}
+        self._locations = feature_set.index.locations
+
+    @cached_property
+    def _spellings(self) -> dict[tuple[str, ...], ClipId]:
+        return {_composed(clip): clip for clip in self._locations}
 
     def __getitem__(self, clip: ClipId) -> np.ndarray:
         if self._settings.task.medium == "image":
@@ -129,7 +168,7 @@ class StoredFeatures(Mapping[ClipId, np.ndarray]):
         return np.ascontiguousarray(self.frames(clip).transpose(1, 2, 0))
 
     def __contains__(self, clip: object) -> bool:
-        return isinstance(clip, tuple) and _composed(clip) in self._spellings
+        return isinstance(clip, tuple) and (clip in self._locations or _composed(clip) in self._spellings)
 
     def __iter__(self) -> Iterator[ClipId]:
         return iter(self._locations)
@@ -172,15 +211,16 @@ class StoredFeatures(Mapping[ClipId, np.ndarray]):
 
     def with_clips_of(self, other: "StoredFeatures", names: Mapping[ClipId, ClipId]) -> "StoredFeatures":
         """`other` is another dataset's of the same feature set, and `names` what its clips are to be called."""
-        joined = copy.copy(self)
+        joined = StoredFeatures(self._set)
         joined._locations = self._locations | {new: other._location(old) for old, new in names.items()}
-        joined._spellings = self._spellings | {_composed(new): new for new in names.values()}
         return joined
 
     def _location(self, clip: ClipId) -> Location:
+        if location := self._locations.get(clip):
+            return location
         if clip not in self:
             raise KeyError(clip)
-        return self._locations.get(clip) or self._locations[self._spellings[_composed(clip)]]
+        return self._locations[self._spellings[_composed(clip)]]
 
 
 def open_features(

@@ -1,7 +1,7 @@
 """From a dataset's captions and tags to its text tables."""
 
 from collections import defaultdict
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from itertools import chain, count
 from typing import Any, NamedTuple
 
@@ -37,7 +37,7 @@ def make_tables(
     # Rare words are told apart too, by numbers beyond the vocabulary's.
     texts = [text for item in items for text in item.texts]
     known = [word if word in vocabulary else f" {word}" for word in vocabulary.words]  # no text holds a special token
-    words, captions = _numbered(map(vocabulary.split, with_progress(texts, "Tokenising", len(texts))), known)
+    words, captions = _tokenised(with_progress(texts, "Tokenising", len(texts)), vocabulary.split, known)
     has_words = captions.lengths > 0
     texts, captions = [text for text, kept in zip(texts, has_words, strict=True) if kept], captions.where(has_words)
     counts = Ragged.cut(has_words, [len(item.texts) for item in items]).sums().astype(int)
@@ -91,17 +91,31 @@ def make_tables(
 def _vocabulary(texts: Sequence[str], settings: TextSettings) -> Vocabulary:
     tokens = settings.tokens
     if tokens in ("words", "spaces"):
-        return Vocabulary.from_captions(map(Vocabulary([], tokens).split, texts), settings.min_word_count, tokens)
+        words, rows = _tokenised(texts, Vocabulary([], tokens).split)
+        counts = dict(zip(words, np.bincount(rows.values).tolist(), strict=True))
+        return Vocabulary.from_counts(counts, settings.min_word_count, tokens)
     pieces = learn_pieces(texts, settings.subwords) if tokens == "subwords" else set()
     # A piece that only ever lies inside longer ones would never be learned. Every character stays, to spell with.
     return Vocabulary.from_captions([*map(Vocabulary(sorted(pieces), tokens).split, texts), alphabet(texts)], 1, tokens)
 
 
+def _tokenised(
+    texts: Iterable[str], split: Callable[[str], list[str]], first: Sequence[str] = ()
+) -> tuple[list[str], Ragged]:
+    """As `_numbered(map(split, texts))`. No token spans a space, so each distinct run between two is split once."""
+    runs, rows = _numbered(map(str.split, texts))
+    words, of_runs = _numbered(map(split, runs), first)
+    return words, rows.expanded(of_runs)
+
+
 def _numbered(documents: Iterable[list[str]], first: Sequence[str] = ()) -> tuple[list[str], Ragged]:
     """The distinct words, beginning with `first`, and the documents as numbers of those."""
     numbers = defaultdict(count(len(first)).__next__, zip(first, count(), strict=False))
-    rows = Ragged.of((list(map(numbers.__getitem__, words)) for words in documents), np.int32)
-    return list(numbers), rows
+    values, lengths = list[int](), []
+    for words in documents:
+        values += map(numbers.__getitem__, words)
+        lengths.append(len(words))
+    return list(numbers), Ragged.cut(np.array(values, np.int32), lengths)
 
 
 def _keywords(
@@ -117,8 +131,8 @@ def _keywords(
     descriptions = (
         " ".join([item.name.rpartition("/")[2], *(item.tags if has_tags else item.texts)]) for item in items
     )
-    is_wanted = settings.tokens == "words"  # only captions have keywords
-    forms, rows = _numbered(content_words(text) if is_wanted else [] for text in chain(captions, descriptions))
+    split = content_words if settings.tokens == "words" else lambda _: []  # only captions have keywords
+    forms, rows = _tokenised(chain(captions, descriptions), split)
     is_caption = np.arange(len(rows)) < len(captions)
     seen = np.unique(rows.where(np.concatenate([is_taught_caption, is_taught_clip])).values)
 

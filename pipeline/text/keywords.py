@@ -2,8 +2,8 @@
 
 import re
 import unicodedata
-from functools import cache, lru_cache
-from itertools import chain, groupby
+from functools import cache
+from itertools import groupby
 
 from .tokens import UNSPACED_SCRIPTS
 
@@ -23,18 +23,17 @@ _NEVER_KEYWORDS = frozenset(f"{_FUNCTION_WORDS} {_FILE_FORMATS}".split())
 # Where a word could be a verb's form, the verb wins ("singing", "broken"), except in these sounds' usual senses.
 _NOUNS_IN_DISGUISE = "bit building clothing evening ground lightning railing stove wedding"
 _EXCEPTIONS = {"leaves": "leaf", "buildings": "building"} | {noun: noun for noun in _NOUNS_IN_DISGUISE.split()}
+_ASCII_WORD = re.compile("[a-z]+")
 _CAMEL_CASE = re.compile(r"(?<=[a-z])(?=[A-Z][a-z])")
 
 
 def content_words(text: str) -> list[str]:
     """Split at spaces, punctuation, digits and camelCase, and keep what could be a noun, verb, adjective or adverb."""
-    return list(chain.from_iterable(map(_content_words_in, text.split())))
-
-
-@lru_cache(maxsize=1 << 18)
-def _content_words_in(run: str) -> list[str]:
-    text = unicodedata.normalize("NFC", _CAMEL_CASE.sub(" ", run).lower())
-    words = ("".join(letters) for is_letter, letters in groupby(text, _is_letter) if is_letter)
+    text = unicodedata.normalize("NFC", _CAMEL_CASE.sub(" ", text).lower())
+    if text.isascii():  # the same, and far quicker
+        words = _ASCII_WORD.findall(text)
+    else:
+        words = ["".join(letters) for is_letter, letters in groupby(text, _is_letter) if is_letter]
     return [word for word in words if (len(word) > 2 or not word.isascii()) and word not in _NEVER_KEYWORDS]
 
 

@@ -60,6 +60,13 @@ class Ragged:
         """One row for each of `runs`, whose values are the numbers of these rows, in order."""
         return replace(self, offsets=self.offsets[runs.offsets])
 
+    def expanded(self, table: "Ragged") -> Self:
+        """Each value is replaced by that row of `table`."""
+        lengths = table.lengths[self.values]
+        ends = self.cut(lengths, lengths).offsets
+        places = np.repeat(table.offsets[self.values] - ends[:-1], lengths) + np.arange(ends[-1])
+        return replace(self, values=table.values[places], offsets=ends[self.offsets])
+
     def distinct(self) -> Self:
         """Each row's values once and in order, less the negative ones."""
         return self.of_cells(self.rows[self.values >= 0], self.values[self.values >= 0], len(self))

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain
 
 from ..base.tasks import Tokens
@@ -24,8 +24,11 @@ class Vocabulary:
 
     @classmethod
     def from_captions(cls, captions: Iterable[Iterable[str]], min_count: int, tokens: Tokens = "words") -> "Vocabulary":
+        return cls.from_counts(Counter(chain.from_iterable(captions)), min_count, tokens)
+
+    @classmethod
+    def from_counts(cls, counts: Mapping[str, int], min_count: int, tokens: Tokens = "words") -> "Vocabulary":
         """The special tokens, then the words from common to rare. The order of the captions doesn't matter."""
-        counts = Counter(chain.from_iterable(captions))
         kept = [word for word, count in counts.items() if count >= min_count and word not in SPECIAL_WORDS]
         return cls([*SPECIAL_WORDS, *sorted(kept, key=lambda word: (-counts[word], word))], tokens)
 

@@ -1,18 +1,27 @@
 """A recording of any length to frames of embeddings, one window at a time."""
 
+import math
+import time
+from collections.abc import Sequence
+from contextlib import suppress
 from functools import lru_cache
+from pathlib import Path
 
 import numpy as np
+import soundfile
 import torch
 from torch.nn.functional import adaptive_avg_pool1d
 
 from ...base.devices import choose_device
 from ...base.errors import AacpipeError, InputError, explaining_memory
-from ..audio import Audio, AudioExtractor, resampled, windows
+from ...base.wording import counted, duration
+from ...corpora.times import Stretch, file_of
+from ..audio import LONGEST_CLIP_HOURS, Audio, AudioExtractor, resampled, windows
 from ..settings import FeatureSettings
 from .encoders import Encoder, load_encoder
 from .files import verified_folder
 
+_LENGTHS_SAMPLED = 200
 _SHORTEST_SECONDS = 0.1  # an encoder's own spectrogram needs a few frames
 
 
@@ -37,6 +46,23 @@ class EmbeddingExtractor(AudioExtractor):
             raise InputError(audio.origin, "its samples are too large to be sound")
         return embeddings
 
+    def forecast(self, sources: Sequence[Path | Stretch]) -> str:
+        """What these will cost, from the time that one window takes here and the lengths of some of them."""
+        encoder = _encoder(self.settings, self._device)
+        window, times = encoder.window_seconds, []
+        for _ in range(2):  # the first is slow
+            began = time.perf_counter()
+            self._states(encoder, np.zeros(round(window * encoder.sample_rate), np.float32))
+            times.append(time.perf_counter() - began)
+        sample = sources[:: math.ceil(len(sources) / _LENGTHS_SAMPLED)]
+        counts = np.array([_seconds_of(source, unknown=window) / window for source in sample])
+        total = min(times) * len(sources) * (np.ceil(counts) if encoder.pads_to_window else counts).mean()
+        remark = ", and as long for a shorter clip" if encoder.pads_to_window else ""
+        return (
+            f"{self.settings.encoder} takes {min(times):.2g} s here for {window:.0f} s of sound{remark}. "
+            f"In one process, that is about {duration(total)} for {counted(len(sources), 'clip')}."
+        )
+
     @explaining_memory("Free some, or choose another --device.")
     def _states(self, encoder: Encoder, window: np.ndarray) -> torch.Tensor:
         lacking = max(round(_SHORTEST_SECONDS * encoder.sample_rate) - len(window), 0)
@@ -44,6 +70,15 @@ class EmbeddingExtractor(AudioExtractor):
             return encoder.states(np.pad(window, (0, lacking)), self.settings.layers).cpu()
 
 
+def _seconds_of(source: Path | Stretch, unknown: float) -> float:
+    """By its header, if it has one."""
+    start, end = source.span if isinstance(source, Stretch) else (0, math.inf)
+    with suppress(soundfile.SoundFileError, TypeError, UnicodeError):
+        if (seconds := soundfile.info(file_of(source)).duration) < LONGEST_CLIP_HOURS * 3600:
+            end = min(end, seconds)
+    return max(end - start, 0) if end < math.inf else unknown
+
+
 @lru_cache(maxsize=4)
 def _encoder(settings: FeatureSettings, device: str) -> Encoder:
-    return load_encoder(verified_folder(settings), choose_device(device))
+    return load_encoder(verified_folder(settings), choose_device(device), settings.merged_steps)

@@ -12,7 +12,7 @@ import numpy as np
 import torch
 import transformers
 from torch import Tensor
-from torch.nn.functional import gelu
+from torch.nn.functional import avg_pool1d, gelu
 
 from ...base.errors import AacpipeError, first_line
 from .layout import family_of
@@ -22,6 +22,7 @@ _WHISPER_WINDOW_SECONDS = 10.24  # as AST's. Attention over all 30 s would only 
 
 class Encoder(ABC):
     window_seconds: float  # the most that `states` takes at once
+    pads_to_window = True  # so a short sound costs as much as a whole one
 
     def __init__(self, model: Any, processor: Any) -> None:
         self._model, self._processor = model.float().eval(), processor
@@ -73,6 +74,9 @@ class Clap(Encoder):
 class Whisper(Encoder):
     """Its own `forward` insists on 30 s. Running its layers on just the sound is several times as fast."""
 
+    pads_to_window = False
+    merged_steps = 1
+
     def __init__(self, model: Any, processor: Any) -> None:
         super().__init__(model, processor)
         self.window_seconds = min(_WHISPER_WINDOW_SECONDS, processor.chunk_length)
@@ -81,6 +85,8 @@ class Whisper(Encoder):
         model = self._model
         state = gelu(model.conv2(gelu(model.conv1(self._prepared(samples, "input_features", padding="longest"))))).mT
         state = state + model.embed_positions.weight[: state.shape[1]]
+        if self.merged_steps > 1:
+            state = avg_pool1d(state.mT, self.merged_steps, ceil_mode=True).mT.contiguous()
         states = [state := layer(state, None) for layer in model.layers]
         return _evenly_spaced([*states[:-1], model.layer_norm(state)], layers)
 
@@ -92,10 +98,12 @@ _FAMILIES: dict[str, tuple[type[Encoder], str]] = {
 }
 
 
-def load_encoder(folder: Path, device: torch.device) -> Encoder:
+def load_encoder(folder: Path, device: torch.device, merged_steps: int = 1) -> Encoder:
     """No code from the folder is run."""
     family = family_of(folder)
     kind, processor_class = _FAMILIES[family]
+    if merged_steps > 1 and kind is not Whisper:
+        raise AacpipeError(f"merged_steps is a setting of Whisper, but {folder} holds {family}. Leave it out.")
     try:
         with _quietly(), torch.random.fork_rng(devices=[]):
             processor = getattr(transformers, processor_class).from_pretrained(folder)
@@ -106,7 +114,10 @@ def load_encoder(folder: Path, device: torch.device) -> Encoder:
         raise AacpipeError(f"The {family} model in {folder} can't be loaded: {first_line(error)}.") from error
     if missing := sorted(name for name in report["missing_keys"] if name.startswith(part)):
         raise AacpipeError(f"The weights in {folder} lack parts of the {family} encoder, such as {missing[0]}.")
-    return kind(model.get_submodule(part.rstrip(".")).to(device), processor)
+    encoder = kind(model.get_submodule(part.rstrip(".")).to(device), processor)
+    if isinstance(encoder, Whisper):
+        encoder.merged_steps = merged_steps
+    return encoder
 
 
 def _class_and_audio_part(family: str, config: Any) -> tuple[str, str]:

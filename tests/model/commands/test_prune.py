@@ -89,3 +89,14 @@ def test_compacting_keeps_every_datasets_index_true(trained):
     for dataset in Workspace().datasets:
         for (split, name), array in dataset.features(FeatureSettings()).items():
             assert np.array_equal(array, aacpipe.audio_features(dataset.path / split / name))
+
+
+def test_prune_merges_the_shards_of_many_small_extractions(here):
+    for count in range(1, 13):
+        counts(make_clotho(Path("data"), development=count), "-j1")
+    before = dict(aacpipe.open_features())
+    assert "12 small shards to merge" in cli("prune", "--yes").stdout
+    assert len(list(Path("artifacts/features").glob("*/shards/*.h5"))) == 1
+    assert all(np.array_equal(array, before[clip]) for clip, array in aacpipe.open_features().items())
+    assert counts() == (0, 12, 0, 0)
+    assert cli("prune", "--yes").stdout == "Nothing to free.\n"

@@ -1,4 +1,5 @@
 import json
+import re
 import shutil
 from pathlib import Path
 
@@ -271,3 +272,20 @@ def test_a_bad_encoder_gets_a_message(data, spoil, message):
 )
 def test_bad_settings_get_a_message(data, options, message):
     assert message in cli("extract", data, *options, code=1).stderr
+
+
+def test_extract_says_what_an_encoder_will_cost_before_it_starts(data):
+    save_encoder(Path("ast"), "ast")
+    said = cli("extract", data, "--features=hf:ast").stderr
+    assert re.search(r"takes [\d.]+ s here for 10 s of sound, and as long for a shorter clip.*for 14 clips", said)
+    assert "shorter clip" not in cli("extract", "--features=hf:whisper").stderr
+    assert "takes" not in cli("extract", "--features=hf:whisper").stderr
+
+
+def test_merged_steps_are_another_set_of_the_same_shape_and_for_whisper_alone(data):
+    names = [cli_json("extract", data, "--features=hf:whisper", f"--set=merged_steps={n}")["feature_set"] for n in "12"]
+    plain, merged = (aacpipe.open_features(feature_set=name)["evaluation", "e0.wav"] for name in names)
+    assert plain.shape == merged.shape
+    assert 0 < np.abs(plain - merged).mean() < plain.std() / 2
+    save_encoder(Path("ast"), "ast")
+    assert "a setting of Whisper" in cli("extract", "--features=hf:ast", "--set=merged_steps=2", code=1).stderr
