@@ -4,9 +4,12 @@ The plain sides are what a competent user of librosa or PyTorch would write. The
 """
 
 import json
+import shutil
 import statistics
 import sys
+import tempfile
 import time
+from contextlib import suppress
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
@@ -27,12 +30,30 @@ def librosa_features(path):
     return librosa.power_to_db(librosa.feature.melspectrogram(S=power, sr=22_050, n_mels=64), top_db=None)
 
 
-def features(side, path):
+def features(side, folder):
+    """Seconds a clip, over all of a folder's."""
     import aacpipe
 
-    compute, repeats = (librosa_features, 6) if side == "plain" else (aacpipe.audio_features, 150)
-    result = compute(path)
-    return {"seconds": statistics.median(timed(compute, path)[0] for _ in range(repeats)), "values": result.tolist()}
+    compute, repeats = (librosa_features, 1) if side == "plain" else (aacpipe.audio_features, 15)
+    paths = sorted(Path(folder).iterdir())
+    paths *= max(6 // len(paths), 1)
+    result = compute(paths[0])
+    passes = [sum(timed(compute, path)[0] for path in paths) for _ in range(repeats)]
+    return {"seconds": statistics.median(passes) / len(paths), "values": result.tolist()}
+
+
+def whisper(merged_steps=None):
+    import numpy as np
+
+    from aacpipe.pipeline.features.audio import audio_from_samples
+    from aacpipe.pipeline.features.extractors import extractor_for
+    from aacpipe.pipeline.features.pretrained.files import pinned
+    from aacpipe.pipeline.features.settings import FeatureSettings
+
+    more = {"merged_steps": int(merged_steps)} if merged_steps else {}
+    extractor = extractor_for(pinned(FeatureSettings("hf:openai/whisper-tiny", **more)), "cpu")
+    samples = np.random.default_rng(0).normal(0, 0.1, 160_000)
+    return statistics.median(timed(extractor.from_audio, audio_from_samples(samples, 16_000))[0] for _ in range(20))
 
 
 def librosa_under_joblib(folder):
@@ -85,6 +106,23 @@ def training_step(side, artifacts, device, precision):
         steps.append(seconds)
         losses.append(loss)
     return {"seconds": statistics.median(steps[2:]), "assembly": statistics.median(assembly[2:]), "losses": losses[:5]}
+
+
+def step_of_run(artifacts, name):
+    """The median time from one step of a resumed run to the next, at any commit. It works on a copy."""
+    from aacpipe.cli import main
+    from aacpipe.model.training.learner import Learner
+
+    starts, learn_from = [], Learner.learn_from
+
+    def noted(learner, batch):
+        starts.append(time.perf_counter())
+        return learn_from(learner, batch) if len(starts) < 50 else sys.exit()
+
+    Learner.learn_from = noted
+    with tempfile.TemporaryDirectory() as folder, suppress(SystemExit):
+        main(["-q", "train", f"--name={name}", f"--artifacts={shutil.copytree(artifacts, Path(folder, 'copy'))}"])
+    return statistics.median(later - earlier for earlier, later in pairwise(starts))
 
 
 def one_at_a_time(model, clip):

@@ -3,7 +3,6 @@
 import json
 import os
 import shutil
-import statistics
 import subprocess
 import sys
 import tempfile
@@ -15,7 +14,10 @@ from threading import Thread
 import click
 import numpy as np
 import psutil
+import soundfile
 from workloads import make_dataset, make_long_recording, sound
+
+from aacpipe.pipeline.corpora.audio_files import find_audio
 
 ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"], "1")
 
@@ -25,10 +27,12 @@ def side(*arguments, environment=None):
     return json.loads(subprocess.check_output(command, env=os.environ | (environment or {})))
 
 
-def command(*arguments):
-    """Run aacpipe. Return its seconds, and the peak of its processes' summed memory in MB."""
+def command(*arguments, environment=None, until=None):
+    """Run aacpipe, or `until` it says that. Return its seconds, and the peak of its processes' summed memory in MB."""
     start, peaks = time.perf_counter(), [0]
-    process = psutil.Popen([sys.executable, "-m", "aacpipe", "-q", *map(str, arguments)], stdout=subprocess.DEVNULL)
+    words = [sys.executable, "-m", "aacpipe", *([] if until else ["-q"]), *map(str, arguments)]
+    pipes = {"stdout": subprocess.DEVNULL, "stderr": subprocess.PIPE if until else None}
+    process = psutil.Popen(words, env=os.environ | (environment or {}), text=True, **pipes)
 
     def watch():
         while process.returncode is None:
@@ -37,7 +41,10 @@ def command(*arguments):
             time.sleep(0.1)
 
     Thread(target=watch, daemon=True).start()
-    if process.wait():
+    if until and any(until in line for line in process.stderr):
+        process.kill()
+        process.wait()
+    elif process.wait():
         raise click.ClickException(f"aacpipe {arguments} failed")
     return time.perf_counter() - start, max(peaks) / 1e6
 
@@ -55,15 +62,10 @@ def alternating(rounds, name, *arguments, **options):
 
 
 class Bench:
-    def __init__(self, folder, recording, rounds, device, precision):
-        self.folder, self.recording, self.rounds, self.device, self.precision = (
-            folder,
-            recording,
-            rounds,
-            device,
-            precision,
-        )
-        self.artifacts = folder / "artifacts"
+    def __init__(self, folder, recording, clips, rounds, device, precision):
+        self.folder, self.artifacts = folder, folder / "artifacts"
+        self.recording, self.clips = recording, clips
+        self.rounds, self.device, self.precision = rounds, device, precision
 
     def clotho_like(self):
         return make_dataset(self.folder / "data", sound(self.recording, 22), development=955, evaluation=1045)
@@ -74,10 +76,13 @@ class Bench:
         return self.artifacts
 
     def features(self):
-        clip = make_dataset(self.folder / "one", sound(self.recording, 22), development=1) / "development/0.wav"
-        plain, ours = (
-            np.array(each["values"]) for each in alternating(self.rounds, "features", clip, environment=ONE_THREAD)
-        )
+        folder = make_dataset(self.folder / "one", sound(self.recording, 22), development=1) / "development"
+        if self.clips:
+            (folder := self.folder / "real").mkdir(exist_ok=True)
+            for path in find_audio(self.clips):
+                soundfile.write(folder / f"{path.stem}.wav", *soundfile.read(path, dtype="int16"))
+        sides = alternating(self.rounds, "features", folder, environment=ONE_THREAD)
+        plain, ours = (np.array(each["values"]) for each in sides)
         print(
             f"  largest error within 80 dB of the peak: {np.abs(ours - plain)[plain > plain.max() - 80].max():.5f} dB"
         )
@@ -109,37 +114,15 @@ class Bench:
         same = sum(a == b for a, b in zip(plain["captions"], ours["captions"], strict=True))
         print(f"  {same} of {len(plain['captions'])} captions are the same")
 
-    def scale(self):
-        print(f"--help: {statistics.median(command('--help')[0] for _ in range(5)):.2f} s")
-        for clips in (6_000, 60_000):
-            with tempfile.TemporaryDirectory(dir=self.folder) as folder:
-                self._stages(Path(folder), clips)
 
-    def _stages(self, folder, clips):
-        def measure(label, *arguments):
-            seconds, memory = command(*arguments, "--artifacts", folder / "artifacts")
-            print(f"{clips:,} clips, {label}: {seconds:.2f} s, {memory:.0f} MB")
-
-        samples, tested = sound(self.recording, 0.5), clips // 20
-        dataset = make_dataset(folder / "data", samples, development=clips - tested, evaluation=tested)
-        time.sleep(2)  # the keys of files that were written a moment ago are not cached
-        measure("extract", "extract", dataset)
-        measure("build-vocab", "build-vocab")
-        measure("extract with nothing to do", "extract")
-        measure("train, 5 steps", "train", "--max-steps", 5)
-        measure(f"evaluate {tested:,}", "evaluate", "--run", "model1")
-        measure("status", "status")
-        make_dataset(dataset, samples, evaluation=tested + 10)
-        measure("extract 10 more", "extract")
-
-
-ROWS = ["features", "extract", "long", "step", "decode", "scale"]
+ROWS = ["features", "extract", "long", "step", "decode"]
 
 
 @click.command(help=__doc__)
 @click.argument("rows", nargs=-1, type=click.Choice(ROWS))
 @click.option("--folder", type=click.Path(path_type=Path), help="Keep the 4 GB of test audio here between runs.")
 @click.option("--recording", type=click.Path(exists=True), help="Make the clips from this file, not from noise.")
+@click.option("--clips", type=click.Path(exists=True, path_type=Path), help="Time features on these, as 16-bit WAV.")
 @click.option("--rounds", default=3, show_default=True)
 @click.option("--device", default="cpu", show_default=True, help="For the training step.")
 @click.option("--precision", default="float32", show_default=True, help="For our side of the training step.")

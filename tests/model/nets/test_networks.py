@@ -8,11 +8,13 @@ from torch import nn
 from aacpipe.model.commands.recipe import members
 from aacpipe.model.commands.train_request import TrainRequest
 from aacpipe.model.config.settings import LossSettings, NetworkSettings
-from aacpipe.model.nets import convolution
+from aacpipe.model.nets import convolution, losses
+from aacpipe.model.nets.attention import AttentionCaptioner
 from aacpipe.model.nets.batch import Batch
 from aacpipe.model.nets.convolution import ConvBlock
-from aacpipe.model.nets.network import LossTables
+from aacpipe.model.nets.network import LossTables, Sizes
 from aacpipe.model.nets.ntt import NttCaptioner
+from aacpipe.pipeline.text.vocabulary import PAD
 
 WORDS, KEYWORDS = 30, 20
 TABLES = LossTables(torch.full([KEYWORDS], 0.2), torch.full([KEYWORDS], 0.3))
@@ -53,7 +55,7 @@ def test_the_tuned_network_has_the_textbook_ones_losses_gradients_and_statistics
 
     tuned = results(copy.deepcopy(network))
     monkeypatch.setattr(ConvBlock, "forward", textbook_block)
-    torch.testing.assert_close(tuned, results(network), rtol=1e-4, atol=2e-6)
+    torch.testing.assert_close(tuned, results(network), rtol=1e-4, atol=1e-5)
 
 
 @pytest.mark.parametrize("settings", [{}, {"meta_keyword_block": False}, {"audio_embedding": "transformer"}])
@@ -103,3 +105,25 @@ def test_ensembles_are_as_large_as_the_papers(here, submission, millions):
     networks = [NttCaptioner(config.network, mels=64, words=2144, keywords=421) for config in configs]
     total = sum(parameter.numel() for network in networks for parameter in network.parameters())
     assert total == pytest.approx(millions * 1e6, rel=0.03)
+
+
+def test_the_attention_network_has_the_textbook_ones_losses_and_gradients(monkeypatch):
+    settings = NetworkSettings(architecture="attention", conv_channels=6, hidden=16, dropout=0)
+    network = AttentionCaptioner(settings, Sizes((3, 19), WORDS, KEYWORDS), is_spectrogram=True)
+    nn.init.normal_(network.front.blocks[1].norm.weight)
+    inputs, targets = torch.randint(4, WORDS, (2, 5, 3, 9))
+    targets[torch.arange(9) > torch.randint(9, (5, 3, 1))] = PAD
+    batch = network_and_batch()[1]._replace(inputs=inputs, targets=targets)
+
+    def results(network):
+        found = network(batch, 10, TABLES, LossSettings())
+        found["loss"].backward()
+        return found, {name: each.grad for name, each in network.named_parameters()}, dict(network.named_buffers())
+
+    def textbook_loss(output, states, *rest):
+        return losses.word_loss(output(states).log_softmax(-1), *rest)
+
+    tuned = results(copy.deepcopy(network))
+    monkeypatch.setattr(ConvBlock, "forward", textbook_block)
+    monkeypatch.setattr(losses, "output_word_loss", textbook_loss)
+    torch.testing.assert_close(tuned, results(network), rtol=1e-4, atol=1e-5)

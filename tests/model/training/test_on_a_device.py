@@ -1,6 +1,9 @@
 """Every network through training, resuming and decoding, on a simulated GPU."""
 
 import shutil
+import subprocess
+import sys
+from pathlib import Path
 
 import pytest
 import torch
@@ -92,3 +95,18 @@ def test_a_planted_fault_is_caught(trained, gpu, monkeypatch, fault, told):
     monkeypatch.setattr(losses, "length_loss", lambda *arguments: fault(length_loss(*arguments)))
     with gpu.plugged_in(), pytest.raises(DeviceFault, match=told):
         cli("train", "--name=faulty", "--device=cuda", *TINY)
+
+
+@pytest.mark.slow
+def test_the_script_for_a_gpu_needs_only_torch_h5py_numpy_and_click():
+    lacking = "librosa soundfile soxr nltk numba scipy joblib lemminflect PIL tqdm xxhash sacrebleu jiwer safetensors"
+    script = Path(__file__).parents[3] / "benchmarks/gpu.py"
+    program = f"""
+import runpy, sys
+sys.modules |= dict.fromkeys({lacking!r}.split())
+sys.argv[1:] = "compact", "--device=cpu", "--seconds=0.01"
+runpy.run_path({str(script)!r}, run_name="__main__")
+"""
+    done = subprocess.run([sys.executable, "-c", program], capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    assert "ms a step" in done.stdout
