@@ -5,12 +5,14 @@ The exit code is 1 if the device's losses, gradients or predicted tokens differ 
 """
 
 import hashlib
+import logging
 import sys
 import tempfile
 import time
 from contextlib import closing
 from dataclasses import replace
 from functools import partial
+from importlib.machinery import ModuleSpec
 from importlib.util import find_spec, module_from_spec, spec_from_file_location
 from pathlib import Path
 from types import SimpleNamespace
@@ -22,7 +24,7 @@ import torch
 
 # Training draws progress bars and names shards with these two, which such a machine may lack.
 if not find_spec("tqdm"):
-    sys.modules["tqdm"] = MagicMock()
+    sys.modules["tqdm"] = MagicMock(__spec__=ModuleSpec("tqdm", None))
 if not find_spec("xxhash"):
     digest = partial(hashlib.blake2b, digest_size=16)
     sys.modules["xxhash"] = SimpleNamespace(xxh3_128=digest, xxh3_128_hexdigest=lambda data: digest(data).hexdigest())
@@ -50,7 +52,7 @@ from aacpipe.pipeline.workspace import Workspace
 
 PRESETS = ["model1", "model3", "model5", "compact", "pretrained", "cfe-speech", "cfe-translation", "cfe-latex"]
 CLIPS, WORDS, KEYWORDS = 128, 2144, 421  # the vocabularies are the NTT paper's
-TOLERANCE = 0.01  # cuDNN's convolutions and LSTMs round to TF32
+TOLERANCE = 0.01  # a rounding error that changes the winner of a max-pooling moves a gradient
 CPU = torch.device("cpu")
 
 
@@ -153,7 +155,9 @@ def seconds_a_step(config, data, device, seconds):
 def report_on(preset, folder, device, seconds):
     exact = config_of(preset, network={"dropout": 0, "input_dropout": 0}, training={"batch_size": 8})
     data = stored_data(folder, exact)
+    torch.backends.cudnn.allow_tf32 = False
     pairs = zip(outputs(exact, data, device), outputs(exact, data, CPU), strict=True)
+    torch.backends.cudnn.allow_tf32 = True  # as in training
     gaps = [float((ours - plain).norm() / plain.norm()) for ours, plain in pairs]
     print(f"{preset}: losses, gradients and decoding differ by {', '.join(f'{gap:.0e}' for gap in gaps)}", flush=True)
     for precision in ("float32", "bf16") if device.type == "cuda" else ("float32",):
@@ -168,6 +172,7 @@ def report_on(preset, folder, device, seconds):
 @click.option("--seconds", default=5.0, show_default=True, help="To time each preset in each precision.")
 def main(presets, device, seconds):
     keep_freed_memory()
+    logging.getLogger("aacpipe").setLevel(logging.ERROR)  # an untrained network's output is cut off, of course
     device, failed = choose_device(device), []
     print(f"torch {torch.__version__} on {torch.cuda.get_device_name(device) if device.type == 'cuda' else device}")
     for preset in presets or PRESETS:
