@@ -28,9 +28,11 @@ install-check: .venv/ready
 benchmark: .venv/ready
 	$(BIN)/python benchmarks/speed.py
 
+# FENSE is tested against aac-metrics, whose own requirements conflict with ours.
 .venv/ready: requirements.txt pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "aacpipe needs Python 3.11 or newer: make PYTHON=python3.12")'
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --requirement requirements.txt
+	$(BIN)/pip install --quiet --no-deps aac-metrics==0.6.0
 	$(BIN)/pip install --quiet --no-deps --no-build-isolation --editable .
 	touch $@

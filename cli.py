@@ -29,6 +29,7 @@ if TYPE_CHECKING:
     from .model.commands.evaluate import EvaluateRequest
     from .model.commands.recipe import RecipeRequest
     from .model.commands.report.page import ReportRequest
+    from .model.commands.results import ResultsRequest
     from .model.commands.score import ScoreRequest
     from .model.commands.train_request import TrainRequest
     from .model.commands.tune import TuneRequest
@@ -66,7 +67,7 @@ EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 FOLDER = click.Path(file_okay=False, path_type=Path)
 INTERRUPTED = 130
 TRAIN_A_NETWORK = ("demo", "run", "train", "tune", "recipe")
-RUN_A_NETWORK = (*TRAIN_A_NETWORK, "caption", "search", "predict", "evaluate", "export", "report")
+RUN_A_NETWORK = (*TRAIN_A_NETWORK, "caption", "search", "predict", "evaluate", "export", "report", "results")
 
 
 class _Commands(click.Group):
@@ -145,6 +146,9 @@ device_option = click.option("--device", default="auto", show_default=True, help
 runs_option = click.option(
     "--run", "runs", multiple=True, required=True, help="A run's name or path, or an export. Several make an ensemble."
 )
+shown_runs_option = click.option(
+    "--run", "runs", multiple=True, help="A run or an export. Can be repeated. [default: all runs]"
+)
 force_option = click.option(
     "--force",
     is_flag=True,
@@ -210,7 +214,9 @@ preset_options = (
     click.option("--name", help="What to start or resume. [default: the preset's name]"),
     click.option("--config", "config_file", type=EXISTING_FILE, help="A TOML file of settings to lay over the preset."),
     click.option("--seed", type=int, help="Short for --set training.seed=N."),
-    click.option("--features", metavar="KIND", help="Short for --set features.kind=KIND, as in hf:MODEL."),
+    click.option(
+        "--features", metavar="KIND", help="Short for --set features.kind=KIND, as in hf:MODEL or npy:FOLDER."
+    ),
     click.option("--init", metavar="RUN", help="Fine-tune this run or export, as RUN-tuned unless --name is given."),
     click.option(
         "--weight",
@@ -243,13 +249,16 @@ official_options = _bundle(
     click.option("--meteor", is_flag=True, help="Add METEOR (needs Java and the extra java-metrics)."),
     click.option("--spice", is_flag=True, help="Add SPICE and SPIDEr (also needs `download spice` and Java 8 or 11)."),
     click.option("--java", help="The Java program or home to use."),
+    click.option(
+        "--sbert", metavar="MODEL", help="Add the similarity by this sentence model (needs the extra semantic)."
+    ),
+    click.option("--fense", is_flag=True, help="Add FENSE, and with --spice SPIDEr-FL (also needs `download fense`)."),
 )
 _model_options = partial(_bundle, "captioner", "model.inference.loading:load_with", runs_option, device_option)
 model_options = _model_options(_set_option("beam=3"))
 score_options = _bundle(
     "request",
     "model.commands.score:ScoreRequest",
-    click.argument("references", type=EXISTING),
     click.option(
         "--task",
         type=click.Choice(["captioning", "speech", "translation", "latex"]),
@@ -308,6 +317,7 @@ def demo(device: str, workspace: Workspace) -> None:
 @main.command()
 @required_datasets
 @train_options
+@click.option("--seeds", type=click.IntRange(1), metavar="N", help="Train N runs, as NAME-seed0 and so on.")
 @jobs_option
 @table_options
 @json_option
@@ -315,15 +325,20 @@ def demo(device: str, workspace: Workspace) -> None:
 def run(
     datasets: Sequence[Path],
     request: TrainRequest,
+    seeds: int | None,
     jobs: int | None,
     table: TableOptions,
     as_json: bool,
     workspace: Workspace,
 ) -> None:
     """Do whatever is stale: extract, build-vocab, train, evaluate. Several datasets are trained on together."""
-    from .model.commands.run import run_stages
+    from .model.commands.run import run_seeds, run_stages
 
-    _show(run_stages(workspace, request.dataset(workspace, datasets, table), request, jobs), as_json)
+    chosen = request.dataset(workspace, datasets, table)
+    result = (
+        run_seeds(workspace, chosen, request, seeds, jobs) if seeds else run_stages(workspace, chosen, request, jobs)
+    )
+    _show(result, as_json)
 
 
 @main.command()
@@ -377,8 +392,8 @@ def compose(dataset: Path, request: ComposeRequest, table: TableOptions, as_json
     click.option(
         "--features",
         "kind",
-        help="logmel-hpss, hf:MODEL for a pretrained encoder, speech-mel, speech-spectrogram, text or image. "
-        "[default: the dataset's usual]",
+        help="logmel-hpss, hf:MODEL for a pretrained encoder, npy:FOLDER for your own embeddings, speech-mel, "
+        "speech-spectrogram, text or image. [default: the dataset's usual]",
     ),
     _set_option("n_mels=128"),
     jobs_option,
@@ -518,7 +533,7 @@ def evaluate(
 @_bundle(
     "request",
     "model.commands.report.page:ReportRequest",
-    click.option("--run", "runs", multiple=True, help="A run or an export. Can be repeated. [default: all runs]"),
+    shown_runs_option,
     _output_option("report", "[default: report.html in the artifacts]", is_checked=False),
     click.option(
         "--audio",
@@ -564,6 +579,7 @@ def status(datasets: Sequence[Path], as_json: bool, workspace: Workspace) -> Non
 
 @main.command()
 @click.argument("predictions", type=EXISTING_FILE)
+@click.argument("references", type=EXISTING)
 @_table_options(*language_options)
 @official_options
 @score_options
@@ -578,18 +594,47 @@ def score(predictions: Path, request: ScoreRequest, per_clip: Output | None, as_
 
 
 @main.command()
-@click.argument("a", type=EXISTING_FILE)
-@click.argument("b", type=EXISTING_FILE)
+@click.argument("a")
+@click.argument("b")
+@click.argument("references", type=EXISTING, required=False)
 @_table_options(*language_options)
 @official_options
 @score_options
 @click.option("--trials", type=click.IntRange(1), default=10_000, show_default=True, help="Random swaps to try.")
+@device_option
 @json_option
-def compare(a: Path, b: Path, request: ScoreRequest, trials: int, as_json: bool) -> None:
-    """Test whether two systems' predictions really differ in score."""
-    from .model.commands.score import compare_files
+@artifacts_option
+def compare(
+    a: str, b: str, request: ScoreRequest, trials: int, device: str, as_json: bool, workspace: Workspace
+) -> None:
+    """Test whether two systems really differ in score. Each is a run, or a file to hold against REFERENCES."""
+    from .model.commands.compare import compare
 
-    _show(compare_files(a, b, request, trials), as_json)
+    _show(compare(workspace, a, b, request, trials, device), as_json)
+
+
+@main.command()
+@optional_datasets
+@official_options
+@_bundle(
+    "request",
+    "model.commands.results:ResultsRequest",
+    shown_runs_option,
+    click.option(
+        "--format",
+        type=click.Choice(["text", "csv", "markdown", "latex", "json"], case_sensitive=False),
+        help="[default: by the ending of -o, or text]",
+    ),
+    _output_option("results", "A .csv, .md, .tex or .json file to write."),
+    *(force_option, split_option, device_option),
+)
+@json_option
+@artifacts_option
+def results(datasets: Sequence[Path], request: ResultsRequest, as_json: bool, workspace: Workspace) -> None:
+    """Show runs side by side, with seeds folded into mean ± deviation. DATASET defaults to each run's own."""
+    from .model.commands.results import results
+
+    _show(results(workspace, datasets, request), as_json)
 
 
 @main.command()
@@ -671,7 +716,7 @@ def prune(yes: bool, dry_run: bool, workspace: Workspace) -> None:
 @click.option("--split", "splits", multiple=True, help="Only this split. Can be repeated.")
 @click.option("--mirror", default="", metavar="URL", help="A server with the same paths as the original.")
 def download(name: str, folder: Path | None, version: str, splits: Sequence[str], mirror: str) -> None:
-    """Fetch `clotho` into FOLDER, or `spice` into your cache."""
+    """Fetch `clotho` into FOLDER, or `spice` or `fense` into your cache."""
     from .pipeline.downloads.catalogue import download
 
     click.echo(f"Ready in {download(name, folder, version=version, splits=splits, mirror=mirror)}.")

@@ -4,17 +4,17 @@ import logging
 import time
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping
-from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
-from typing import TypeVar
+from typing import NamedTuple, TypeVar
 
 from .base.content_keys import content_keys, key_of_bytes, key_of_file
-from .base.errors import AacpipeError, DamagedArtifact
+from .base.errors import AacpipeError
 from .base.progress import noting_warnings
 from .base.settings import fingerprint
 from .base.tasks import CAPTIONING, Task
+from .corpora.array_files import arrays_of
 from .corpora.columns import TableOptions
 from .corpora.combined import combined, part_of, renamed
 from .corpora.corpus import ClipId, Corpus
@@ -26,15 +26,22 @@ from .features.settings import FeatureSettings
 from .store.artifacts import Artifacts
 from .store.features import FeatureSet, StoredFeatures
 from .store.surveys import Survey, read_survey, write_survey
-from .store.text import Listed, TextSummary, read_cooccurrence, read_listing, read_tables
+from .store.text import LISTING_FILE, TABLES_FILE, Listed, TextSummary, read_cooccurrence, read_tables, stored_listing
 from .text.tables import TextTables, text_digest
 
 log = logging.getLogger(__name__)
 
-RECORD, LISTING = "dataset.json", "listing.h5"
+RECORD = "dataset.json"
 _FEW_EDITS = 3
 
 Value = TypeVar("Value")
+
+
+class Inputs(NamedTuple):
+    """What one kind of features is made from."""
+
+    sources: Mapping[ClipId, Path | Stretch | str]
+    keys: dict[ClipId, str]  # of those that can be read
 
 
 @dataclass(eq=False)
@@ -52,6 +59,7 @@ class Dataset:
     def __post_init__(self) -> None:
         self.opened_ns = time.time_ns()
         self._feature_sets: dict[Path, FeatureSet] = {}
+        self._arrays: dict[Path, Inputs] = {}
         self._folders, self._warnings = Folders(), list[str]()  # of reading the corpus
 
     @property
@@ -132,11 +140,7 @@ class Dataset:
         return {(item.split, item.name): Listed(item.texts, text_digest(item)) for item in self.corpus.items}
 
     def stored_listing(self) -> dict[ClipId, Listed]:
-        with suppress(DamagedArtifact):
-            return read_listing(self.folder / LISTING)
-        with suppress(DamagedArtifact):  # formats 1 to 3 have only the tables
-            return {clip: Listed(self.tables.captions_of(clip), digest) for clip, digest in self.tables.digests.items()}
-        return {}
+        return stored_listing(self.folder / LISTING_FILE, self.tables_file)
 
     @property
     def digests(self) -> dict[ClipId, str]:
@@ -187,30 +191,45 @@ class Dataset:
             write_survey(self._survey_file, survey, self._folders, self.opened_ns)
         return keys
 
-    def keys(self, set_name: str) -> dict[ClipId, str]:
+    def inputs(self, settings: FeatureSettings) -> Inputs:
+        """The dataset's own files, or the user's arrays in their place."""
+        if not (folder := settings.array_folder):
+            return Inputs(self.sources, self.source_keys)
+        if folder not in self._arrays:
+            files = arrays_of(self.corpus, folder) if self.in_reach and folder.is_absolute() else {}
+            cache_file = self.artifacts.cache / f"files-{fingerprint([str(self.path), str(folder)])}.json"
+            keys = zip(files, content_keys(list(files.values()), cache_file if files else None), strict=True)
+            self._arrays[folder] = Inputs(files, {clip: key for clip, key in keys if key})
+        return self._arrays[folder]
+
+    def input_keys(self, settings: FeatureSettings) -> dict[ClipId, str]:
+        """The keys of `inputs`, which an unchanged dataset need not be read for."""
+        return self.inputs(settings).keys if settings.array_folder else self.source_keys
+
+    def keys(self, settings: FeatureSettings) -> dict[ClipId, str]:
         """Each listed clip's content key. One whose file is gone keeps the key that it was extracted under."""
-        listed, earlier = self.digests, dict[ClipId, str]()
-        if len(self.source_keys) == len(listed):
-            return self.source_keys
+        listed, at_hand, earlier = self.digests, self.input_keys(settings), dict[ClipId, str]()
+        if len(at_hand) == len(listed):
+            return at_hand
         for each in (*self.peers, self):
             # Names say nothing unless the files that are there agree, or the place does and few of them differ.
-            stored = each.feature_set(set_name).known_keys
-            agree = Counter(key == stored[clip] for clip, key in self.source_keys.items() if clip in stored)
+            stored = each.feature_set(settings.name).known_keys
+            agree = Counter(key == stored[clip] for clip, key in at_hand.items() if clip in stored)
             is_here = (each.path, each.options.audio_dir) == (self.path, self.options.audio_dir)
             if agree[True] > agree[False] or (is_here and agree[False] <= _FEW_EDITS):
                 earlier |= stored
-        uses, known = Counter(name for _, name in earlier), earlier | self.source_keys
+        uses, known = Counter(name for _, name in earlier), earlier | at_hand
         moved = {clip[1]: key for clip, key in earlier.items() if clip not in listed and uses[clip[1]] == 1}
         return {clip: known.get(clip) or moved.get(clip[1], "") for clip in listed}
 
     def usable_keys(self, settings: FeatureSettings) -> dict[ClipId, str]:
         index = self.feature_set(settings.name).sound_index
         unusable = {index.keys[clip] for clip in index.problems} if index else set()
-        return {clip: key for clip, key in self.keys(settings.name).items() if key and key not in unusable}
+        return {clip: key for clip, key in self.keys(settings).items() if key and key not in unusable}
 
-    def gone(self, set_name: str) -> list[ClipId]:
+    def gone(self, settings: FeatureSettings) -> list[ClipId]:
         """The clips with features whose files are gone or can't be opened."""
-        index, at_hand = self.feature_set(set_name).index, self.source_keys
+        index, at_hand = self.feature_set(settings.name).index, self.input_keys(settings)
         if len(at_hand) == len(index.keys):
             return []
         return [clip for clip in index.keys if clip not in at_hand and clip not in index.problems]
@@ -240,7 +259,7 @@ class Dataset:
 
     @property
     def tables_file(self) -> Path:
-        return self.home / "text" / "tables.h5"
+        return self.home / TABLES_FILE
 
     @cached_property
     def tables(self) -> TextTables:
@@ -284,8 +303,11 @@ class Combination(Dataset):
     def _keys_of_sources(self) -> dict[ClipId, str]:
         return self.gathered(lambda part: part.source_keys) if self.in_reach else {}
 
-    def keys(self, set_name: str) -> dict[ClipId, str]:
-        return self.gathered(lambda part: part.keys(set_name)) if self.in_reach else super().keys(set_name)
+    def input_keys(self, settings: FeatureSettings) -> dict[ClipId, str]:
+        return self.gathered(lambda part: part.input_keys(settings)) if self.in_reach else {}
+
+    def keys(self, settings: FeatureSettings) -> dict[ClipId, str]:
+        return self.gathered(lambda part: part.keys(settings)) if self.in_reach else super().keys(settings)
 
     def gathered(self, values_of: Callable[[Dataset], Mapping[ClipId, Value]]) -> dict[ClipId, Value]:
         names = ((self.clips_of(part), values_of(part)) for part in self.parts.values())

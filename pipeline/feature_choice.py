@@ -1,14 +1,17 @@
 """From what a user says of features to the settings of a feature set. It asks no server and loads no encoder."""
 
+import os
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 from .base.errors import AacpipeError, DamagedArtifact
-from .base.settings import build
+from .base.settings import build, fingerprint
+from .features.arrays import usual_shape
 from .features.pretrained.files import local_folder, pinned
-from .features.settings import ANY_ENCODER, FeatureSettings
+from .features.settings import ANY_ENCODER, ARRAYS, FeatureSettings
 from .store.artifacts import Artifacts
 from .store.features import FeatureSet
 
@@ -26,18 +29,21 @@ def features_to_extract(artifacts: Artifacts, given: Mapping[str, Any], *, origi
 def features_to_read(artifacts: Artifacts, given: Mapping[str, Any], *, origin: str) -> FeatureSettings:
     """What `given` leaves open about embeddings is taken from the latest set that agrees with the rest."""
     asked = build(FeatureSettings, given, origin=origin)
+    if asked.array_folder and not asked.encoder_key:
+        return _of_arrays(artifacts, asked.array_folder, given, origin)
     if not asked.is_pretrained or asked.encoder_key:
         return with_moved_encoder(artifacts, asked)
     commit = artifacts.last_used().get("commits", {}).get(f"{asked.kind}@{asked.revision}", asked.revision)
     stored = list(_of_encoder(artifacts, replace(asked, revision=commit)))
     framing = {key: getattr(asked, key) for key in _FRAMING if key in given}
+    stored = [each for each in stored if framing.keys() <= set(each.traits.settings)]
     agreeing = [each for each in stored if replace(each, **framing) == each]
     return replace([*agreeing, *stored, asked][0], **framing)
 
 
 def encoders_to_remember(artifacts: Artifacts, asked: FeatureSettings, extracted: FeatureSettings) -> dict[str, Any]:
     known, entries = artifacts.last_used(), dict[str, Any]()
-    if extracted.is_pretrained:
+    if extracted.are_embeddings:
         entries["embeddings"] = list(dict.fromkeys([extracted.name, *known.get("embeddings", [])]))
     if asked.revision not in ("", extracted.revision):  # a branch or a tag
         entries["commits"] = known.get("commits", {}) | {f"{asked.kind}@{asked.revision}": extracted.revision}
@@ -56,11 +62,22 @@ def lasting_origin(recorded: FeatureSettings, used: FeatureSettings) -> FeatureS
 
 def with_moved_encoder(artifacts: Artifacts, settings: FeatureSettings) -> FeatureSettings:
     """If the encoder's folder is gone, take the place that `extract` last found the same files in."""
-    folder = local_folder(settings.encoder)
+    folder = settings.array_folder or local_folder(settings.encoder)
     with suppress(DamagedArtifact):
-        if folder and not folder.is_dir():
+        if folder and not (folder.is_absolute() and folder.is_dir()):  # an export has only the folder's name
             return FeatureSet(artifacts, settings.name).settings()
     return settings
+
+
+def _of_arrays(artifacts: Artifacts, folder: Path, given: Mapping[str, Any], origin: str) -> FeatureSettings:
+    """Each folder has its own feature set, so that two encoders of one width lie side by side."""
+    folder = Path(os.path.expanduser(folder)).resolve()  # noqa: PTH111 (pathlib raises for an unknown user)
+    place = {"kind": f"{ARRAYS}:{folder}", "encoder_key": fingerprint(str(folder))}
+    if folder.is_dir():
+        return build(FeatureSettings, {**usual_shape(folder), **given, **place}, origin=origin)
+    if not (stored := next((each for each in _embeddings(artifacts) if each.kind == place["kind"]), None)):
+        raise AacpipeError(f"There is no folder {folder}. Give --features npy:FOLDER the one that holds your arrays.")
+    return build(FeatureSettings, {**vars(stored), **given, **place}, origin=origin)
 
 
 def _of_encoder(artifacts: Artifacts, asked: FeatureSettings) -> Iterator[FeatureSettings]:

@@ -40,16 +40,21 @@ def feature_status(dataset: Dataset, settings: FeatureSettings) -> StageStatus:
         return lacking("missing", "extraction with these settings has not begun, or not finished")
     if not (index := feature_set.sound_index):
         return lacking("stale", "its index is damaged")
-    if changes := _changes(index.keys, dataset.keys(settings.name), task.inputs, task):
+    if changes := _changes(
+        index.keys, dataset.keys(settings), "arrays" if settings.array_folder else task.inputs, task
+    ):
         return lacking("stale", changes)
     intact, stored = {path.name for path in feature_set.sort_shards()[0]}, index.clips_by_shard
     if lost := sum(count for shard, count in stored.items() if shard not in intact):
         return lacking("stale", f"damaged or deleted shards held {counted(lost, task.item)}")
-    details = [counted(stored.total(), task.item) + (f" through {settings.encoder}" if settings.is_pretrained else "")]
+    origin = f" through {settings.encoder}" if settings.encoder else ""
+    details = [
+        counted(stored.total(), task.item) + (f" from {folder}" if (folder := settings.array_folder) else origin)
+    ]
     if index.problems:
-        details.append(f"{len(index.problems):,} without usable {task.medium}")
-    if gone := dataset.in_reach and len(dataset.gone(settings.name)):
-        details.append(f"{gone:,} kept though the {task.medium} files are gone")
+        details.append(f"{len(index.problems):,} without usable {'arrays' if folder else task.medium}")
+    if gone := dataset.in_reach and len(dataset.gone(settings)):
+        details.append(f"{gone:,} kept though the {settings.file_noun} files are gone")
     return StageStatus("extract", settings.name, "fresh", ", ".join(details))
 
 

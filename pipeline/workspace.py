@@ -18,10 +18,10 @@ from .base.settings import build, fingerprint
 from .base.tasks import CAPTIONING, TASKS
 from .corpora.columns import TableOptions
 from .corpora.combined import names_for
-from .dataset import LISTING, RECORD, Combination, Dataset
+from .dataset import RECORD, Combination, Dataset
 from .store.artifacts import Artifacts
 from .store.features import feature_set_names
-from .store.text import write_listing
+from .store.text import LISTING_FILE, write_listing
 
 _MIRRORED = ("index.h5", "missing.csv", "failed.csv", "tables.h5", "problems.csv")
 
@@ -150,8 +150,8 @@ class Workspace(Artifacts):
             "listing": key_of_bytes(repr(dataset.digests).encode()),
         }
         earlier = read_record(dataset.folder / RECORD) or {}
-        if record["listing"] != earlier.get("listing") or not (dataset.folder / LISTING).exists():
-            write_listing(dataset.folder / LISTING, dataset.listing)
+        if record["listing"] != earlier.get("listing") or not (dataset.folder / LISTING_FILE).exists():
+            write_listing(dataset.folder / LISTING_FILE, dataset.listing)
         if record != earlier:
             write_record(dataset.folder / RECORD, record)
 
@@ -183,9 +183,9 @@ def _real(path: Path) -> Path:
 
 def _is_the_same(old: Dataset, new: Dataset) -> bool:
     """`new` lists all that was extracted of `old`, with the same files, or if they are gone with the same texts."""
-    indexes = (old.feature_set(name).entries for name in feature_set_names(old.home))
-    keys = {clip: entry.key for entries in indexes for clip, entry in entries.items() if entry.location}
-    if not (new.in_reach and keys.keys() <= new.listing.keys()):
+    indexes = list(filter(None, (old.feature_set(name).sound_index for name in feature_set_names(old.home))))
+    if not (new.in_reach and all(index.locations.keys() <= new.listing.keys() for index in indexes)):
         return False
+    keys = {clip: each.keys[clip] for each in indexes if not each.settings.array_folder for clip in each.locations}
     agree = [new.source_keys[clip] == key for clip, key in keys.items() if clip in new.source_keys]
     return all(agree) if agree else new.digests == {clip: each.digest for clip, each in old.stored_listing().items()}

@@ -26,8 +26,8 @@ def chromium():
 class Tab:
     """A page that keeps its script errors, the breaches of its policy, and what it asked for."""
 
-    def __init__(self, browser):
-        self.page = browser.new_page(viewport={"width": 1280, "height": 900}, offline=True)
+    def __init__(self, browser, width=1280, **options):
+        self.page = browser.new_page(viewport={"width": width, "height": 900}, offline=True, **options)
         self.errors, self.requests = [], []
         self.page.on("pageerror", lambda error: self.errors.append(error.message))
         self.page.on("console", lambda note: "Content Security Policy" in note.text and self.errors.append(note.text))

@@ -12,6 +12,7 @@ from click.testing import CliRunner
 
 from aacpipe.cli import main
 from aacpipe.model.commands.report.page import ReportRequest, write_report
+from aacpipe.model.inference.descriptions import Alternative, Description
 from aacpipe.pipeline.base.outputs import Output
 from aacpipe.pipeline.workspace import Workspace
 
@@ -100,6 +101,12 @@ def finish(process, code=0):
     assert process.returncode == code, stderr
     assert "Traceback" not in stderr
     return stdout, stderr
+
+
+def saying(captions):
+    """In place of `Captioner.describe_features`. The later a clip, the less sure its caption."""
+    said = [Description([Alternative(text, 1)], {}, confidence=1 - place / 100) for place, text in enumerate(captions)]
+    return lambda *_: iter(said)
 
 
 def config_of(request):

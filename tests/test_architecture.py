@@ -67,11 +67,19 @@ def test_no_files_import_each_other_in_a_circle():
     ("package", "folders"),
     [
         ("h5py", ["pipeline.store"]),
-        ("transformers", ["pipeline.features"]),
+        ("transformers", ["model.scoring", "pipeline.features"]),
         ("click", ["cli"]),
         (
             "torch",
-            ["model.decoding", "model.inference", "model.nets", "model.training", "pipeline.base", "pipeline.features"],
+            [
+                "model.decoding",
+                "model.inference",
+                "model.nets",
+                "model.scoring",
+                "model.training",
+                "pipeline.base",
+                "pipeline.features",
+            ],
         ),
     ],
 )
@@ -86,7 +94,7 @@ def test_every_subpackage_is_listed_for_the_wheel():
 
 
 def test_the_public_api():
-    assert aacpipe.__all__ == ["AacpipeError", "audio_features", "load", "open_features"]
+    assert aacpipe.__all__ == ["AacpipeError", "audio_features", "load", "open_features", "run", "score"]
     assert all(callable(getattr(aacpipe, name)) for name in aacpipe.__all__)
 
 

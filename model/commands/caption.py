@@ -43,7 +43,7 @@ def caption_files(
     captioner: Captioner, inputs: Sequence[Path], request: CaptionRequest, *, jobs: int | None = None
 ) -> CaptionResult:
     """A recording that can't be read fails alone."""
-    names = name_files(inputs, captioner.task)
+    names = name_files(inputs, captioner.feature_settings[0])
     if request.format in OF_ONE_RECORDING and len(names) > 1:
         what = "A label track is" if request.format == "audacity" else "Subtitles are"
         raise AacpipeError(f"{what} for one recording, not {len(names):,}. For several, use --format json.")
@@ -99,7 +99,7 @@ def _whole(
             if features is None:
                 failed.append((path, problem))
                 continue
-            if len(features[kinds[0]]) * kinds[0].seconds_a_frame > _LONG_SECONDS:
+            if not captioner.takes_arrays and len(features[kinds[0]]) * kinds[0].seconds_a_frame > _LONG_SECONDS:
                 long.append(path)
             waiting.append(path)
             yield features

@@ -22,6 +22,7 @@ from ...pipeline.features.settings import FeatureSettings
 from ...pipeline.staleness import require_fresh
 from ...pipeline.store.features import feature_set_names
 from ...pipeline.workspace import Workspace
+from ..inference.descriptions import Description, Detail
 from ..runs.evaluations import Evaluation, bias_of, evaluation_file, prediction_names, saved_evaluations
 from ..runs.record import Fingerprints, RunRecord
 from ..runs.run import Run, all_runs, find_model_file
@@ -60,6 +61,11 @@ def dataset_to_score(workspace: Workspace, runs: Sequence[str], paths: Sequence[
     return named if paths or has_features or not own else own
 
 
+def named_or_own_dataset(workspace: Workspace, run: str, paths: Sequence[Path]) -> Dataset:
+    record = None if paths else Run(find_model_file(workspace, run).parent).read()
+    return (record and record.own_dataset(workspace)) or dataset_to_score(workspace, [run], paths)
+
+
 def evaluate(workspace: Workspace, runs: Sequence[str], dataset: Dataset, request: EvaluateRequest) -> Evaluation:
     """Several runs make an ensemble. A lone run, decoded by its own settings, keeps the result in its folder."""
     from ..inference.loading import load_with
@@ -82,7 +88,8 @@ def evaluate(workspace: Workspace, runs: Sequence[str], dataset: Dataset, reques
         log.info("%s scores it on its own data.", workspace.command("evaluate", own.argument, f"--run={runs[0]}"))
 
     of_parts = _clips_of_parts(workspace, dataset, kinds, record, split)
-    decoded = _decoded(captioner, dataset, list(dict.fromkeys(chain(clips, *(own for _, own in of_parts.values())))))
+    described = _decoded(captioner, dataset, list(dict.fromkeys(chain(clips, *(own for _, own in of_parts.values())))))
+    decoded = {clip: each.caption for clip, each in described.items()}
     captions = {clip: decoded[clip] for clip in clips}
     scores, baselines = _scored(captioner, dataset, split, captions, scorer)
     who = f"Run '{runs[0]}'" if len(runs) == 1 else f"Ensemble of {len(runs)} runs"
@@ -109,6 +116,8 @@ def evaluate(workspace: Workspace, runs: Sequence[str], dataset: Dataset, reques
         dataset_id=dataset.id,
         is_foreign=is_foreign,
         predictions=[(*clip, caption) for clip, caption in captions.items()],
+        confidences=[round(sure, 3) for clip in clips if (sure := described[clip].confidence) is not None],
+        is_calibrated=captioner.is_calibrated,
     )
     keeper = Run(workspace.runs / model_files[0].absolute().parent.name)  # a run elsewhere may be someone else's
     if [path.resolve() for path in model_files] == [keeper.model_file.resolve()] and not request.assignments:
@@ -122,17 +131,32 @@ def evaluate(workspace: Workspace, runs: Sequence[str], dataset: Dataset, reques
     return evaluation.listed_in(output.path) if output else evaluation
 
 
-def fresh_evaluation(workspace: Workspace, name: str, dataset: Dataset, split: str | None, device: str) -> Evaluation:
-    """A run's saved evaluation if that still holds, and else a new one. Formats 1 to 3 lack the predictions."""
+def fresh_evaluation(
+    workspace: Workspace,
+    name: str,
+    dataset: Dataset,
+    split: str | None,
+    device: str,
+    scorer: OfficialScorer | None = None,
+) -> Evaluation:
+    """A run's saved evaluation if that still holds and has the `scorer`'s metrics, and else a new one."""
     model_file = find_model_file(workspace, name)
     run = Run(model_file.parent)
     if model_file == run.model_file and (record := run.read()) and record.config.task.medium == dataset.task.medium:
         split, clips = _split_and_clips(workspace, dataset, [record.config.features], record, split)
         for path, saved in saved_evaluations(run):
-            if saved.split == split and saved.predictions and not saved.staleness(path, run, record, dataset):
+            if saved.split == split and _is_complete(saved, scorer) and not saved.staleness(path, run, record, dataset):
                 bias = bias_of(record, clips, dataset, workspace)
                 return replace(saved, bias=bias).listed_in(path.with_suffix(".csv"))
-    return evaluate(workspace, [name], dataset, EvaluateRequest(split, device=device))
+    return evaluate(workspace, [name], dataset, EvaluateRequest(split, official=scorer, device=device))
+
+
+def _is_complete(saved: Evaluation, scorer: OfficialScorer | None) -> bool:
+    """Formats 1 to 3 lack the predictions and the size of their vocabulary."""
+    summary, wanted = saved.summary, scorer.available if scorer else []
+    if scorer and "sbert_sim" in wanted and summary.get("sbert_model") != scorer.options.sbert:
+        return False
+    return bool(saved.predictions) and ("intervals" not in summary or summary.keys() >= {"vocabulary", *wanted})
 
 
 def _split_and_clips(
@@ -204,8 +228,9 @@ def _features(captioner: "Captioner", dataset: Dataset, clips: Iterable[ClipId])
     return ({kind: store.frames(clip) for kind, store in stores.items()} for clip in clips)
 
 
-def _decoded(captioner: "Captioner", dataset: Dataset, clips: list[ClipId]) -> dict[ClipId, str]:
-    captions = captioner.caption_features(_features(captioner, dataset, clips))
+def _decoded(captioner: "Captioner", dataset: Dataset, clips: list[ClipId]) -> dict[ClipId, Description]:
+    detail = Detail(confidence=captioner.task is CAPTIONING)
+    captions = captioner.describe_features(_features(captioner, dataset, clips), detail)
     return dict(zip(clips, with_progress(captions, "Decoding", len(clips), unit=captioner.task.item), strict=True))
 
 

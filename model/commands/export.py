@@ -13,7 +13,7 @@ from ...pipeline.base.locks import sole_writer
 from ...pipeline.base.wording import counted
 from ...pipeline.corpora.splits import split_roles
 from ...pipeline.features.pretrained.files import local_folder
-from ...pipeline.features.settings import EXTRACTOR_VERSION
+from ...pipeline.features.settings import ARRAYS, EXTRACTOR_VERSION
 from ...pipeline.store.artifacts import size_of
 from ...pipeline.workspace import Workspace
 from ..config.settings import Config
@@ -75,7 +75,7 @@ def _for_the_card(evaluation: Evaluation, members: Sequence[Member]) -> dict[str
     summary = evaluation.summary
     return {
         "dataset": evaluation.dataset,
-        **{key: summary.get(key) for key in ("split", "clips", "intervals", "verdict")},
+        **{key: summary.get(key) for key in ("split", "clips", "intervals", "verdict", "sbert_model")},
         "metrics": {metric: summary[metric] for metric in summary["intervals"]},
         "caveat": _caveat(evaluation, members),
     }
@@ -99,6 +99,8 @@ def _without_paths(config: Config) -> Config:
     features, init = config.features, config.training.init
     if folder := local_folder(features.encoder):
         features = replace(features, kind=f"hf:{folder.name}")
+    if folder := features.array_folder:
+        features = replace(features, kind=f"{ARRAYS}:{folder.name or ARRAYS}")
     training = replace(config.training, init=init and name_of_model(Path(init)))
     return replace(config, features=features, training=training)
 

@@ -102,7 +102,7 @@ def _read_all(
     workspace: Workspace, sources: Sequence[EarlierData], new: Dataset, config: Config
 ) -> Iterator[Earlier | None]:
     """From what is stored of each, the latest first. A clip that a later dataset has may be corrected there."""
-    taken, seen = set(new.keys(config.features.name).values()), set()
+    taken, seen = set(new.keys(config.features).values()), set()
     for source in sources:
         if source.dataset_id not in seen:
             seen.add(source.dataset_id)

@@ -84,8 +84,10 @@ def _sets_in_use(workspace: Workspace) -> Iterator[str]:
     for dataset in workspace.datasets:
         yield dataset.last_features
         for name in feature_set_names(dataset.home):
-            stored = {entry.key for entry in dataset.feature_set(name).entries.values() if entry.location}
-            if stored.intersection(dataset.keys(name).values()).difference(dataset.source_keys.values()):
+            if not (index := dataset.feature_set(name).sound_index):
+                continue
+            stored = {entry.key for entry in index.entries.values() if entry.location}
+            if (stored & {*dataset.keys(index.settings).values()}) - {*dataset.input_keys(index.settings).values()}:
                 yield name  # it holds the only copy of a clip whose file is gone
 
 

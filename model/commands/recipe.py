@@ -14,7 +14,7 @@ from ...pipeline.base.wording import aligned
 from ...pipeline.dataset import Dataset
 from ...pipeline.workspace import Workspace
 from ..runs.evaluations import Evaluation
-from ..scoring.metric import not_computed, title
+from ..scoring.metric import METRICS, not_computed, title
 from ..scoring.official import OfficialOptions, OfficialScorer
 from .evaluate import EvaluateRequest, evaluate
 from .run import prepare
@@ -54,8 +54,12 @@ class RecipeResult:
         if "intervals" not in (summary := ensemble.summary):
             return f"{heading}\n{ensemble.describe()}"
         scores = {name: row.summary for name, row in self.rows.items()}
-        metrics = [metric for metric in _PAPER_ORDER if all(metric in each for each in scores.values())]
-        table = [["× 100", *map(title, metrics)]]
+        metrics = [
+            metric
+            for metric in dict.fromkeys([*_PAPER_ORDER, *METRICS])
+            if all(metric in each for each in scores.values())
+        ]
+        table = [["× 100", *(title(metric, summary.get("sbert_model")) for metric in metrics)]]
         for name, each in scores.items():
             table.append([name, *(f"{100 * each[metric]:.1f}" for metric in metrics)])
             table.append(["  95%", *("–".join(f"{100 * end:.1f}" for end in each["intervals"][m]) for m in metrics)])

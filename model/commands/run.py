@@ -3,12 +3,13 @@
 import logging
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from typing import Any
 
 from ...pipeline.base.errors import AacpipeError
 from ...pipeline.base.wording import counted
 from ...pipeline.dataset import Dataset
+from ...pipeline.features.settings import FeatureSettings
 from ...pipeline.stages.build_vocab import VocabResult, build_vocab, training_split_of
 from ...pipeline.stages.extract import MISSING, ExtractRequest, ExtractResult, extract, require_some_input
 from ...pipeline.workspace import Workspace
@@ -16,6 +17,8 @@ from ..config.settings import Config
 from ..runs.evaluations import Evaluation
 from ..training.group import Group
 from .evaluate import fresh_evaluation
+from .results import ResultsRequest, results
+from .results_formats import ResultsTable
 from .train import TrainResult, train
 from .train_request import TrainRequest
 
@@ -46,8 +49,37 @@ def run_stages(
     trained = train(workspace, dataset, request, renew=True)
     evaluation = fresh_evaluation(workspace, trained.run.name, dataset, None, request.device)
     return WorkflowResult(
-        extracted, vocabulary, trained, evaluation, "\n".join(_bad_clips(dataset, extracted.feature_set))
+        extracted, vocabulary, trained, evaluation, "\n".join(_bad_clips(dataset, trained.record.config.features))
     )
+
+
+@dataclass(frozen=True)
+class SeedsResult:
+    runs: list[WorkflowResult]
+    table: ResultsTable
+
+    def as_json(self) -> dict[str, Any]:
+        return {"runs": [each.as_json() for each in self.runs], "results": self.table.as_json()}
+
+    def describe(self) -> str:
+        trained = "\n".join(each.trained.describe() for each in self.runs)
+        return "\n\n".join(filter(None, [trained, self.table.describe(), self.runs[-1].bad_clips]))
+
+
+def run_seeds(
+    workspace: Workspace, dataset: Dataset, request: TrainRequest, seeds: int, jobs: int | None = None
+) -> SeedsResult:
+    """One run for each seed, counting up from the request's own. Each is named NAME-seedN."""
+    request = request.suited_to(dataset.corpus.task, workspace)
+    base, first = request.run(workspace), request.config(workspace, dataset).training.seed
+    if request.name and request.is_default and base.config:
+        raise AacpipeError(f"--seeds starts new runs beside '{base.name}'. Give the options that it was trained with.")
+    runs: list[WorkflowResult] = []
+    for seed in range(first, first + seeds):
+        log.info("Seed %d, run %d of %d.", seed, len(runs) + 1, seeds)
+        runs.append(run_stages(workspace, dataset, replace(request, name=f"{base.name}-seed{seed}", seed=seed), jobs))
+    names = [each.trained.run.name for each in runs]
+    return SeedsResult(runs, results(workspace, (), ResultsRequest(names, device=request.device)))
 
 
 def prepare(
@@ -66,9 +98,12 @@ def prepare(
     return extracted, vocabulary
 
 
-def _bad_clips(dataset: Dataset, set_name: str) -> Iterator[str]:
-    task = dataset.task
-    reasons = {"missing": f"without an {task.medium} file", "failed": f"with unusable {task.inputs}"}
+def _bad_clips(dataset: Dataset, features: FeatureSettings) -> Iterator[str]:
+    task, set_name = dataset.task, features.name
+    reasons = {
+        "missing": f"without an {features.file_noun} file",
+        "failed": f"with unusable {'arrays' if features.array_folder else task.inputs}",
+    }
     for feature_set in (part.feature_set(set_name) for part in dataset.parts.values() or [dataset]):
         lacking = Counter(
             "missing" if each.problem == MISSING else "failed" for each in feature_set.entries.values() if each.problem

@@ -7,7 +7,7 @@ from urllib.parse import unquote
 
 from ...pipeline.base.errors import DamagedArtifact
 from ...pipeline.dataset import Dataset
-from ...pipeline.features.settings import ANY_ENCODER, FeatureSettings
+from ...pipeline.features.settings import ANY_ENCODER, ARRAYS, FeatureSettings
 from ...pipeline.staleness import StageStatus, State, feature_status, text_status
 from ...pipeline.store.features import feature_set_names
 from ...pipeline.workspace import Workspace
@@ -56,7 +56,8 @@ def _feature_stages(dataset: Dataset) -> Iterator[StageStatus]:
         try:
             yield feature_status(dataset, dataset.feature_set(name).index.settings)
         except DamagedArtifact:
-            flags = ["--features", "hf:MODEL"] if name.startswith(ANY_ENCODER) else []
+            kind = {ANY_ENCODER: "hf:MODEL", ARRAYS: "npy:FOLDER"}.get(name.partition("-")[0])
+            flags = ["--features", kind] if kind else []
             command = dataset.artifacts.command("extract", dataset.argument, *flags)
             yield StageStatus("extract", name, "stale", "its index is damaged", command)
 

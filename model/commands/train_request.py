@@ -108,7 +108,9 @@ class TrainRequest:
             )
         base = self._base(own, origin, edition)
         if "kind" in asked.get("features", {}) and base.get("features", {}).get("encoder_key"):
-            base["features"] |= {"revision": "", "encoder_key": ""}  # those of the encoder that it replaces
+            # What was found out about the encoder or the arrays that it replaces.
+            found = ["revision", "encoder_key", *(["layers", "width"] if base["features"].get("width") else [])]
+            base["features"] = {key: value for key, value in base["features"].items() if key not in found}
         values = merge(base, asked)
 
         source = str(self.config_file or "--set")
@@ -186,7 +188,9 @@ def require_same_shapes(origin: Config, config: Config) -> None:
             free.add("max_words")
         network = {key: value for key, value in asdict(each.network).items() if key not in free}
         has_ctc = bool(each.loss.ctc_weight)
-        return {"features": each.features.name, "network": network, "tokens": each.text.tokens, "ctc": has_ctc}
+        own = each.features
+        features = f"{own.layers} × {own.width} arrays" if own.array_folder else own.name  # from any folder
+        return {"features": features, "network": network, "tokens": each.text.tokens, "ctc": has_ctc}
 
     if changed := differences(shaping(origin), shaping(config)):
         raise AacpipeError(

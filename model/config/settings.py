@@ -124,6 +124,7 @@ class TrainingSettings:
     validate_every: int = bounded(0, 0)  # steps; 0 is once an epoch
     select_by: Literal["cider_d", "word_loss", "accuracy"] = "cider_d"
     patience: int = bounded(0, 0)  # stop after this many validations without a better model; 0 never does
+    self_critical_steps: int = bounded(0, 0)  # after the others, the decoder learns from the CIDEr-D of its captions
 
     def epoch_steps(self, clips: int) -> int:
         return math.ceil(clips / self.batch_size)
@@ -155,6 +156,12 @@ class DecodingSettings:
     length_penalty: float = bounded(1.0, 0, 4)  # captions are ranked by log-probability / length ** this
     ctc_share: float = bounded(0.0, 0, 1)  # of CTC in a token's score, for a model that has learned with it
     early_stop: bool = False  # give up once no hypothesis, as it stands, outranks the best that has ended
+    keyword_guidance: float = bounded(0.0, 0, 4)  # a word's score gains this times its keyword's log-probability
+    rarity_bonus: float = bounded(0.0, 0, 1)  # and this times its rarity in the training captions
+
+    @property
+    def is_guided(self) -> bool:
+        return bool(self.keyword_guidance or self.rarity_bonus)
 
 
 @dataclass(frozen=True)
@@ -176,7 +183,7 @@ class Config:
     def identity(self) -> dict[str, Any]:
         """The settings as plain values. An encoder counts by its content, not by where it lies."""
         values = asdict(self)
-        if self.features.is_pretrained:
+        if self.features.are_embeddings:
             values["features"] |= {"kind": ANY_ENCODER, "revision": ""}
         return values
 
@@ -195,6 +202,8 @@ class Config:
             "network.encoder=pyramid": self.network.encoder == "pyramid" and task.medium != "audio",
             "loss.ctc_weight": self.loss.ctc_weight and task.name != "speech",
         }
+        if self.training.self_critical_steps and self.network.architecture != "attention":
+            raise ValueError("training.self_critical_steps is for the network of --preset compact or pretrained.")
         if misfit := next((setting for setting, is_wrong in misfits.items() if is_wrong), None):
             raise ValueError(f"{misfit} does not suit the task '{task.name}'. Start from --preset {task.preset}.")
         if self.network.architecture == "ntt" and not self.features.is_log_mel:

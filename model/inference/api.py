@@ -16,7 +16,7 @@ from .descriptions import CAPTION_ONLY, Description, Detail, Segment
 from .models import TrainedModel
 from .search import Hit, search
 
-Recording = str | PathLike[str] | tuple[Any, float] | bytes | IO[bytes]
+Recording = str | PathLike[str] | tuple[Any, float] | bytes | IO[bytes] | np.ndarray
 
 
 class Model(Captioner):
@@ -40,7 +40,8 @@ class Model(Captioner):
     def caption(self, audio: Any, sample_rate: float | None = None, *, return_errors: bool = False) -> Any:
         """Describe a recording in a sentence, or each of a list."""
         self.require_audio()
-        return self.predict(audio if sample_rate is None else (audio, sample_rate), return_errors=return_errors)
+        given: Any = audio if sample_rate is None else (audio, sample_rate)
+        return self.predict(given, return_errors=return_errors)
 
     @overload
     def predict(self, given: Recording) -> str: ...

@@ -14,12 +14,14 @@ import torch
 
 from ...pipeline.base.errors import AacpipeError, explaining_memory
 from ...pipeline.base.tasks import CAPTIONING
+from ...pipeline.features.arrays import NO_AUDIO
 from ...pipeline.features.packing import Inaudible, packed_text
 from ...pipeline.features.settings import FeatureSettings
 from ...pipeline.text.vocabulary import BOS, EOS, SPECIAL_WORDS, Vocabulary
 from ..config.settings import DecodingSettings
 from ..decoding.beam import Decoder, Ensemble, Hypothesis, beam_search, token_sums
 from ..decoding.ctc import CtcPrefixes
+from ..decoding.guidance import Guided
 from ..decoding.sampling import expected_counts
 from ..nets.encoder_decoder import EncoderDecoder
 from .architectures import CropAverage, WholeClips
@@ -52,6 +54,12 @@ class Captioner:
         self.max_words = max(model.config.network.max_words for model in models)
         self.task = models[0].config.task
         self._vocabulary = Vocabulary(models[0].words, models[0].config.text.tokens)
+        if self.decoding.is_guided and not all(model.guide for model in models):
+            log.warning("keyword_guidance and rarity_bonus only steer captioners that this release has trained.")
+
+    @property
+    def takes_arrays(self) -> bool:
+        return any(kind.array_folder for kind in self.feature_settings)
 
     @property
     def is_calibrated(self) -> bool:
@@ -86,8 +94,8 @@ class Captioner:
             if not has_warned and any(len(own[0].tokens) == self.max_words for own in found):
                 log.warning("Some output is cut off at %d tokens, the model's network.max_words.", self.max_words)
                 has_warned = True
-            for clip, *own in zip(batch, found, keywords, confidences, strict=True):
-                yield SILENCE if isinstance(clip, Inaudible) else self._description(*own, detail)
+            for clip, best, chances, sure in zip(batch, found, keywords, confidences, strict=True):
+                yield SILENCE if isinstance(clip, Inaudible) else self._description(best, chances, sure, detail)
 
     def word_chances(self, clips: Iterable[ClipFeatures]) -> Iterator[np.ndarray]:
         """For each clip, how often each word is expected in a caption, and then the probabilities of the `keywords`.
@@ -140,6 +148,8 @@ class Captioner:
         """Worker processes can run its methods without loading torch."""
         from ...pipeline.features.extractors import EachKind  # stored features need no audio package
 
+        if self.takes_arrays and self.feature_settings[1:]:
+            raise AacpipeError("These runs read different features, and one file can't give all. `evaluate` can do it.")
         return EachKind(self.feature_settings, str(self.models[0].network.device))
 
     def features_of(self, given: Any) -> ClipFeatures:
@@ -149,6 +159,9 @@ class Captioner:
             return dict.fromkeys(self.feature_settings, packed_text(given))
         if self.task.medium == "image" and not isinstance(given, str | os.PathLike):
             raise AacpipeError(f"Cannot read a {type(given).__name__}. Give an image's path, or a list of paths.")
+        if self.takes_arrays and isinstance(given, np.ndarray | torch.Tensor):
+            array = given.detach().cpu().float().numpy() if isinstance(given, torch.Tensor) else given
+            return self.extractors().from_array(array)
         from ...pipeline.features.recordings import replayable
 
         with replayable(given) as source:
@@ -161,9 +174,22 @@ class Captioner:
                 f"This model reads {self.task.inputs}, not audio. Use `predict`, which has no timestamps for it."
             )
 
+    def require_sound(self) -> None:
+        """For work that cuts a recording into parts."""
+        self.require_audio()
+        if self.takes_arrays:
+            raise AacpipeError(f"Times, events and search need a model that hears, but {NO_AUDIO}.")
+
     def _joined(self, members: Sequence[Member]) -> Decoder:
-        shares = 1 - self.decoding.ctc_share, self.decoding.ctc_share
-        return Ensemble([Ensemble([m, CtcPrefixes(*m.ctc)], shares) if shares[1] and m.ctc else m for m in members])
+        return Ensemble([self._steered(*pair) for pair in zip(self.models, members, strict=True)])
+
+    def _steered(self, model: TrainedModel, member: Member) -> Decoder:
+        settings = self.decoding
+        if settings.ctc_share and member.ctc:
+            return Ensemble([member, CtcPrefixes(*member.ctc)], (1 - settings.ctc_share, settings.ctc_share))
+        if settings.is_guided and model.guide:
+            return Guided(member, model.guide.bias(member.keyword_probabilities(), settings))
+        return member
 
     def _keyword_probabilities(self, members: Sequence[Member]) -> np.ndarray:
         """(clips, keywords), each the mean over the members that know it."""

@@ -1,11 +1,10 @@
 """The model card of an export, in the form that the Hugging Face hub shows."""
 
-import re
 import shlex
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from ...pipeline.base.wording import counted
+from ...pipeline.base.wording import counted, markdown_table, plain_markdown
 from ...pipeline.text.vocabulary import SPECIAL_WORDS
 from ..runs.manifest import Manifest, Member
 from ..scoring.metric import title
@@ -36,11 +35,13 @@ def model_card(name: str, manifest: Manifest, models: Sequence[TrainedModel]) ->
     purpose, tags, example, command, unit, limits = _USES[task.name]
     words, limits = counted(len(models[0].words) - len(SPECIAL_WORDS), unit), limits.format(inputs=task.inputs)
     scores = [_score_table(each, task.item) for each in manifest.scores]
+    if models[0].config.features.array_folder:
+        example, limits = "embedding.npy", f"{limits} It takes the embeddings of an encoder that is not included."
     if any(model.config.features.is_pretrained for model in models):
         limits += " `encoders/` holds unchanged copies of pretrained encoders, to which their own licences apply."
     parts = [
         "\n".join(["---", "library_name: aacpipe", "tags:", *(f"- {tag}" for tag in tags.split()), "---"]),
-        f"# {_plain(name)}",
+        f"# {plain_markdown(name)}",
         f"{what} that {purpose}, with a vocabulary of {words}. It was trained with aacpipe.",
         f"```sh\naacpipe {command} {shlex.quote(example)} --run {shlex.quote(name)}\n```",
         f'```python\nimport aacpipe\n\naacpipe.load({name!r}).{command}("{example}")\n```',
@@ -71,26 +72,21 @@ def _training_table(member: Member, model: TrainedModel) -> str:
         "Confidence": "calibrated on its validation clips" if model.calibration else "",
         "Caution": known.get("verdict", ""),
     }
-    return _table(["Run", member.name], [[key, value] for key, value in rows.items() if value])
+    return markdown_table([["Run", member.name], *([key, value] for key, value in rows.items() if value)])
 
 
 def _score_table(scored: dict[str, Any], noun: str) -> str:
     where = f"the split '{scored['split']}'" + (f" of {scored['dataset']}" if scored["dataset"] else "")
-    heading = f"On {counted(scored['clips'], noun)} of {_plain(where)}"
+    heading = f"On {counted(scored['clips'], noun)} of {plain_markdown(where)}"
     if scored["caveat"]:
-        heading += f", {_plain(scored['caveat'])}"
+        heading += f", {plain_markdown(scored['caveat'])}"
     rows = [
-        [title(metric), f"{score:.3f}", "{:.3f} to {:.3f}".format(*scored["intervals"][metric])]
+        [
+            title(metric, scored.get("sbert_model")),
+            f"{score:.3f}",
+            "{:.3f} to {:.3f}".format(*scored["intervals"][metric]),
+        ]
         for metric, score in scored["metrics"].items()
     ]
-    table = _table(["Metric", "Score", "95% interval"], rows)
+    table = markdown_table([["Metric", "Score", "95% interval"], *rows])
     return "\n\n".join(filter(None, [f"{heading}:", table, scored.get("verdict")]))
-
-
-def _table(header: list[str], rows: list[list[str]]) -> str:
-    return "\n".join(f"| {' | '.join(map(_plain, row))} |" for row in [header, ["---"] * len(header), *rows])
-
-
-def _plain(text: str) -> str:
-    """Names stay text in Markdown."""
-    return re.sub(r"[\\`*\[\]<>|&]", r"\\\g<0>", " ".join(text.split()))

@@ -26,6 +26,7 @@ from .models import TrainedModel
 _WEIGHTS = "model.safetensors"
 _VOCABULARIES = "vocabularies.json"
 _CARD = "README.md"
+_TABLES = "calibration", "guide"  # the tensors of a model that are not its network's
 
 
 def read_export(folder: Path, device: torch.device) -> list[TrainedModel]:
@@ -53,7 +54,7 @@ def read_export(folder: Path, device: torch.device) -> list[TrainedModel]:
             "source_words": vocabularies["source_words"][index] if "source_words" in vocabularies else [],
             "clip_seconds": member.clip_seconds,
             "weights": under(f"{index}."),
-            "calibration": under(f"calibration.{index}."),
+            **{table: under(f"{table}.{index}.") for table in _TABLES},
         }
         models.append(TrainedModel.from_content(content, folder / EXPORT_FILE, device))
     return models
@@ -90,7 +91,8 @@ def require_replaceable(folder: Path) -> None:
 
 def _fill(folder: Path, models: Sequence[TrainedModel], manifest: Manifest, name: str) -> None:
     parts = {f"{index}.": model.network.state_dict() for index, model in enumerate(models)}
-    parts |= {f"calibration.{index}.": model.description()["calibration"] or {} for index, model in enumerate(models)}
+    for index, model in enumerate(models):
+        parts |= {f"{table}.{index}.": model.description()[table] or {} for table in _TABLES}
     tensors = {prefix + key: each.cpu().contiguous().clone() for prefix in parts for key, each in parts[prefix].items()}
     publish(folder / _WEIGHTS, safetensors.torch.save(tensors, {"format_version": str(FORMAT_VERSION)}))
     vocabularies = {key: [getattr(model, key) for model in models] for key in ("keywords", "source_words")}

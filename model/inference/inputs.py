@@ -6,23 +6,25 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from ...pipeline.base.errors import AacpipeError
-from ...pipeline.base.tasks import Task
+from ...pipeline.corpora.array_files import find_arrays
 from ...pipeline.corpora.audio_files import find_audio
 from ...pipeline.corpora.im2latex import find_images
+from ...pipeline.features.settings import FeatureSettings
 
 STANDARD_INPUT = Path("-")
+_FINDERS = {"audio": find_audio, "image": find_images, ".npy": find_arrays}
 
 
-def name_files(inputs: Sequence[Path], task: Task) -> dict[Path, str]:
+def name_files(inputs: Sequence[Path], features: FeatureSettings) -> dict[Path, str]:
     """A file goes by its name, and one in a folder by its path there. If two would share a name, all go by path."""
-    names = {}
+    names, find = {}, _FINDERS[features.file_noun]
     for given in inputs:
         if given == STANDARD_INPUT or not given.is_dir():
             names[given] = given.name
             continue
-        found = [path.relative_to(given) for path in (find_images if task.medium == "image" else find_audio)(given)]
+        found = [path.relative_to(given) for path in find(given)]
         if not found:
-            raise AacpipeError(f"{given} holds no {task.medium} files.")
+            raise AacpipeError(f"{given} holds no {features.file_noun} files.")
         names |= {given / path: path.as_posix() for path in found}
     return names if len(set(names.values())) == len(names) else {path: path.as_posix() for path in names}
 

@@ -18,6 +18,7 @@ from ...pipeline.features.packing import unpacked_image, unpacked_text
 from ...pipeline.features.settings import EXTRACTOR_VERSION
 from ...pipeline.text.vocabulary import EOS, Vocabulary
 from ..config.settings import Config
+from ..decoding.guidance import Guide
 from ..nets.network import Network, Sizes
 from ..runs.run import is_sound_checkpoint
 from .architectures import ARCHITECTURES, Architecture
@@ -73,6 +74,7 @@ class TrainedModel:
     clip_seconds: float | None = None  # the median length of its training clips; format 1 has none
     source_words: Sequence[str] = ()  # of the language that it translates from
     calibration: Calibration | None = None  # formats 1 to 3 have none
+    guide: Guide | None = None  # nor this; only captioners do
 
     @classmethod
     def untrained(
@@ -111,11 +113,12 @@ class TrainedModel:
                 model = cls.untrained(config, content["words"], content["keywords"], shape, source_words)
             model.network.load_state_dict(weights)
             calibration = Calibration(**content["calibration"]) if content.get("calibration") else None
+            guide = Guide(**content["guide"]) if content.get("guide") else None
         except (KeyError, RuntimeError, TypeError, AttributeError) as error:
             raise DamagedArtifact(f"{path} is not a model file. Name a run, or its model.pt.") from error
         with explaining_memory("Free some, or choose another --device."):
             model.network.to(device).eval()
-        return replace(model, clip_seconds=content.get("clip_seconds"), calibration=calibration)
+        return replace(model, clip_seconds=content.get("clip_seconds"), calibration=calibration, guide=guide)
 
     def description(self) -> dict[str, Any]:
         return {
@@ -126,6 +129,7 @@ class TrainedModel:
             "clip_seconds": self.clip_seconds,
             "source_words": list(self.source_words),
             "calibration": self.calibration and self.calibration._asdict(),
+            "guide": self.guide and self.guide._asdict(),
         }
 
     def with_words(self, words: list[str]) -> "TrainedModel":
@@ -137,4 +141,5 @@ class TrainedModel:
         if calibration := self.calibration:
             tokens, keywords = calibration.naming.T
             calibration = calibration._replace(naming=torch.stack([torch.tensor(order).argsort()[tokens], keywords], 1))
-        return replace(self, words=words, calibration=calibration)
+        guide = self.guide and Guide(*(column[order] for column in self.guide))
+        return replace(self, words=words, calibration=calibration, guide=guide)

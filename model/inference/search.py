@@ -93,12 +93,13 @@ def search(
     """A file that can't be read fails alone."""
     if captioner.task is not CAPTIONING:
         raise AacpipeError(f"Search needs a model that describes sounds, but this one's task is {captioner.task.name}.")
+    captioner.require_sound()
     if top < 1:
         raise AacpipeError(f"Ask for at least one hit, not {top}.")
     lexicon = Lexicon(captioner)
     lemmas, unknown = lexicon.read(query)
     _tell_of_unknown(unknown, lemmas, lexicon, captioner)
-    names = name_files(list(map(Path, inputs)), captioner.task)
+    names = name_files(list(map(Path, inputs)), captioner.feature_settings[0])
     encodings = encodings_of(captioner, artifacts, list(names), jobs)
     failed = {names[path]: cause for path, cause in encodings.items() if isinstance(cause, str)}
     if failed:
@@ -107,10 +108,10 @@ def search(
         return Found([], lemmas, unknown, failed)
     moments = Moments(*map(np.concatenate, zip(*usable.values(), strict=True)))
     paths, scores = [path for path, own in usable.items() for _ in own.spans], lexicon.scores(lemmas, moments)
-    hits = [
-        Hit(names[paths[row]], *moments.spans[row].round(3).tolist(), float(f"{scores[row]:.6g}"), str(paths[row]))
-        for row in np.argsort(-scores, kind="stable")[:top]
-    ]
+    hits = []
+    for row in np.argsort(-scores, kind="stable")[:top]:
+        start, end = moments.spans[row].round(3).tolist()
+        hits.append(Hit(names[paths[row]], start, end, float(f"{scores[row]:.6g}"), str(paths[row])))
     return Found(hits, lemmas, unknown, failed)
 
 

@@ -111,7 +111,7 @@ def _raised(samples: np.ndarray, activity: Activity) -> np.ndarray:
 
 
 def _checked(captioner: Captioner, window: float | None) -> float:
-    captioner.require_audio()
+    captioner.require_sound()
     window = captioner.usual_seconds if window is None else window
     if not SHORTEST_WINDOW_SECONDS <= window < math.inf:
         raise AacpipeError(f"The window must be at least {SHORTEST_WINDOW_SECONDS} seconds, not {window}.")

@@ -42,8 +42,14 @@ class AttentionCaptioner(AttendingNetwork):
         return weighted(terms)
 
     def next_words(self, features: Tensor, frames: Tensor, inputs: Tensor) -> Tensor:
-        audio, is_sound, _ = self._encode(self.standardise(features, frames), frames)
-        return self.output(self._decode(self.word_embedding(inputs), audio, is_sound)).log_softmax(-1)
+        return self.output(self.read(inputs, *self.hear(features, frames))).log_softmax(-1)
+
+    def hear(self, features: Tensor, frames: Tensor) -> Masked:
+        return Masked(*self._encode(self.standardise(features, frames), frames)[:2])
+
+    def read(self, inputs: Tensor, audio: Tensor, is_sound: Tensor) -> Tensor:
+        """The decoder's state after each of `inputs`, which is (clips, captions, words)."""
+        return self._decode(self.word_embedding(inputs), audio, is_sound)
 
     def word_parameters(self) -> list[Tensor]:
         return [self.word_embedding.weight, *self.output.parameters()]

@@ -1,7 +1,7 @@
 """Padded batches: what a network learns from, and what in it is not padding."""
 
 from collections.abc import Callable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -37,7 +37,8 @@ class Batch(NamedTuple):
         return self._mapped(lambda tensor: sent(tensor, device))._replace(original=self)
 
     def _mapped(self, change: Callable[[Tensor], Tensor]) -> "Batch":
-        return self._make(change(each) if isinstance(each, Tensor) else each for each in self)
+        fields: list[Any] = [change(each) if isinstance(each, Tensor) else each for each in self]
+        return Batch(*fields)
 
 
 def sent(tensor: Tensor, device: torch.device) -> Tensor:

@@ -35,6 +35,8 @@ class Evaluation:
     dataset_id: str = ""
     is_foreign: bool = False  # the model has learned from another dataset
     predictions: Sequence[tuple[str, str, str]] = ()  # split, name, caption
+    confidences: Sequence[float] = ()  # of a captioner's predictions
+    is_calibrated: bool = False
 
     @classmethod
     def read(cls, path: Path) -> "Evaluation":
@@ -128,5 +130,5 @@ def bias_of(record: RunRecord, clips: Collection[ClipId], dataset: Dataset, work
         return f"was trained on another dataset, {own.label}."
     took_the_last = record.config.training.init and len(clips) < FEWEST_TO_CHOOSE_BY
     if clips and not took_the_last and all(clip in held_out or clip[0] in record.inputs.splits for clip in clips):
-        return f"also chose its model by these {task.item}s, so its scores are a little high. A test split avoids that."
+        return f"chose its model by these {task.item}s, so its scores are a little high. A test split avoids that."
     return ""

@@ -1,13 +1,13 @@
 """Two deaf systems to hold a model against. One that does not beat them has learned captions, but not to hear."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from ...pipeline.base.wording import aligned
-from .captions import Predictions, References, python_metrics, tokenize_predictions, tokenize_references
+from .captions import Predictions, References, python_metrics, tokenize_predictions, tokenize_references, vocabulary_of
 from .cider import cider_of_each_as_constant
 from .metric import title
 from .ngrams import Ngrams
@@ -43,7 +43,10 @@ def score_baselines(
 
     def score(captions: Sequence[str]) -> Scores:
         system = dict(zip(names, captions, strict=True))
-        return Scores.of(python_metrics(tokenize_predictions(system, references), referenced), system, seed=seed)
+        predicted = tokenize_predictions(system, references)
+        return replace(
+            Scores.of(python_metrics(predicted, referenced), system, seed=seed), vocabulary=vocabulary_of(predicted)
+        )
 
     constant = best_constant_caption(training_captions, seed=seed)
     shuffled = [predictions[names[other]] for other in derangement(len(names), seed=seed)]

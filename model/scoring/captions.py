@@ -4,6 +4,7 @@ import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import islice
+from typing import Any, NamedTuple
 
 from ...pipeline.base.errors import AacpipeError
 from ...pipeline.base.tasks import CAPTIONING, Task
@@ -13,7 +14,7 @@ from .characters import is_unspaced, spaced_caption
 from .cider import cider
 from .metric import Metric
 from .ngrams import Ngrams
-from .official import Official, OfficialOptions, OfficialScorer
+from .official import Official, OfficialScorer
 from .ptb import tokenize_captions
 from .resampling import RANDOMISATION_TRIALS
 from .rouge import rouge_l
@@ -28,6 +29,11 @@ Predictions = Mapping[str, str]
 References = Mapping[str, Sequence[str]]
 
 
+class _Measured(NamedTuple):
+    metrics: dict[str, Metric]
+    vocabulary: int
+
+
 def score_captions(
     predictions: Predictions,
     references: References,
@@ -38,9 +44,9 @@ def score_captions(
     seed: int = 0,
 ) -> Scores:
     """Return every metric, and any `more`, with its interval. Each clip of `references` needs a prediction."""
-    (metrics,), unavailable = _measure_systems([predictions], references, task, official)
+    [(metrics, vocabulary)], notes = _measure_systems([predictions], references, task, official)
     scores = Scores.of({**metrics, **(more or {})}, {name: predictions[name] for name in references}, seed=seed)
-    return replace(scores, unavailable=unavailable, noun=task.item, by_character=is_unspaced(references.values()))
+    return replace(scores, vocabulary=vocabulary, **notes)
 
 
 def compare_captions(
@@ -54,21 +60,24 @@ def compare_captions(
     seed: int = 0,
 ) -> Comparison:
     """Test every metric's difference between two systems by paired approximate randomisation."""
-    metrics, unavailable = _measure_systems([a, b], references, task, official)
-    found = Comparison.of(*metrics, trials=trials, seed=seed)
-    return replace(found, unavailable=unavailable, noun=task.item, by_character=is_unspaced(references.values()))
+    (first, second), notes = _measure_systems([a, b], references, task, official)
+    found = Comparison.of(first.metrics, second.metrics, trials=trials, seed=seed)
+    return replace(found, vocabularies=(first.vocabulary, second.vocabulary), **notes)
 
 
 def main_metric(task: Task, predictions: Predictions, references: References) -> Metric:
     """The one that sums up a model, without intervals or warnings."""
     if task is CAPTIONING:
         return cider(Ngrams(tokenize_predictions(predictions, references), tokenize_references(references)))
-    return _measure_systems([predictions], references, task, None)[0][0][task.metric]
+    return _measure_systems([predictions], references, task, None)[0][0].metrics[task.metric]
 
 
 def refuse_caption_metrics(task: Task, official: Official) -> None:
-    if task is not CAPTIONING and isinstance(official, OfficialOptions) and (official.meteor or official.spice):
-        raise AacpipeError(f"METEOR and SPICE are for captions, not for {task.label}s. Leave their options out.")
+    options = official.options if isinstance(official, OfficialScorer) else official
+    if task is not CAPTIONING and options and options.metrics:
+        raise AacpipeError(
+            f"METEOR, SPICE, SBERT and FENSE are for captions, not for {task.label}s. Leave their options out."
+        )
 
 
 def python_metrics(predicted: Sequence[str], referenced: Sequence[Sequence[str]]) -> dict[str, Metric]:
@@ -99,11 +108,14 @@ def _tokenized(captions: list[str], references: References) -> list[str]:
 
 def _measure_systems(
     systems: Sequence[Predictions], references: References, task: Task, official: Official
-) -> tuple[list[dict[str, Metric]], dict[str, str]]:
+) -> tuple[list[_Measured], dict[str, Any]]:
+    """With what the result has to say of all of them."""
     refuse_caption_metrics(task, official)
+    notes: dict[str, Any] = {"noun": task.item, "by_character": is_unspaced(references.values())}
     if task is not CAPTIONING:
         in_order = ([system[name] for name in references] for system in systems)
-        return [transcript_metrics(task, each, list(references.values())) for each in in_order], {}
+        wanted = list(references.values())
+        return [_Measured(transcript_metrics(task, each, wanted), vocabulary_of(each)) for each in in_order], notes
     referenced = tokenize_references(references)
     tokenized = [tokenize_predictions(predictions, references) for predictions in systems]
     if len(references) < FEW_CLIPS:
@@ -116,8 +128,13 @@ def _measure_systems(
             log.warning("Ignoring %s without references:\n%s", counted(len(extra), "prediction"), first_few(extra))
         if empty := [name for name, words in zip(references, predicted, strict=True) if not words]:
             log.warning("Scoring %s without a word:\n%s", counted(len(empty), "prediction"), first_few(empty))
-        metrics = {**python_metrics(predicted, referenced), **scorer.measure(predicted, referenced)}
-        if "spice" in metrics:
-            metrics["spider"] = Metric.mean_of((metrics["cider_d"].per_clip + metrics["spice"].per_clip) / 2)
-        measured.append(metrics)
-    return measured, scorer.unavailable
+        metrics = python_metrics(predicted, referenced)
+        metrics |= scorer.in_java(predicted, referenced, metrics["cider_d"])
+        metrics |= scorer.by_meaning([predictions[name] for name in references], list(references.values()), metrics)
+        measured.append(_Measured(metrics, vocabulary_of(predicted)))
+    sbert_model = scorer.options.sbert if "sbert_sim" in scorer.available else None
+    return measured, notes | {"unavailable": scorer.unavailable, "sbert_model": sbert_model}
+
+
+def vocabulary_of(texts: Sequence[str]) -> int:
+    return len({word for text in texts for word in text.split()})

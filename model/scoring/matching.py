@@ -3,7 +3,6 @@
 import logging
 from collections import defaultdict
 from collections.abc import Collection, Sequence
-from pathlib import Path
 
 from ...pipeline.base.errors import AacpipeError
 from ...pipeline.base.wording import SHOWN, counted, first_few
@@ -15,7 +14,7 @@ log = logging.getLogger(__name__)
 
 
 def match_predictions(
-    rows: Sequence[tuple[str, str]], clips: Collection[str], *, source: Path, partial: bool
+    rows: Sequence[tuple[str, str]], clips: Collection[str], *, source: object, partial: bool
 ) -> dict[str, str]:
     """Return the captions of `source` under the names in `clips`.
 
@@ -62,7 +61,7 @@ def match_predictions(
     return {clip: captions[key][0] for clip, key in keys.items()}
 
 
-def _pair_names(predicted: Collection[str], clips: Collection[str], source: Path) -> dict[str, str]:
+def _pair_names(predicted: Collection[str], clips: Collection[str], source: object) -> dict[str, str]:
     """Map clips to predicted names, and say so where the two are spelt differently."""
     pairs = {clip: name for name, clip in match_names(predicted, clips).items()}
     if loose := {clip: name for clip, name in pairs.items() if name != name_key(clip)}:

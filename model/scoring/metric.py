@@ -26,6 +26,10 @@ METRICS = {
     "meteor": Display("METEOR"),
     "spice": Display("SPICE"),
     "spider": Display("SPIDEr"),
+    "sbert_sim": Display("SBERT"),
+    "fer": Display("Fluency errors", lower_is_better=True),
+    "fense": Display("FENSE"),
+    "spider_fl": Display("SPIDEr-FL"),
     "wer": Display("WER %", is_percent=True, lower_is_better=True),
     "bleu": Display("BLEU", is_percent=True),
     "exact_match": Display("Exact match %", is_percent=True),
@@ -56,7 +60,10 @@ class Metric:
         return self.formula(self.statistics)
 
 
-def title(metric: str) -> str:
+def title(metric: str, sbert_model: str | None = None) -> str:
+    """A similarity means nothing without the name of its model."""
+    if metric == "sbert_sim" and sbert_model:
+        return f"SBERT ({sbert_model})"
     return METRICS[metric].title if metric in METRICS else metric
 
 

@@ -26,6 +26,8 @@ class Scores:
     missing: int = 0  # clips that have references but were left out for want of a prediction
     noun: str = "clip"
     by_character: bool = False
+    vocabulary: int = 0  # how many different words the predictions use
+    sbert_model: str | None = None
 
     @classmethod
     def of(cls, metrics: Mapping[str, Metric], predictions: Mapping[str, str], *, seed: int = 0) -> "Scores":
@@ -43,7 +45,14 @@ class Scores:
     def as_json(self) -> dict[str, Any]:
         intervals = {name: list(interval) for name, interval in self.intervals.items()}
         counts = {"clips": self.clips, "missing": self.missing, "by_character": self.by_character}
-        return {**self.corpus, **counts, "intervals": intervals, "unavailable": self.unavailable}
+        return {
+            **self.corpus,
+            "vocabulary": self.vocabulary,
+            **counts,
+            **_model_of(self),
+            "intervals": intervals,
+            "unavailable": self.unavailable,
+        }
 
     def as_csv(self, name: Path) -> bytes:
         """Each clip's caption and scores, safe to open in a spreadsheet."""
@@ -54,7 +63,9 @@ class Scores:
         rows = [(clip_count(self.clips, self.missing, self.noun), "score", "95% interval")]
         for name, score in self.corpus.items():
             low, high = self.intervals[name]
-            rows.append((title(name), figure(name, score), f"{figure(name, low)} to {figure(name, high)}"))
+            interval = f"{figure(name, low)} to {figure(name, high)}"
+            rows.append((title(name, self.sbert_model), figure(name, score), interval))
+        rows.append(("Vocabulary", f"{self.vocabulary:,}", ""))
         return "\n".join(aligned(rows) + _notes(self))
 
 
@@ -71,6 +82,9 @@ class Comparison:
     missing: int = 0  # clips that have references but were left out for want of a prediction
     noun: str = "clip"
     by_character: bool = False
+    vocabularies: tuple[int, int] = (0, 0)
+    sbert_model: str | None = None
+    names: tuple[str, str] = ("", "")  # of runs
 
     @classmethod
     def of(
@@ -97,16 +111,27 @@ class Comparison:
             "by_character": self.by_character,
             "trials": self.trials,
         }
-        return {**metrics, **counts, "unavailable": self.unavailable}
+        a, b = self.vocabularies
+        vocabulary = {"a": a, "b": b, "difference": b - a}
+        return {**metrics, "vocabulary": vocabulary, **counts, **_model_of(self), "unavailable": self.unavailable}
 
     def describe(self) -> str:
         rows = [(clip_count(self.clips, self.missing, self.noun), "A", "B", "B - A", "p")]
         for name, p_value in self.p_values.items():
             a, b = self.a[name], self.b[name]
             gap = figure(name, b - a, sign="+")
-            rows.append((title(name), figure(name, a), figure(name, b), gap, f"{max(p_value, 1e-4):.4f}"))
+            rows.append(
+                (title(name, self.sbert_model), figure(name, a), figure(name, b), gap, f"{max(p_value, 1e-4):.4f}")
+            )
+        a, b = self.vocabularies
+        rows.append(("Vocabulary", f"{a:,}", f"{b:,}", f"{b - a:+,}", ""))
+        who = ["A is {}, and B is {}.".format(*self.names)] if all(self.names) else []
         note = f"p is the chance of so wide a gap between equal systems (paired randomisation, {self.trials} trials)."
-        return "\n".join([*aligned(rows), note, *_notes(self)])
+        return "\n".join([*who, *aligned(rows), note, *_notes(self)])
+
+
+def _model_of(result: Scores | Comparison) -> dict[str, str]:
+    return {"sbert_model": result.sbert_model} if result.sbert_model else {}
 
 
 def _notes(result: Scores | Comparison) -> list[str]:

@@ -126,7 +126,7 @@ class BatchSource(ABC):
         audio_share = shares.astype(np.float32)
         text_share = audio_share if self._augmentation.mixup_text else np.ones_like(audio_share)
         labels = inputs, targets, lengths, caption_keywords, meta_keywords, audio_share, text_share
-        return Batch(*stack_padded(features, frames), *map(torch.from_numpy, labels))
+        return Batch(*stack_padded(features, frames), *map(torch.from_numpy, labels))  # type: ignore[arg-type]
 
 
 class CropBatches(BatchSource):

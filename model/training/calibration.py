@@ -35,7 +35,7 @@ def calibrate(model: TrainedModel, sources: Sequence[TrainingData]) -> Calibrati
     naming = _naming(training, set(model.keywords))
     calibration = _unscaled(captioner, training, naming)
 
-    parts, captions = [], []
+    parts, captions = [], list[list[str]]()
     for batch, [member] in captioner.encoded(_features(validation)):
         best = [own[0] for own in captioner.decoded([member], len(batch))]
         parts.append(calibration.evidence(member.steps(), member.keyword_probabilities().cpu(), best))

@@ -12,6 +12,7 @@ import torch
 from torch import Tensor
 
 from ...pipeline.base.errors import AacpipeError
+from ...pipeline.base.tasks import CAPTIONING
 from ...pipeline.text.vocabulary import SPECIAL_WORDS
 from ..config.settings import Config
 from ..inference.models import TrainedModel
@@ -20,6 +21,7 @@ from ..nets.network import LossTables
 from .batches import batch_source
 from .data import TrainingData
 from .group import Group
+from .guide import guide_of
 from .optimisation import Optimisation
 
 _FEWEST_TO_HEAR_ANEW = 200  # clips
@@ -66,8 +68,9 @@ class Learner:
             self._frozen = getattr(self.network, "front", self._frozen).requires_grad_(False)
         self._losses_of = group.synchronised(self.network)
         self._optimisation = Optimisation(self.network, self.settings)
+        guide = guide_of(model, data, origin) if config.task is CAPTIONING else None
         # What is validated and kept.
-        self.model = replace(model, network=self._optimisation.averaged, clip_seconds=data.median_seconds)
+        self.model = replace(model, network=self._optimisation.averaged, clip_seconds=data.median_seconds, guide=guide)
         tables = data.text.caption_keyword_prior, data.text.meta_keyword_prior
         self.loss_tables = LossTables(*(torch.tensor(table, dtype=torch.float32, device=device) for table in tables))
 

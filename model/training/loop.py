@@ -22,11 +22,13 @@ from ...pipeline.base.tasks import CAPTIONING
 from ...pipeline.base.wording import counted, duration
 from ..config.settings import UnsuitableSettings
 from ..inference.models import TrainedModel, as_checkpoint, read_checkpoint
+from ..nets.attention import AttentionCaptioner
 from ..runs.metrics import MetricsLog
 from ..runs.record import FEWEST_TO_CHOOSE_BY, RunRecord, Validation
 from ..runs.run import Run
 from .calibration import calibrate
 from .learner import Learner
+from .self_critical import train_self_critically
 from .validation import is_better, pull_back, validate
 
 log = logging.getLogger(__name__)
@@ -39,6 +41,10 @@ _REPORT_SECONDS = 0.5  # reading a loss makes the CPU wait for a GPU, so fast st
 class Snapshot(NamedTuple):
     validation: Validation
     weights: dict[str, Tensor]
+
+    @classmethod
+    def of(cls, model: TrainedModel, validation: Validation) -> "Snapshot":
+        return cls(validation, {name: each.to("cpu", copy=True) for name, each in model.network.state_dict().items()})
 
 
 def fit(learner: Learner, run: Run, record: RunRecord, last_step: int, max_seconds: float = math.inf) -> RunRecord:
@@ -128,7 +134,13 @@ class _Supervisor:
         if chosen and model.config.task is CAPTIONING:
             network = copy.deepcopy(model.network).eval()
             network.load_state_dict(chosen.weights)
-            model = replace(model, calibration=calibrate(replace(model, network=network), self._learner.sources))
+            model = replace(model, network=network)
+            is_finished = self.has_stalled or self._learner.step == self._learner.total_steps
+            if is_finished and model.config.training.self_critical_steps:
+                chosen = self._better_after_self_criticism(model, chosen)
+                network.load_state_dict(chosen.weights)
+                network.eval()
+            model = replace(model, calibration=calibrate(model, self._learner.sources))
         return self.save(chosen, model)
 
     def save(self, chosen: Snapshot | None = None, described: TrainedModel | None = None) -> RunRecord:
@@ -197,8 +209,20 @@ class _Supervisor:
         log.info("Step %d: validation %s, word loss %.3f%s", result.step, result.describe(), result.word_loss, remark)
         if best and not improved:
             return best
-        weights = learner.model.network.state_dict()
-        return Snapshot(result, {name: value.to("cpu", copy=True) for name, value in weights.items()})
+        return Snapshot.of(learner.model, result)
+
+    def _better_after_self_criticism(self, model: TrainedModel, chosen: Snapshot) -> Snapshot:
+        data, batches = self._learner.data, self._learner.batches
+        if len(data.validation) < FEWEST_TO_CHOOSE_BY:
+            log.info("Self-critical training is left out, as there are too few validation clips to tell if it helps.")
+            return chosen
+        assert isinstance(model.network, AttentionCaptioner)
+        train_self_critically(model.network, model.config, data, batches)
+        result = validate(model, data, batches, chosen.validation.step)
+        helped = is_better(result, chosen.validation, "cider_d")
+        verdict = "" if helped else " That is no better, so it is undone."
+        log.info("Self-critical training of step %d: validation %s.%s", result.step, result.describe(), verdict)
+        return Snapshot.of(model, result) if helped else chosen
 
     def _divergence(self, step: int) -> UnsuitableSettings:
         self._run.write(replace(self._record, diverged_at=step))

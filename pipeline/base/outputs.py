@@ -24,6 +24,7 @@ _STARTS = {
     "scenes": r"file_name,split,caption_1.*\ntrain/\d+-\d+\.flac",
     "findings": "finding.split",
     "report": "<!doctype html>\n<!-- aacpipe report -->",
+    "results": "name.runs.seeds.dataset",
     "settings": "# The best settings that `aacpipe tune` found",
 }
 

@@ -1,5 +1,6 @@
 """Numbers, lists and tables as text for people."""
 
+import re
 from collections.abc import Sequence
 
 SHOWN = 10
@@ -18,7 +19,17 @@ def duration(seconds: float) -> str:
 def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
     """Return a table's lines, with the first column flush left and the others flush right."""
     first, *others = (max(map(len, column)) for column in zip(*rows, strict=True))
-    return ["  ".join([label.ljust(first), *map(str.rjust, cells, others)]) for label, *cells in rows]
+    return ["  ".join([label.ljust(first), *map(str.rjust, cells, others)]).rstrip() for label, *cells in rows]
+
+
+def markdown_table(rows: Sequence[Sequence[str]]) -> str:
+    header, *body = rows
+    return "\n".join(f"| {' | '.join(map(plain_markdown, row))} |" for row in [header, ["---"] * len(header), *body])
+
+
+def plain_markdown(text: str) -> str:
+    """Names stay text."""
+    return re.sub(r"[\\`*\[\]<>|&]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", " ".join(text.split()))
 
 
 def first_few(problems: Sequence[object], rest_in: object = None) -> str:

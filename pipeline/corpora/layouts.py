@@ -32,7 +32,7 @@ def read_corpus(path: Path, options: TableOptions | None = None, folders: Folder
     """
     path, options, folders = absolute(path), options or TableOptions(), folders or Folders()
     options = replace(options, audio_dir=_audio_dir(path if _is_folder(path) else path.parent, options))
-    for file in (*options.blacklists, *([] if path.is_dir() else [path])):
+    for file in (*options.blacklists, *([] if path.is_dir() else [str(path)])):
         folders.at(str(Path(file).parent))
     corpus = next(corpus for read in READERS if (corpus := read(path, folders, options)))
     if not corpus.items:

@@ -12,7 +12,7 @@ from .columns import TableOptions
 from .corpus import Corpus, Finding, passed_over
 from .discovery import is_output, may_hold_captions, table_files
 from .folders import Folders
-from .names import is_audio_name, stem_key
+from .names import ARRAY_SUFFIX, is_audio_name, stem_key
 from .times import without_span
 
 _TEXT_SUFFIXES = (".txt", ".scp", ".lab", ".lst", ".srt", ".vtt", ".stm", ".textgrid", ".xml", *TABLE_SUFFIXES)
@@ -61,7 +61,8 @@ def files_of_missing_clips(corpus: Corpus, folders: Folders) -> Iterator[Finding
         folder.path / name
         for folder in (folders.walk(corpus.audio_folder) if stems and corpus.audio_folder else ())
         for name in folder.visible_files()
-        if name.rpartition(".")[0] in stems and not is_audio_name(name) and not name.lower().endswith(_TEXT_SUFFIXES)
+        if name.rpartition(".")[0] in stems
+        and not (is_audio_name(name) or name.lower().endswith((*_TEXT_SUFFIXES, ARRAY_SUFFIX)))
     ]
     if found:
         what = f"{min(found)} and {len(found) - 1:,} more like it" if found[1:] else found[0]

@@ -9,6 +9,7 @@ AUDIO_SUFFIXES = (
     *("ogg", "oga", "opus", "m4a", "m4b", "aac", "mp3", "mp2", "mka", "weba", "wma", "ac3", "amr"),
     *("mp4", "m4v", "mov", "mkv", "webm", "avi", "ogv", "mpg", "mpeg", "wmv", "flv", "3gp", "mts", "m2ts"),
 )
+ARRAY_SUFFIX = ".npy"
 _SUFFIX_SET = frozenset(AUDIO_SUFFIXES)
 _IDLE_STEPS = re.compile(r"(?<![^/])\./|(?<=[^/]/)/+")  # "./" and doubled slashes
 

@@ -6,8 +6,9 @@ from pathlib import Path
 from ..base.errors import AacpipeError, suggestion
 from .clotho import download_clotho
 from .corenlp import download_corenlp
+from .fense import download_checker
 
-NAMES = ("clotho", "spice")
+NAMES = ("clotho", "fense", "spice")
 
 
 def download(
@@ -20,10 +21,10 @@ def download(
                 if folder is None:
                     raise AacpipeError("Say where Clotho should go, as in `aacpipe download clotho data/clotho`.")
                 return download_clotho(folder, version=version, splits=splits, mirror=mirror)
-            case "spice":
+            case "spice" | "fense" as tool:
                 if folder or version or splits:
-                    raise AacpipeError("`download spice` fills your cache, and takes no folder, version or split.")
-                return download_corenlp(mirror=mirror)
+                    raise AacpipeError(f"`download {tool}` fills your cache, and takes no folder, version or split.")
+                return (download_corenlp if tool == "spice" else download_checker)(mirror=mirror)
             case _:
                 raise AacpipeError(f"There is no download called '{name}'. {suggestion(name, NAMES)}")
     except OSError as error:

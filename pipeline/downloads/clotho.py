@@ -14,7 +14,7 @@ from typing import NamedTuple
 from ..base.atomic import publish
 from ..base.errors import AacpipeError, suggestion
 from ..base.locks import sole_writer
-from .fetch import fetch, md5_of
+from .fetch import digest_like, fetch
 from .seven_zip import require_py7zr, unpack
 
 log = logging.getLogger(__name__)
@@ -114,7 +114,7 @@ class _SplitDownload:
 
     def refuse_foreign_files(self) -> None:
         for path, md5 in {**self.tables, self.users_archive: self.audio_md5}.items():
-            if path.exists() and md5_of(path) != md5:
+            if path.exists() and digest_like(md5, path) != md5:
                 raise AacpipeError(
                     f"{path} has the wrong checksum: it is edited, incomplete or of another Clotho version. "
                     "Move it away, or download into another folder."
@@ -140,8 +140,8 @@ class _SplitDownload:
     def _fetch(self, name: str, md5: str) -> Path:
         path = self.work / name
         self.work.mkdir(exist_ok=True)
-        if not path.exists() or md5_of(path) != md5:
-            fetch(f"{self.base_url}/{name}", path, md5=md5)
+        if not path.exists() or digest_like(md5, path) != md5:
+            fetch(f"{self.base_url}/{name}", path, checksum=md5)
         return path
 
     def _is_complete(self) -> bool:

@@ -40,7 +40,7 @@ def download_corenlp(*, mirror: str | None = None) -> Path:
         if not all((folder / name).is_file() for name in JARS):
             if not archive.exists():
                 # No checksum of this release is pinned. HTTPS and the archive's own CRCs stand in for one.
-                fetch(f"{(mirror or HOST).rstrip('/')}/software/{archive.name}", archive, md5=None)
+                fetch(f"{(mirror or HOST).rstrip('/')}/software/{archive.name}", archive, checksum=None)
             _take_jars(archive, folder)
         archive.unlink(missing_ok=True)
     return folder

@@ -26,29 +26,33 @@ class _Interrupted(Exception):
         self.retry_after = retry_after
 
 
-def fetch(url: str, path: Path, *, md5: str | None) -> None:
-    """Download `url` to `path`, going on from what an earlier call left. The caller holds the folder's lock."""
+def fetch(url: str, path: Path, *, checksum: str | None) -> None:
+    """Download `url` to `path`, going on from what an earlier call left. The caller holds the folder's lock.
+
+    `checksum` is an MD5 or a SHA-256.
+    """
     partial = path.with_name(f"{path.name}.part")
     resumed = partial.exists()
     resumed |= _transfer_with_retries(url, partial)
-    if md5 is not None and (found := md5_of(partial)) != md5:
+    if checksum is not None and (found := digest_like(checksum, partial)) != checksum:
         partial.unlink()
         if resumed:  # the pieces may be of two different files
             log.warning("%s has the wrong checksum after resuming. Fetching it again from the start.", path.name)
             _transfer_with_retries(url, partial)
-            found = md5_of(partial)
-        if found != md5:
+            found = digest_like(checksum, partial)
+        if found != checksum:
             partial.unlink(missing_ok=True)
             raise AacpipeError(
-                f"{url} arrived with the wrong checksum (MD5 {found}, not {md5}) and was deleted. "
+                f"{url} arrived with the wrong checksum ({found}, not {checksum}) and was deleted. "
                 "Run the command again. If this repeats, a proxy or the server is sending something else."
             )
     partial.replace(path)
 
 
-def md5_of(path: Path) -> str:
+def digest_like(checksum: str, path: Path) -> str:
+    algorithm = "md5" if len(checksum) == 32 else "sha256"
     with path.open("rb") as file:
-        return hashlib.file_digest(file, lambda: hashlib.md5(usedforsecurity=False)).hexdigest()
+        return hashlib.file_digest(file, lambda: hashlib.new(algorithm, usedforsecurity=False)).hexdigest()
 
 
 def _transfer_with_retries(url: str, partial: Path) -> bool:

@@ -10,6 +10,8 @@ from typing import Protocol
 
 import numpy as np
 
+from ..base.errors import InputError
+from .arrays import NO_AUDIO, ArrayExtractor
 from .audio import GIVEN_SAMPLES, AudioExtractor, audio_from_samples, is_audible, is_audible_file, open_audio
 from .packing import Inaudible
 from .pretrained.hub import require_transformers
@@ -38,8 +40,8 @@ def audio_features(path: str | os.PathLike[str]) -> np.ndarray:
 
 
 def suitable_jobs(kinds: Iterable[FeatureSettings], jobs: int | None) -> int | None:
-    """An encoder uses all cores or the GPU by itself, and each further process would hold a copy of it."""
-    return jobs or (1 if any(kind.is_pretrained for kind in kinds) else None)
+    """An encoder uses all cores or the GPU by itself, and arrays are read faster than they are sent from a worker."""
+    return jobs or (1 if any(kind.are_embeddings for kind in kinds) else None)
 
 
 class EachKind:
@@ -54,9 +56,15 @@ class EachKind:
         features = {each.settings: each.from_file(path) for each in self._extractors}
         return features if not self._listeners or is_audible_file(path, self._highest_hertz) else Inaudible(features)
 
+    def from_array(self, array: np.ndarray) -> dict[FeatureSettings, np.ndarray]:
+        readers = (each for each in self._extractors if isinstance(each, ArrayExtractor))
+        return {each.settings: each.from_array(array, "the given array") for each in readers}
+
     def from_samples(
         self, samples: object, rate: float, origin: str = GIVEN_SAMPLES
     ) -> dict[FeatureSettings, np.ndarray]:
+        if any(each.settings.array_folder for each in self._extractors):
+            raise InputError(origin, NO_AUDIO)
         audio = partial(audio_from_samples, samples, rate, origin=origin)
         features = {each.settings: each.from_audio(audio()) for each in self._listeners}
         return features if is_audible(audio().blocks, round(rate), self._highest_hertz) else Inaudible(features)

@@ -1,6 +1,7 @@
 """What defines a set of features. This module is light, so training can import it."""
 
 from dataclasses import dataclass, fields, replace
+from pathlib import Path
 from typing import NamedTuple
 
 from ..base.settings import as_flags, bounded, fingerprint
@@ -14,11 +15,13 @@ SPEECH_FRAME_SECONDS = 0.01
 LOG_MEL = CAPTIONING.features
 SPEECH_MEL = SPEECH.features
 ANY_ENCODER = "hf"  # as a kind: whichever encoder's embeddings were extracted last
+ARRAYS = "npy"
 RECOMMENDED_ENCODER = "hf:MIT/ast-finetuned-audioset-10-10-0.4593"
 
 
 _OF_LOG_MEL = ("sample_rate", "n_fft", "hop_length", "n_mels")
 _OF_ENCODERS = ("revision", "encoder_key", "layers", "frame_seconds", "merged_steps")
+_OF_ARRAYS = ("encoder_key", "layers", "width", "frame_seconds")
 
 
 class Kind(NamedTuple):
@@ -36,6 +39,7 @@ KINDS = {
     "text": Kind(TRANSLATION, ""),  # sentences are stored as they are
     "image": Kind(LATEX, "image:ImageExtractor"),
     ANY_ENCODER: Kind(CAPTIONING, "pretrained.embeddings:EmbeddingExtractor", _OF_ENCODERS),
+    ARRAYS: Kind(CAPTIONING, "arrays:ArrayExtractor", _OF_ARRAYS),
 }
 
 
@@ -43,7 +47,9 @@ KINDS = {
 class FeatureSettings:
     """The defaults are those of section 2.1 of the NTT paper."""
 
-    kind: str = LOG_MEL  # in hf:MODEL, MODEL is a name on the Hugging Face hub or a folder
+    kind: str = (
+        LOG_MEL  # in hf:MODEL, MODEL is a name on the Hugging Face hub or a folder; npy:FOLDER takes your own arrays
+    )
 
     sample_rate: int = bounded(22_050, 1_000, 384_000)  # Hz
     n_fft: int = bounded(4096, 32, 65_536)  # samples
@@ -51,15 +57,17 @@ class FeatureSettings:
     n_mels: int = bounded(64, 8, 512)
 
     revision: str = ""  # a branch, tag or commit on the hub; `extract` records the commit
-    encoder_key: str = ""  # of the content of the encoder's files; `extract` records it
+    encoder_key: str = ""  # of the content of the encoder's files, or of the arrays' place; `extract` records it
     layers: int = bounded(4, 1, 64)  # evenly spaced, up to the last
     frame_seconds: float = bounded(0.32, 0.02, 5)
     merged_steps: int = bounded(1, 1, 8)  # Whisper's 20 ms steps are averaged in groups of this many before its layers
+    width: int = bounded(0, 0)  # of your own arrays; `extract` records it, and their layers
 
     def __post_init__(self) -> None:
-        if self.kind not in KINDS and not (self.kind.startswith("hf:") and self.encoder):
+        family, _, place = self.kind.partition(":")
+        if not (family in (ANY_ENCODER, ARRAYS) if place else self.kind in KINDS.keys() - {ARRAYS}):
             raise ValueError(
-                f"kind cannot be {self.kind!r}. It is {', '.join(list(KINDS)[:-1])}, "
+                f"kind cannot be {self.kind!r}. It is {', '.join(list(KINDS)[:-2])}, npy:FOLDER for your own arrays, "
                 f"or hf:MODEL for a pretrained encoder, such as {RECOMMENDED_ENCODER}."
             )
         for spec in fields(self)[1:]:
@@ -81,6 +89,19 @@ class FeatureSettings:
         return self.traits is KINDS[ANY_ENCODER]
 
     @property
+    def array_folder(self) -> Path | None:
+        """Where the user's own arrays are, if these are such."""
+        return Path(self.kind.partition(":")[2]) if self.traits is KINDS[ARRAYS] else None
+
+    @property
+    def are_embeddings(self) -> bool:
+        return self.is_pretrained or bool(self.array_folder)
+
+    @property
+    def file_noun(self) -> str:
+        return ".npy" if self.array_folder else self.task.medium
+
+    @property
     def in_decibels(self) -> bool:
         return self.traits.in_decibels
 
@@ -96,18 +117,19 @@ class FeatureSettings:
     @property
     def encoder(self) -> str:
         """The hub name or the folder in `kind`."""
-        return self.kind.partition(":")[2]
+        return self.kind.partition(":")[2] if self.is_pretrained else ""
 
     @property
     def seconds_a_frame(self) -> float:
         if self.is_log_mel:
             return self.hop_length / self.sample_rate
-        return self.frame_seconds if self.is_pretrained else self.traits.seconds_a_frame
+        return self.frame_seconds if self.are_embeddings else self.traits.seconds_a_frame
 
     @property
     def name(self) -> str:
         """The folder of the feature set. Other settings get another one; where an encoder came from doesn't count."""
-        defining = ("encoder_key", "layers", "frame_seconds") if self.is_pretrained else ("kind", *_OF_LOG_MEL)
+        of_embeddings = _OF_ARRAYS if self.array_folder else ("encoder_key", "layers", "frame_seconds")
+        defining = of_embeddings if self.are_embeddings else ("kind", *_OF_LOG_MEL)
         later = {"merged_steps": self.merged_steps} if self.merged_steps > 1 else {}  # earlier sets keep their names
         digest = fingerprint([EXTRACTOR_VERSION, {key: getattr(self, key) for key in defining} | later])
         return f"{self.kind.partition(':')[0]}-{digest[:8]}"
@@ -117,5 +139,7 @@ class FeatureSettings:
         """The options that make `extract` compute these features."""
         if self.is_log_mel:
             return as_flags(self)
-        others = as_flags(replace(self, encoder_key=""), besides=["kind"])
+        others = as_flags(
+            replace(self, encoder_key=""), besides=["kind", *(["layers", "width"] if self.array_folder else [])]
+        )
         return ["--features", RECOMMENDED_ENCODER if self.kind == ANY_ENCODER else self.kind, *others]

@@ -11,12 +11,11 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 
 from ..base.atomic import remove_partial_files
-from ..base.content_keys import may_have_changed
+from ..base.content_keys import key_of_file, may_have_changed
 from ..base.errors import AacpipeError, DamagedArtifact
 from ..base.locks import sole_writer
 from ..base.progress import with_progress
 from ..base.settings import section_values
-from ..base.tasks import Task
 from ..base.wording import counted
 from ..corpora.corpus import ClipId
 from ..corpora.times import Stretch, file_of
@@ -24,7 +23,7 @@ from ..dataset import Combination, Dataset
 from ..feature_choice import encoders_to_remember, features_to_extract, lasting_origin
 from ..features.packing import packed_text
 from ..features.pretrained.files import pinned
-from ..features.settings import FeatureSettings
+from ..features.settings import ARRAYS, FeatureSettings
 from ..store.compaction import salvage
 from ..store.features import FeatureSet, IndexEntry
 from ..tables.problems import Problem, report_once, report_problems
@@ -67,6 +66,7 @@ class ExtractResult:
 
     def describe(self) -> str:
         encoder = f" ({self.kind} at {self.revision[:8]})" if self.revision else ""
+        encoder = f" ({self.kind})" if self.kind.startswith(ARRAYS) else encoder
         return (
             f"Features {self.feature_set}{encoder}: {self.extracted:,} extracted, {self.reused:,} reused, "
             f"{self.missing:,} missing, {self.failed:,} failed."
@@ -81,9 +81,9 @@ def extract(workspace: Workspace, dataset: Dataset, asked: FeatureSettings, requ
     dataset.outline.warn_of_unused()
     settings, task = pinned(asked, workspace.encoder_keys_cache), asked.task
     result = ExtractResult(settings.name, settings.kind, settings.revision or settings.encoder_key)
-    if not (any(dataset.keys(settings.name).values()) or dataset.sources):  # a mistake must not become the default
+    if not (any(dataset.keys(settings).values()) or dataset.inputs(settings).sources):  # so it isn't remembered
         missing = [Problem(*clip) for clip in dataset.listing]
-        report_once(f"No {task.medium} file for {counted(len(missing), task.item)}", missing)
+        report_once(f"No {settings.file_noun} file for {counted(len(missing), task.item)}", missing)
         return replace(result, missing=len(missing))
     with sole_writer(dataset.feature_set(settings.name).folder):
         workspace.remember(dataset)
@@ -93,7 +93,7 @@ def extract(workspace: Workspace, dataset: Dataset, asked: FeatureSettings, requ
             reused = _update(dataset, feature_set, settings, request)
         else:
             reused = feature_set.index.clips_by_shard.total()
-        result = replace(result, reused=reused, **_report(dataset, feature_set, task))
+        result = replace(result, reused=reused, **_report(dataset, feature_set, settings))
         dataset.last_features = settings.name
         workspace.remember(dataset, **encoders_to_remember(workspace, asked, settings))
     return replace(result, extracted=len(feature_set.index.keys) - reused - result.missing - result.failed)
@@ -107,13 +107,13 @@ def _is_up_to_date(dataset: Dataset, feature_set: FeatureSet, settings: FeatureS
         return False
     intact, damaged = feature_set.sort_shards()
     is_whole = not damaged and index.clips_by_shard.keys() <= {path.name for path in intact}
-    return is_whole and bool(index.moments) == settings.has_statistics and index.keys == dataset.keys(settings.name)
+    return is_whole and bool(index.moments) == settings.has_statistics and index.keys == dataset.keys(settings)
 
 
 def _update(dataset: Dataset, feature_set: FeatureSet, settings: FeatureSettings, request: ExtractRequest) -> int:
     """Store what is lacking, and write the index. Return how many clips had their features already."""
-    sources = dataset.sources
-    at_hand = {key: sources[clip] for clip, key in dataset.source_keys.items()}
+    sources, keys = dataset.inputs(settings)
+    at_hand = {key: sources[clip] for clip, key in keys.items()}
     for path in feature_set.sort_shards(reread=request.verify)[1]:
         log.warning("%s is damaged. Its clips are extracted again.", path)
         salvage(feature_set, settings, path, besides=at_hand)
@@ -133,7 +133,7 @@ def _update(dataset: Dataset, feature_set: FeatureSet, settings: FeatureSettings
             return IndexEntry(key, after[key])
         return IndexEntry(key, None, failures.get(key, "it cannot be opened") if clip in sources else MISSING)
 
-    entries = {clip: entry(clip, key) for clip, key in dataset.keys(settings.name).items()}
+    entries = {clip: entry(clip, key) for clip, key in dataset.keys(settings).items()}
     recorded = settings
     with suppress(DamagedArtifact):
         recorded = lasting_origin(FeatureSet(dataset.artifacts, settings.name).settings(), settings)
@@ -163,6 +163,11 @@ def _extract_each(
 
 def require_some_input(result: ExtractResult, dataset: Dataset) -> None:
     if not result.extracted + result.reused + result.failed:
+        if result.kind.startswith(ARRAYS):
+            raise AacpipeError(
+                f"{result.kind} has an array for none of the {counted(result.missing, 'clip')} of {dataset.path}. "
+                "Name and nest the files like the audio, as park/dog.npy for park/dog.wav."
+            )
         way_out = "Put the audio beside the tables, or say where it is with --audio-dir."
         raise AacpipeError(
             f"None of the {counted(result.missing, dataset.task.item)} that {dataset.path} lists is on disk. "
@@ -199,7 +204,13 @@ def _extract_files(
 
     @lru_cache(maxsize=1)  # a file's stretches come together
     def has_changed(path: Path) -> bool:
-        return may_have_changed(path, dataset.opened_ns) and dataset.key_of(path) != dataset.file_keys[path]
+        if not may_have_changed(path, dataset.opened_ns):
+            return False
+        return (
+            key_of_file(path) != keys[path]
+            if settings.array_folder
+            else dataset.key_of(path) != dataset.file_keys[path]
+        )
 
     with feature_set.writer(settings) as writer:
         for source, features, problem, _ in with_progress(outcomes, "Extracting", len(keys), unit=settings.task.item):
@@ -214,13 +225,15 @@ def _extract_files(
     return failures
 
 
-def _report(dataset: Dataset, feature_set: FeatureSet, task: Task) -> dict[str, Any]:
+def _report(dataset: Dataset, feature_set: FeatureSet, settings: FeatureSettings) -> dict[str, Any]:
     """Warn of the clips that lack a file or features, and count them."""
-    problems, folder = feature_set.index.problems, feature_set.index_file.parent
+    problems, folder, task = feature_set.index.problems, feature_set.index_file.parent, settings.task
     missing = [Problem(*clip) for clip, problem in problems.items() if problem == MISSING]
     failed = [Problem(*clip, problem) for clip, problem in problems.items() if problem != MISSING]
-    gone = [Problem(*clip) for clip in dataset.gone(feature_set.name)]
-    report_problems(f"No {task.medium} file for {counted(len(missing), task.item)}", missing, folder / "missing.csv")
+    gone = [Problem(*clip) for clip in dataset.gone(settings)]
+    report_problems(
+        f"No {settings.file_noun} file for {counted(len(missing), task.item)}", missing, folder / "missing.csv"
+    )
     report_problems(task.unusable(len(failed), task.item), failed, folder / "failed.csv")
     kept = f"Keeping the features of {counted(len(gone), task.item)} whose file is gone or can't be opened"
     report_problems(kept, gone, folder / "gone.csv")

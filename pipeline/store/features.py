@@ -21,6 +21,7 @@ from ..features.settings import EXTRACTOR_VERSION, FeatureSettings
 from .artifacts import DEFAULT_FOLDER, Artifacts
 from .hdf5 import Column, read_columns, write_columns
 from .shards import Location, ShardReader, ShardWriter, shard_contents, sort_shards
+from .text import LISTING_FILE, TABLES_FILE, Listed, stored_listing
 
 _NOWHERE = Location("", 0, 0, 0)
 
@@ -80,7 +81,8 @@ class FeatureSet:
         self.artifacts, self.name = artifacts, name
         self.folder = artifacts.features / name
         self.shards = self.folder / "shards"
-        self.index_file = (home or artifacts.root) / "features" / name / "index.h5"
+        self.home = home or artifacts.root
+        self.index_file = self.home / "features" / name / "index.h5"
         self.reader = ShardReader(self.shards)
 
     def sort_shards(self, *, reread: bool = False) -> tuple[list[Path], list[Path]]:
@@ -175,6 +177,20 @@ class StoredFeatures(Mapping[ClipId, np.ndarray]):
 
     def __len__(self) -> int:
         return len(self._locations)
+
+    def captions(self, clip: ClipId) -> list[str]:
+        """Public API: a clip's texts, exactly as its dataset had them when it was last used."""
+        if clip not in self:
+            raise KeyError(clip)
+        if not (listed := self._listing.get(_composed(clip))):
+            command = self._set.artifacts.command("extract", "DATASET", *self._settings.flags)
+            raise AacpipeError(f"No texts of {'/'.join(clip)} are stored. Run {command}.")
+        return list(listed.texts)
+
+    @cached_property
+    def _listing(self) -> dict[tuple[str, ...], Listed]:
+        listing = stored_listing(self._set.home / LISTING_FILE, self._set.home / TABLES_FILE)
+        return {_composed(clip): each for clip, each in listing.items()}
 
     def frame_count(self, clip: ClipId) -> int:
         return self._location(clip).frames

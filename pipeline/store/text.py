@@ -2,16 +2,19 @@
 
 import json
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import asdict, dataclass, fields
 from pathlib import Path
 from typing import NamedTuple
 
+from ..base.errors import DamagedArtifact
 from ..base.tasks import TextSettings
 from ..corpora.corpus import ClipId
 from ..text.ragged import Ragged
 from ..text.tables import TextTables
 from .hdf5 import Column, column_names, read_columns, write_columns
 
+LISTING_FILE, TABLES_FILE = "listing.h5", "text/tables.h5"  # in a dataset's folder
 _LISTING_COLUMNS = ("split", "name", "texts", "digest")
 
 
@@ -72,6 +75,15 @@ class Listed(NamedTuple):
 
     texts: Sequence[str]  # exactly as written
     digest: str  # of those and of its tags
+
+
+def stored_listing(listing_file: Path, tables_file: Path) -> dict[ClipId, Listed]:
+    with suppress(DamagedArtifact):
+        return read_listing(listing_file)
+    with suppress(DamagedArtifact):  # formats 1 to 3 have only the tables
+        tables = read_tables(tables_file)
+        return {clip: Listed(tables.captions_of(clip), digest) for clip, digest in tables.digests.items()}
+    return {}
 
 
 def write_listing(path: Path, listing: Mapping[ClipId, Listed]) -> None:

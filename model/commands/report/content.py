@@ -15,7 +15,7 @@ from ....pipeline.base.wording import counted
 from ....pipeline.corpora.corpus import ClipId
 from ....pipeline.dataset import Dataset
 from ...runs.metrics import read_metrics
-from ...scoring.captions import FEW_CLIPS
+from ...scoring.captions import FEW_CLIPS, compare_captions
 from ...scoring.characters import BY_CHARACTER_NOTE
 from ...scoring.metric import METRICS, title
 from .pictures import Shown
@@ -26,7 +26,7 @@ MAX_POINTS = 200  # of a curve; more steps than this are averaged in stretches, 
 
 
 def page_content(dataset: Dataset, results: Results, shown: Mapping[ClipId, Shown], sound: Sound) -> dict[str, Any]:
-    runs, task = [_run(result) for result in results.runs], results.task
+    runs, task = [_run(result, results) for result in results.runs], results.task
     curves = dict.fromkeys(name for run in runs for name in run["curves"])
     pooled = len({split for split, _ in results.references}) > 1
     clips = [
@@ -38,6 +38,7 @@ def page_content(dataset: Dataset, results: Results, shown: Mapping[ClipId, Show
             "references": list(references),
             "captions": [run.captions.get(clip) for run in results.runs],
             "scores": [round(run.clip_scores[clip], 4) if clip in run.clip_scores else None for run in results.runs],
+            "confidences": [run.confidences.get(clip) for run in results.runs],
             "link": sound.links.get(clip),
             "start": sound.starts.get(clip),
             "excerpt": sound.excerpts.get(clip),
@@ -55,7 +56,7 @@ def page_content(dataset: Dataset, results: Results, shown: Mapping[ClipId, Show
         },
         "caveats": list(split_caveats(results)),
         "soundNotes": sound.notes,
-        "metrics": [{"key": key, "title": title(key)} for key in METRICS if any(key in run["scores"] for run in runs)],
+        "metrics": _metrics(runs),
         "curves": [{"key": name, "title": curve_title(name), "main": is_main_curve(name)} for name in curves],
         "runs": runs,
         "baselines": _baselines(results),
@@ -63,12 +64,14 @@ def page_content(dataset: Dataset, results: Results, shown: Mapping[ClipId, Show
     }
 
 
-def _run(result: RunResult) -> dict[str, Any]:
+def _run(result: RunResult, results: Results) -> dict[str, Any]:
     record = result.record
     return {
         "name": result.label,
         "caveats": list(run_caveats(result)),
         "scores": _scores(result.evaluation.summary),
+        "gaps": _gaps(result, results),
+        "isCalibrated": result.evaluation.is_calibrated,
         "curves": read_curves(result.run.metrics_file) if result.run else {},
         "training": record
         and {
@@ -81,21 +84,43 @@ def _run(result: RunResult) -> dict[str, Any]:
     }
 
 
+def _metrics(runs: list[dict[str, Any]]) -> list[dict[str, Any]]:
+    keys = sorted({key for run in runs for key in run["scores"]})
+    return [
+        {"key": key, "title": title(metric, key.partition(" ")[2]), "lowerIsBetter": display.lower_is_better}
+        for metric, display in METRICS.items()
+        for key in keys
+        if key.partition(" ")[0] == metric
+    ]
+
+
+def _gaps(result: RunResult, results: Results) -> dict[str, dict[str, float | None]]:
+    """To the first run, if both were scored on the same clips. Metrics that the texts alone decide get a p-value."""
+    first = results.runs[0]
+    if result is first or not result.clip_scores or result.clip_scores.keys() != first.clip_scores.keys():
+        return {}
+    a, b = ({repr(clip): each.captions[clip] for clip in result.clip_scores} for each in (first, result))
+    references = {repr(clip): results.references[clip] for clip in result.clip_scores}
+    p_values = compare_captions(a, b, references, task=results.task).p_values
+    theirs, own = _scores(first.evaluation.summary), _scores(result.evaluation.summary)
+    return {
+        key: {"by": own[key]["value"] - theirs[key]["value"], "p": p_values.get(key)} for key in own if key in theirs
+    }
+
+
 def _baselines(results: Results) -> list[dict[str, Any]]:
-    """Those of the first run that has any. The constant caption is the same for all."""
-    for run in results.runs:
-        if baselines := run.evaluation.summary.get("baselines"):
-            constant, shuffled = baselines["constant"], baselines["shuffled"]
-            return [
-                {"name": "Best constant caption", "detail": constant["caption"], "scores": _scores(constant)},
-                {"name": "Shuffled captions", "detail": run.label, "scores": _scores(shuffled)},
-            ]
-    return []
+    """The constant caption is the same for all runs."""
+    each = {run.label: own for run in results.runs if (own := run.evaluation.summary.get("baselines"))}
+    rows = [("Best constant caption", own["constant"]["caption"], own["constant"]) for own in each.values()][:1]
+    rows += (("Shuffled captions", label, own["shuffled"]) for label, own in each.items())
+    return [{"name": name, "detail": detail, "scores": _scores(summary)} for name, detail, summary in rows]
 
 
 def _scores(summary: Mapping[str, Any]) -> dict[str, dict[str, float]]:
-    intervals = summary.get("intervals", {})
-    return {key: {"value": summary[key], "low": low, "high": high} for key, (low, high) in intervals.items()}
+    """Similarities by different models are different metrics."""
+    keys = {"sbert_sim": f"sbert_sim {summary.get('sbert_model')}"}
+    intervals = summary.get("intervals", {}).items()
+    return {keys.get(key, key): {"value": summary[key], "low": low, "high": high} for key, (low, high) in intervals}
 
 
 def split_caveats(results: Results) -> Iterator[str]:

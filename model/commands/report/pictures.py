@@ -83,7 +83,8 @@ def draw_spectrograms(
     """Draw from stored features, first those that `prefer` names, and else from the audio. Some may have neither."""
     size, shown = picture_size(len(clips)), dict.fromkeys(clips, Shown())
     for name in (name for name in [*prefer, *feature_set_names(dataset.home)] if name.startswith(f"{LOG_MEL}-")):
-        feature_set, keys = dataset.feature_set(name), dataset.keys(name)
+        feature_set = dataset.feature_set(name)
+        keys = dataset.keys(feature_set.index.settings) if feature_set.sound_index else {}
         for clip in [clip for clip in clips if not shown[clip].png and clip in feature_set.entries]:
             key, location, _ = feature_set.entries[clip]
             with suppress(DamagedArtifact):

@@ -1,20 +1,19 @@
 """Each run's captions and scores on one split."""
 
-import os
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
 
 from ....pipeline.base.errors import AacpipeError
 from ....pipeline.base.tasks import TASKS, Task
 from ....pipeline.corpora.corpus import ClipId
 from ....pipeline.dataset import Dataset
-from ....pipeline.store.artifacts import Artifacts
 from ....pipeline.workspace import Workspace
+from ...runs.choice import chosen_runs
 from ...runs.evaluations import Evaluation
 from ...runs.record import RunRecord
-from ...runs.run import MODEL_FILE, Run, find_model_file, name_of_model
+from ...runs.run import MODEL_FILE, Run
 from ...scoring.captions import main_metric
 from ..evaluate import fresh_evaluation
 
@@ -31,6 +30,10 @@ class RunResult:
     evaluation: Evaluation
     captions: dict[ClipId, str]
     clip_scores: dict[ClipId, float]  # by the task's main metric, of the clips that have references
+
+    @cached_property
+    def confidences(self) -> dict[ClipId, float]:
+        return dict(zip(self.captions, self.evaluation.confidences, strict=False))  # only captioners have any
 
 
 @dataclass(frozen=True)
@@ -51,8 +54,7 @@ def gather_results(
     """A run that can't be evaluated is an error if it was asked for, and otherwise only if they all are."""
     results: list[RunResult] = []
     failures = {}
-    for label, model_file in _labelled_models(workspace, runs or _current_runs(workspace)).items():
-        name = label if model_file == workspace.runs / label / MODEL_FILE else str(model_file.absolute())
+    for label, name, model_file in chosen_runs(workspace, runs):
         try:
             result = _result(label, model_file, dataset, fresh_evaluation(workspace, name, dataset, split, device))
             if results and result.task is not results[0].task:
@@ -71,26 +73,6 @@ def gather_results(
     references = {clip: each.texts for clip, each in dataset.listing.items() if clip in captioned}
     left_out = [f"The run '{label}' is left out. {error}" for label, error in failures.items()]
     return Results(results[0].evaluation.split, results, references, left_out)
-
-
-def _current_runs(artifacts: Artifacts) -> list[str]:
-    runs = [Run(path.parent) for path in sorted(artifacts.runs.glob(f"*/{MODEL_FILE}"))]
-    if names := [run.name for run in runs if not run.old_number]:
-        return names
-    raise AacpipeError(
-        f"No run in {artifacts.runs} has a model. Train one with {artifacts.command('run', 'DATASET')}."
-        + artifacts.hint_if_unused()
-    )
-
-
-def _labelled_models(artifacts: Artifacts, runs: Sequence[str]) -> dict[str, Path]:
-    """Each model once, under its folder's name, or as it was given where two would be called alike."""
-    models: dict[Path, tuple[str, str, Path]] = {}
-    for given in runs:
-        path = find_model_file(artifacts, given)
-        models.setdefault(path.resolve(), (name_of_model(path), os.fspath(given), path))
-    uses = Counter(name for name, _, _ in models.values())
-    return {name if uses[name] == 1 else given: path for name, given, path in models.values()}
 
 
 def _result(label: str, model_file: Path, dataset: Dataset, evaluation: Evaluation) -> RunResult:

@@ -1,6 +1,7 @@
 """The report as a reader meets it. The runs' captions are scripted, so that the scores and their order are known."""
 
 import contextlib
+import json
 import shutil
 from pathlib import Path
 
@@ -8,7 +9,7 @@ import numpy as np
 import pytest
 import soundfile
 from browser import Tab, chromium
-from factories import cli, report_of, write_rows, write_sound
+from factories import cli, cli_json, report_of, saying, write_rows, write_sound
 
 from aacpipe.model.commands.evaluate import EvaluateRequest, evaluate
 from aacpipe.model.commands.report import sound
@@ -39,7 +40,7 @@ def reference(number):
 
 def decode_as(artifacts, run, split, captions):
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(Captioner, "caption_features", lambda self, features: iter(captions))
+        patch.setattr(Captioner, "describe_features", saying(captions))
         evaluate(artifacts, [run], artifacts.dataset(), EvaluateRequest(split, device="cpu"))
 
 
@@ -65,6 +66,7 @@ def artifacts(browser, trained_once, tmp_path_factory):
     shutil.copytree(trained_once / "artifacts", folder / "artifacts")
     rows = [[name, "plain", reference(number)] for number, name in enumerate(PLAIN)]
     rows += [[f"{text}.wav", "awkward", f"a {text} b"] for text in AWKWARD]
+    rows += [["taught.wav", "train", reference(7)]]
     rows += [["burst.wav", "bare", ""], ["odd.aiff", "bare", ""]]
     for seed, (name, _, _) in enumerate(rows):
         write_sound(folder / "data" / name, seed, seconds=0.5)
@@ -133,11 +135,116 @@ def test_scores_and_curves_of_many_runs(tab, page_of, artifacts, tmp_path):
     colours = chart.locator("polyline").evaluate_all("lines => lines.map(line => getComputedStyle(line).stroke)")
     assert len(set(colours)) == 8
     chart.locator("svg").focus()
-    for _ in range(7):
-        page.keyboard.press("ArrowLeft")
+    page.keyboard.press("ArrowLeft")
     assert chart.locator("figcaption span").text_content() == "step 8"
     page.set_viewport_size({"width": 380, "height": 700})
     assert page.evaluate("document.documentElement.scrollWidth") <= 380
+
+
+def with_validations(run, folder, steps):
+    """A copy of a run, whose CIDEr-D at each step is a thousandth of it."""
+    copy = shutil.copytree(run, folder)
+    lines = (json.dumps({"step": step, "validation_cider_d": step / 1000}) for step in steps)
+    (copy / "metrics.jsonl").write_text("".join(f"{line}\n" for line in lines))
+    return str(copy)
+
+
+def test_a_curve_shows_each_value_under_its_own_step(tab, page_of, artifacts, tmp_path):
+    steps = {"stopped": [20, 40], "late": [90, 180], "dense": [20, 40, 90, 100, 180]}
+    runs = [with_validations(artifacts.runs / "tiny", tmp_path / name, own) for name, own in steps.items()]
+    page = tab.open(page_of("plain", *runs))
+    page.focus("figure svg")
+    read = []
+    for key in ["ArrowLeft"] * 5 + ["ArrowRight"]:
+        page.keyboard.press(key)
+        read.append(tab.texts("figcaption span, .legend :is(b, .muted)"))
+    assert read == [
+        ["step 100", "–", "0.09", "at 90", "0.1"],
+        ["step 90", "–", "0.09", "0.09"],
+        ["step 40", "0.04", "–", "0.04"],
+        ["step 20", "0.02", "–", "0.02"],
+        ["step 20", "0.02", "–", "0.02"],
+        ["step 40", "0.04", "–", "0.04"],
+    ]
+
+
+def test_on_a_phone(browser, page_of, artifacts, tmp_path):
+    copies = [str(shutil.copytree(artifacts.runs / "other", tmp_path / f"copy{n}")) for n in range(3)]
+    tab = Tab(browser, width=390, has_touch=True)
+    page = tab.open(page_of("plain", "tiny", *copies))
+    chart = page.locator("figure", has_text="Validation CIDEr-D")
+    chart.locator("svg").tap(position={"x": 60, "y": 60})
+    assert chart.locator("figcaption span").text_content() == "step 4"
+
+    page.click("#settings summary")
+    assert (
+        page.locator("#settings td bdi").evaluate_all("all => Math.max(...all.map(x => x.getClientRects().length))")
+        <= 2
+    )
+    page.locator("#scores thead th", has_text="CIDEr-D").scroll_into_view_if_needed()
+    assert page.evaluate("document.querySelector('#scores .scrolls').scrollLeft") > 100
+    for cell in ("#scores tbody th", "#scores tbody td:last-child strong"):
+        box = page.locator(cell).first.bounding_box()
+        assert 0 <= box["x"] < box["x"] + box["width"] <= 390
+    assert (page.evaluate("document.documentElement.scrollWidth"), tab.errors) == (390, [])
+    page.close()
+
+
+@pytest.mark.parametrize(
+    ("query", "found"),
+    [("“sound4 near”", 1), ('"sound4 near', 1), ('"word4, makes; sound4 near"', 1), ("“near sound4”", 0)],
+)
+def test_quotes_as_people_type_them(tab, page_of, query, found):
+    tab.open(page_of("plain")).fill("#search", query)
+    assert tab.texts(NAMES) == ["clip4.wav"] * found
+
+
+def test_a_phrase_is_found_across_punctuation(tab, page_of):
+    tab.open(page_of("awkward")).fill("#search", '"double single back"')
+    assert tab.texts(NAMES) == [f"{AWKWARD[3]}.wav"]
+
+
+def test_two_runs_are_held_against_each_other(tab, page_of, artifacts):
+    tab.open(page_of("plain", "tiny", "other"))
+    assert tab.texts("#settings summary") == ["Settings, which are the same"]
+    assert tab.texts(".baseline th bdi")[1:] == ["tiny", "other"]
+    told = cli_json(
+        "compare", "tiny", "other", artifacts.root.with_name("data"), "--split=plain", "--artifacts", artifacts.root
+    )["cider_d"]
+    gap = f"{told['difference']:+.3f}, p = {told['p_value']:.2f}".replace("-", "−")
+    assert tab.texts("#scores td:last-child .gap") == [gap]
+
+
+def test_confidence_is_shown_and_sorts(tab, page_of):
+    page = tab.open(page_of("plain"))
+    page.select_option("#sort", label="confidence of \u2068tiny\u2069")
+    assert (tab.texts(NAMES)[0], tab.texts(".confidence")[:2]) == (PLAIN[-1], ["58% sure", "59% sure"])
+    assert "not calibrated" in page.text_content("#sound-notes")
+
+
+def test_the_keyboard_among_the_players(tab, page_of):
+    page = tab.open(page_of("plain", audio="embed"))
+    players = page.locator("audio")
+    tab.duration(players.nth(8))
+    players.nth(8).focus()
+    page.keyboard.press("Tab")
+    for _ in range(8):
+        page.keyboard.press("Shift+Tab")
+        page.wait_for_function(
+            "() => document.activeElement.getBoundingClientRect().top >= controls.getBoundingClientRect().bottom",
+            timeout=5000,
+        )
+    assert players.nth(1).evaluate("audio => audio === document.activeElement")
+
+    def click_play():
+        players.first.click(position={"x": 26, "y": 16})
+        page.wait_for_function("() => document.querySelector('audio').currentTime > 0")
+
+    for reach in (lambda: None, players.first.focus, click_play):
+        reach()
+        assert page.evaluate("document.activeElement.tagName") == "AUDIO"
+        page.keyboard.press("/")
+        assert page.evaluate("[document.activeElement.id, document.activeElement.value]") == ["search", ""]
 
 
 def test_awkward_names_and_captions_stay_text(tab, page_of, artifacts, tmp_path):

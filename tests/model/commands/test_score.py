@@ -7,10 +7,12 @@ from pathlib import Path
 
 import pytest
 
-from aacpipe.model.commands.score import ScoreRequest, compare_files, score_files
+from aacpipe.model.commands.compare import compare
+from aacpipe.model.commands.score import ScoreRequest, score_files
 from aacpipe.model.runs.evaluations import Evaluation
 from aacpipe.model.scoring.captions import score_captions
 from aacpipe.pipeline.base.errors import AacpipeError
+from aacpipe.pipeline.workspace import Workspace
 
 REFERENCES = {
     " dog, big .wav": ["A dog barks loudly.", "A big dog barks."],
@@ -114,10 +116,10 @@ def test_a_long_list_goes_to_a_file(predicted, references, caplog, tmp_path, mon
 
 def test_comparing_files_uses_the_clips_that_both_have(predicted, references):
     a, b = predicted(ROWS, "a.csv"), predicted(ROWS[1:], "b.csv")
-    assert compare_files(a, a, ScoreRequest(references)).a == EXPECTED.corpus
+    assert compare(Workspace(), a, a, ScoreRequest(references)).a == EXPECTED.corpus
     with pytest.raises(AacpipeError, match=r"b\.csv is missing"):
-        compare_files(a, b, ScoreRequest(references))
-    comparison = compare_files(a, b, ScoreRequest(references, partial=True))
+        compare(Workspace(), a, b, ScoreRequest(references))
+    comparison = compare(Workspace(), a, b, ScoreRequest(references, partial=True))
     assert (comparison.clips, comparison.missing, comparison.a) == (2, 1, comparison.b)
     with pytest.raises(AacpipeError, match="no clip in common"):
-        compare_files(predicted(ROWS[:1]), b, ScoreRequest(references, partial=True))
+        compare(Workspace(), predicted(ROWS[:1]), b, ScoreRequest(references, partial=True))

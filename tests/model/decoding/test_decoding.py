@@ -8,6 +8,7 @@ from scripted import Scripted, best
 
 from aacpipe.model.config.settings import DecodingSettings, NetworkSettings
 from aacpipe.model.decoding.beam import Ensemble, beam_search
+from aacpipe.model.decoding.guidance import NO_KEYWORD, Guide, Guided
 from aacpipe.model.inference.architectures import CropAverage, crop_starts
 from aacpipe.model.nets.ntt import NttCaptioner
 from aacpipe.model.training.batches import stack_padded
@@ -140,3 +141,22 @@ def test_early_stop_gives_up_on_what_only_length_could_save():
     for early_stop, expected in ((False, (B,) * 40), (True, (A,))):
         settings = DecodingSettings(beam=2, blocked_ngram=0, early_stop=early_stop)
         assert best(Scripted(rule, 1), 1, settings, 40)[0].tokens == expected
+
+
+def test_guidance_shifts_each_input_s_words_by_its_own_keywords_and_by_rarity():
+    common, rare, other = 4, 5, 6
+    guide = Guide(torch.tensor([NO_KEYWORD] * 4 + [0, 1, NO_KEYWORD]), torch.tensor([0, 0, 0, 0, 0, 0, 3.0]))
+    heard = torch.tensor([[0.9, 0.1], [0.1, 0.9]])
+
+    def rule(index, words):
+        return np.log(np.array([0, 0, 1, 0, 0, 0, 0] if words else [0, 0, 0, 0, 0.6, 0.3, 0.1]) + 1e-9)
+
+    def said(**settings):
+        settings = DecodingSettings(beam=2, **settings)
+        return best(Guided(Scripted(rule, 2), guide.bias(heard, settings)), 2, settings, 5)
+
+    assert [each.tokens for each in said()] == [(common,), (common,)]
+    assert [each.tokens for each in said(rarity_bonus=1)] == [(other,), (other,)]
+    first, second = said(keyword_guidance=1)
+    assert (first.tokens, second.tokens) == ((common,), (rare,))
+    assert np.exp(second.log_probability) == pytest.approx(0.27 / (0.06 + 0.27 + 0.1), abs=1e-4)

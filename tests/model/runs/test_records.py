@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 import torch
-from factories import TINY, cli, cli_json, replace_text, states
+from factories import TINY, cli, cli_json, replace_text, saying, states
 
 from aacpipe.model.inference.captioner import Captioner
 
@@ -123,7 +123,7 @@ def test_a_model_that_has_learned_nothing_is_called_so_everywhere(trained):
 
 def test_a_model_that_beats_the_constant_caption_gets_no_verdict(trained, monkeypatch):
     right = ["a dog barks", "a bell rings", "rain is falling", "a dog barks"]
-    monkeypatch.setattr(Captioner, "caption_features", lambda *_: iter(right))
+    monkeypatch.setattr(Captioner, "describe_features", saying(right))
     assert cli_json("evaluate", "--run=tiny")["verdict"] == ""
 
 

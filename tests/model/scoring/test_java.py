@@ -10,7 +10,7 @@ import pytest
 
 from aacpipe.model.scoring import java as java_module
 from aacpipe.model.scoring.captions import compare_captions, score_captions
-from aacpipe.model.scoring.official import OfficialOptions, check_official
+from aacpipe.model.scoring.official import OfficialOptions, OfficialScorer
 from aacpipe.pipeline.corpora.captions import read_references
 from aacpipe.pipeline.downloads import corenlp
 
@@ -131,7 +131,7 @@ def test_spice_and_spider(stand_in, tmp_path):
     [("1.8.0_402", False, True), ("11.0.22", True, True), ("11.0.22", False, False), ("17", False, False)],
 )
 def test_spice_needs_a_javascript_engine(stand_in, version, nashorn, usable):
-    unavailable = check_official(OfficialOptions(spice=True, java=stand_in(version, nashorn=nashorn)))
+    unavailable = OfficialScorer(OfficialOptions(spice=True, java=stand_in(version, nashorn=nashorn))).unavailable
     assert unavailable == {} if usable else "JavaScript" in unavailable["spice"]
 
 
@@ -151,7 +151,7 @@ def test_all_that_is_missing_is_named_at_once(monkeypatch, tmp_path, caplog):
 
 @pytest.mark.usefixtures("jars")
 def test_a_wrong_java_is_named(tmp_path):
-    unavailable = check_official(OfficialOptions(meteor=True, java=str(tmp_path / "nowhere")))
+    unavailable = OfficialScorer(OfficialOptions(meteor=True, java=str(tmp_path / "nowhere"))).unavailable
     assert f"no Java at {tmp_path / 'nowhere'}" in unavailable["meteor"]
 
 

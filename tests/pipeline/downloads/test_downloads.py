@@ -12,7 +12,7 @@ from types import SimpleNamespace
 import pytest
 
 from aacpipe.pipeline.base.errors import AacpipeError
-from aacpipe.pipeline.downloads import clotho, corenlp, seven_zip
+from aacpipe.pipeline.downloads import clotho, corenlp, fense, seven_zip
 from aacpipe.pipeline.downloads import fetch as fetch_module
 from aacpipe.pipeline.downloads.catalogue import download
 from aacpipe.pipeline.downloads.fetch import CHUNK_BYTES, RETRY_WAITS_SECONDS, fetch
@@ -63,7 +63,7 @@ def server(monkeypatch):
         server.files, server.faults, server.requests, server.waits = {"/file": CONTENT}, [], [], []
         server.url = f"http://127.0.0.1:{server.server_port}"
         monkeypatch.setattr(fetch_module, "time", SimpleNamespace(sleep=server.waits.append))
-        for module in (clotho, corenlp):  # no test may reach the real hosts
+        for module in (clotho, corenlp, fense):  # no test may reach the real hosts
             monkeypatch.setattr(module, "HOST", server.url + "/unused")
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
@@ -83,7 +83,7 @@ def server(monkeypatch):
 )
 def test_a_file_arrives_whole(server, tmp_path, faults, starts):
     server.faults = list(faults)
-    fetch(f"{server.url}/file", tmp_path / "file", md5=md5(CONTENT))
+    fetch(f"{server.url}/file", tmp_path / "file", checksum=md5(CONTENT))
     assert (tmp_path / "file").read_bytes() == CONTENT
     assert [start for _, start in server.requests] == [chunks * CHUNK_BYTES for chunks in starts]
     assert [path.name for path in tmp_path.iterdir()] == ["file"]
@@ -92,17 +92,17 @@ def test_a_file_arrives_whole(server, tmp_path, faults, starts):
 def test_giving_up_keeps_what_arrived_for_the_next_run(server, tmp_path):
     server.faults = ["drop"] + [503] * len(RETRY_WAITS_SECONDS)
     with pytest.raises(AacpipeError, match=r"HTTP 503.*run the same command again"):
-        fetch(f"{server.url}/file", tmp_path / "file", md5=md5(CONTENT))
+        fetch(f"{server.url}/file", tmp_path / "file", checksum=md5(CONTENT))
     assert server.waits == [1, 7, 7, 8, 16, 30]  # never sooner than the server asks
     assert not (tmp_path / "file").exists()
-    fetch(f"{server.url}/file", tmp_path / "file", md5=md5(CONTENT))
+    fetch(f"{server.url}/file", tmp_path / "file", checksum=md5(CONTENT))
     assert server.requests[-1] == ("/file", CHUNK_BYTES)
 
 
 @pytest.mark.parametrize(("left", "requests"), [(CONTENT, 1), (b"other", 2), (CONTENT + b"more", 2)], ids=range(3))
 def test_whatever_an_earlier_run_left_is_dealt_with(server, tmp_path, left, requests):
     (tmp_path / "file.part").write_bytes(left)
-    fetch(f"{server.url}/file", tmp_path / "file", md5=md5(CONTENT))
+    fetch(f"{server.url}/file", tmp_path / "file", checksum=md5(CONTENT))
     assert (tmp_path / "file").read_bytes() == CONTENT
     assert len(server.requests) == requests
 
@@ -110,14 +110,14 @@ def test_whatever_an_earlier_run_left_is_dealt_with(server, tmp_path, left, requ
 @pytest.mark.parametrize(("name", "message"), [("file", "wrong checksum"), ("absent", "HTTP 404")])
 def test_a_lasting_fault_is_not_retried_and_leaves_nothing(server, tmp_path, name, message):
     with pytest.raises(AacpipeError, match=message):
-        fetch(f"{server.url}/{name}", tmp_path / "file", md5=md5(b"other"))
+        fetch(f"{server.url}/{name}", tmp_path / "file", checksum=md5(b"other"))
     assert len(server.requests) == 1
     assert not list(tmp_path.iterdir())
 
 
 def test_an_address_without_a_scheme_is_refused(tmp_path):
     with pytest.raises(AacpipeError, match="not a usable address"):
-        fetch("mirror/file", tmp_path / "file", md5=None)
+        fetch("mirror/file", tmp_path / "file", checksum=None)
 
 
 def seven_zip_of(members, link=None):
@@ -295,3 +295,16 @@ def test_corenlp_goes_into_the_cache(server, tmp_path, monkeypatch):
     assert len(server.requests) == 2
     assert [jar.read_text() for jar in corenlp.find_corenlp()] == [f"inside {name}" for name in corenlp.JARS]
     assert {path.name for path in tmp_path.rglob("*.*") if path.is_file()} - {".lock"} == set(corenlp.JARS)
+
+
+def test_only_the_right_error_checker_is_kept_or_used(server, monkeypatch, tmp_path):
+    monkeypatch.setattr(fense, "user_cache_path", lambda name: tmp_path)
+    server.files[f"/{fense.RELEASE}/{fense.CHECKER}"] = CONTENT
+    with pytest.raises(AacpipeError, match="wrong checksum"):
+        download("fense", mirror=server.url)
+    monkeypatch.setattr(fense, "SHA256", hashlib.sha256(CONTENT).hexdigest())
+    download("fense", mirror=server.url)
+    assert fense.find_checker().read_bytes() == CONTENT
+    fense.find_checker().write_bytes(b"another model")
+    with pytest.raises(AacpipeError, match="download fense"):
+        fense.find_checker()

@@ -6,7 +6,11 @@ const folded = (text) =>
   text
     .normalize("NFKD")
     .replace(/[\u0300-\u036f]/g, "")
+    .replace(/[“”„‟«»]/g, '"')
+    .replace(/[‘’]/g, "'")
     .toLowerCase();
+
+const unpunctuated = (text) => text.replace(/[^\p{L}\p{N}\p{M}\n]+/gu, " ");
 
 // Against the first run.
 const difference = ({ scores }, index) =>
@@ -18,15 +22,20 @@ function searchable(clip, row) {
   return { ...clip, row, text: { ...text, all: Object.values(text).join("\n") } };
 }
 
-// A word matches anywhere, and "several words" in quotes match together.
+// A word matches anywhere. "Several words" in quotes match together, whatever punctuation lies between them.
 function matcher(query, scope) {
-  const terms = [...folded(query).matchAll(/"([^"]+)"|\S+/g)].map(([word, phrase]) => phrase ?? word);
-  return (clip) => terms.every((term) => clip.text[scope].includes(term));
+  const terms = [...folded(query).matchAll(/"([^"]*)"?|[^\s"]+/g)].map(([word, phrase]) =>
+    phrase === undefined
+      ? (clip) => clip.text[scope].includes(word)
+      : (clip) => unpunctuated(clip.text[scope]).includes(unpunctuated(phrase).trim()),
+  );
+  return (clip) => terms.every((matches) => matches(clip));
 }
 
-function orders({ runs, metrics, task }) {
+function orders({ runs, metrics, task, clips }) {
   const names = runs.map((run) => isolated(run.name));
   const scored = metrics.length ? [...runs.keys()] : [];
+  const sure = [...runs.keys()].filter((index) => clips.some((clip) => clip.confidences[index] !== null));
   return [
     { title: "name", of: (clip) => clip.name, compare: new Intl.Collator("en", { numeric: true }).compare },
     { title: "length", of: (clip) => (task.medium === "audio" ? clip.seconds : (clip.references[0]?.length ?? null)) },
@@ -34,6 +43,7 @@ function orders({ runs, metrics, task }) {
     ...scored
       .slice(1)
       .map((index) => ({ title: `${names[index]} − ${names[0]}`, of: (clip) => difference(clip, index) })),
+    ...sure.map((index) => ({ title: `confidence of ${names[index]}`, of: (clip) => clip.confidences[index] })),
   ];
 }
 
@@ -102,8 +112,17 @@ function showClips(content) {
     event.preventDefault();
     search.focus();
   });
+  list.addEventListener("focusin", ({ target }) => {
+    const hidden = byId("controls").getBoundingClientRect().bottom - target.getBoundingClientRect().top;
+    if (hidden > 0) target.scrollIntoView({ block: "start" }); // the bar stays on top, and the browser doesn't mind it
+  });
   const range = task.name === "captioning" ? ", from 0 to 10" : "";
   const legend = content.metrics.length ? [`Each ${task.item}'s score is its ${task.metric}${range}.`] : [];
+  const uncalibrated = content.runs.filter((run) => task.name === "captioning" && !run.isCalibrated);
+  if (uncalibrated.length) {
+    const names = uncalibrated.map((run) => isolated(run.name)).join(", ");
+    legend.push(`The confidence of ${names} is not calibrated: it ranks the captions, but is not the share that is right.`);
+  }
   byId("sound-notes").textContent = [...legend, ...content.soundNotes].join(" ");
   order();
 }
@@ -133,7 +152,7 @@ function clipCard(clip, { runs, task }) {
 }
 
 function captionLine(clip, runs, index, task) {
-  const [caption, score] = [clip.captions[index], clip.scores[index]];
+  const [caption, score, confidence] = [clip.captions[index], clip.scores[index], clip.confidences[index]];
   const gain = index ? difference(clip, index) : null;
   const text = caption
     ? verbatim(caption)
@@ -143,15 +162,9 @@ function captionLine(clip, runs, index, task) {
     {},
     runs.length > 1 && runName(runs[index], index),
     html("span", { class: "caption" }, text),
+    confidence !== null && html("small", { class: "confidence" }, `${Math.round(100 * confidence)}% sure`),
     score !== null && html("b", { class: "score" }, score.toFixed(2)),
-    runs.length > 1 && html("small", { class: "gain" }, gain === null ? "" : signed(gain, task)),
+    runs.length > 1 && html("small", { class: "gain" }, gain === null ? "" : signed(gain, task, 2)),
     attentionMatrix(clip, index),
   );
-}
-
-function signed(value, { lowerIsBetter }) {
-  const size = Math.abs(value).toFixed(2);
-  return Number(size)
-    ? html("span", { class: value > 0 !== lowerIsBetter ? "better" : "worse" }, `${value > 0 ? "+" : "−"}${size}`)
-    : "±0.00";
 }

@@ -2,7 +2,6 @@
 
 const CHART = { width: 380, height: 210, left: 50, right: 364, top: 10, bottom: 186 };
 const DASHES = ["none", "6 3", "2 3"]; // for runs that must share a colour
-const KEY_STOPS = 20;
 
 const brief = (value) => {
   const rounded = Number(value.toPrecision(4));
@@ -34,6 +33,14 @@ const axis = (marks, from, to) => (value) => from + ((value - marks[0]) / (marks
 
 const nearest = (points, step) =>
   points.reduce((best, point) => (Math.abs(point[0] - step) < Math.abs(best[0] - step) ? point : best));
+
+// A dash outside a run's range. Between its points, the nearest one goes under its own step.
+function valueAt({ points }, step) {
+  if (step !== null && (step < points[0][0] || step > points.at(-1)[0])) return html("b", {}, "–");
+  const [own, value] = step === null ? points.at(-1) : nearest(points, step);
+  const isElsewhere = step !== null && own !== step;
+  return [html("b", {}, brief(value)), isElsewhere && html("span", { class: "muted" }, `at ${grouped(own)}`)];
+}
 
 function chart({ key, title }, runs) {
   const { width, height, left, right, top, bottom } = CHART;
@@ -69,33 +76,28 @@ function chart({ key, title }, runs) {
   );
 
   const [where, legend] = [html("span", { class: "muted" }), html("ul", { class: "legend" })];
+  const stops = [...new Set(lines.flatMap(({ points }) => points.map(([step]) => step)))].sort((a, b) => a - b);
   let current = null; // the step that is read off; null is each run's last
   const readOff = (step) => {
-    current = step === null ? null : Math.min(Math.max(step, 0), lastStep);
-    const snapped =
-      current === null
-        ? lastStep
-        : nearest(
-            lines.flatMap((line) => line.points),
-            current,
-          )[0];
-    filled(cursor, { x1: x(snapped), x2: x(snapped), visibility: current === null ? "hidden" : "visible" }, []);
-    where.textContent = current === null ? "last" : `step ${grouped(snapped)}`;
-    const entry = ({ run, index, points }) => {
-      const ended = current !== null && snapped > points.at(-1)[0] + lastStep / 100;
-      return html("li", {}, runName(run, index), html("b", {}, ended ? "–" : brief(nearest(points, snapped)[1])));
-    };
-    legend.replaceChildren(...lines.map(entry));
+    current = step;
+    filled(cursor, { x1: x(step ?? 0), x2: x(step ?? 0), visibility: step === null ? "hidden" : "visible" }, []);
+    where.textContent = step === null ? "last" : `step ${grouped(step)}`;
+    legend.replaceChildren(...lines.map((line) => html("li", {}, runName(line.run, line.index), valueAt(line, step))));
   };
-  plot.addEventListener("pointermove", (event) => {
+  const follow = (event) => {
     const box = plot.getBoundingClientRect();
-    readOff((((event.clientX - box.left) * (width / box.width) - left) / (right - left)) * steps.at(-1));
-  });
+    const step = (((event.clientX - box.left) * (width / box.width) - left) / (right - left)) * steps.at(-1);
+    readOff(nearest(lines.flatMap((line) => line.points), step)[0]);
+  };
+  for (const type of ["pointerdown", "pointermove"]) plot.addEventListener(type, follow);
   plot.addEventListener("keydown", (event) => {
     const direction = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
-    if (direction) readOff((current ?? lastStep) + (direction * lastStep) / KEY_STOPS);
+    if (!direction) return;
+    event.preventDefault();
+    readOff(stops[stops.indexOf(current ?? lastStep) + direction] ?? current ?? lastStep);
   });
-  for (const type of ["pointerleave", "blur"]) plot.addEventListener(type, () => readOff(null));
+  plot.addEventListener("pointerleave", (event) => event.pointerType === "touch" || readOff(null)); // a tap ends in one
+  plot.addEventListener("blur", () => readOff(null));
   readOff(null);
   return html("figure", { class: "card" }, html("figcaption", {}, title, where), plot, legend);
 }

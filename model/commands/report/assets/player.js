@@ -60,9 +60,25 @@ function player(clip, source, picture) {
     picture?.classList.remove("seeks");
     audio.replaceWith(unplayable(clip));
   });
+  keepKeys(audio);
   if (clip.start !== null) confine(audio, clip.start, clip.start + (clip.seconds ?? Infinity));
   if (picture) joinPlayhead(clip, audio, picture);
   return audio;
+}
+
+// A player's own buttons hide all keys from the page, so the focus stays on the player. It takes space and the arrows.
+function keepKeys(audio) {
+  for (const type of ["focusin", "play", "pause", "seeked", "volumechange"]) {
+    audio.addEventListener(type, () => document.activeElement === audio && audio.focus({ preventScroll: true }));
+  }
+  audio.addEventListener("keydown", (event) => {
+    if (event.key !== "Tab" || event.shiftKey) return;
+    const stops = [...document.querySelectorAll("#clip-list :is(audio, a, summary), #more:not([hidden])")];
+    const next = stops[stops.indexOf(audio) + 1];
+    if (!next) return;
+    event.preventDefault();
+    next.focus();
+  });
 }
 
 // A stretch that is linked plays from the file of its whole recording.

@@ -42,15 +42,14 @@ function showSettings(runs) {
 
   const details = byId("settings");
   details.hidden = !known.length;
-  details
-    .querySelector("summary")
-    .append(differing ? `Settings, with ${counted(differing, "difference")}` : "Settings");
+  const verdict = differing ? `, with ${counted(differing, "difference")}` : ", which are the same";
+  details.querySelector("summary").append(`Settings${known.length > 1 ? verdict : ""}`);
   const heads = known.map(([index, run]) => html("th", { scope: "col" }, runName(run, index)));
   const line = ({ key, values, differs }) =>
     html(
       "tr",
       differs ? { class: "differs" } : {},
-      html("th", { scope: "row" }, key),
+      html("th", { scope: "row" }, key.split(/(?<=\.)/).flatMap((part) => [part, html("wbr")])),
       values.map((value) => html("td", {}, verbatim(value))),
     );
   details

@@ -1,0 +1,141 @@
+"""`aacpipe.run` and `aacpipe.score`: the commands of those names, for a program or a notebook."""
+
+import json
+import logging
+import os
+from collections.abc import Iterable, Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from ...pipeline.base.errors import AacpipeError, suggestion
+from ...pipeline.base.progress import log_to_stderr
+from ...pipeline.base.settings import flatten
+from ...pipeline.base.tasks import CAPTIONING, TASKS
+from ...pipeline.store.artifacts import DEFAULT_FOLDER
+from ...pipeline.workspace import Workspace
+from ..scoring.official import OfficialOptions
+from ..scoring.references import ReferenceFile
+from .run import run_seeds, run_stages
+from .score import ScoreRequest, score_rows
+from .train_request import TrainRequest
+
+Place = str | os.PathLike[str]
+
+
+class Result(dict[str, Any]):
+    """What the command prints with --json. It shows itself as the command does without."""
+
+    def __init__(self, content: Mapping[str, Any], text: str = "") -> None:
+        super().__init__(content)
+        self._text = text
+
+    def __repr__(self) -> str:
+        return self._text
+
+
+def run(
+    dataset: Place | Sequence[Place],
+    preset: str | None = None,
+    *,
+    name: str | None = None,
+    features: str | None = None,
+    settings: Mapping[str, Any] | None = None,
+    seed: int | None = None,
+    seeds: int | None = None,
+    init: Place | None = None,
+    max_steps: int | None = None,
+    restart: bool = False,
+    artifacts: Place = DEFAULT_FOLDER,
+    device: str = "auto",
+    quiet: bool = False,
+) -> Result:
+    """Do whatever is stale: extract, build-vocab, train, evaluate. `settings` are those of --set."""
+    paths = [Path(each) for each in ([dataset] if isinstance(dataset, str | os.PathLike) else dataset)]
+    if not paths or any(each is not None and each < 1 for each in (seeds, max_steps)):
+        raise AacpipeError("Name at least one dataset, and keep seeds and max_steps above 0.")
+    assignments = tuple(f"{key}={_as_toml(value)}" for key, value in flatten(settings or {}).items())
+    request = TrainRequest(
+        preset,
+        name,
+        assignments=assignments,
+        seed=seed,
+        features=features,
+        init=os.fspath(init) if init else None,
+        max_steps=max_steps,
+        device=device,
+        restart=restart,
+    )
+    workspace = Workspace(Path(artifacts))
+    with log_to_stderr(logging.WARNING if quiet else logging.INFO):
+        chosen = request.dataset(workspace, paths)
+        done = run_seeds(workspace, chosen, request, seeds) if seeds else run_stages(workspace, chosen, request)
+    return Result(done.as_json(), done.describe())
+
+
+def score(
+    predictions: Place | Iterable[str] | Mapping[Any, str],
+    references: Place | Iterable[str | Iterable[str]] | Mapping[Any, str | Iterable[str]],
+    *,
+    task: str | None = None,
+    split: str | None = None,
+    partial: bool = False,
+    meteor: bool = False,
+    spice: bool = False,
+    sbert: Place | None = None,
+    fense: bool = False,
+) -> Result:
+    """Score a file, a dictionary by clip name, or a list. A list pairs with another list, in order."""
+    if task and task not in TASKS:
+        raise AacpipeError(f"There is no task '{task}'. {suggestion(task, TASKS)}")
+    official = OfficialOptions(meteor, spice, sbert=os.fspath(sbert) if sbert else None, fense=fense)
+    if _is_list(predictions) or _is_list(references):
+        predictions, references = _numbered(predictions, references)
+    if isinstance(references, str | os.PathLike):
+        given = ReferenceFile.read(Path(references), task, split, None)
+    elif split:
+        raise AacpipeError("split chooses from a dataset's folder, but these references are none.")
+    else:
+        texts = {name: _texts(own, f"The references of '{name}'") for name, own in _named(references)}
+        given = ReferenceFile(Path(), TASKS[task] if task else CAPTIONING, texts)
+    if not given.texts:
+        raise AacpipeError("There is nothing to score: no clip has a reference.")
+    if isinstance(predictions, str | os.PathLike):
+        system = os.fspath(predictions), given.predictions(Path(predictions))
+    else:
+        system = (
+            "`predictions`",
+            [(name, _texts([own], f"The prediction of '{name}'")[0]) for name, own in _named(predictions)],
+        )
+    scores = score_rows(system, given, ScoreRequest(None, official=official, partial=partial))
+    return Result(scores.as_json(), scores.describe())
+
+
+def _as_toml(value: Any) -> str:
+    return json.dumps(
+        value, ensure_ascii=False, default=lambda each: each.tolist() if hasattr(each, "tolist") else str(each)
+    )
+
+
+def _is_list(given: Any) -> bool:
+    return not (isinstance(given, str | os.PathLike) or hasattr(given, "items"))
+
+
+def _numbered(predictions: Any, references: Any) -> tuple[dict[int, Any], dict[int, Any]]:
+    if not all(_is_list(each) and isinstance(each, Iterable) for each in (predictions, references)):
+        raise AacpipeError("A list has no clip names, so it pairs only with a list. Else give dictionaries or files.")
+    said, wanted = dict(enumerate(predictions)), dict(enumerate(references))
+    if len(said) != len(wanted):
+        raise AacpipeError(f"There are {len(said):,} predictions, but references for {len(wanted):,} clips.")
+    return said, wanted
+
+
+def _named(given: Any) -> list[tuple[str, Any]]:
+    """The (split, name) of `open_features` becomes split/name."""
+    return [("/".join(map(str, key)) if isinstance(key, tuple) else str(key), own) for key, own in given.items()]
+
+
+def _texts(given: Any, what: str) -> list[str]:
+    texts = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
+    if not (texts and all(isinstance(each, str) for each in texts)):
+        raise AacpipeError(f"{what} must be text, not {texts[0] if len(texts) == 1 else texts!r}.")
+    return texts

@@ -1,0 +1,33 @@
+"""What guided decoding has to know of a model's words, counted in its training captions."""
+
+import numpy as np
+import torch
+
+from ...pipeline.text.vocabulary import SPECIAL_WORDS
+from ..decoding.guidance import NO_KEYWORD, Guide
+from ..inference.models import TrainedModel
+from .data import TrainingData
+
+_MOST_CLIPS = 10_000
+_FEWEST_USES = 5  # a rarer word is too badly learned to earn more of a bonus
+
+
+def guide_of(model: TrainedModel, data: TrainingData, origin: TrainedModel | None) -> Guide:
+    """The words of a fine-tuning's `origin` stay as they were, since it has seen more of them."""
+    text, clips = data.text, data.training[:: len(data.training) // _MOST_CLIPS + 1]
+    captions = [text.caption_tokens[own].tolist() for clip in clips for own in text.clip_captions[text.rows[clip]]]
+    uses = np.bincount([token for tokens in captions for token in set(tokens)], minlength=len(model.words))
+    rarities = np.log(len(captions) / np.maximum(uses, _FEWEST_USES)).clip(min=0)
+    rarities[: len(SPECIAL_WORDS)] = 0
+
+    rarity = dict(zip(model.words, rarities.tolist(), strict=True))
+    keyword = {form: text.keywords[own] for form, own in zip(text.keyword_forms, text.keyword_of_form, strict=True)}
+    if origin and origin.guide:
+        rarity |= zip(origin.words, origin.guide.rarity.tolist(), strict=True)
+        pairs = zip(origin.words, origin.guide.keyword.tolist(), strict=True)
+        keyword |= {word: origin.keywords[own] for word, own in pairs if own != NO_KEYWORD}
+    places = {each: place for place, each in enumerate(model.keywords)}
+    return Guide(
+        torch.tensor([places.get(keyword.get(word, ""), NO_KEYWORD) for word in model.words]),
+        torch.tensor([rarity[word] for word in model.words]),
+    )

@@ -1,0 +1,109 @@
+"""SBERT and FENSE, with a tiny random BERT in place of each published model."""
+
+import hashlib
+import importlib
+import sys
+from pathlib import Path
+from unittest.mock import MagicMock
+
+import numpy as np
+import pytest
+import torch
+from factories import cli, cli_json
+
+import aacpipe
+from aacpipe.model.scoring import semantic
+from aacpipe.model.scoring.captions import score_captions
+from aacpipe.model.scoring.metric import Metric
+from aacpipe.model.scoring.official import OfficialOptions, OfficialScorer
+from aacpipe.pipeline.downloads import fense
+
+pytestmark = pytest.mark.slow
+
+WORDS = ["a", "dog", "barks", "bell", "rings", "rain", "is", "falling", "in", "the", "distance", "and", "then", "dogs"]
+RANDOM = np.random.default_rng(0)
+SAID = [f"{' '.join(RANDOM.choice(WORDS, length)).capitalize()}, dog's." for length in [*range(1, 40), 90]]
+WANTED = [[" ".join(RANDOM.choice(WORDS, 6)) for _ in range(1 + clip % 3)] for clip in range(len(SAID))]
+
+
+@pytest.fixture(scope="module")
+def bert(tmp_path_factory):
+    pytest.importorskip("sentence_transformers", reason="needs the extra semantic")
+    from transformers import BertConfig, BertModel, BertTokenizer
+
+    folder, tokens = tmp_path_factory.mktemp("bert"), ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", ",", ".", *WORDS]
+    torch.manual_seed(0)
+    sizes = {"hidden_size": 16, "num_hidden_layers": 1, "num_attention_heads": 2, "intermediate_size": 16}
+    BertModel(BertConfig(vocab_size=len(tokens), initializer_range=0.5, **sizes)).save_pretrained(folder)
+    BertTokenizer({token: place for place, token in enumerate(tokens)}, do_lower_case=False).save_pretrained(folder)
+    return str(folder)
+
+
+@pytest.fixture
+def install(bert, tmp_path, monkeypatch):
+    """Put a checkpoint where the real checker would be."""
+
+    def save(content):
+        (path := tmp_path / "fense" / fense.CHECKER).parent.mkdir()
+        torch.save(content, path)
+        monkeypatch.setattr(fense, "SHA256", hashlib.sha256(path.read_bytes()).hexdigest())
+
+    monkeypatch.setattr(fense, "user_cache_path", lambda name: tmp_path)
+    monkeypatch.setattr(semantic, "FENSE_SENTENCE_MODEL", bert)
+    return save
+
+
+def test_the_scores_are_those_of_aac_metrics(bert, install, monkeypatch):
+    monkeypatch.setitem(sys.modules, "msclap", MagicMock())  # only another of its metrics needs that
+    pytest.importorskip("aac_metrics")
+    theirs = {name: importlib.import_module(f"aac_metrics.functional.{name}") for name in ("fer", "fense", "spider_fl")}
+    torch.manual_seed(1)
+    checker = theirs["fer"].BERTFlatClassifier(bert, 6).eval()
+    checker.clf.weight.data *= 10
+    checker.clf.bias.data[5] = 0
+    stored = checker.state_dict() | {"encoder.embeddings.position_ids": torch.arange(512)}
+    install({"model_type": bert, "num_classes": 6, "state_dict": stored})
+
+    corpus, clips = theirs["fense"].fense(SAID, WANTED, sbert_model=bert, echecker=checker, device="cpu")
+    assert 0.1 < corpus["fer"] < 0.9
+    scorer = OfficialScorer(OfficialOptions(sbert=bert, fense=True))
+    scores = score_captions(dict(enumerate(SAID)), dict(enumerate(WANTED)), official=scorer)
+    for metric in ("sbert_sim", "fer", "fense"):
+        assert scores.per_clip[metric] == pytest.approx(clips[metric].tolist(), abs=1e-5)
+        assert scores.intervals[metric][0] < float(corpus[metric]) < scores.intervals[metric][1]
+    assert "spider_fl" not in scores.corpus
+
+    spider = torch.linspace(0, 1, len(SAID))
+    expected = theirs["spider_fl"]._spider_fl_from_outputs(({}, {"spider": spider}), (corpus, clips))[0]["spider_fl"]
+    ours = scorer.by_meaning(SAID, WANTED, {"spider": Metric.mean_of(spider)})["spider_fl"]
+    assert ours.corpus == pytest.approx(float(expected))
+
+
+def test_without_its_own_checker_there_is_no_fense(bert, install, caplog):
+    result = aacpipe.score(SAID, WANTED, sbert=bert, fense=True)
+    assert ({"fense", "fer"} & result.keys(), list(result["unavailable"])) == (set(), ["fense", "fer"])
+    assert "aacpipe download fense" in caplog.text
+    assert "Cannot load" in aacpipe.score(SAID, WANTED, sbert=Path(bert, "nowhere"))["unavailable"]["sbert_sim"]
+
+
+def test_a_checkpoint_s_code_is_never_run(install, tmp_path):
+    class Touching:
+        def __reduce__(self):
+            return Path.touch, (tmp_path / "ran",)
+
+    install({"model_type": Touching()})
+    assert "Cannot load" in aacpipe.score(SAID, WANTED, fense=True)["unavailable"]["fense"]
+    assert not (tmp_path / "ran").exists()
+
+
+def test_the_sentence_model_is_named_wherever_its_score_is(bert, trained):
+    (trained / "minibert").symlink_to(bert)
+    assert cli_json("evaluate", "--run=tiny", "--sbert=minibert")["sbert_model"] == "minibert"
+    cli("export", "--run=tiny")
+    cli("report", "--audio=none")
+    table = "artifacts/runs/tiny/evaluations/evaluation.csv"
+    commands = ["results"], ["compare", "tiny", table, "--sbert=minibert"], ["score", table, "data", "--sbert=minibert"]
+    files = "artifacts/report.html", "artifacts/exports/tiny/README.md"
+    for text in [*(cli(*each).stdout for each in commands), *(Path(each).read_text() for each in files)]:
+        assert "SBERT (minibert)" in text
+    assert cli_json("results", f"--sbert={bert}")["systems"][0]["sbert_model"] == bert
