@@ -14,7 +14,7 @@ from .base.errors import AacpipeError
 from .base.progress import noting_warnings
 from .base.settings import fingerprint
 from .base.tasks import CAPTIONING, Task
-from .corpora.array_files import arrays_of
+from .corpora.array_files import arrays_of, folder_name
 from .corpora.columns import TableOptions
 from .corpora.combined import combined, part_of, renamed
 from .corpora.corpus import ClipId, Corpus
@@ -59,7 +59,7 @@ class Dataset:
     def __post_init__(self) -> None:
         self.opened_ns = time.time_ns()
         self._feature_sets: dict[Path, FeatureSet] = {}
-        self._arrays: dict[Path, Inputs] = {}
+        self._arrays: dict[str, Inputs] = {}  # by feature set
         self._folders, self._warnings = Folders(), list[str]()  # of reading the corpus
 
     @property
@@ -193,14 +193,21 @@ class Dataset:
 
     def inputs(self, settings: FeatureSettings) -> Inputs:
         """The dataset's own files, or the user's arrays in their place."""
-        if not (folder := settings.array_folder):
+        if not settings.array_folder:
             return Inputs(self.sources, self.source_keys)
-        if folder not in self._arrays:
-            files = arrays_of(self.corpus, folder) if self.in_reach and folder.is_absolute() else {}
-            cache_file = self.artifacts.cache / f"files-{fingerprint([str(self.path), str(folder)])}.json"
-            keys = zip(files, content_keys(list(files.values()), cache_file if files else None), strict=True)
-            self._arrays[folder] = Inputs(files, {clip: key for clip, key in keys if key})
-        return self._arrays[folder]
+        if settings.name not in self._arrays:
+            index = self.feature_set(settings.name).sound_index  # which knows where this dataset's were last
+            self.take_arrays(index.settings if index else settings)
+        return self._arrays[settings.name]
+
+    def take_arrays(self, settings: FeatureSettings) -> None:
+        """From the very folder that `settings` name."""
+        assert settings.array_folder
+        others = [folder_name(each.path) for each in self.peers if each.path]
+        files = arrays_of(self.corpus, settings.array_folder, others) if self.in_reach else {}
+        cache_file = self.artifacts.cache / f"files-{fingerprint([str(self.path), settings.kind])}.json"
+        keys = zip(files, content_keys(list(files.values()), cache_file if files else None), strict=True)
+        self._arrays[settings.name] = Inputs(files, {clip: key for clip, key in keys if key})
 
     def input_keys(self, settings: FeatureSettings) -> dict[ClipId, str]:
         """The keys of `inputs`, which an unchanged dataset need not be read for."""

@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from .base.errors import AacpipeError, DamagedArtifact
-from .base.settings import build, fingerprint
+from .base.settings import build
 from .features.arrays import usual_shape
 from .features.pretrained.files import local_folder, pinned
 from .features.settings import ANY_ENCODER, ARRAYS, FeatureSettings
@@ -66,13 +66,13 @@ def with_moved_encoder(artifacts: Artifacts, settings: FeatureSettings) -> Featu
     with suppress(DamagedArtifact):
         if folder and not (folder.is_absolute() and folder.is_dir()):  # an export has only the folder's name
             return FeatureSet(artifacts, settings.name).settings()
-    return settings
+    return replace(settings, kind=f"{ARRAYS}:{folder.resolve()}") if folder and settings.array_folder else settings
 
 
 def _of_arrays(artifacts: Artifacts, folder: Path, given: Mapping[str, Any], origin: str) -> FeatureSettings:
-    """Each folder has its own feature set, so that two encoders of one width lie side by side."""
+    """The folder's name stands for the encoder. So it may move, and two encoders of one width lie side by side."""
     folder = Path(os.path.expanduser(folder)).resolve()  # noqa: PTH111 (pathlib raises for an unknown user)
-    place = {"kind": f"{ARRAYS}:{folder}", "encoder_key": fingerprint(str(folder))}
+    place = {"kind": f"{ARRAYS}:{folder}", "encoder_key": folder.name or ARRAYS}
     if folder.is_dir():
         return build(FeatureSettings, {**usual_shape(folder), **given, **place}, origin=origin)
     if not (stored := next((each for each in _embeddings(artifacts) if each.kind == place["kind"]), None)):

@@ -50,7 +50,7 @@ def run(
     quiet: bool = False,
 ) -> Result:
     """Do whatever is stale: extract, build-vocab, train, evaluate. `settings` are those of --set."""
-    paths = [Path(each) for each in ([dataset] if isinstance(dataset, str | os.PathLike) else dataset)]
+    paths = [Path(each).expanduser() for each in ([dataset] if isinstance(dataset, str | os.PathLike) else dataset)]
     if not paths or any(each is not None and each < 1 for each in (seeds, max_steps)):
         raise AacpipeError("Name at least one dataset, and keep seeds and max_steps above 0.")
     assignments = tuple(f"{key}={_as_toml(value)}" for key, value in flatten(settings or {}).items())
@@ -62,10 +62,10 @@ def run(
         features=features,
         init=os.fspath(init) if init else None,
         max_steps=max_steps,
-        device=device,
+        device=str(device),
         restart=restart,
     )
-    workspace = Workspace(Path(artifacts))
+    workspace = Workspace(Path(artifacts).expanduser())
     with log_to_stderr(logging.WARNING if quiet else logging.INFO):
         chosen = request.dataset(workspace, paths)
         done = run_seeds(workspace, chosen, request, seeds) if seeds else run_stages(workspace, chosen, request)
@@ -95,7 +95,7 @@ def score(
     elif split:
         raise AacpipeError("split chooses from a dataset's folder, but these references are none.")
     else:
-        texts = {name: _texts(own, f"The references of '{name}'") for name, own in _named(references)}
+        texts = {name: _references(name, own) for name, own in _named(references)}
         given = ReferenceFile(Path(), TASKS[task] if task else CAPTIONING, texts)
     if not given.texts:
         raise AacpipeError("There is nothing to score: no clip has a reference.")
@@ -121,7 +121,10 @@ def _is_list(given: Any) -> bool:
 
 
 def _numbered(predictions: Any, references: Any) -> tuple[dict[int, Any], dict[int, Any]]:
-    if not all(_is_list(each) and isinstance(each, Iterable) for each in (predictions, references)):
+    if not all(
+        _is_list(each) and isinstance(each, Iterable) and not isinstance(each, set)
+        for each in (predictions, references)
+    ):
         raise AacpipeError("A list has no clip names, so it pairs only with a list. Else give dictionaries or files.")
     said, wanted = dict(enumerate(predictions)), dict(enumerate(references))
     if len(said) != len(wanted):
@@ -132,6 +135,14 @@ def _numbered(predictions: Any, references: Any) -> tuple[dict[int, Any], dict[i
 def _named(given: Any) -> list[tuple[str, Any]]:
     """The (split, name) of `open_features` becomes split/name."""
     return [("/".join(map(str, key)) if isinstance(key, tuple) else str(key), own) for key, own in given.items()]
+
+
+def _references(name: str, given: Any) -> list[str]:
+    """As in a table, an empty cell is no reference."""
+    texts = _texts(given.values() if isinstance(given, Mapping) else given, f"The references of '{name}'")
+    if not (written := [text for text in texts if text.strip()]):
+        raise AacpipeError(f"The references of '{name}' are all empty.")
+    return written
 
 
 def _texts(given: Any, what: str) -> list[str]:

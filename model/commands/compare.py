@@ -38,7 +38,7 @@ def compare(
 
 
 def _is_table(path: Path) -> bool:
-    if path.suffix.lower() in (".csv", ".tsv", ".txt", ".jsonl") and not path.exists():
+    if path.suffix.lower() in (".csv", ".tsv", ".txt", ".json", ".jsonl", ".xlsx") and not path.exists():
         raise AacpipeError(f"The file {path} does not exist.")
     return path.exists() and not (path.is_dir() or path.suffix == ".pt" or path.name == EXPORT_FILE)
 

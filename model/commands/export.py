@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -12,16 +12,14 @@ from ...pipeline.base.errors import AacpipeError
 from ...pipeline.base.locks import sole_writer
 from ...pipeline.base.wording import counted
 from ...pipeline.corpora.splits import split_roles
-from ...pipeline.features.pretrained.files import local_folder
-from ...pipeline.features.settings import ARRAYS, EXTRACTOR_VERSION
+from ...pipeline.features.settings import EXTRACTOR_VERSION
 from ...pipeline.store.artifacts import size_of
 from ...pipeline.workspace import Workspace
-from ..config.settings import Config
 from ..inference.exports import require_replaceable, write_export
 from ..inference.loading import load
 from ..inference.models import TrainedModel
 from ..runs.evaluations import Evaluation, saved_evaluations
-from ..runs.manifest import Manifest, Member
+from ..runs.manifest import Manifest, Member, without_paths
 from ..runs.run import EXPORT_FILE, Run, find_model_file, name_of_model
 from .evaluate import HELD_OUT, EvaluateRequest, evaluate
 
@@ -91,18 +89,7 @@ def _members(model_files: Sequence[Path], models: Iterator[TrainedModel]) -> Ite
             training = {"dataset": record.dataset, "splits": record.training_splits, "clips": record.training_clips}
             training |= {"steps": record.step, "planned_steps": record.total_steps, "chosen_step": record.best.step}
             training["verdict"] = record.verdict
-        yield Member(name_of_model(path), _without_paths(model.config), EXTRACTOR_VERSION, model.clip_seconds, training)
-
-
-def _without_paths(config: Config) -> Config:
-    """Where things lay on this machine is nobody else's business."""
-    features, init = config.features, config.training.init
-    if folder := local_folder(features.encoder):
-        features = replace(features, kind=f"hf:{folder.name}")
-    if folder := features.array_folder:
-        features = replace(features, kind=f"{ARRAYS}:{folder.name or ARRAYS}")
-    training = replace(config.training, init=init and name_of_model(Path(init)))
-    return replace(config, features=features, training=training)
+        yield Member(name_of_model(path), without_paths(model.config), EXTRACTOR_VERSION, model.clip_seconds, training)
 
 
 def _caveat(evaluation: Evaluation, members: Sequence[Member]) -> str:

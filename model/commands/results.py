@@ -6,6 +6,7 @@ import re
 import statistics
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
+from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -16,6 +17,7 @@ from ...pipeline.base.wording import counted
 from ...pipeline.workspace import Workspace
 from ..runs.choice import Chosen, chosen_runs
 from ..runs.evaluations import Evaluation
+from ..runs.manifest import without_paths
 from ..runs.record import RunRecord
 from ..runs.run import MODEL_FILE, Run, all_runs
 from ..scoring.metric import METRICS
@@ -39,16 +41,16 @@ class ResultsRequest:
     device: str = "auto"
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Scored:
     label: str
     record: RunRecord | None
     dataset: str
     evaluation: Evaluation
 
-    @property
+    @cached_property
     def settings(self) -> dict[str, Any]:
-        return flatten(asdict(self.record.config)) if self.record else {}
+        return flatten(asdict(without_paths(self.record.config))) if self.record else {}
 
     def is_another_seed_of(self, other: "_Scored") -> bool:
         return bool(self.record) and self._system == other._system and self.settings[_SEED] != other.settings[_SEED]
@@ -80,11 +82,12 @@ def results(workspace: Workspace, datasets: Sequence[Path], request: ResultsRequ
     notes += (f"The run '{name}' is left out, as it has no model yet." for name in without)
 
     groups: list[list[_Scored]] = []
-    for one in scored:
+    for one in sorted(scored, key=lambda each: "-seed" not in each.label):  # a plain run must not split those
         if group := next((group for group in groups if all(map(one.is_another_seed_of, group))), None):
             group.append(one)
         else:
             groups.append([one])
+    groups.sort(key=lambda group: min(map(scored.index, group)))
     notes += (note for group in groups for note in _caveats(group))
     names, differing = _names(groups), _differing_settings(groups)
     systems = [_system(name, group, differing) for name, group in zip(names, groups, strict=True)]

@@ -14,7 +14,9 @@ from ...pipeline.stages.build_vocab import VocabResult, build_vocab, training_sp
 from ...pipeline.stages.extract import MISSING, ExtractRequest, ExtractResult, extract, require_some_input
 from ...pipeline.workspace import Workspace
 from ..config.settings import Config
+from ..runs.choice import seeds_of
 from ..runs.evaluations import Evaluation
+from ..runs.run import Run
 from ..training.group import Group
 from .evaluate import fresh_evaluation
 from .results import ResultsRequest, results
@@ -72,12 +74,16 @@ def run_seeds(
     """One run for each seed, counting up from the request's own. Each is named NAME-seedN."""
     request = request.suited_to(dataset.corpus.task, workspace)
     base, first = request.run(workspace), request.config(workspace, dataset).training.seed
-    if request.name and request.is_default and base.config:
-        raise AacpipeError(f"--seeds starts new runs beside '{base.name}'. Give the options that it was trained with.")
+    members = [Run.named(workspace, f"{base.name}-seed{seed}") for seed in range(first, first + seeds)]
+    elders = [each for each in (base, *seeds_of(workspace, base.name)) if each.config]
+    if elders and request.is_default and not request.assignments and not all(each.config for each in members):
+        raise AacpipeError(
+            f"New seeds don't inherit from '{elders[0].name}'. Give the options that it was trained with."
+        )
     runs: list[WorkflowResult] = []
-    for seed in range(first, first + seeds):
+    for seed, member in enumerate(members, first):
         log.info("Seed %d, run %d of %d.", seed, len(runs) + 1, seeds)
-        runs.append(run_stages(workspace, dataset, replace(request, name=f"{base.name}-seed{seed}", seed=seed), jobs))
+        runs.append(run_stages(workspace, dataset, replace(request, name=member.name, seed=seed), jobs))
     names = [each.trained.run.name for each in runs]
     return SeedsResult(runs, results(workspace, (), ResultsRequest(names, device=request.device)))
 

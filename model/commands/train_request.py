@@ -113,8 +113,10 @@ class TrainRequest:
             base["features"] = {key: value for key, value in base["features"].items() if key not in found}
         values = merge(base, asked)
 
-        source = str(self.config_file or "--set")
+        source = str(self.config_file or ("--features" if self.features and not self.assignments else "--set"))
         features = features_to_read(artifacts, values.get("features", {}), origin=source)
+        if features.array_folder and "kind" not in asked.get("features", {}):  # each dataset may have its own folder
+            features = index.settings if (index := dataset.feature_set(features.name).sound_index) else features
         text = _text_in_use(dataset, features.task, own or (origin if features.task is not CAPTIONING else None))
         config = build(Config, merge({"text": asdict(text)}, values) | {"features": asdict(features)}, origin=source)
         if origin:
@@ -189,7 +191,7 @@ def require_same_shapes(origin: Config, config: Config) -> None:
         network = {key: value for key, value in asdict(each.network).items() if key not in free}
         has_ctc = bool(each.loss.ctc_weight)
         own = each.features
-        features = f"{own.layers} × {own.width} arrays" if own.array_folder else own.name  # from any folder
+        features = f"arrays of {own.layers} by {own.width}" if own.array_folder else own.name  # from any folder
         return {"features": features, "network": network, "tokens": each.text.tokens, "ctc": has_ctc}
 
     if changed := differences(shaping(origin), shaping(config)):

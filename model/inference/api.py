@@ -75,6 +75,7 @@ class Model(Captioner):
         from ...pipeline.features.recordings import replayable
         from .timeline import in_windows
 
+        self.require_sound()
         with replayable(audio) as source:
             return list(in_windows(self, source, window, CAPTION_ONLY))
 
@@ -85,6 +86,7 @@ class Model(Captioner):
         from ...pipeline.features.recordings import replayable
         from .timeline import events
 
+        self.require_sound()
         with replayable(audio) as source:
             return events(self, source, None, self._detail(alternatives, keywords, min_confidence))
 

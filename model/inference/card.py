@@ -57,7 +57,7 @@ def model_card(name: str, manifest: Manifest, models: Sequence[TrainedModel]) ->
 
 def _training_table(member: Member, model: TrainedModel) -> str:
     features, known = member.config.features, member.training
-    revision = features.revision or features.encoder_key
+    revision = features.shown_revision
     rows = {
         "Network": f"{member.config.network.architecture}, "
         + counted(sum(parameter.numel() for parameter in model.network.parameters()), "parameter"),
@@ -66,7 +66,7 @@ def _training_table(member: Member, model: TrainedModel) -> str:
         "Training data": known.get("dataset") or "not recorded",
         "Splits": ", ".join(known.get("splits", [])),
         f"{model.config.task.item.capitalize()}s": f"{known['clips']:,}" if known else "",
-        "Median length": f"{member.clip_seconds:.1f} s" if member.clip_seconds else "",
+        "Median length": f"{member.clip_seconds:.1f} s" if member.clip_seconds and not features.array_folder else "",
         "Steps": f"{known['steps']:,} of {known['planned_steps']:,}" if known else "",
         "Chosen at step": f"{known['chosen_step']:,}" if known else "",
         "Confidence": "calibrated on its validation clips" if model.calibration else "",

@@ -53,7 +53,15 @@ class Evaluation:
         if key_of_file(table) != key_of_bytes(self.as_csv()):
             keep_a_copy(table, unless=earlier.as_csv())
         publish(table, self.as_csv())
-        write_record(path, asdict(self), checksum=True)
+        write_record(path, asdict(self._with_metrics_of(earlier)), checksum=True)
+
+    def _with_metrics_of(self, earlier: "Evaluation") -> "Evaluation":
+        """Those that were asked for then and not now still hold for the same captions, and may have taken long."""
+        if (earlier.inputs, earlier.captions) != (self.inputs, self.captions) or earlier.model != self.model:
+            return self
+        intervals = earlier.summary.get("intervals", {}) | self.summary.get("intervals", {})
+        kept = {key: earlier.summary[key] for key in (*intervals, "sbert_model") if key in earlier.summary}
+        return replace(self, summary=kept | self.summary | {"intervals": intervals}) if intervals else self
 
     def staleness(self, path: Path, run: Run, record: RunRecord, dataset: Dataset | None) -> str:
         """Why the evaluation that is saved at `path` no longer holds, if so. Every command goes by this."""

@@ -7,9 +7,10 @@ from typing import Any
 from ...pipeline.base.errors import DamagedArtifact
 from ...pipeline.base.records import read_record, write_record
 from ...pipeline.base.settings import build, fingerprint
+from ...pipeline.features.pretrained.files import local_folder
 from ...pipeline.features.settings import FeatureSettings
 from ..config.settings import Config
-from .run import EXPORT_FILE
+from .run import EXPORT_FILE, name_of_model
 
 
 @dataclass(frozen=True)
@@ -57,3 +58,12 @@ class Manifest:
 
 def encoder_folder(features: FeatureSettings) -> Path:
     return Path("encoders", features.encoder_key[:16])
+
+
+def without_paths(config: Config) -> Config:
+    """Where things lay on this machine is nobody else's business."""
+    features, init = config.features, config.training.init
+    if folder := features.array_folder or local_folder(features.encoder):
+        features = replace(features, kind=f"{features.kind.partition(':')[0]}:{folder.name}")
+    training = replace(config.training, init=init and name_of_model(Path(init)))
+    return replace(config, features=features, training=training)

@@ -219,7 +219,7 @@ class _Supervisor:
         assert isinstance(model.network, AttentionCaptioner)
         train_self_critically(model.network, model.config, data, batches)
         result = validate(model, data, batches, chosen.validation.step)
-        helped = is_better(result, chosen.validation, "cider_d")
+        helped = (result.cider_d or 0) > (chosen.validation.cider_d or 0)
         verdict = "" if helped else " That is no better, so it is undone."
         log.info("Self-critical training of step %d: validation %s.%s", result.step, result.describe(), verdict)
         return Snapshot.of(model, result) if helped else chosen

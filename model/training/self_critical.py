@@ -3,8 +3,6 @@
 A caption's end counts as one of its words, so breaking off in mid-phrase loses the n-grams that lead to a proper end.
 """
 
-import os
-
 import numpy as np
 import torch
 from torch import Tensor
@@ -22,10 +20,10 @@ from .reward import CiderReward
 
 _SAMPLES = 6  # captions of each clip, which are one another's baseline
 _CLIPS_A_STEP = 16
-_MOST_EPOCHS = int(os.environ.get("EP", 3))
+_MOST_EPOCHS = 5
 _MOST_COUNTED = 5_000  # clips, for the weights of the n-grams
-_LEARNING_RATE = float(os.environ.get("LR", 6e-4))
-_WORD_LOSS_WEIGHT = float(os.environ.get("CE", 0.5))  # without the usual loss beside it, the vocabulary shrinks
+_LEARNING_RATE = 1e-3
+_WORD_LOSS_WEIGHT = 0.5  # without the usual loss beside it, the vocabulary shrinks
 _STREAM = 2  # keeps these random numbers apart from those of the batches and of dropout
 
 

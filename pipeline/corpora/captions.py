@@ -11,7 +11,7 @@ from .caption_tables import read_any_table, recognise_names
 from .clips import Clip, ClipList, Home, caption_too_long, name_missing, texts_at, warn_of_assumed_encoding
 from .columns import TableOptions, caption_columns, name_column, prediction_column, read_clip_table, split_column
 from .corpus import BAD_TIMES, PASSED_OVER, warn_of
-from .names import is_audio_name, loose_stem, name_key, stem_key
+from .names import ARRAY_SUFFIX, is_audio_name, loose_stem, name_key, stem_key
 from .times import BadTimes, time_columns, without_span
 
 
@@ -88,7 +88,8 @@ def match_names(predicted: Iterable[str], referenced: Iterable[str]) -> dict[str
         if len(matches) in (len(predicted), len(referenced)):
             break
         taken = set(matches.values())
-        wanted = _unique((name for name in predicted if name not in matches), predicted_key)
+        of_audio = {name.removesuffix(ARRAY_SUFFIX): name for name in predicted if name not in matches}
+        wanted = {key: of_audio[name] for key, name in _unique(of_audio, predicted_key).items()}
         offered = _unique((name for name in referenced if name not in taken), referenced_key)
         matches.update({name: offered[key] for key, name in wanted.items() if key in offered})
     return matches

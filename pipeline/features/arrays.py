@@ -47,6 +47,18 @@ def usual_shape(folder: Path) -> dict[str, int]:
     return dict(zip(("layers", "width"), shapes.most_common(1)[0][0], strict=True))
 
 
+def require_usual_shape(settings: FeatureSettings) -> None:
+    """A folder that was filled anew by another encoder would otherwise fail clip by clip."""
+    if not (settings.array_folder and find_arrays(settings.array_folder)):
+        return
+    layers, width = usual_shape(settings.array_folder).values()
+    if (layers, width) != (settings.layers, settings.width):
+        raise AacpipeError(
+            f"The arrays in {settings.array_folder} have the layers and width {layers} and {width}, not "
+            f"{settings.layers} and {settings.width}. Train a new run on them, with --features {settings.kind}."
+        )
+
+
 def _mapped(path: Path) -> np.ndarray:
     try:
         return np.lib.format.open_memmap(path, mode="r")

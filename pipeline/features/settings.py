@@ -57,7 +57,9 @@ class FeatureSettings:
     n_mels: int = bounded(64, 8, 512)
 
     revision: str = ""  # a branch, tag or commit on the hub; `extract` records the commit
-    encoder_key: str = ""  # of the content of the encoder's files, or of the arrays' place; `extract` records it
+    encoder_key: str = (
+        ""  # of the content of the encoder's files, or the name of the arrays' folder; `extract` records it
+    )
     layers: int = bounded(4, 1, 64)  # evenly spaced, up to the last
     frame_seconds: float = bounded(0.32, 0.02, 5)
     merged_steps: int = bounded(1, 1, 8)  # Whisper's 20 ms steps are averaged in groups of this many before its layers
@@ -96,6 +98,10 @@ class FeatureSettings:
     @property
     def are_embeddings(self) -> bool:
         return self.is_pretrained or bool(self.array_folder)
+
+    @property
+    def shown_revision(self) -> str:
+        return (self.revision or self.encoder_key) if self.is_pretrained else ""
 
     @property
     def file_noun(self) -> str:

@@ -21,6 +21,7 @@ from ..corpora.corpus import ClipId
 from ..corpora.times import Stretch, file_of
 from ..dataset import Combination, Dataset
 from ..feature_choice import encoders_to_remember, features_to_extract, lasting_origin
+from ..features.arrays import require_usual_shape
 from ..features.packing import packed_text
 from ..features.pretrained.files import pinned
 from ..features.settings import ARRAYS, FeatureSettings
@@ -66,7 +67,6 @@ class ExtractResult:
 
     def describe(self) -> str:
         encoder = f" ({self.kind} at {self.revision[:8]})" if self.revision else ""
-        encoder = f" ({self.kind})" if self.kind.startswith(ARRAYS) else encoder
         return (
             f"Features {self.feature_set}{encoder}: {self.extracted:,} extracted, {self.reused:,} reused, "
             f"{self.missing:,} missing, {self.failed:,} failed."
@@ -80,7 +80,10 @@ def extract(workspace: Workspace, dataset: Dataset, asked: FeatureSettings, requ
         return _extract_each(workspace, dataset, asked, request)
     dataset.outline.warn_of_unused()
     settings, task = pinned(asked, workspace.encoder_keys_cache), asked.task
-    result = ExtractResult(settings.name, settings.kind, settings.revision or settings.encoder_key)
+    if settings.array_folder:
+        require_usual_shape(settings)
+        dataset.take_arrays(settings)
+    result = ExtractResult(settings.name, settings.kind, settings.shown_revision)
     if not (any(dataset.keys(settings).values()) or dataset.inputs(settings).sources):  # so it isn't remembered
         missing = [Problem(*clip) for clip in dataset.listing]
         report_once(f"No {settings.file_noun} file for {counted(len(missing), task.item)}", missing)
@@ -166,7 +169,8 @@ def require_some_input(result: ExtractResult, dataset: Dataset) -> None:
         if result.kind.startswith(ARRAYS):
             raise AacpipeError(
                 f"{result.kind} has an array for none of the {counted(result.missing, 'clip')} of {dataset.path}. "
-                "Name and nest the files like the audio, as park/dog.npy for park/dog.wav."
+                "--features npy:FOLDER names the folder. Its files are named and nested like the audio, as "
+                "park/dog.npy for park/dog.wav."
             )
         way_out = "Put the audio beside the tables, or say where it is with --audio-dir."
         raise AacpipeError(

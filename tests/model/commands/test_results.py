@@ -20,6 +20,8 @@ def test_seeds_are_folded_and_other_settings_are_not(trained):
     done = cli_json("run", "data", "--name=a", "--seeds=3", "--seed=4", *TINY)
     assert [each["train"]["run"] for each in done["runs"]] == ["a-seed4", "a-seed5", "a-seed6"]
     assert "Training" not in cli("run", "data", "--name=a", "--seeds=2", "--seed=4", *TINY).stderr
+    assert "don't inherit" in cli("run", "data", "--name=a", "--seeds=4", "--seed=4", code=1).stderr
+    assert cli_json("results", "--run=a")["systems"] == done["results"]["systems"]
     cli("train", "--name=wide", *TINY, "--set=hidden=12")
     cli("train", "--name=early", "--seed=9", "--max-steps=4", *TINY)
 
@@ -105,6 +107,8 @@ def test_score_takes_lists_dictionaries_and_files(here):
         (reversed(said.values()), wanted.values()),
     ]:
         assert aacpipe.score(*pair) == expected
+    padded = [["A bell rings", "", "bells"], {"caption_1": "A dog", "caption_2": " "}]
+    assert aacpipe.score(reversed(said.values()), padded) == expected
     assert expected["vocabulary"] == 4
     assert str(aacpipe.score(said, wanted)) == cli("score", "said.csv", "wanted.csv").stdout.rstrip()
     assert aacpipe.score(["one two"], ["one too"], task="speech")["wer"] == 50
@@ -117,6 +121,8 @@ def test_score_takes_lists_dictionaries_and_files(here):
         (["a"], {"x": "a"}, "only with a list"),
         ([None], ["a"], "must be text, not None"),
         (["a"], [[]], "must be text"),
+        ({"a", "b"}, ["a", "b"], "only with a list"),
+        (["a"], [""], "all empty"),
         ([], [], "nothing to score"),
         ({"x": "a"}, {"x": "a", "y": "b"}, "missing 1 of"),
     ],

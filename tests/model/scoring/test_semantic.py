@@ -99,6 +99,7 @@ def test_a_checkpoint_s_code_is_never_run(install, tmp_path):
 def test_the_sentence_model_is_named_wherever_its_score_is(bert, trained):
     (trained / "minibert").symlink_to(bert)
     assert cli_json("evaluate", "--run=tiny", "--sbert=minibert")["sbert_model"] == "minibert"
+    assert "sbert_sim" not in cli_json("evaluate", "--run=tiny")  # which keeps the saved one all the same
     cli("export", "--run=tiny")
     cli("report", "--audio=none")
     table = "artifacts/runs/tiny/evaluations/evaluation.csv"

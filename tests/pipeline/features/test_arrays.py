@@ -137,3 +137,54 @@ def test_each_of_several_datasets_has_its_own_subfolder(here):
     assert counts("one", "two", NPY)[2:] == (0, 0)
     features = aacpipe.open_features()
     np.testing.assert_array_equal(features["train", "one/d0.wav"], -features["train", "two/d0.wav"])
+
+
+@pytest.mark.parametrize("audio", [False, True])
+def test_another_dataset_s_or_split_s_array_is_not_taken(here, audio):
+    for name in ("one", "two"):
+        make_clotho(here / name, audio=audio, development=2, evaluation=1)
+    save_all("arrays/one")
+    Path("arrays/one/evaluation/e0.npy").rename("arrays/one/development/e0.npy")
+    assert counts("one", NPY) == (2, 0, 1, 0)
+    assert "an array for none" in cli("extract", "two", NPY, code=1).stderr
+
+
+def test_arrays_that_mirror_the_audio_are_found_however_the_table_names_it(here):
+    names = {
+        "birds/1.wav": "birds/1.wav",
+        "cars/1.wav": "cars/1.wav",
+        "Dog.WAV": "dog.wav",
+        " cat.wav": "deep/cat.flac",
+    }
+    write_rows(here / "birds/captions.csv", [["file_name", "caption"], *([name, "A dog"] for name in names)])
+    for number, file in enumerate(names.values()):
+        write_sound(here / "birds" / file, number)
+        save(Path("arrays", file).with_suffix(".npy"), np.full(2, float(number)))
+    cli("extract", "birds", NPY)
+    assert [aacpipe.open_features()["train", name].item(0) for name in names] == [0, 1, 2, 3]
+
+    rows = [["audiocap_id", "youtube_id", "start_time", "caption"], [1, "abcdefgh_jk", 30, "A dog"]]
+    save("arrays/Yabcdefgh_jk.npy", np.ones(2))
+    assert counts(write_rows(here / "audiocaps/train.csv", rows).parent, NPY)[2:] == (0, 0)
+
+
+@pytest.mark.slow
+def test_a_run_follows_its_arrays_to_other_places(silent, here, monkeypatch):
+    command = "run", "data", NPY, *SMALL, "--max-steps=2"
+    cli(*command)
+    cli("export", "--run=pretrained", "-o", "shared")
+    cli("caption", "arrays/evaluation", "--run=shared", "-o", "said.csv")
+    score = cli_json("score", "said.csv", "data")["bleu_1"]
+    (here / "moved").mkdir()
+    for name in ("data", "arrays", "artifacts", "shared"):
+        Path(name).rename(here / "moved" / name)
+    monkeypatch.chdir("moved")
+    assert (cli_json(*command)["extract"]["extracted"], "stale" in states().values()) == (0, False)
+    cli("extract", "data", NPY, "--artifacts=new")
+    assert cli_json("evaluate", "--run=shared", "--artifacts=new")["bleu_1"] == score
+
+    save_all("second/arrays", sign=-1)
+    cli("extract", make_clotho(here / "second", audio=False), "--features=npy:second/arrays")
+    cli("evaluate", here / "second", "--run=pretrained")
+    save_all(shape=(5, 7))
+    assert "Train a new run" in cli("run", "data", "--name=pretrained", code=1).stderr
