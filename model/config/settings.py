@@ -125,6 +125,7 @@ class TrainingSettings:
     select_by: Literal["cider_d", "word_loss", "accuracy"] = "cider_d"
     patience: int = bounded(0, 0)  # stop after this many validations without a better model; 0 never does
     self_critical_steps: int = bounded(0, 0)  # after the others, the decoder learns from the CIDEr-D of its captions
+    self_critical_below: float = bounded(10.0, 0, 10)  # but not a model whose validation CIDEr-D is this high already
 
     def epoch_steps(self, clips: int) -> int:
         return math.ceil(clips / self.batch_size)
@@ -202,8 +203,6 @@ class Config:
             "network.encoder=pyramid": self.network.encoder == "pyramid" and task.medium != "audio",
             "loss.ctc_weight": self.loss.ctc_weight and task.name != "speech",
         }
-        if self.training.self_critical_steps and self.network.architecture != "attention":
-            raise ValueError("training.self_critical_steps is for the network of --preset compact or pretrained.")
         if misfit := next((setting for setting, is_wrong in misfits.items() if is_wrong), None):
             raise ValueError(f"{misfit} does not suit the task '{task.name}'. Start from --preset {task.preset}.")
         if self.network.architecture == "ntt" and not self.features.is_log_mel:

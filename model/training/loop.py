@@ -57,7 +57,7 @@ def fit(learner: Learner, run: Run, record: RunRecord, last_step: int, max_secon
         best = saved["best"] and Snapshot(Validation(**saved["best"]["validation"]), saved["best"]["weights"])
         log.info("Resuming from step %d.", learner.step)
     supervisor = _Supervisor(learner, run, record, best, last_step) if group.is_leader else None
-    if saved and saved["record"].get("stopped_early"):  # a kill came before its other files were written
+    if saved and saved.get("record", {}).get("stopped_early"):  # and was killed before writing its other files
         last_step = learner.step
 
     with (
@@ -212,14 +212,19 @@ class _Supervisor:
         return Snapshot.of(learner.model, result)
 
     def _better_after_self_criticism(self, model: TrainedModel, chosen: Snapshot) -> Snapshot:
-        data, batches = self._learner.data, self._learner.batches
-        if len(data.validation) < FEWEST_TO_CHOOSE_BY:
-            log.info("Self-critical training is left out, as there are too few validation clips to tell if it helps.")
+        data, batches, before = self._learner.data, self._learner.batches, chosen.validation.cider_d or 0
+        objections = {
+            "it is for the attention network": not isinstance(model.network, AttentionCaptioner),
+            "there are too few validation clips to tell if it helps": len(data.validation) < FEWEST_TO_CHOOSE_BY,
+            "CIDEr-D is above training.self_critical_below": before >= model.config.training.self_critical_below,
+        }
+        if objection := next((why for why, holds in objections.items() if holds), None):
+            log.info("Self-critical training is left out, as %s.", objection)
             return chosen
         assert isinstance(model.network, AttentionCaptioner)
         train_self_critically(model.network, model.config, data, batches)
         result = validate(model, data, batches, chosen.validation.step)
-        helped = (result.cider_d or 0) > (chosen.validation.cider_d or 0)
+        helped = (result.cider_d or 0) > before
         verdict = "" if helped else " That is no better, so it is undone."
         log.info("Self-critical training of step %d: validation %s.%s", result.step, result.describe(), verdict)
         return Snapshot.of(model, result) if helped else chosen
