@@ -73,6 +73,7 @@ def fit(learner: Learner, run: Run, record: RunRecord, last_step: int, max_secon
                 bar.set_postfix_str(supervisor.latest_loss, refresh=False)
             is_over = group.any(bool(supervisor and (supervisor.has_stalled or supervisor.seconds >= max_seconds)))
             bar.update()
+        bar.close()  # what follows may have a bar of its own
         if supervisor:
             record = supervisor.conclude() if is_over or learner.step >= last_step else supervisor.save()
         record = group.broadcast(record)  # nobody leaves before the checkpoint is safe

@@ -106,8 +106,8 @@ def test_scores_are_seeded_and_printable():
     assert printed["clips"] == 60
     assert all(low < printed[name] < high for name, (low, high) in printed["intervals"].items())
     lines = scores.describe().splitlines()
-    assert len({len(line) for line in lines}) == 1
-    assert lines[-1].split()[:2] == ["CIDEr-D", f"{scores.corpus['cider_d']:.4f}"]
+    assert len({len(line) for line in lines[:-1]}) == 1  # the vocabulary has no interval
+    assert lines[-2].split()[:2] == ["CIDEr-D", f"{scores.corpus['cider_d']:.4f}"]
 
 
 def test_the_interval_of_a_mean_is_the_textbook_one():

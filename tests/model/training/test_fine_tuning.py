@@ -9,7 +9,7 @@ import torch
 from factories import TINY, cli, cli_json, make_clotho, read_rows, replace_text, write_rows, write_sound
 
 from aacpipe.model.training.learner import Learner
-from aacpipe.pipeline.store.text import read_tables, write_tables
+from aacpipe.pipeline.store.text import read_cooccurrence, read_tables, write_tables
 from aacpipe.pipeline.text.vocabulary import UNK
 
 pytestmark = pytest.mark.slow
@@ -94,7 +94,7 @@ def test_an_origin_of_another_shape_matters_only_to_a_restart(trained):
 
 def test_tables_from_before_rare_words_were_kept_are_built_again(mine):
     [path] = Path("own").glob("datasets/*/text/tables.h5")
-    write_tables(path, replace(read_tables(path), unknown_words=[]))
+    write_tables(path, replace(read_tables(path), unknown_words=[], cooccurrence=read_cooccurrence(path)))
     assert "aacpipe build-vocab" in cli("train", "--init=artifacts/runs/tiny", *mine, code=1).stderr
     cli("build-vocab", "--artifacts=own", "--set=min_keyword_count=5")
     assert "5 new words" in cli("train", "--init=artifacts/runs/tiny", "--max-steps=1", *mine).stderr

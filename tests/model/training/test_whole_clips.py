@@ -92,9 +92,10 @@ def test_gain_and_equaliser_are_the_same_for_every_frame_and_channel():
 
 def test_a_share_of_the_clips_loses_its_top_bands():
     augment = Augmenter(AugmentationSettings(low_pass=0.4), FeatureSettings(), MEAN)
-    clips = np.array([augment(np.zeros((2, 3, 64), "f4"), np.random.default_rng(seed)) for seed in range(300)])
+    random = np.random.default_rng(0)
+    clips = np.array([augment(np.zeros((2, 3, 64), "f4"), random) for _ in range(2000)])
     assert not clips[..., :42].any()
-    assert (clips[..., -1] < -40).mean() == pytest.approx(0.4, abs=0.07)
+    assert (clips[..., -1] < -40).mean() == pytest.approx(0.4, abs=0.04)
 
 
 def test_embeddings_are_spared_what_needs_a_spectrogram_and_a_lone_frame_survives():

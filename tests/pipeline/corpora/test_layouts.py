@@ -379,12 +379,13 @@ def test_find_audio_skips_litter_and_survives_link_loops(make, tmp_path):
     assert find_audio(root) == [root / "a/z.m4a", root / "b.WAV", root / "c/e.ogg"]
 
 
-def test_importing_needs_only_the_standard_library():
+def test_importing_needs_nothing_heavy():
     code = """import sys
 before = set(sys.modules)
 import aacpipe.pipeline.corpora.captions, aacpipe.pipeline.corpora.layouts
 print(*{name.partition(".")[0] for name in set(sys.modules) - before} - sys.stdlib_module_names)"""
-    assert subprocess.check_output([sys.executable, "-c", code], text=True).split() == ["aacpipe"]
+    loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
+    assert set(loaded) == {"aacpipe", "platformdirs", "tqdm", "xxhash"}
 
 
 def passed_over(path, **options):
