@@ -27,12 +27,15 @@ TINY_TASKS = "from aacpipe.pipeline.base import workers; workers._TASK_FILES = 1
 
 
 def at_sync(number, action):
-    """Statements that make a process do `action` at its n-th fsync: just before or just after a file appears."""
+    """Statements that make a process do `action` at its n-th fsync: just before or just after a file appears.
+
+    Caches don't count, since they are only written once their files are two seconds old.
+    """
     return f"""
 import itertools, os, signal, time
 calls, sync = itertools.count(1), os.fsync
 def fsync(descriptor):
-    if next(calls) == {number}:
+    if "/cache" not in os.path.realpath(f"/dev/fd/{{descriptor}}") and next(calls) == {number}:
         {action}
     sync(descriptor)
 os.fsync = fsync

@@ -10,6 +10,7 @@ import json
 import shutil
 from pathlib import Path
 
+import listener
 import numpy as np
 import pytest
 from factories import TINY, cli, cli_json, counts, make_clotho, read_rows, states, write_sound
@@ -127,3 +128,16 @@ def test_a_released_combination_with_stretches_and_its_fine_tunings_resume(here)
     assert [each["role"] for each in cli_json("train", "--name=replayed")["effects"]][-1] == "old, validation"
     [both] = Path("artifacts/datasets").glob("data-tapes-*")
     assert list(cli_json("evaluate", both, "--run=both")["datasets"]) == ["data", "tapes"]
+
+
+@pytest.mark.parametrize("model", ["model.pt", "export"])
+def test_a_released_calibrated_and_guided_model_is_as_sure_as_it_was(here, model):
+    """It is the run of `train_listener`."""
+    folder = Path(__file__).parent / "released/listener-4"
+    then = json.loads((folder / "said.json").read_text())
+    files = [listener.write(here / f"{kind}.wav", listener.sound(kind, 99)) for kind in ("dog", "siren")]
+    now = cli_json("caption", *files, "--run", folder / model, "--confidence", "--alternatives=2", "-j1")
+    assert (now["captions"], now["calibrated"]) == (then["captions"], True)
+    assert now["confidence"] == pytest.approx(then["confidence"], abs=0.01)
+    second = [each["alternatives"]["dog.wav"][1]["probability"] for each in (now, then)]
+    assert second[0] == pytest.approx(second[1], rel=0.01)

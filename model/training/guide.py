@@ -14,10 +14,14 @@ _FEWEST_USES = 5  # a rarer word is too badly learned to earn more of a bonus
 
 def guide_of(model: TrainedModel, data: TrainingData, origin: TrainedModel | None) -> Guide:
     """The words of a fine-tuning's `origin` stay as they were, since it has seen more of them."""
-    text, clips = data.text, data.training[:: len(data.training) // _MOST_CLIPS + 1]
-    captions = [text.caption_tokens[own].tolist() for clip in clips for own in text.clip_captions[text.rows[clip]]]
-    uses = np.bincount([token for tokens in captions for token in set(tokens)], minlength=len(model.words))
-    rarities = np.log(len(captions) / np.maximum(uses, _FEWEST_USES)).clip(min=0)
+    text, stride = data.text, len(data.training) // _MOST_CLIPS + 1
+    weights = np.ones(len(data.training)) if data.weights is None else data.weights / data.weights.mean()
+    uses, captions = np.zeros(len(model.words)), 0.0
+    for clip, weight in zip(data.training[::stride], weights[::stride], strict=True):  # as often as it is drawn
+        for caption in text.clip_captions[text.rows[clip]]:
+            uses[text.caption_tokens[caption]] += weight  # once, even for a word that it repeats
+            captions += weight
+    rarities = np.log(captions / np.maximum(uses, _FEWEST_USES)).clip(min=0)
     rarities[: len(SPECIAL_WORDS)] = 0
 
     rarity = dict(zip(model.words, rarities.tolist(), strict=True))
