@@ -17,7 +17,7 @@ class Guide(NamedTuple):
     """One row a word."""
 
     keyword: Tensor  # the one that it is a form of, or NO_KEYWORD
-    rarity: Tensor  # minus the logarithm of the share of training captions that have it
+    rarity: Tensor  # minus the logarithm of the share of training captions that have it; 0 in a small vocabulary
 
     def bias(self, keyword_probabilities: Tensor, settings: DecodingSettings) -> Tensor:
         """What to add to each word's log-probability, (clips, words)."""

@@ -9,6 +9,7 @@ from ..inference.models import TrainedModel
 from .data import TrainingData
 
 _MOST_CLIPS = 10_000
+_FEWEST_WORDS = 300  # a decoder uses all of a smaller vocabulary anyway, and a bonus only makes it wordy
 _FEWEST_USES = 5  # a rarer word is too badly learned to earn more of a bonus
 
 
@@ -22,7 +23,7 @@ def guide_of(model: TrainedModel, data: TrainingData, origin: TrainedModel | Non
             uses[text.caption_tokens[caption]] += weight  # once, even for a word that it repeats
             captions += weight
     rarities = np.log(captions / np.maximum(uses, _FEWEST_USES)).clip(min=0)
-    rarities[: len(SPECIAL_WORDS)] = 0
+    rarities[: len(SPECIAL_WORDS) if len(model.words) >= _FEWEST_WORDS else None] = 0
 
     rarity = dict(zip(model.words, rarities.tolist(), strict=True))
     keyword = {form: text.keywords[own] for form, own in zip(text.keyword_forms, text.keyword_of_form, strict=True)}

@@ -1,6 +1,5 @@
 """Learning from the captions' CIDEr-D, and the guide that steers decoding."""
 
-import math
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,12 +12,13 @@ import aacpipe
 from aacpipe.model.decoding.guidance import NO_KEYWORD
 from aacpipe.model.scoring.cider import cider
 from aacpipe.model.scoring.ngrams import Ngrams
-from aacpipe.model.training import loop
+from aacpipe.model.training import guide, loop
 from aacpipe.model.training.batches import batch_source
 from aacpipe.model.training.data import TrainingData
 from aacpipe.model.training.reward import CiderReward
 from aacpipe.model.training.self_critical import train_self_critically
 from aacpipe.model.training.validation import main_score
+from aacpipe.pipeline.text.vocabulary import EOS
 from aacpipe.pipeline.workspace import Workspace
 
 BRIEFLY = ["--preset=compact", "--set=conv_channels=4", "--set=hidden=16", "--set=steps=4", "--set=validate_every=2"]
@@ -85,17 +85,25 @@ def test_a_model_that_scores_high_already_is_left_alone(listener):
     assert "is above training.self_critical_below" in cli("train", *BRIEFLY, "--set=self_critical_below=0").stderr
 
 
+def test_a_word_is_as_rare_as_its_clips_are_drawn(listener, monkeypatch):
+    monkeypatch.setattr(guide, "_FEWEST_WORDS", 0)
+    [model] = listener.models
+    data, tokens = (
+        TrainingData.read(Workspace().dataset(), model.config),
+        [model.words.index(w) for w in ("barks", "a")],
+    )
+    more_dogs = replace(data, weights=np.array([4.0 if "dog" in name else 1 for _, name in data.training]))
+    for each, shares in ((data, [1, 1 / 3, 2 / 3]), (more_dogs, [1, 4 / 6, 5 / 6])):
+        assert (-guide.guide_of(model, each, None).rarity[[EOS, *tokens]]).exp().tolist() == pytest.approx(shares)
+
+
 def test_the_guide_follows_its_words_through_exports_ensembles_and_fine_tuning(listener, here):
     def entries(model):
         keywords = [None if own == NO_KEYWORD else model.keywords[own] for own in model.guide.keyword]
         return dict(zip(model.words, zip(keywords, model.guide.rarity.tolist(), strict=True), strict=True))
 
     known = entries(listener.models[0])
-    assert [known[word] for word in ("barks", "a", "<eos>")] == [
-        ("bark", pytest.approx(math.log(3))),
-        (None, pytest.approx(math.log(3 / 2))),
-        (None, 0),
-    ]
+    assert [known[word] for word in ("barks", "a")] == [("bark", 0), (None, 0)]
     cli("export", "--run=listener", "-o", "out")
     cli("run", make_clotho(here / "new"), "--init=out", "--max-steps=1", "-j1")
     [exported], [tuned] = aacpipe.load("out").models, aacpipe.load("out-tuned").models
