@@ -9,6 +9,7 @@ from typing import Any
 
 from .base.errors import AacpipeError, DamagedArtifact
 from .base.settings import build
+from .corpora.array_files import find_arrays
 from .features.arrays import usual_shape
 from .features.pretrained.files import local_folder, pinned
 from .features.settings import ANY_ENCODER, ARRAYS, FeatureSettings
@@ -74,7 +75,7 @@ def _of_arrays(artifacts: Artifacts, folder: Path, given: Mapping[str, Any], ori
     folder = Path(os.path.expanduser(folder)).resolve()  # noqa: PTH111 (pathlib raises for an unknown user)
     place = {"kind": f"{ARRAYS}:{folder}", "encoder_key": folder.name or ARRAYS}
     if folder.is_dir():
-        return build(FeatureSettings, {**usual_shape(folder), **given, **place}, origin=origin)
+        return build(FeatureSettings, {**usual_shape(folder, find_arrays(folder)), **given, **place}, origin=origin)
     if not (stored := next((each for each in _embeddings(artifacts) if each.kind == place["kind"]), None)):
         raise AacpipeError(f"There is no folder {folder}. Give --features npy:FOLDER the one that holds your arrays.")
     return build(FeatureSettings, {**vars(stored), **given, **place}, origin=origin)

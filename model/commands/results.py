@@ -74,12 +74,9 @@ def results(workspace: Workspace, datasets: Sequence[Path], request: ResultsRequ
             if request.runs or (not scored and each is chosen[-1]):
                 raise
             notes.append(f"The run '{each.label}' is left out. {error}")
-    without = (
-        []
-        if request.runs
-        else [run.name for run in all_runs(workspace) if not (run.model_file.exists() or run.old_number)]
-    )
-    notes += (f"The run '{name}' is left out, as it has no model yet." for name in without)
+    if not request.runs:
+        without = (run.name for run in all_runs(workspace) if not (run.model_file.exists() or run.old_number))
+        notes += (f"The run '{name}' is left out, as it has no model yet." for name in without)
 
     groups: list[list[_Scored]] = []
     for one in sorted(scored, key=lambda each: "-seed" not in each.label):  # a plain run must not split those

@@ -5,7 +5,6 @@ from dataclasses import replace
 from pathlib import Path
 
 from ..base.errors import AacpipeError
-from ..base.outputs import Output
 from ..base.tasks import CAPTIONING
 from .audio_files import audio_below, located, unlisted_audio
 from .blacklists import without_blacklisted
@@ -73,6 +72,8 @@ def _read_tables(path: Path, folders: Folders, options: TableOptions) -> Corpus 
 
 
 def _is_unedited(output: Path) -> bool:
+    from ..base.outputs import Output  # few datasets need it
+
     return Output(output, "captions").is_as_written
 
 

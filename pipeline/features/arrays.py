@@ -33,9 +33,9 @@ class ArrayExtractor:
         return values
 
 
-def usual_shape(folder: Path) -> dict[str, int]:
+def usual_shape(folder: Path, files: list[Path]) -> dict[str, int]:
     """The layers and width of most of the files, going by an even sample."""
-    files, shapes, why = find_arrays(folder), Counter[tuple[int, int]](), "It needs one for each clip."
+    shapes, why = Counter[tuple[int, int]](), "It needs one for each clip."
     for path in files[:: len(files) // _MOST_SAMPLED + 1]:
         try:
             layers, _, width = _shape_of(_mapped(path), path)
@@ -49,9 +49,9 @@ def usual_shape(folder: Path) -> dict[str, int]:
 
 def require_usual_shape(settings: FeatureSettings) -> None:
     """A folder that was filled anew by another encoder would otherwise fail clip by clip."""
-    if not (settings.array_folder and find_arrays(settings.array_folder)):
+    if not (settings.array_folder and (files := find_arrays(settings.array_folder))):
         return
-    layers, width = usual_shape(settings.array_folder).values()
+    layers, width = usual_shape(settings.array_folder, files).values()
     if (layers, width) != (settings.layers, settings.width):
         raise AacpipeError(
             f"The arrays in {settings.array_folder} have the layers and width {layers} and {width}, not "

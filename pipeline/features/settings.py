@@ -47,9 +47,7 @@ KINDS = {
 class FeatureSettings:
     """The defaults are those of section 2.1 of the NTT paper."""
 
-    kind: str = (
-        LOG_MEL  # in hf:MODEL, MODEL is a name on the Hugging Face hub or a folder; npy:FOLDER takes your own arrays
-    )
+    kind: str = LOG_MEL  # or hf:MODEL, with a name on the Hugging Face hub or a folder; or npy:FOLDER
 
     sample_rate: int = bounded(22_050, 1_000, 384_000)  # Hz
     n_fft: int = bounded(4096, 32, 65_536)  # samples
@@ -57,9 +55,7 @@ class FeatureSettings:
     n_mels: int = bounded(64, 8, 512)
 
     revision: str = ""  # a branch, tag or commit on the hub; `extract` records the commit
-    encoder_key: str = (
-        ""  # of the content of the encoder's files, or the name of the arrays' folder; `extract` records it
-    )
+    encoder_key: str = ""  # of the encoder's files, or the name of the arrays' folder; `extract` records it
     layers: int = bounded(4, 1, 64)  # evenly spaced, up to the last
     frame_seconds: float = bounded(0.32, 0.02, 5)
     merged_steps: int = bounded(1, 1, 8)  # Whisper's 20 ms steps are averaged in groups of this many before its layers

@@ -210,11 +210,9 @@ def _extract_files(
     def has_changed(path: Path) -> bool:
         if not may_have_changed(path, dataset.opened_ns):
             return False
-        return (
-            key_of_file(path) != keys[path]
-            if settings.array_folder
-            else dataset.key_of(path) != dataset.file_keys[path]
-        )
+        if settings.array_folder:
+            return key_of_file(path) != keys[path]
+        return dataset.key_of(path) != dataset.file_keys[path]
 
     with feature_set.writer(settings) as writer:
         for source, features, problem, _ in with_progress(outcomes, "Extracting", len(keys), unit=settings.task.item):

@@ -385,7 +385,7 @@ before = set(sys.modules)
 import aacpipe.pipeline.corpora.captions, aacpipe.pipeline.corpora.layouts
 print(*{name.partition(".")[0] for name in set(sys.modules) - before} - sys.stdlib_module_names)"""
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
-    assert set(loaded) == {"aacpipe", "platformdirs", "tqdm", "xxhash"}
+    assert set(loaded) == {"aacpipe", "tqdm", "xxhash"}
 
 
 def passed_over(path, **options):
