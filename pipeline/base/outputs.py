@@ -69,13 +69,9 @@ class Output:
         publish(self.path, content)
 
     @property
-    def is_as_written(self) -> bool:
-        return f"{self.kind}:{key_of_file(self.path)}" in self._written
-
-    @property
     def _may_go(self) -> bool:
         is_empty = not (self.path.is_file() and self.path.stat().st_size)
-        return self.force or is_empty or self.is_as_written
+        return self.force or is_empty or f"{self.kind}:{key_of_file(self.path)}" in self._written
 
     @property
     def _ledger(self) -> Path:

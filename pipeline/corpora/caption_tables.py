@@ -60,6 +60,12 @@ class CaptionTable:
         return any(column in self.captions for column in self.table.columns("caption_predicted"))
 
     @property
+    def is_uncorrected(self) -> bool:
+        """Whether a model wrote it, and nothing in it shows that somebody has gone through it."""
+        corrections = correction_columns(self.table)
+        return self.is_of_a_model and is_blank(cells[column] for _, cells in self.table.rows for column in corrections)
+
+    @property
     def rank(self) -> int:
         """Of a folder's tables, those of the lowest rank are the dataset."""
         return 1 if self.is_of_a_model else 0 if self.captions else 2

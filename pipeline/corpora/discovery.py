@@ -18,6 +18,7 @@ from .times import time_columns
 from .wavcaps import is_excerpt
 
 _LARGEST_LOOKED_INTO = 1 << 22  # bytes
+OF_A_MODEL = "a model wrote its captions, and they may not have been corrected"
 _MAX_DEPTH = 2  # as in data/train/metadata.csv
 _SCORE_COLUMNS = ("cider_d", "wer", "bleu")
 _SPLIT_ORDER = ("train", "development", "validation", "evaluation", "test")
@@ -52,7 +53,7 @@ def find_clotho_table(root: Path, files: list[Path]) -> Path | None:
 
 
 def find_caption_tables(files: list[Path], options: TableOptions) -> list[CaptionTable]:
-    """Return the shallowest tables that have names and captions, or else a model's captions, or else labels."""
+    """Return the shallowest tables that have names and captions, or else corrected captions, or else labels."""
     tables: list[CaptionTable] = []
     problems: dict[Path, AacpipeError] = {}
     for _, level in groupby(files, key=lambda file: len(file.parts)):
@@ -78,7 +79,8 @@ def find_caption_tables(files: list[Path], options: TableOptions) -> list[Captio
 
 
 def _likeliest(tables: list[CaptionTable]) -> list[CaptionTable]:
-    if sum(table.is_of_a_model for table in tables) > 1:  # the outputs of several models, not one that was corrected
+    tables = [table for table in tables if not table.is_uncorrected]
+    if sum(table.is_of_a_model for table in tables) > 1:  # which of them is meant is for the user to say
         tables = [table for table in tables if not table.is_of_a_model]
     tables = [each for each in tables if _is_plainly_captions(each.table)] or [each for each in tables if not each.rank]
     standing = [(table.rank, len(table.table.path.parts)) for table in tables]
@@ -97,26 +99,28 @@ def may_hold_captions(file: Path, options: TableOptions, rank: int) -> str:
         return "it may hold more captions"
     try:
         table = read_any_table(file, options)
-        if _is_stray(table) or as_caption_table(table, options).rank > rank or not _is_plainly_captions(table):
+        if (
+            _is_stray(table)
+            or (found := as_caption_table(table, options)).rank > rank
+            or not _is_plainly_captions(table)
+        ):
             return ""
     except (ColumnNotFoundError, NotATableError):
         return ""
     except AacpipeError as error:
         return str(error).removeprefix(str(file)).strip(",: ")
+    if found.is_of_a_model:
+        return OF_A_MODEL
     return "it holds captions or labels too" if rank else "it holds captions too"
 
 
 def _is_stray(table: Table) -> bool:
     """Know scores, Raven's tables, and a lone JSON object, which describes the dataset or sits beside one file."""
     is_object = table.path.suffix.lower() == ".json" and table.row_word == "line" and len(table.rows) == 1
-    return is_object or is_raven(table) or _holds_results(table)
+    return is_object or is_raven(table) or holds_results(table)
 
 
-def is_output(table: Table) -> bool:
-    return bool(table.columns("caption_predicted")) or _holds_results(table)
-
-
-def _holds_results(table: Table) -> bool:
+def holds_results(table: Table) -> bool:
     return any(map(table.columns, _SCORE_COLUMNS)) or table.header[:2] == ("finding", "split")
 
 

@@ -55,26 +55,21 @@ def _read_clotho(path: Path, folders: Folders, options: TableOptions) -> Corpus 
     return located(path, "Clotho", clips, audio, folders).with_findings(unused_tables(path, folders, used, options))
 
 
-def _read_tables(path: Path, folders: Folders, options: TableOptions) -> Corpus | None:
+def _read_tables(path: Path, folders: Folders, options: TableOptions, besides: Path | None = None) -> Corpus | None:
     if not path.is_dir():
         tracks = read_tracks(path, folders, options)
         return tracks or _of_tables(path, [as_caption_table(read_any_table(path, options), options)], folders, options)
     if options.label_column and (tracks := read_tracks(path, folders, options)):
         return tracks
-    if not (tables := find_caption_tables(table_files(path, folders), options)):
+    if not (tables := find_caption_tables([file for file in table_files(path, folders) if file != besides], options)):
         return None
     first = tables[0]
     if first.rank and not first.times and (tracks := read_tracks(path, folders, options)):
         return tracks  # which say more than a label for each whole tape
     corpus = _of_tables(path, tables, folders, options)
-    # What `caption` left in a folder stands for it only once somebody has gone through it.
-    return None if first.is_of_a_model and (unlisted_audio(corpus) or _is_unedited(first.table.path)) else corpus
-
-
-def _is_unedited(output: Path) -> bool:
-    from ..base.outputs import Output  # few datasets need it
-
-    return Output(output, "captions").is_as_written
+    if first.is_of_a_model and unlisted_audio(corpus):  # corrections of some clips don't stand for the whole folder
+        return _read_tables(path, folders, options, besides=first.table.path)
+    return corpus
 
 
 def _of_tables(path: Path, tables: list[CaptionTable], folders: Folders, options: TableOptions) -> Corpus:

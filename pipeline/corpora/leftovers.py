@@ -10,7 +10,7 @@ from ..tables.formats import TABLE_SUFFIXES
 from .caption_tables import as_caption_table, read_any_table
 from .columns import TableOptions
 from .corpus import Corpus, Finding, passed_over
-from .discovery import is_output, may_hold_captions, table_files
+from .discovery import OF_A_MODEL, holds_results, may_hold_captions, table_files
 from .folders import Folders
 from .names import ARRAY_SUFFIX, is_audio_name, stem_key
 from .times import without_span
@@ -45,10 +45,11 @@ def unread_texts(root: Path, folders: Folders, options: TableOptions, used: Cont
         if suffix in TABLE_SUFFIXES:
             try:
                 table = read_any_table(first, options)
-                if is_output(table):
+                if holds_results(table):
                     continue
-                as_caption_table(table, options)
                 why = "tables are looked for only two folders down, with a row for each clip"
+                if as_caption_table(table, options).is_of_a_model:
+                    why = f"{OF_A_MODEL}. To use it, give it as the dataset"
             except AacpipeError as error:
                 why = str(error).replace(str(first), "it")
         yield passed_over(f"{first} and {len(others):,} more like it" if others else first, why)

@@ -4,7 +4,6 @@ import openpyxl
 import pytest
 
 from aacpipe.pipeline.base.errors import AacpipeError
-from aacpipe.pipeline.base.outputs import Output
 from aacpipe.pipeline.corpora.audio_files import unlisted_audio
 from aacpipe.pipeline.corpora.captions import read_predictions, read_references
 from aacpipe.pipeline.corpora.columns import TableOptions
@@ -221,8 +220,27 @@ def test_what_caption_wrote_is_a_dataset_once_it_is_corrected(read, here, given)
     assert (rows(corpus), "a model wrote" in corpus.caveat) == (ROWS, True)
     assert "1 row with a verdict" in corpus.findings[0].detail
     assert read_predictions(here / "fixed.csv")[0] == ROWS[0][1:]
-    Output(here / "fixed.csv", "captions", force=True).write(table.encode())
-    assert read(given=given).layout == ("table" if given else "audio folder")
+
+
+@pytest.mark.parametrize("header", ["file_name,caption_predicted", "file_name,caption_predicted,correction"])
+@pytest.mark.parametrize(
+    ("layout", "folders", "labels"),
+    [
+        ("class folders", ["dog/", "cat/"], {}),
+        ("table of labels", ["", ""], {"labels.csv": "file_name,label\na.wav,dog\nb.wav,cat\n"}),
+        ("audio folder", ["", ""], {}),
+    ],
+)
+def test_a_model_s_guesses_never_stand_for_a_folder(read, header, layout, folders, labels):
+    names = [folder + name for folder, name in zip(folders, ["a.wav", "b.wav"], strict=True)]
+    corpus = read(*names, **labels, **{"captions.csv": "\n".join([header, *(f"{name},a bell" for name in names)])})
+    assert (corpus.layout, ("a bell",) in [item.texts for item in corpus.items]) == (layout, False)
+    assert "a model wrote its captions" in corpus.findings[0].detail
+
+
+def test_corrections_of_some_clips_do_not_displace_a_table_of_labels(read):
+    labels, fixed = "file_name,label\na.wav,dog\nb.wav,cat\n", "file_name,caption_predicted,correction\na.wav,rain,Wind"
+    assert read("a.wav", "b.wav", **{"labels.csv": labels, "fixed.csv": fixed}).layout == "table of labels"
 
 
 def test_an_empty_object_is_no_caption(read):
