@@ -381,7 +381,7 @@ def compose(dataset: Path, request: ComposeRequest, table: TableOptions, as_json
     """Mix labelled sounds into scenes with captions, as a dataset in the folder OUT."""
     from .pipeline.stages.compose import compose
 
-    _show(compose(workspace, workspace.dataset(dataset, table), request), as_json)
+    _show(compose(workspace, workspace.dataset([dataset], table), request), as_json)
 
 
 @main.command()
@@ -398,7 +398,7 @@ def compose(dataset: Path, request: ComposeRequest, table: TableOptions, as_json
     _set_option("n_mels=128"),
     jobs_option,
     click.option("--scheduler", metavar="ADDRESS", help="Spread the work over this Dask cluster."),
-    click.option("--verify", is_flag=True, help="Read all stored features back, and redo any that are damaged."),
+    click.option("--verify", is_flag=True, help="Read all files and stored features again, and redo what is wrong."),
     device_option,
 )
 @table_options
@@ -409,9 +409,10 @@ def extract(
 ) -> None:
     """Compute features for the clips that have none yet. DATASET defaults to the last one used."""
     from .pipeline.stages.extract import extract, require_some_input
+    from .pipeline.workspace import Workspace
 
-    chosen = workspace.together(datasets, table)
-    result = extract(workspace, chosen, request.settings(chosen), request)
+    chosen = Workspace(workspace.root, reread=request.verify).dataset(datasets, table)
+    result = extract(chosen, request.settings(chosen), request)
     _show(result, as_json, failed=result.failed)
     require_some_input(result, chosen)
 
@@ -428,8 +429,8 @@ def build_vocab(
     """Build vocabularies and sampling weights from text. DATASET defaults to the last one used."""
     from .pipeline.stages.build_vocab import asked_text_settings, build_vocab
 
-    chosen = workspace.together(datasets, table)
-    _show(build_vocab(workspace, chosen, asked_text_settings(chosen, assignments)), as_json)
+    chosen = workspace.dataset(datasets, table)
+    _show(build_vocab(chosen, asked_text_settings(chosen, assignments)), as_json)
 
 
 @main.command()
@@ -523,7 +524,8 @@ def evaluate(
     datasets: Sequence[Path], runs: Sequence[str], request: EvaluateRequest, as_json: bool, workspace: Workspace
 ) -> None:
     """Decode a split and score the result. DATASET defaults to the last one used."""
-    from .model.commands.evaluate import dataset_to_score, evaluate
+    from .model.commands.evaluate import evaluate
+    from .model.runs.choice import dataset_to_score
 
     _show(evaluate(workspace, runs, dataset_to_score(workspace, runs, datasets), request), as_json)
 
@@ -547,8 +549,8 @@ def evaluate(
 @artifacts_option
 def report(datasets: Sequence[Path], request: ReportRequest, as_json: bool, workspace: Workspace) -> None:
     """Write one offline HTML page with curves, scores and every clip. DATASET defaults to the last one used."""
-    from .model.commands.evaluate import dataset_to_score
     from .model.commands.report.page import write_report
+    from .model.runs.choice import dataset_to_score
 
     _show(write_report(workspace, dataset_to_score(workspace, request.runs, datasets), request), as_json)
 
@@ -574,7 +576,7 @@ def status(datasets: Sequence[Path], as_json: bool, workspace: Workspace) -> Non
     """Show which stages are fresh, and why the others are not. DATASET defaults to the last one used."""
     from .model.commands.status import status
 
-    _show(status(workspace, workspace.together(datasets)), as_json)
+    _show(status(workspace, workspace.dataset(datasets)), as_json)
 
 
 @main.command()
@@ -660,7 +662,7 @@ def tune(
     """Search settings at random, and write the best as a config. With DATASET, do the earlier stages first."""
     from .model.commands.tune import tune
 
-    _show(tune(workspace, workspace.together(datasets, table) if datasets else None, search), as_json)
+    _show(tune(workspace, datasets, table, search), as_json)
 
 
 @main.command()
@@ -681,7 +683,7 @@ def recipe(dataset: Path, plan: RecipeRequest, table: TableOptions, as_json: boo
     """Train and score one of the paper's ensembles: table1, or submission1 to submission4."""
     from .model.commands.recipe import follow_recipe
 
-    _show(follow_recipe(workspace, workspace.dataset(dataset, table), plan), as_json)
+    _show(follow_recipe(workspace, workspace.dataset([dataset], table), plan), as_json)
 
 
 @main.command()

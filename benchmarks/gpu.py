@@ -39,16 +39,20 @@ from aacpipe.model.training.data import TrainingData
 from aacpipe.model.training.group import Group
 from aacpipe.model.training.learner import Learner
 from aacpipe.pipeline.base.devices import choose_device, keep_freed_memory
+from aacpipe.pipeline.base.errors import AacpipeError
 from aacpipe.pipeline.base.settings import build, merge
 from aacpipe.pipeline.base.tasks import TEXT_VERSION
+from aacpipe.pipeline.dataset import Dataset
 from aacpipe.pipeline.features.packing import packed_image, packed_text
 from aacpipe.pipeline.features.settings import FeatureSettings
+from aacpipe.pipeline.store.artifacts import Artifacts
+from aacpipe.pipeline.store.datasets import DatasetRecord
 from aacpipe.pipeline.store.features import IndexEntry
+from aacpipe.pipeline.store.listings import Listing
 from aacpipe.pipeline.store.text import write_tables
 from aacpipe.pipeline.text.ragged import Ragged
 from aacpipe.pipeline.text.tables import TextTables
 from aacpipe.pipeline.text.vocabulary import SPECIAL_WORDS
-from aacpipe.pipeline.workspace import Workspace
 
 PRESETS = ["model1", "model3", "model5", "compact", "pretrained", "cfe-speech", "cfe-translation", "cfe-latex"]
 CLIPS, WORDS, KEYWORDS = 128, 2144, 421  # the vocabularies are the NTT paper's
@@ -103,14 +107,15 @@ def random_tables(config, random):
 
 
 def stored_data(folder, config):
-    dataset, random = Workspace(folder).dataset(), np.random.default_rng(0)
+    dataset = Dataset(Artifacts(folder), DatasetRecord("random"), Listing(), AacpipeError("It has no files."))
+    random = np.random.default_rng(0)
     feature_set = dataset.feature_set(config.features.name)
     with feature_set.writer(config.features) as writer:
         for clip in range(CLIPS):
             writer.add(str(clip), random_input(config, random))
     entries = {("train", key): IndexEntry(key, at) for key, at in feature_set.stored_arrays().items()}
     feature_set.write_index(entries, config.features)
-    write_tables(dataset.tables_file, random_tables(config, random))
+    write_tables(dataset.text.path, random_tables(config, random))
     return TrainingData.as_stored(dataset, config)
 
 

@@ -1,191 +1,194 @@
 """An artifacts folder with its datasets. A command opens one, and hands it down."""
 
-import json
-import re
-from collections.abc import Sequence
-from dataclasses import asdict, replace
-from functools import cached_property
-from itertools import count
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cache
 from pathlib import Path
-from typing import Any
 
-from .base.atomic import mirror
-from .base.content_keys import key_of_bytes
-from .base.errors import AacpipeError, DamagedArtifact
-from .base.locks import sole_writer
-from .base.records import read_record, write_record
-from .base.settings import build, fingerprint
-from .base.tasks import CAPTIONING, TASKS
+from .base.errors import AacpipeError
+from .base.settings import fingerprint
 from .corpora.columns import TableOptions
-from .corpora.combined import names_for
-from .dataset import RECORD, Combination, Dataset
-from .store.artifacts import Artifacts
-from .store.features import feature_set_names
-from .store.text import LISTING_FILE, write_listing
-
-_MIRRORED = ("index.h5", "missing.csv", "failed.csv", "tables.h5", "problems.csv")
+from .corpora.combined import combined, names_for
+from .dataset import Dataset, joined_listing
+from .recognition import Match, ancestors_among, continued, is_displaced, known_keys, with_unlisted
+from .scanning import Scan, scan
+from .store.artifacts import DEFAULT_FOLDER, Artifacts
+from .store.datasets import DatasetRecord, ids_for, read_datasets, real_place, safe_name
+from .store.history import read_history
+from .store.listings import Listing, read_listing
 
 
 class Workspace(Artifacts):
-    @cached_property
-    def datasets(self) -> list[Dataset]:
-        """The one last used comes first."""
-        datasets: list[Dataset] = []
-        records = {folder.name: read_record(folder / RECORD) or {} for folder in self._dataset_folders()}
-        single = {
-            name: self._from_record(each, name, datasets) for name, each in records.items() if "parts" not in each
-        }
-        for name, record in records.items():
-            ids = record.get("parts", {})
-            parts = {part: single.get(own) or Dataset(self, datasets, own, None) for part, own in ids.items()}
-            datasets.append(single.get(name) or self._combination(name, parts, datasets, record))
-        if not datasets and (only := (known := self.last_used()).get("dataset")):
-            datasets.append(self._from_record(only | {"features": known.get("features", "")}, "", datasets))
-        return datasets
+    """Each dataset is scanned and recognised once, when it is first asked for. `remember` stores it."""
 
-    def dataset(
-        self, path: Path | None = None, options: TableOptions | None = None, prefer: Dataset | None = None
-    ) -> Dataset:
-        """What is left out is as it was last time, or as with `prefer`. `path` may be a dataset's folder here."""
-        stored = next((each for each in self.datasets if not path or each.folder.resolve() == path.resolve()), None)
-        if stored and not options:
-            return stored
-        if stored and stored.parts:
-            return self.together([each.path or each.folder for each in stored.parts.values()], options)
-        if not (path := stored.path if stored else path):
-            return Dataset(self, [], "", None, is_in_root=True)
-        path = _real(path)
-        if known := [each for each in self.datasets if each.path == path and (not options or options == each.options)]:
-            return prefer if prefer in known else known[0]
-        options = options or TableOptions()
-        new = Dataset(self, self.datasets, _free_id(path, options, self.datasets), path, options)
-        for place, old in enumerate(self.datasets):
-            is_gone = not all(Path(each).exists() for each in (old.path, old.options.audio_dir) if each)
-            if is_gone and not old.parts and _is_the_same(old, new):
-                new.id, new.last_features, new.is_in_root = old.id, old.last_features, old.is_in_root
-                self.datasets[place] = new
-                break
-        return new
+    def __init__(self, root: Path = DEFAULT_FOLDER, *, reread: bool = False) -> None:
+        """With `reread`, scans trust no time stamp, and read every file."""
+        super().__init__(root)
+        self._reread = reread
+        self._records: dict[str, DatasetRecord] | None = None
+        self._opened: dict[str, Dataset] = {}
+        self._scans: dict[tuple[Path, TableOptions], Scan | AacpipeError] = {}
 
-    def together(
-        self, paths: Sequence[Path], options: TableOptions | None = None, prefer: Dataset | None = None
-    ) -> Dataset:
-        """The dataset at one path, or the combination of those at several, whatever their order."""
-        if len(paths) < 2:
-            return self.dataset(paths[0] if paths else None, options, prefer)
-        parts: dict[str, Dataset] = {}
-        for path in paths:
-            own = next((each for each in (prefer.parts.values() if prefer else ()) if each.path == _real(path)), None)
-            named = self.dataset(path, options, own)
-            parts |= {each.id: each for each in named.parts.values() or [named]}
+    def records(self) -> dict[str, DatasetRecord]:
+        """Return the records by id: the stored ones from the last used on, and then any that this command has named."""
+        if self._records is None:
+            self._records = {record.id: self._relocated(record) for record in read_datasets(self)}
+        return self._records
+
+    def dataset(self, paths: Sequence[Path] = (), options: TableOptions | None = None, prefer: str = "") -> Dataset:
+        """Open the dataset at one path, the combination of those at several, or else the one last used.
+
+        A path may be a dataset's folder in the artifacts. Omitted options default to those of the dataset whose id is
+        `prefer`, or else to the last use.
+        """
+        if not paths and not self.records():
+            nothing = AacpipeError(f"Name a dataset: none has been used with {self.root} yet.")
+            return Dataset(self, DatasetRecord(""), Listing(), nothing)
+        preferred = [prefer, *(record.parts.values() if (record := self.records().get(prefer)) else ())]
+        named = [self._named(path, options, preferred) for path in paths or [self.homes / next(iter(self.records()))]]
+        if len(named) == 1:
+            return named[0]
+        parts = {part.id: part for dataset in named for part in dataset.parts.values() or [dataset]}
         if len(parts) == 1:
             raise AacpipeError(f"{paths[0]} is named twice. To draw it more often, give it a --weight.")
-        for stored in self.datasets:
-            if {each.id for each in stored.parts.values()} == parts.keys():
-                stored.parts = {name: parts[each.id] for name, each in stored.parts.items()}  # one may have moved
-                return stored
-        ordered = sorted(parts.values(), key=lambda each: (each.name, each.id))
-        by_name = dict(zip(names_for([each.path or each.folder for each in ordered]), ordered, strict=True))
-        return self._combination(
-            f"{_folder_name('+'.join(by_name))}-{fingerprint(sorted(parts))[:8]}", by_name, self.datasets, {}
+        return self._combination_of(parts)
+
+    def open(self, dataset_id: str) -> Dataset:
+        """Open the dataset of one of the `records`."""
+        if dataset_id not in self._opened:
+            record = self.records().get(dataset_id) or DatasetRecord(dataset_id)  # a combination's part may be gone
+            try:
+                self._keep(self._joined(record) if record.parts else self._recognised(record))
+            except AacpipeError as error:
+                self._opened[dataset_id] = Dataset(self, record, self._stored_listing(record), error, self.records())
+            if record.parts:
+                parts = {name: self.open(part_id) for name, part_id in record.parts.items()}
+                self._opened[dataset_id] = replace(self._opened[dataset_id], parts=parts)
+        return self._opened[dataset_id]
+
+    def displaced_from(self, dataset_id: str) -> list[DatasetRecord]:
+        """Return the datasets that had this id until another took their place, perhaps during this very command."""
+        displaced = [record for record in read_datasets(self) if record.copy_of == dataset_id]
+        return [self.records().setdefault(record.id, record) for record in displaced]
+
+    def _keep(self, dataset: Dataset) -> Dataset:
+        self.records()[dataset.id], self._opened[dataset.id] = dataset.record, dataset
+        return dataset
+
+    def _named(self, path: Path, options: TableOptions | None, preferred: Sequence[str]) -> Dataset:
+        records = list(self.records().values())
+        if stored := next((record for record in records if (self.homes / record.id).resolve() == path.resolve()), None):
+            if options and stored.parts:
+                return self.dataset([self.homes / part_id for part_id in stored.parts.values()], options)
+            if not (options and stored.path):
+                return self.open(stored.id)
+            path = stored.path
+        path = real_place(path)
+        readings = [record for record in records if record.path == path]
+        if known := [record.id for record in readings if not options or options == record.options]:
+            return self.open(next((each for each in known if each in preferred), known[0]))
+        options = options or TableOptions()
+        free_id = next(each for each in ids_for(path, options) if each not in self.records())
+        return self._keep(self._recognised(DatasetRecord(free_id, path, options)))
+
+    def _recognised(self, record: DatasetRecord) -> Dataset:
+        """Scan a dataset, and find the keys of the clips whose files are gone."""
+        found, inode = self._scan(record), _inode(record.path)
+        if isinstance(found, AacpipeError):
+            raise found
+        listing, is_new = found.listing, record.id not in self.records()
+        has_all_files = len(listing.keys) == len(listing.digests)
+        is_unchanged = (record.listing, record.inode) == (listing.fingerprint, inode)
+        if is_unchanged and has_all_files:
+            return Dataset(self, record, listing, found, self.records())
+
+        needs_others = is_new or not has_all_files
+        others = [
+            other for other in self.records().values() if needs_others and other.id != record.id and not other.parts
+        ]
+        own, *rest = (self._match(listing, record, stored) for stored in [record, *others])
+        ancestors = ancestors_among([own, *rest], self._has_moved)
+        if is_new and (moved := next(filter(lambda match: self._is_moved_to(record, match), ancestors), None)):
+            own, record = moved, replace(moved.record, path=record.path, options=record.options)
+        history = continued(listing, ancestors)
+        displaces = not is_unchanged and own.record.path == record.path and is_displaced(own, history)
+        return Dataset(
+            self,
+            replace(record, task=found.outline.task, listing=listing.fingerprint, inode=inode),
+            replace(listing, keys=known_keys(listing, listing.keys, history.keys_of())),
+            found,
+            self.records(),
+            new_history=history if displaces else with_unlisted(history, own),
+            displaces=displaces,
         )
 
-    def remember(self, dataset: Dataset, **entries: Any) -> None:
-        """Store `dataset` as the one last used, and show its index and tables at their usual places."""
-        with sole_writer(self.root):
-            for each in self.datasets:
-                if each.home == self.root:
-                    self._mirror([self.root], to=each.folder)
-                    self._store(each)
-            used = [dataset, *dataset.parts.values()]
-            for each in reversed(used):
-                self._store(each)
-            self.datasets[:] = dict.fromkeys([*used, *self.datasets])
-            known = self.last_used()
-            entries["datasets"] = list(dict.fromkeys([*(each.id for each in used), *known.get("datasets", [])]))
-            entries["features"] = dataset.last_features or known.get("features", "")
-            if known | entries != known:
-                write_record(self.record_file, {key: known[key] for key in known if key != "dataset"} | entries)
-            self._mirror(self._dataset_folders(), to=self.root)
+    def _match(self, listing: Listing, scanned: DatasetRecord, stored: DatasetRecord) -> Match:
+        history = read_history(self, stored.home_in(self), stored.features)
+        is_here = (stored.path, stored.options.audio_dir) == (scanned.path, scanned.options.audio_dir)
+        is_same_folder = stored.inode == _inode(scanned.path) and stored.options.audio_dir == scanned.options.audio_dir
+        return Match(listing, stored, history, is_here, is_same_folder)
 
-    def _dataset_folders(self) -> list[Path]:
-        order = {name: place for place, name in enumerate(self.last_used().get("datasets", []))}
-        folders = sorted(path.parent for path in self.homes.glob(f"*/{RECORD}"))
-        return sorted(folders, key=lambda folder: order.get(folder.name, len(order)))
+    def _has_moved(self, match: Match) -> bool:
+        """Whether a stored dataset has left its place: nothing of it is there now, or its folder was renamed."""
+        record, found = match.record, self._scan(match.record)
+        if isinstance(found, AacpipeError) or not Path(record.options.audio_dir or "").exists():
+            return True
+        there = replace(match, listing=found.listing)
+        return not there.shared or (match.is_same_folder and record.inode != _inode(record.path))
 
-    def _from_record(self, record: dict[str, Any], folder_name: str, peers: list[Dataset]) -> Dataset:
-        try:
-            path, task = _real(Path(record["path"])), TASKS[record.get("task", CAPTIONING.name)]
-            options = build(TableOptions, record["options"], origin=str(self.root))
-        except (KeyError, TypeError) as error:
-            damaged = self.homes / folder_name / RECORD if folder_name else self.record_file
-            raise DamagedArtifact(f"{damaged} is damaged. Delete it and run the command again.") from error
-        name = folder_name or _free_id(path, options, [])
-        stored = Dataset(self, peers, name, path, options, task, record.get("features", ""), not folder_name)
-        # The folder that holds both it and the artifacts may have been moved or copied.
-        beside = replace(stored, path=self.root.resolve().parent / record.get("beside", ""))
-        return beside if record.get("beside") and beside.path != path and _is_the_same(stored, beside) else stored
+    def _is_moved_to(self, new: DatasetRecord, match: Match) -> bool:
+        """Whether a dataset at a new place is a stored one, which then keeps its id and with that its runs."""
+        is_read_alike = match.record.options == new.options or len(match.same_texts) == len(match.listing.digests)
+        is_taken = (opened := self._opened.get(match.record.id)) and opened.is_available
+        return is_read_alike and match.is_whole and not is_taken and self._has_moved(match)
 
-    def _combination(
-        self, folder_name: str, parts: dict[str, Dataset], peers: list[Dataset], record: dict[str, Any]
-    ) -> Dataset:
-        task, features = TASKS[record.get("task", CAPTIONING.name)], record.get("features", "")
-        return Combination(
-            self, peers, folder_name, self.homes / folder_name, TableOptions(), task, features, parts=parts
+    def _relocated(self, record: DatasetRecord) -> DatasetRecord:
+        """Follow a dataset that was moved or copied together with the artifacts."""
+        beside = replace(record, path=self.root.resolve().parent / record.beside)
+        if not record.beside or beside.path == record.path or isinstance(found := self._scan(beside), AacpipeError):
+            return record
+        return beside if self._match(found.listing, beside, beside).is_whole else record
+
+    def _scan(self, record: DatasetRecord) -> Scan | AacpipeError:
+        if not record.path:
+            return AacpipeError(f"It is not known where the files of {record.id} are. Name the dataset by its path.")
+        if (place := (record.path, record.options)) not in self._scans:
+            try:
+                self._scans[place] = scan(self, *place, reread=self._reread)
+            except AacpipeError as error:
+                self._scans[place] = error
+        return self._scans[place]
+
+    def _stored_listing(self, record: DatasetRecord) -> Listing:
+        home = record.home_in(self)
+        if (listing := read_listing(home)).keys:
+            return listing
+        return replace(listing, keys=known_keys(listing, {}, read_history(self, home, record.features).keys_of()))
+
+    def _combination_of(self, parts: Mapping[str, Dataset]) -> Dataset:
+        for record in self.records().values():
+            if set(record.parts.values()) == parts.keys():
+                return self.open(record.id)
+        ordered = sorted(parts.values(), key=lambda part: (part.name, part.id))
+        names = names_for([part.path or part.home for part in ordered])
+        new_id = f"{safe_name('+'.join(names))}-{fingerprint(sorted(parts))[:8]}"
+        part_ids = {name: part.id for name, part in zip(names, ordered, strict=True)}
+        return self._keep(self._joined(DatasetRecord(new_id, parts=part_ids)))
+
+    def _joined(self, record: DatasetRecord) -> Dataset:
+        """Join the listings of datasets that are trained on together."""
+        parts = {name: self.open(part_id) for name, part_id in record.parts.items()}
+        scans = {name: part.scanned() for name, part in parts.items()}
+        found = Scan(
+            combined({name: each.outline for name, each in scans.items()}),
+            joined_listing({name: each.listing for name, each in scans.items()}),
+            cache(lambda: combined({name: part.corpus for name, part in parts.items()})),
         )
-
-    def _store(self, dataset: Dataset) -> None:
-        assert dataset.path
-        around = self.root.resolve().parent
-        record: dict[str, Any] = {
-            "path": str(dataset.path),
-            "beside": dataset.path.relative_to(around).as_posix() if dataset.path.is_relative_to(around) else "",
-            "options": json.loads(json.dumps({key: value for key, value in asdict(dataset.options).items() if value})),
-        }
-        if dataset.parts:
-            record = {"parts": {name: each.id for name, each in dataset.parts.items()}}
-        record |= {
-            "task": dataset.task.name,
-            "features": dataset.last_features,
-            "listing": key_of_bytes(repr(dataset.digests).encode()),
-        }
-        earlier = read_record(dataset.folder / RECORD) or {}
-        if record["listing"] != earlier.get("listing") or not (dataset.folder / LISTING_FILE).exists():
-            write_listing(dataset.folder / LISTING_FILE, dataset.listing)
-        if record != earlier:
-            write_record(dataset.folder / RECORD, record)
-
-    def _mirror(self, homes: list[Path], *, to: Path) -> None:
-        """Each index and the tables come from the first home that has them."""
-        first: dict[Path, Path] = {}
-        for home in reversed(homes):
-            stored = [*home.glob("features/*/index.h5"), *home.glob("text/tables.h5")]
-            first |= {path.parent.relative_to(home): path.parent for path in stored}
-        for place, folder in first.items():
-            for name in _MIRRORED:
-                mirror(folder / name, to / place / name, self.root)
+        listing = joined_listing({name: part.listing for name, part in parts.items()})
+        record = replace(record, task=found.outline.task, listing=listing.fingerprint)
+        return Dataset(self, record, listing, found, self.records(), parts)
 
 
-def _free_id(path: Path, options: TableOptions, others: list[Dataset]) -> str:
-    name, taken = _folder_name(path.name), {each.id for each in others}
-    ids = (f"{name}-{fingerprint([str(path), asdict(options), number])[:8]}" for number in count())
-    return next(each for each in ids if each not in taken)
-
-
-def _folder_name(name: str) -> str:
-    return re.sub(r"\W+", "-", name, flags=re.ASCII).strip("-")[:40] or "data"
-
-
-def _real(path: Path) -> Path:
-    """A link may lead elsewhere tomorrow. But a linked table belongs to the folder that it is seen in."""
-    return path.resolve() if path.is_dir() else path.parent.resolve() / path.name
-
-
-def _is_the_same(old: Dataset, new: Dataset) -> bool:
-    """`new` lists all that was extracted of `old`, with the same files, or if they are gone with the same texts."""
-    indexes = list(filter(None, (old.feature_set(name).sound_index for name in feature_set_names(old.home))))
-    if not (new.in_reach and all(index.locations.keys() <= new.listing.keys() for index in indexes)):
-        return False
-    keys = {clip: each.keys[clip] for each in indexes if not each.settings.array_folder for clip in each.locations}
-    agree = [new.source_keys[clip] == key for clip, key in keys.items() if clip in new.source_keys]
-    return all(agree) if agree else new.digests == {clip: each.digest for clip, each in old.stored_listing().items()}
+def _inode(path: Path | None) -> int:
+    """Identify a dataset's folder. Editors replace a table's file, so a table goes by the folder that it is in."""
+    return (path if path.is_dir() else path.parent).stat().st_ino if path and path.exists() else -1

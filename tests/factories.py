@@ -14,6 +14,8 @@ from aacpipe.cli import main
 from aacpipe.model.commands.report.page import ReportRequest, write_report
 from aacpipe.model.inference.descriptions import Alternative, Description
 from aacpipe.pipeline.base.outputs import Output
+from aacpipe.pipeline.features.settings import FeatureSettings
+from aacpipe.pipeline.store.features import StoredFeatures
 from aacpipe.pipeline.workspace import Workspace
 
 SOUNDS = {"dog": "A dog barks", "bell": "A bell rings", "rain": "Rain is falling"}
@@ -87,6 +89,16 @@ def states():
     """Each stage's state by its name in `status`, less the feature set's hash."""
     stages = cli_json("status")["stages"]
     return {s["stage"] if s["stage"] == "extract" else f"{s['stage']} {s['name']}".strip(): s["state"] for s in stages}
+
+
+def datasets():
+    """From the one last used on."""
+    workspace = Workspace()
+    return [workspace.open(dataset_id) for dataset_id in workspace.records()]
+
+
+def features_of(dataset, **settings):
+    return StoredFeatures(dataset.feature_set(FeatureSettings(**settings).name))
 
 
 def spawn(*arguments, before="", **options):

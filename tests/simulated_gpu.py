@@ -59,6 +59,7 @@ class SimulatedGpu(TorchFunctionMode):
         with pytest.MonkeyPatch.context() as patch, self:
             patch.setattr(torch._C, "_group_tensors_by_device_and_dtype", grouped)
             patch.setattr(torch.cuda, "device_count", lambda: 1)
+            patch.setattr(torch.cuda, "is_available", lambda: True)
             patch.setattr(torch.cuda, "device", lambda _: contextlib.nullcontext())
             patch.setattr(torch.Tensor, "pin_memory", lambda tensor: marked(tensor.clone(), "is_pinned"))
             yield

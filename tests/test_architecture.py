@@ -16,7 +16,8 @@ SOURCES = [*ROOT.glob("*.py"), *ROOT.glob("pipeline/**/*.py"), *ROOT.glob("model
 
 LAYERS = [
     *("pipeline.base", "pipeline.tables", "pipeline.corpora", "pipeline.features pipeline.text pipeline.downloads"),
-    *("pipeline.store", "pipeline.dataset pipeline.feature_choice", "pipeline.staleness pipeline.workspace"),
+    *("pipeline.store", "pipeline.scanning pipeline.recognition", "pipeline.dataset pipeline.feature_choice"),
+    "pipeline.staleness pipeline.workspace pipeline.remembering",
     *("pipeline.stages", "model.config", "model.nets model.decoding model.scoring", "model.runs", "model.inference"),
     *("model.training", "model.commands", "cli", "__main__"),
 ]

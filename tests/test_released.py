@@ -13,13 +13,11 @@ from pathlib import Path
 import listener
 import numpy as np
 import pytest
-from factories import TINY, cli, cli_json, counts, make_clotho, read_rows, states, write_sound
+from factories import TINY, cli, cli_json, counts, datasets, features_of, make_clotho, read_rows, states, write_sound
 from task_data import MAKERS
 
 import aacpipe
 from aacpipe.pipeline.base.records import FORMAT_VERSION
-from aacpipe.pipeline.features.settings import FeatureSettings
-from aacpipe.pipeline.workspace import Workspace
 
 pytestmark = pytest.mark.slow
 
@@ -109,7 +107,7 @@ def test_released_artifacts_keep_their_dataset_and_scores_beside_a_new_one(relea
     assert states()["evaluate released on evaluation"] == "fresh"
     assert {path: path.read_bytes() for path in before} == before
     assert "Resuming from step 8" in cli("train", "--name=released").stderr
-    kept = Workspace().datasets[1].features(FeatureSettings(n_mels=8))
+    kept = features_of(datasets()[1], n_mels=8)
     assert all(np.array_equal(kept[clip], array) for clip, array in features.items())
 
 

@@ -7,13 +7,14 @@ from pathlib import Path
 from ...pipeline.base.errors import AacpipeError
 from ...pipeline.base.tasks import TASKS
 from ...pipeline.workspace import Workspace
+from ..runs.choice import dataset_for, record_of
 from ..runs.evaluations import Evaluation, prediction_names
 from ..runs.run import EXPORT_FILE
 from ..scoring.captions import compare_captions
 from ..scoring.references import ReferenceFile
 from ..scoring.resampling import RANDOMISATION_TRIALS
 from ..scoring.scores import Comparison
-from .evaluate import fresh_evaluation, named_or_own_dataset
+from .evaluate import fresh_evaluation
 from .score import Rows, ScoreRequest, in_common
 
 log = logging.getLogger(__name__)
@@ -47,7 +48,7 @@ def _predictions_of(
     workspace: Workspace, runs: list[str], request: ScoreRequest, device: str
 ) -> tuple[dict[str, Rows], ReferenceFile]:
     named = request.references
-    dataset = named_or_own_dataset(workspace, runs[0], [named] if named and named.is_dir() else [])
+    dataset = dataset_for(workspace, record_of(workspace, runs[0]), [named] if named and named.is_dir() else [])
     evaluations: dict[str, Evaluation] = {}
     split = request.split
     for run in runs:
@@ -65,8 +66,8 @@ def _predictions_of(
     task = request.task or tasks.pop()
     if named and not named.is_dir():
         return rows, replace(request, task=task, split=None).read()
-    texts = {names[clip]: list(own) for clip in clips if (own := dataset.listing[clip].texts)}
+    texts = {names[clip]: list(own) for clip in clips if (own := dataset.listing.texts[clip])}
     if not texts:
         raise AacpipeError(f"The split '{split}' has no references to score against.")
     log.info("The references are the split '%s' of %s.", split, dataset.label)
-    return rows, ReferenceFile(dataset.path or dataset.folder, TASKS[task], texts)
+    return rows, ReferenceFile(dataset.path or dataset.home, TASKS[task], texts)

@@ -42,12 +42,13 @@ class Demo:
 
 
 def demo(workspace: Workspace, *, device: str = "auto") -> Demo:
-    if any(dataset.name != _DATASET for dataset in workspace.datasets):  # the user's own stays the one last used
+    names = {record.name for record in workspace.records().values()}
+    if names - {_DATASET}:  # the user's own stays the one last used
         workspace = Workspace(workspace.root / "demo")
     folder = workspace.root / _DATASET
     log.info("Making %d clips in %s. Their sounds and captions are synthetic.", sum(_CLIPS.values()), folder)
     contents = make_synthetic_dataset(folder, _CLIPS)
-    stages = run_stages(workspace, workspace.dataset(folder), TrainRequest(preset=RUN, device=device))
+    stages = run_stages(workspace, workspace.dataset([folder]), TrainRequest(preset=RUN, device=device))
     sounds = {folder / split / name: heard for (split, name), heard in contents.items() if split == "evaluation"}
     captions = load(RUN, artifacts=workspace.root, device=device).caption(list(sounds))
     return Demo(workspace, stages, sounds, dict(zip(sounds, captions, strict=True)))

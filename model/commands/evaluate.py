@@ -20,12 +20,12 @@ from ...pipeline.corpora.splits import named_split, split_roles
 from ...pipeline.dataset import Dataset
 from ...pipeline.features.settings import FeatureSettings
 from ...pipeline.staleness import require_fresh
-from ...pipeline.store.features import feature_set_names
+from ...pipeline.store.features import StoredFeatures
 from ...pipeline.workspace import Workspace
 from ..inference.descriptions import Description, Detail
 from ..runs.evaluations import Evaluation, bias_of, evaluation_file, prediction_names, saved_evaluations
 from ..runs.record import Fingerprints, RunRecord
-from ..runs.run import Run, all_runs, find_model_file
+from ..runs.run import Run, find_model_file
 from ..scoring.baselines import Baselines, score_baselines
 from ..scoring.captions import refuse_caption_metrics, score_captions
 from ..scoring.metric import figure, title
@@ -49,21 +49,6 @@ class EvaluateRequest:
     assignments: Sequence[str] = ()  # of decoding settings
     official: Official = None
     device: str = "auto"
-
-
-def dataset_to_score(workspace: Workspace, runs: Sequence[str], paths: Sequence[Path]) -> Dataset:
-    """The one named, as the first run read it. Else the last one used, unless that has none of the runs' features."""
-    folders = [Run(find_model_file(workspace, run).parent) for run in runs] or all_runs(workspace)
-    records = list(filter(None, map(Run.read, folders)))
-    own = records[0].own_dataset(workspace) if records else None
-    named = workspace.together(paths, prefer=own)
-    has_features = any(each.config.features.name in feature_set_names(named.home) for each in records)
-    return named if paths or has_features or not own else own
-
-
-def named_or_own_dataset(workspace: Workspace, run: str, paths: Sequence[Path]) -> Dataset:
-    record = None if paths else Run(find_model_file(workspace, run).parent).read()
-    return (record and record.own_dataset(workspace)) or dataset_to_score(workspace, [run], paths)
 
 
 def evaluate(workspace: Workspace, runs: Sequence[str], dataset: Dataset, request: EvaluateRequest) -> Evaluation:
@@ -168,13 +153,13 @@ def _split_and_clips(
     part: str = "",
 ) -> tuple[str, list[ClipId]]:
     """By default the test split, or else the best stand-in for one, among those with audio and captions."""
-    listing, task, keys = dataset.listing, kinds[0].task, list(map(dataset.usable_keys, kinds))
+    listing, task, keys = dataset.listing.texts, kinds[0].task, list(map(dataset.usable_keys, kinds))
     if part:
         listing = {clip: each for clip, each in listing.items() if part_of(clip) == part}
     usable = [clip for clip in listing if all(clip in each for each in keys)]
     held_out = set(record.held_out) & set(usable) if record and not record.is_foreign_to(dataset, workspace) else set()
     known, stand_in = {clip[0] for clip in listing}, [HELD_OUT] if held_out else []
-    scorable = sorted({clip[0] for clip in usable if listing[clip].texts})
+    scorable = sorted({clip[0] for clip in usable if listing[clip]})
     roles = split_roles(scorable)
     choices = [asked and named_split(asked, known), roles.test, roles.validation, *stand_in, roles.training, *scorable]
     if not (split := next(filter(None, choices), None)):
@@ -204,7 +189,7 @@ def _scores_of_parts(
 ) -> dict[str, dict[str, Any]]:
     summaries = {}
     for part, (split, clips) in parts.items():
-        if references := {repr(clip): dataset.listing[clip].texts for clip in clips if dataset.listing[clip].texts}:
+        if references := {repr(clip): dataset.listing.texts[clip] for clip in clips if dataset.listing.texts[clip]}:
             scores = score_captions(
                 {repr(clip): captions[clip] for clip in clips if repr(clip) in references}, references, task=task
             )
@@ -224,7 +209,7 @@ def _as_table(summaries: Mapping[str, Mapping[str, Any]], task: Task) -> str:
 
 
 def _features(captioner: "Captioner", dataset: Dataset, clips: Iterable[ClipId]) -> Iterator["ClipFeatures"]:
-    stores = {kind: dataset.features(kind) for kind in captioner.feature_settings}
+    stores = {kind: StoredFeatures(dataset.feature_set(kind.name)) for kind in captioner.feature_settings}
     return ({kind: store.frames(clip) for kind, store in stores.items()} for clip in clips)
 
 
@@ -238,7 +223,7 @@ def _scored(
     captioner: "Captioner", dataset: Dataset, split: str, captions: dict[ClipId, str], scorer: OfficialScorer
 ) -> tuple[Scores | None, Baselines | None]:
     """Captioners are held against deaf systems. The others also show how well they foresee each reference."""
-    texts = {clip: each.texts for clip, each in dataset.listing.items() if each.texts}
+    texts = {clip: own for clip, own in dataset.listing.texts.items() if own}
     names = {clip: name for clip, name in zip(captions, prediction_names(captions), strict=True) if clip in texts}
     if not names:
         return None, None

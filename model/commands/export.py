@@ -18,6 +18,7 @@ from ...pipeline.workspace import Workspace
 from ..inference.exports import require_replaceable, write_export
 from ..inference.loading import load
 from ..inference.models import TrainedModel
+from ..runs.choice import dataset_for
 from ..runs.evaluations import Evaluation, saved_evaluations
 from ..runs.manifest import Manifest, Member, without_paths
 from ..runs.run import EXPORT_FILE, Run, find_model_file, name_of_model
@@ -60,7 +61,7 @@ def _evaluations(workspace: Workspace, runs: Sequence[str], first: Run, device: 
             if not saved.staleness(path, first, record, saved.dataset_in(workspace, record)):
                 found.append(saved)
     if all(each.is_foreign or "intervals" not in each.summary for each in found):
-        own = (record.own_dataset(workspace) if record else None) or workspace.dataset()
+        own = dataset_for(workspace, record)
         try:
             found.insert(0, evaluate(workspace, runs, own, EvaluateRequest(device=device)))
         except AacpipeError as error:

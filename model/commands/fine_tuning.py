@@ -45,7 +45,7 @@ class FineTuning:
         """Find the origin's data, and that of its own origin in turn."""
         path, sources = find_model_file(workspace, config.training.init), []
         if record := Run(path.parent).read() if path.name == MODEL_FILE else None:
-            own = record.own_dataset(workspace)
+            own = record.own_dataset(workspace, needs_no_files=True)
             sources = [EarlierData(own.id if own else "", record.config.data), *record.earlier_data]
         found = list(_read_all(workspace, sources, dataset, config))
         if config.data.replay and not (found and all(found)):
@@ -102,7 +102,7 @@ def _read_all(
     workspace: Workspace, sources: Sequence[EarlierData], new: Dataset, config: Config
 ) -> Iterator[Earlier | None]:
     """From what is stored of each, the latest first. A clip that a later dataset has may be corrected there."""
-    taken, seen = set(new.keys(config.features).values()), set()
+    taken, seen = set(new.inputs(config.features).keys.values()), set()
     for source in sources:
         if source.dataset_id not in seen:
             seen.add(source.dataset_id)
@@ -111,7 +111,7 @@ def _read_all(
 
 def _read(workspace: Workspace, source: EarlierData, config: Config, taken: set[str]) -> Earlier | None:
     """Without the clips whose keys are `taken`, to which it then adds its own."""
-    old = next((each for each in workspace.datasets if each.id == source.dataset_id), None)
+    old = workspace.open(source.dataset_id) if source.dataset_id in workspace.records() else None
     try:
         data = TrainingData.as_stored(old, replace(config, data=source.settings)) if old else None
     except AacpipeError:

@@ -1,7 +1,7 @@
 """The `prune` command: free what nothing refers to. Runs are never touched, nor features that can't be made again."""
 
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
@@ -12,9 +12,11 @@ from ...pipeline.base.errors import AacpipeError
 from ...pipeline.base.locks import has_writer, sole_writer
 from ...pipeline.base.records import read_record
 from ...pipeline.base.wording import counted
+from ...pipeline.dataset import Dataset
 from ...pipeline.features.settings import FeatureSettings
+from ...pipeline.remembering import refresh_copies, upgrade
 from ...pipeline.store.artifacts import size_of
-from ...pipeline.store.compaction import compact, scattered_shards, wasted_space
+from ...pipeline.store.compaction import compact, indexes_into, scattered_shards, wasted_space
 from ...pipeline.store.features import FeatureSet, feature_set_names
 from ...pipeline.workspace import Workspace
 from ..runs.run import all_runs
@@ -45,50 +47,59 @@ def prune(workspace: Workspace, approve: Callable[[str], bool]) -> str:
         current = list(_unused_features(Workspace(workspace.root)))  # the user may have thought it over for long
         if [waste.what for waste in current] != [waste.what for waste in unused]:
             raise AacpipeError("The artifacts changed in the meantime, so nothing was deleted. Run prune again.")
+        if current:
+            upgrade(workspace)  # an index of format 4 holds keys that a new one lacks
         for waste in leftovers + current:
             waste.free()
+        if current:
+            refresh_copies(workspace)
     return f"Freed {_megabytes(sum(waste.size for waste in wastes))}."
 
 
 def _unused_features(workspace: Workspace) -> Iterator[Waste]:
-    in_use = set(_sets_in_use(workspace))
+    records = workspace.records()
+    # A combination is forgotten with any of its datasets.
+    forgotten = [record.id for record in records.values() if not records.keys() >= {*record.parts.values()}]
+    for folder in (workspace.homes / dataset_id for dataset_id in forgotten):
+        yield Waste(f"{folder}: one of its datasets was deleted", size_of(folder), partial(_delete, folder))
+    datasets = [workspace.open(dataset_id) for dataset_id in list(records) if dataset_id not in forgotten]
+    in_use = set(_sets_in_use(workspace, datasets))
     # What the datasets hold now counts too: an interrupted `extract` has stored it, but not yet indexed it.
-    listed = {key for dataset in workspace.datasets for key in dataset.source_keys.values()}
+    listed = {key for dataset in datasets for key in (*dataset.listing.keys.values(), *dataset.history().listed_keys)}
     for folder in sorted(path for path in workspace.features.glob("*") if (path / "shards").is_dir()):
-        homes = [*workspace.homes.glob("*"), workspace.root]
-        indexed = [each for home in homes if (each := FeatureSet(workspace, folder.name, home)).index_file.exists()]
-        wanted = listed | {key for each in indexed for key in _listed_keys(each)}
+        feature_set = FeatureSet(workspace, folder.name)
+        indexed = [each for each in indexes_into(feature_set) if each.home.name not in forgotten]
+        wanted = listed | {key for each in indexed for key in each.index.keys.values()}
         if folder.name not in in_use:
-            why = "used by no run, and not the last extracted" if indexed else "left by an extraction that was stopped"
-            places = [*(each.index_file.parent for each in indexed), folder]
-            yield Waste(f"{folder}: {why}", size_of(folder), partial(_delete, *places))
-        elif indexed:
-            (clips, size), small = wasted_space(indexed[0], wanted), scattered_shards(indexed[0])
-            reasons = [f"{counted(clips, 'clip')} that no dataset has any longer"] if size else []
-            reasons += [f"{counted(len(small), 'small shard')} to merge"] if small else []
-            if reasons:
-                yield Waste(f"{indexed[0].shards}: {', and '.join(reasons)}", size, partial(compact, indexed, wanted))
+            why = "used by no run, and not the last extracted" if indexed else "used by no run and by no dataset"
+            yield Waste(f"{folder}: {why}", size_of(folder), partial(_delete_set, workspace, folder.name))
+            continue
+        (clips, size), small = wasted_space(feature_set, wanted), scattered_shards(feature_set)
+        reasons = [f"{counted(clips, 'clip')} that no dataset has any longer"] if size else []
+        reasons += [f"{counted(len(small), 'small shard')} to merge"] if small else []
+        if reasons:
+            yield Waste(f"{feature_set.shards}: {', and '.join(reasons)}", size, partial(compact, feature_set, wanted))
 
 
-def _listed_keys(feature_set: FeatureSet) -> Iterator[str]:
-    """With the earlier features of a listed clip whose file has since been emptied or damaged."""
-    for clip, entry in feature_set.index.entries.items():
-        yield from (entry.key, feature_set.index.former_keys.get(clip, ""))
-
-
-def _sets_in_use(workspace: Workspace) -> Iterator[str]:
+def _sets_in_use(workspace: Workspace, datasets: Sequence[Dataset]) -> Iterator[str]:
     yield from (config.features.name for run in all_runs(workspace) if (config := run.config))
     for path in workspace.tunings.glob("*/trials.json"):
         yield FeatureSettings(**(read_record(path) or {})["config"]["features"]).name
     yield from workspace.last_used().get("embeddings", [])[:1]
-    for dataset in workspace.datasets:
-        yield dataset.last_features
+    for folder in workspace.homes.glob("*"):
+        if folder.name not in workspace.records():  # it has lost its record, so what it needs is not known
+            yield from feature_set_names(folder)
+    for dataset in datasets:
+        yield dataset.record.features
         for name in feature_set_names(dataset.home):
-            if not (index := dataset.feature_set(name).sound_index):
-                continue
-            stored = {entry.key for entry in index.entries.values() if entry.location}
-            if (stored & {*dataset.keys(index.settings).values()}) - {*dataset.input_keys(index.settings).values()}:
-                yield name  # it holds the only copy of a clip whose file is gone
+            if index := dataset.feature_set(name).sound_index:
+                only_copies = dataset.history().listed_keys - {*dataset.inputs(index.settings).at_hand.values()}
+                if dataset.displaces or not only_copies.isdisjoint(index.keys[clip] for clip in index.locations):
+                    yield name  # it holds the only copy of a clip whose file is gone
+
+
+def _delete_set(workspace: Workspace, name: str) -> None:
+    _delete(*workspace.homes.glob(f"*/features/{name}"), workspace.features / name)
 
 
 def _leftovers(workspace: Workspace) -> list[Waste]:

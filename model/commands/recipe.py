@@ -91,14 +91,14 @@ def follow_recipe(workspace: Workspace, dataset: Dataset, plan: RecipeRequest) -
     scoring = EvaluateRequest(split, official=OfficialScorer(plan.official), device=plan.request.device)
     if split and split not in (splits := {item.split for item in dataset.corpus.items}):
         raise AacpipeError(f"{dataset.path} has no split '{split}' with audio. {suggestion(split, splits)}")
-    prepare(workspace, dataset, requests[0].config(workspace, dataset), plan.jobs, plan.request.device)
+    prepare(dataset, requests[0].config(workspace, dataset), plan.jobs, plan.request.device)
     trained = []
     for number, request in enumerate(requests, start=1):
         log.info("Member %d of %d: %s", number, len(requests), request.name)
         trained.append(train(workspace, dataset, request, renew=True))
     names = [each.run.name for each in trained]
     stem = "-".join(filter(None, [plan.request.name, plan.recipe, *plan.forms, split]))
-    folder = workspace.root / "recipes" / (dataset.id if len(workspace.datasets) > 1 else "")
+    folder = workspace.root / "recipes" / (dataset.id if len(workspace.records()) > 1 else "")
     output = plan.output or Output(folder / f"{stem}.csv", "captions")
     ensemble = evaluate(workspace, names, dataset, replace(scoring, output=output))
     scored = names if "intervals" in ensemble.summary else []

@@ -15,14 +15,14 @@ from ...pipeline.base.outputs import Output
 from ...pipeline.base.settings import flatten
 from ...pipeline.base.wording import counted
 from ...pipeline.workspace import Workspace
-from ..runs.choice import Chosen, chosen_runs
+from ..runs.choice import Chosen, chosen_runs, dataset_for
 from ..runs.evaluations import Evaluation
 from ..runs.manifest import without_paths
 from ..runs.record import RunRecord
 from ..runs.run import MODEL_FILE, Run, all_runs
 from ..scoring.metric import METRICS
 from ..scoring.official import OfficialOptions, OfficialScorer
-from .evaluate import fresh_evaluation, named_or_own_dataset
+from .evaluate import fresh_evaluation
 from .results_formats import FORMAT_OF_SUFFIX, Figure, ResultsTable, System
 
 log = logging.getLogger(__name__)
@@ -101,7 +101,7 @@ def _scored(
     workspace: Workspace, run: Chosen, datasets: Sequence[Path], request: ResultsRequest, scorer: OfficialScorer
 ) -> _Scored:
     record = Run(run.model_file.parent).read() if run.model_file.name == MODEL_FILE else None
-    dataset = named_or_own_dataset(workspace, run.name, datasets)
+    dataset = dataset_for(workspace, record, datasets)
     evaluation = fresh_evaluation(workspace, run.name, dataset, request.split, request.device, scorer)
     if "intervals" not in evaluation.summary:
         raise AacpipeError(f"The split '{evaluation.split}' has no references to score against.")

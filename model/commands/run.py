@@ -46,8 +46,8 @@ class WorkflowResult:
 def run_stages(
     workspace: Workspace, dataset: Dataset, request: TrainRequest, jobs: int | None = None
 ) -> WorkflowResult:
-    request = request.suited_to(dataset.corpus.task, workspace)
-    extracted, vocabulary = prepare(workspace, dataset, request.config(workspace, dataset), jobs, request.device)
+    request = request.suited_to(dataset.task, workspace)
+    extracted, vocabulary = prepare(dataset, request.config(workspace, dataset), jobs, request.device)
     trained = train(workspace, dataset, request, renew=True)
     evaluation = fresh_evaluation(workspace, trained.run.name, dataset, None, request.device)
     return WorkflowResult(
@@ -72,7 +72,7 @@ def run_seeds(
     workspace: Workspace, dataset: Dataset, request: TrainRequest, seeds: int, jobs: int | None = None
 ) -> SeedsResult:
     """One run for each seed, counting up from the request's own. Each is named NAME-seedN."""
-    request = request.suited_to(dataset.corpus.task, workspace)
+    request = request.suited_to(dataset.task, workspace)
     base, first = request.run(workspace), request.config(workspace, dataset).training.seed
     members = [Run.named(workspace, f"{base.name}-seed{seed}") for seed in range(first, first + seeds)]
     elders = [each for each in (base, *seeds_of(workspace, base.name)) if each.config]
@@ -88,18 +88,16 @@ def run_seeds(
     return SeedsResult(runs, results(workspace, (), ResultsRequest(names, device=request.device)))
 
 
-def prepare(
-    workspace: Workspace, dataset: Dataset, config: Config, jobs: int | None, device: str
-) -> tuple[ExtractResult, VocabResult]:
+def prepare(dataset: Dataset, config: Config, jobs: int | None, device: str) -> tuple[ExtractResult, VocabResult]:
     """Bring up to date what a run with this config reads."""
     if Group.from_environment().size > 1:
         raise AacpipeError("Only `train` runs under torchrun. Run `extract` and `build-vocab` first, on their own.")
     dataset.corpus.require_medium_of(config.task)
     training_split_of(dataset.corpus)  # a dataset without one is refused before it becomes the one last used
-    extracted = extract(workspace, dataset, config.features, ExtractRequest(jobs=jobs, device=device))
+    extracted = extract(dataset, config.features, ExtractRequest(jobs=jobs, device=device))
     require_some_input(extracted, dataset)
     log.info(extracted.describe())
-    vocabulary = build_vocab(workspace, dataset, config.text)
+    vocabulary = build_vocab(dataset, config.text)
     log.info(vocabulary.describe())
     return extracted, vocabulary
 

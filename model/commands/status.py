@@ -9,11 +9,12 @@ from ...pipeline.base.errors import DamagedArtifact
 from ...pipeline.dataset import Dataset
 from ...pipeline.features.settings import ANY_ENCODER, ARRAYS, FeatureSettings
 from ...pipeline.staleness import StageStatus, State, feature_status, text_status
+from ...pipeline.store.datasets import DatasetRecord, read_datasets
 from ...pipeline.store.features import feature_set_names
 from ...pipeline.workspace import Workspace
 from ..runs.evaluations import Evaluation, evaluation_files
-from ..runs.record import RunRecord
-from ..runs.run import Run, all_runs, is_sound_checkpoint
+from ..runs.record import OTHER_ORIGIN, RunRecord
+from ..runs.run import Run, all_runs, is_sound_checkpoint, origin_key
 from ..scoring.metric import figure, title
 
 
@@ -45,8 +46,14 @@ def status(workspace: Workspace, dataset: Dataset) -> Status:
         stages += _run_stages(run, workspace, dataset)
     if not runs:
         stages.append(StageStatus("train", "", "missing", "no runs", workspace.command("train")))
-    paths = {str(each.folder): each.place for each in workspace.datasets}
-    return Status(dataset.place if dataset.path else None, dataset.in_reach, stages, paths)
+    paths = {str(workspace.homes / record.id): _place(record, workspace) for record in read_datasets(workspace)}
+    return Status(_place(dataset.record, workspace) or None, dataset.is_available, stages, paths)
+
+
+def _place(record: DatasetRecord, workspace: Workspace) -> str:
+    records = workspace.records()
+    parts = [records.get(part_id) or DatasetRecord(part_id) for part_id in record.parts.values() or [record.id]]
+    return " + ".join(str(part.path or part.id) for part in parts)
 
 
 def _feature_stages(dataset: Dataset) -> Iterator[StageStatus]:
@@ -64,19 +71,21 @@ def _feature_stages(dataset: Dataset) -> Iterator[StageStatus]:
 
 def _run_stages(run: Run, workspace: Workspace, shown: Dataset) -> Iterator[StageStatus]:
     if not (record := run.sound_record()):
-        which = ["DATASET"] if len(workspace.datasets) > 1 and not run.read() else []
+        which = ["DATASET"] if len(workspace.records()) > 1 and not run.read() else []
         command = workspace.command("train", *which, "--name", run.name, *([] if run.config else ["--restart"]))
         yield StageStatus("train", run.name, "stale", f"{run.record_file.name} is damaged or gone", command)
         return
     own = record.own_dataset(workspace)
     changes = record.staleness(own) if own else ""
+    if record.inputs.has_other_origin(origin_key(workspace, record.config.training.init)):
+        changes = OTHER_ORIGIN
     state, detail, words = _run_state(run, record, own.argument if own else "DATASET", changes)
     if own is not shown:
         detail = f"on {own.label if own else 'a dataset that is not here'}: {detail}"
     command = workspace.command(*words) if words and not run.old_number else ""
     yield StageStatus("train", run.name, state, detail, command)
     for path in evaluation_files(run):
-        dataset = next((each for each in workspace.datasets if each.id == path.parent.name), own)
+        dataset = workspace.open(path.parent.name) if path.parent.name in workspace.records() else own
         split = unquote(path.stem)
         name = f"{run.name} on {split}" + (f" of {dataset.label}" if dataset and dataset is not own else "")
         try:

@@ -17,7 +17,7 @@ from ...pipeline.store.artifacts import Artifacts
 from ...pipeline.workspace import Workspace
 from ..config.settings import Config, TrainingSettings
 from ..runs.record import FEWEST_TO_CHOOSE_BY, Fingerprints, RunRecord
-from ..runs.run import Run, find_model_file
+from ..runs.run import Run, find_model_file, origin_key
 from ..training.data import TrainingData
 from ..training.group import Group
 from .fine_tuning import FineTuning, effects_as_text
@@ -63,13 +63,14 @@ class TrainResult:
         already = "already " if self.already_done else ""
         sentences = [f"Run '{self.run.name}' is {already}{reached}, in {self.run.folder}."]
         if best:
-            sentences.append(f"Its model is that of step {best.step:,}, with validation {best.describe()}.")
+            refined = f" and {counted(best.self_critical_steps, 'self-critical step')}" * bool(best.self_critical_steps)
+            sentences.append(f"Its model is that of step {best.step:,}{refined}, with validation {best.describe()}.")
         effects = f"\n{effects_as_text(record.effects, record.config.task)}" if record.effects else ""
         return "\n".join(filter(None, [" ".join(sentences), record.verdict, effects]))
 
 
 def train(workspace: Workspace, dataset: Dataset, request: TrainRequest, *, renew: bool = False) -> TrainResult:
-    """Train or resume a run. One whose data changed is refused or, with `renew`, set aside."""
+    """Train or resume a run. One whose data or origin changed is refused or, with `renew`, set aside."""
     request = request.suited_to(dataset.task, workspace)
     return train_run(
         workspace, dataset, request.run(workspace), request.config(workspace, dataset), request, renew=renew
@@ -82,12 +83,14 @@ def train_run(
 ) -> TrainResult:
     """Of `request`, this takes only where to stop, the device and whether to restart."""
     data, group = TrainingData.read(dataset, config), Group.from_environment()
-    inputs = Fingerprints.current(dataset, config.features, data.splits_read)
+    inputs = inputs_of(dataset, config, data)
     if group.size > config.training.batch_size:
         raise AacpipeError(f"{group.size} processes can't share a batch of {config.training.batch_size}. Start fewer.")
     lock = sole_writer(run.folder, wait=False, lock_in=workspace.locks / run.folder.relative_to(workspace.root))
     with group.joined(), lock if group.is_leader else nullcontext():
-        resumes = group.is_leader and not request.restart and _can_resume(run, config, inputs, renew)
+        # `train --name` asks for the run as it began, whatever has become of its origin.
+        asked = replace(inputs, origin="") if request.is_default and not renew else inputs
+        resumes = group.is_leader and not request.restart and _can_resume(run, config, asked, renew)
         record = run.read() if resumes else None
         if record and not run.sound_record():
             log.warning("%s was damaged or gone, and is rebuilt from %s.", run.record_file, run.resume_file.name)
@@ -139,6 +142,11 @@ def train_run(
         return TrainResult(run, record, already_done=False)
 
 
+def inputs_of(dataset: Dataset, config: Config, data: TrainingData) -> Fingerprints:
+    of_data = Fingerprints.current(dataset, config.features, data.splits_read)
+    return replace(of_data, origin=origin_key(dataset.artifacts, config.training.init))
+
+
 def _is_done(record: RunRecord, request: TrainRequest) -> bool:
     """As far as is asked for now. A kill may have come between a fine-tuning's last step and its scores."""
     is_there = (
@@ -181,14 +189,19 @@ def _can_resume(run: Run, config: Config, inputs: Fingerprints, renew: bool) -> 
     way_out = f"Give this one another --name, or pass --restart, which keeps the old run as {run.name}.old-N."
     if (own := run.config) is None:
         raise AacpipeError(f"{run.folder} holds a model, but its run.json and resume.pt are damaged or gone. {way_out}")
-    if other_settings := differences(own.identity, config.identity):
+    record = run.read()
+    has_other_origin = (
+        record and own.training.init == config.training.init and record.inputs.has_other_origin(inputs.origin)
+    )
+    if not has_other_origin and (other_settings := differences(own.identity, config.identity)):  # it inherits most
         raise AacpipeError(f"The run '{run.name}' has other settings: {'; '.join(other_settings)}. {way_out}")
-    if (record := run.read()) is None:
+    if record is None:
         log.warning("%s is damaged or gone. It is rebuilt, trusting that the data is the same.", run.record_file)
     elif changes := record.inputs.changes(inputs, config.task):
+        cause = f"The run '{run.name}' {'is stale' if has_other_origin else 'was trained on other data'}: {changes}."
         if not renew:
-            raise AacpipeError(f"The run '{run.name}' was trained on other data: {changes}. {way_out}")
-        log.info("The run '%s' is of other data: %s.", run.name, changes)
+            raise AacpipeError(f"{cause} {way_out}")
+        log.info("%s", cause)
         return _bring_back(run, config, inputs)
     elif not run.can_go_on(record):
         raise AacpipeError(f"The run '{run.name}' can't go on: {run.resume_file} is gone. {way_out}")
@@ -196,7 +209,7 @@ def _can_resume(run: Run, config: Config, inputs: Fingerprints, renew: bool) -> 
 
 
 def _bring_back(run: Run, config: Config, inputs: Fingerprints) -> bool:
-    """Swap in a run of these very settings and data that was set aside, if there is one."""
+    """Swap in a run of these very settings, data and origin that was set aside, if there is one."""
     for earlier in run.earlier_runs():
         record = earlier.read()
         if (

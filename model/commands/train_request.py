@@ -16,6 +16,7 @@ from ...pipeline.corpora.columns import TableOptions
 from ...pipeline.dataset import Dataset
 from ...pipeline.feature_choice import features_to_read
 from ...pipeline.store.artifacts import Artifacts
+from ...pipeline.store.datasets import DatasetRecord
 from ...pipeline.workspace import Workspace
 from ..config.preset_files import (
     DEFAULT_PRESET,
@@ -26,8 +27,9 @@ from ..config.preset_files import (
     preset_values,
 )
 from ..config.settings import Config, DataSettings
+from ..runs.choice import dataset_for
 from ..runs.manifest import Manifest
-from ..runs.run import EXPORT_FILE, MODEL_FILE, Run, find_model_file, name_of_model
+from ..runs.run import EXPORT_FILE, MODEL_FILE, Run, find_model_file, name_of_model, origin_key
 from ..training.data import weights_by_part
 
 log = logging.getLogger(__name__)
@@ -62,16 +64,17 @@ class TrainRequest:
 
     def dataset(self, workspace: Workspace, paths: Sequence[Path] = (), options: TableOptions | None = None) -> Dataset:
         """A run that goes on keeps its dataset, and that dataset's options, unless others are named."""
-        run = self._predecessor(self.suited_to(workspace.dataset().stored_task, workspace).run(workspace))
-        own = record.own_dataset(workspace) if (record := run.read()) else None
-        named = workspace.together(paths, options, prefer=own)
-        if not (record or paths) and run.has_learned and len(workspace.datasets) > 1:
+        last = next(iter(workspace.records().values()), DatasetRecord(""))
+        run = self._predecessor(self.suited_to(last.task, workspace).run(workspace))
+        record = run.read()
+        if not (record or paths) and run.has_learned and len(workspace.records()) > 1:
             raise AacpipeError(f"{run.record_file} is damaged or gone, so name the run's dataset: `train DATASET`.")
-        if not own or own is named or paths:
-            return named
-        chosen = named if self.restart else own
+        dataset = dataset_for(workspace, record, paths, options)
+        if paths or dataset.id == last.id:
+            return dataset
+        chosen = workspace.dataset() if self.restart else dataset
         message = "The run '%s' is of %s, and the dataset last used is %s. This takes %s; DATASET names another."
-        log.warning(message, run.name, own.place, named.place, chosen.label)
+        log.warning(message, run.name, dataset.path or dataset.label, last.path or last.name, chosen.label)
         return chosen
 
     def _predecessor(self, run: Run) -> Run:
@@ -98,8 +101,9 @@ class TrainRequest:
         origin = None
         if init := asked.get("training", {}).get("init"):
             asked["training"]["init"] = reference = reference_to(artifacts, str(init))
-            # A run that has begun is its own origin, since the first may have changed or gone.
-            resumes = own and own.training.init == reference and run.has_learned and not self.restart
+            # A run that goes on takes its settings from itself, since its origin may be gone.
+            is_stale = (record := run.read()) and record.inputs.has_other_origin(origin_key(artifacts, reference))
+            resumes = own and own.training.init == reference and run.has_learned and not (self.restart or is_stale)
             origin = own if resumes else config_of(artifacts, str(init), run)
         if weights := self.weights or asked.get("data", {}).get("weights"):
             named = weights_by_part(build(DataSettings, {"weights": weights}, origin="--weight"), dataset)
@@ -152,7 +156,7 @@ def _text_in_use(dataset: Dataset, task: Task, earlier: Config | None) -> TextSe
     if earlier and earlier.task is task:
         return earlier.text
     with suppress(DamagedArtifact):
-        stored = dataset.text_summary
+        stored = dataset.text.summary
         if stored.medium == task.medium and (stored.settings.tokens == "words") == (task is CAPTIONING):
             return stored.settings
     return task.text

@@ -4,6 +4,7 @@ A trial is a run of its own, outside `runs/`, and is judged on the validation da
 """
 
 import logging
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
@@ -15,17 +16,19 @@ from ...pipeline.base.outputs import Output
 from ...pipeline.base.records import read_record, write_record
 from ...pipeline.base.settings import build, differences
 from ...pipeline.base.wording import aligned, counted
+from ...pipeline.corpora.columns import TableOptions
 from ...pipeline.dataset import Dataset
 from ...pipeline.workspace import Workspace
 from ..config.preset_files import DEFAULT_PRESET, as_config_file
 from ..config.settings import Config, UnsuitableSettings
 from ..config.space import draw, read_space, with_values
+from ..runs.choice import dataset_for
 from ..runs.record import Fingerprints
 from ..runs.run import Run
 from ..scoring.metric import METRICS, figure, title
 from ..training.data import TrainingData
 from .run import prepare
-from .train import train_run
+from .train import inputs_of, train_run
 from .train_request import TrainRequest
 
 log = logging.getLogger(__name__)
@@ -84,20 +87,20 @@ class Tuning:
         return "\n".join([*aligned(rows), f"The scores are of validation. {advice}"])
 
 
-def tune(workspace: Workspace, named: Dataset | None, search: TuneRequest) -> Tuning:
+def tune(workspace: Workspace, paths: Sequence[Path], options: TableOptions, search: TuneRequest) -> Tuning:
     """Go on until there are enough trials. The best config so far is written after each."""
-    dataset = named or workspace.dataset()
-    request = search.request.suited_to(named.corpus.task if named else dataset.task, workspace)
+    dataset = workspace.dataset(paths, options if paths else None)
+    request = search.request.suited_to(dataset.task, workspace)
     folder = workspace.tunings / request.run(workspace).name
-    if not named and (first := Run(folder / "trial-1").read()):  # a search that goes on keeps its dataset
-        dataset = first.own_dataset(workspace) or dataset
+    if not paths:  # a search that goes on keeps its dataset
+        dataset = dataset_for(workspace, Run(folder / "trial-1").read())
     output = search.output.checked() if search.output else Output(folder / "best.toml", "settings")
     base = request.config(workspace, dataset)
     space = read_space(search.space, base)
-    if named:
-        prepare(workspace, dataset, base, search.jobs, request.device)
+    if paths:
+        prepare(dataset, base, search.jobs, request.device)
     data = TrainingData.read(dataset, base)
-    inputs = Fingerprints.current(dataset, base.features, data.splits_read)
+    inputs = inputs_of(dataset, base, data)
     terms = {"config": asdict(base), "space": space, "minutes": search.minutes, "inputs": asdict(inputs)}
 
     with sole_writer(folder, wait=False):

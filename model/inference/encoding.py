@@ -108,7 +108,9 @@ def _short_clips(
         for path, clip, problem, _ in for_each_file(read, list(keys), suitable_jobs(sets, jobs)):
             seconds, features = clip or (math.inf, {})
             if is_stored and math.isfinite(seconds):
-                features.update((kind, each.reader.read(locations[kind][keys[path]])) for kind, each in sets.items())
+                features.update(
+                    (kind, each.read(keys[path], locations[kind][keys[path]])) for kind, each in sets.items()
+                )
             yield keys[path], seconds, features, problem
 
 

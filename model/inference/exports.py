@@ -19,11 +19,10 @@ from ...pipeline.base.records import FORMAT_VERSION
 from ...pipeline.features.pretrained.files import verified_folder
 from ...pipeline.features.pretrained.layout import encoder_files
 from ..runs.manifest import Manifest, Member, encoder_folder
-from ..runs.run import EXPORT_FILE
+from ..runs.run import EXPORT_FILE, EXPORT_WEIGHTS
 from .card import model_card
 from .models import TrainedModel
 
-_WEIGHTS = "model.safetensors"
 _VOCABULARIES = "vocabularies.json"
 _CARD = "README.md"
 _TABLES = "calibration", "guide"  # the tensors of a model that are not its network's
@@ -39,7 +38,7 @@ def read_export(folder: Path, device: torch.device) -> list[TrainedModel]:
             raise DamagedArtifact(f"{path} is damaged or gone. Copy or export the folder again.")
         return content
 
-    tensors, vocabularies = safetensors.torch.load(verified(_WEIGHTS)), json.loads(verified(_VOCABULARIES))
+    tensors, vocabularies = safetensors.torch.load(verified(EXPORT_WEIGHTS)), json.loads(verified(_VOCABULARIES))
 
     def under(prefix: str) -> dict[str, torch.Tensor]:
         return {name.removeprefix(prefix): each for name, each in tensors.items() if name.startswith(prefix)}
@@ -94,7 +93,7 @@ def _fill(folder: Path, models: Sequence[TrainedModel], manifest: Manifest, name
     for index, model in enumerate(models):
         parts |= {f"{table}.{index}.": model.description()[table] or {} for table in _TABLES}
     tensors = {prefix + key: each.cpu().contiguous().clone() for prefix in parts for key, each in parts[prefix].items()}
-    publish(folder / _WEIGHTS, safetensors.torch.save(tensors, {"format_version": str(FORMAT_VERSION)}))
+    publish(folder / EXPORT_WEIGHTS, safetensors.torch.save(tensors, {"format_version": str(FORMAT_VERSION)}))
     vocabularies = {key: [getattr(model, key) for model in models] for key in ("keywords", "source_words")}
     vocabularies["words"] = models[0].words
     publish(folder / _VOCABULARIES, json.dumps({"format_version": FORMAT_VERSION, **vocabularies}, indent=0).encode())

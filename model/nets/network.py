@@ -1,8 +1,9 @@
 """What training, fine-tuning and validation need of any network."""
 
+import copy
 from abc import ABC, abstractmethod
 from contextlib import AbstractContextManager, nullcontext
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import torch
 from torch import Tensor, nn
@@ -64,6 +65,13 @@ class Network(nn.Module, ABC):
     @property
     def device(self) -> torch.device:
         return self.feature_mean.device
+
+    def copy(self) -> Self:
+        copied = copy.deepcopy(self)
+        for module in copied.modules():
+            if isinstance(module, nn.RNNBase):
+                module.flatten_parameters()  # copying scatters what cuDNN wants in one block
+        return copied
 
     def standardise(self, features: Tensor, frames: Tensor) -> Tensor:
         """Scale each band to the training data's, so that zero padding stands for an average sound, not for 0 dB."""

@@ -1,4 +1,4 @@
-"""The runs that a command shows side by side."""
+"""The runs that a command works on, and the dataset that goes with them."""
 
 import os
 import re
@@ -8,7 +8,12 @@ from pathlib import Path
 from typing import NamedTuple
 
 from ...pipeline.base.errors import AacpipeError
+from ...pipeline.corpora.columns import TableOptions
+from ...pipeline.dataset import Dataset
 from ...pipeline.store.artifacts import Artifacts
+from ...pipeline.store.features import feature_set_names
+from ...pipeline.workspace import Workspace
+from .record import RunRecord
 from .run import MODEL_FILE, Run, all_runs, find_model_file, name_of_model
 
 
@@ -31,6 +36,28 @@ def chosen_runs(artifacts: Artifacts, runs: Sequence[str]) -> list[Chosen]:
         Chosen(label, label if path == artifacts.runs / label / MODEL_FILE else str(path.absolute()), path)
         for label, path in labelled
     ]
+
+
+def dataset_for(
+    workspace: Workspace, record: RunRecord | None, paths: Sequence[Path] = (), options: TableOptions | None = None
+) -> Dataset:
+    """Open the dataset that is named, as the run has read it. Without `paths` it is the run's own, or the last used."""
+    own = record.own_dataset(workspace) if record and not paths else None
+    return own or workspace.dataset(paths, options, prefer=record.dataset_id if record else "")
+
+
+def dataset_to_score(workspace: Workspace, runs: Sequence[str], paths: Sequence[Path]) -> Dataset:
+    """As `dataset_for` the first run, but the dataset last used comes first if it has any of the runs' features."""
+    records = list(filter(None, [record_of(workspace, run) for run in runs] or map(Run.read, all_runs(workspace))))
+    if not paths:
+        last = workspace.dataset()
+        if any(record.config.features.name in feature_set_names(last.home) for record in records):
+            return last
+    return dataset_for(workspace, records[0] if records else None, paths)
+
+
+def record_of(artifacts: Artifacts, run: str) -> RunRecord | None:
+    return Run(find_model_file(artifacts, run).parent).read()
 
 
 def seeds_of(artifacts: Artifacts, name: str) -> list[Run]:

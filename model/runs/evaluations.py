@@ -14,7 +14,7 @@ from ...pipeline.base.outputs import keep_a_copy
 from ...pipeline.base.records import read_record, write_record
 from ...pipeline.base.wording import counted
 from ...pipeline.corpora.corpus import ClipId
-from ...pipeline.dataset import Dataset
+from ...pipeline.dataset import Dataset, names_in_whole
 from ...pipeline.tables.formats import as_csv
 from ...pipeline.workspace import Workspace
 from ..scoring.scores import PREDICTION_COLUMNS
@@ -73,9 +73,9 @@ class Evaluation:
 
     def dataset_in(self, workspace: Workspace, record: RunRecord) -> Dataset | None:
         """Earlier formats tell only a name, and the run's own dataset has the first claim to that."""
-        if self.dataset_id:
-            return next((each for each in workspace.datasets if each.id == self.dataset_id), None)
-        return record.own_dataset(workspace) if self.dataset in ("", record.dataset) else None
+        if self.dataset_id not in ("", record.dataset_id):
+            return workspace.open(self.dataset_id) if self.dataset_id in workspace.records() else None
+        return record.own_dataset(workspace) if self.dataset_id or self.dataset in ("", record.dataset) else None
 
     @property
     def captions(self) -> dict[ClipId, str]:
@@ -124,11 +124,12 @@ def bias_of(record: RunRecord, clips: Collection[ClipId], dataset: Dataset, work
     own = record.own_dataset(workspace) if changes else dataset
     if not own or (changes and own is dataset):
         return f"was trained on other data: {changes}."
-    if changes and (names := own.clips_of(dataset)):  # it is one of the datasets that the run was trained on
+    if changes and (part := next((name for name, each in own.parts.items() if each.id == dataset.id), None)):
+        names = names_in_whole(part, dataset.listing)  # it is one of the datasets that the run was trained on
         return bias_of(record, [names[clip] for clip in clips], own, workspace)
     # A common sentence may well recur. It is a copy only with the same translation, which its text's digest covers.
     by_text, features = task.medium == "text", record.config.features
-    here, there = (each.digests if by_text else each.usable_keys(features) for each in (dataset, own))
+    here, there = (each.listing.digests if by_text else each.usable_keys(features) for each in (dataset, own))
     held_out = set(record.held_out)
     trained_on = {key for clip, key in there.items() if clip[0] in record.training_splits and clip not in held_out}
     if seen := sum(here.get(clip) in trained_on for clip in clips):  # by content, so copies count too

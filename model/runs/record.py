@@ -15,27 +15,34 @@ from ...pipeline.workspace import Workspace
 from ..config.settings import Config, DataSettings
 
 FEWEST_TO_CHOOSE_BY = 10  # validation clips
+OTHER_ORIGIN = "the model that it started from has changed"
 
 
 @dataclass(frozen=True)
 class Fingerprints:
-    """Fingerprints of the data in some splits."""
+    """Fingerprints of what a result was made from: the data in some splits, and a fine-tuning's origin."""
 
     splits: list[str]
     audio: str
     text: str
     extractor_version: int = EXTRACTOR_VERSION
     text_version: int = TEXT_VERSION
+    origin: str = ""  # the content key of its weights; empty if they are gone, and in formats 1 to 4
 
     @classmethod
     def current(cls, dataset: Dataset, features: FeatureSettings, splits: Collection[str]) -> "Fingerprints":
         audio, text = (
             fingerprint(sorted((*clip, digest) for clip, digest in digests.items() if clip[0] in splits))
-            for digests in (dataset.usable_keys(features), dataset.digests)
+            for digests in (dataset.usable_keys(features), dataset.listing.digests)
         )
         return cls(sorted(splits), audio, text)
 
+    def has_other_origin(self, origin: str) -> bool:
+        return bool(self.origin and origin) and self.origin != origin
+
     def changes(self, now: "Fingerprints", task: Task) -> str:
+        if self.has_other_origin(now.origin):
+            return OTHER_ORIGIN
         if self.splits != now.splits:
             return f"the splits were {', '.join(self.splits)}, now {', '.join(now.splits)}"
         if (self.extractor_version, self.text_version) != (now.extractor_version, now.text_version):
@@ -51,6 +58,11 @@ class Validation:
     cider_d: float | None  # of captioners
     word_loss: float  # per token, without smoothing or mix-up
     accuracy: float | None = None  # the percentage of tokens that are the likeliest; formats 1 and 2 have none
+    self_critical_steps: int = 0  # that followed `step`; formats 1 to 4 don't tell
+
+    def as_metrics(self) -> dict[str, float]:
+        figures = {"cider_d": self.cider_d, "word_loss": self.word_loss, "accuracy": self.accuracy}
+        return {f"validation_{name}": value for name, value in figures.items() if value is not None}
 
     def describe(self) -> str:
         if self.cider_d is not None:
@@ -123,19 +135,33 @@ class RunRecord:
     def finished(self) -> bool:
         return self.step >= self.total_steps or self.stopped_early
 
+    @property
+    def best_step(self) -> int | None:
+        """Where the model's validation stands in the metrics, which count self-critical steps on from the last step."""
+        if self.best and self.best.self_critical_steps:
+            return self.step + self.best.self_critical_steps
+        return self.best.step if self.best else None
+
     def staleness(self, dataset: Dataset, inputs: Fingerprints | None = None) -> str:
         """How `dataset` differs from what the run was trained on, or else from `inputs`."""
         inputs = inputs or self.inputs
         return inputs.changes(Fingerprints.current(dataset, self.config.features, inputs.splits), self.config.task)
 
-    def own_dataset(self, workspace: Workspace) -> Dataset | None:
-        """A run of an earlier format, or from another workspace, is known by its data, or else by the name."""
+    def own_dataset(self, workspace: Workspace, *, needs_no_files: bool = False) -> Dataset | None:
+        """Open the dataset that the run was trained on, which may have changed since.
+
+        One that another has displaced counts once it has turned up elsewhere, or if the caller `needs_no_files`.
+        A run of an earlier format, or from another workspace, is known by its data, or else by the name.
+        """
+        records = list(workspace.records().values())
+        if is_here := self.dataset_id in workspace.records():
+            records = [record for record in workspace.displaced_from(self.dataset_id) if record.path or needs_no_files]
         candidates = chain(
-            (each for each in workspace.datasets if each.id == self.dataset_id),
-            (each for each in workspace.datasets if not self.staleness(each)),
-            (each for each in workspace.datasets if each.name == self.dataset and not self.dataset_id),
+            (record.id for record in records if not self.staleness(workspace.open(record.id))),
+            [self.dataset_id] if is_here else [],
+            (record.id for record in records if record.name == self.dataset and not self.dataset_id),
         )
-        return next(candidates, None)
+        return next(map(workspace.open, candidates), None)
 
     def is_foreign_to(self, dataset: Dataset, workspace: Workspace) -> bool:
         return self.own_dataset(workspace) is not dataset and bool(self.staleness(dataset))

@@ -21,6 +21,7 @@ from .record import RunRecord
 
 MODEL_FILE = "model.pt"
 EXPORT_FILE = "config.json"
+EXPORT_WEIGHTS = "model.safetensors"
 
 
 @dataclass(frozen=True)
@@ -143,6 +144,13 @@ def _plain_values(checkpoint: Path) -> dict[str, Any]:
 def name_of_model(path: Path) -> str:
     """That of the run or export that a model file belongs to, or of a file that was taken out of one."""
     return path.absolute().parent.name if path.name in (MODEL_FILE, EXPORT_FILE) else path.name.removesuffix(".pt")
+
+
+def origin_key(artifacts: Artifacts, init: str) -> str:
+    """Return the content key of the weights that a run's `training.init` names now, or nothing if they are gone."""
+    place = artifacts.runs / init  # which is `init` itself if that is an absolute path
+    files = (path for path in (place / MODEL_FILE, place / EXPORT_WEIGHTS, place) if init and path.is_file())
+    return next(map(key_of_file, files), "")
 
 
 def find_model_file(artifacts: Artifacts, run: str | os.PathLike[str]) -> Path:

@@ -57,8 +57,8 @@ class TrainingData:
 
     @classmethod
     def as_stored(cls, dataset: Dataset, config: Config) -> "TrainingData":
-        features = dataset.features(config.features)
-        text = dataset.tables_with_cooccurrence() if config.network.architecture == "ntt" else dataset.tables
+        features = StoredFeatures(dataset.feature_set(config.features.name))
+        text = dataset.text.with_cooccurrence() if config.network.architecture == "ntt" else dataset.text.tables
         if len(text.words) == len(SPECIAL_WORDS) and not config.training.init:
             raise AacpipeError(
                 f"No word occurs {text.settings.min_word_count} times in the training captions. "
@@ -189,7 +189,8 @@ def _divide(
     wanted, split_off = config.data.validation_clips, hold_out_speakers if config.task is SPEECH else hold_out
     sides: list[tuple[list[ClipId], list[ClipId]]] = []
     of_tapes: list[ClipId] = []  # of all datasets, since two may label the same ones
-    for clips in dataset.by_part(usable).values():
+    for part in dataset.parts or [""]:
+        clips = [clip for clip in usable if not part or part_of(clip) == part]
         own = [clip for clip in clips if clip[0] in splits]
         # Splits that are named outright are pooled as in the paper, which validates on clips out of the pool.
         unseen = [clip for clip in clips if clip[0] == validating and not config.data.splits]

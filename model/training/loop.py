@@ -1,6 +1,5 @@
 """The training loop: steps, with reports, validations and checkpoints between them."""
 
-import copy
 import logging
 import math
 import signal
@@ -28,7 +27,7 @@ from ..runs.record import FEWEST_TO_CHOOSE_BY, RunRecord, Validation
 from ..runs.run import Run
 from .calibration import calibrate
 from .learner import Learner
-from .self_critical import train_self_critically
+from .self_critical import self_critical_steps, train_self_critically
 from .validation import is_better, pull_back, validate
 
 log = logging.getLogger(__name__)
@@ -133,7 +132,7 @@ class _Supervisor:
             )
             self._record = replace(self._record, stopped_early=True)
         if chosen and model.config.task is CAPTIONING:
-            network = copy.deepcopy(model.network).eval()
+            network = model.network.copy().eval()
             network.load_state_dict(chosen.weights)
             model = replace(model, network=network)
             is_finished = self.has_stalled or self._learner.step == self._learner.total_steps
@@ -200,8 +199,7 @@ class _Supervisor:
         result = validate(learner.model, learner.data, learner.batches, learner.step)
         if not math.isfinite(result.word_loss):
             raise self._divergence(learner.step)
-        figures = {f"validation_{name}": value for name, value in asdict(result).items() if value is not None}
-        self._metrics.add({"step": figures.pop("validation_step"), **figures})
+        self._metrics.add({"step": result.step, **result.as_metrics()})
         is_few = len(learner.data.validation) < FEWEST_TO_CHOOSE_BY
         takes_last = is_pulled_back or learner.data.validates_on_training or (is_few and bool(learner.settings.init))
         improved = not best or takes_last or is_better(result, best.validation, learner.settings.select_by)
@@ -223,11 +221,19 @@ class _Supervisor:
             log.info("Self-critical training is left out, as %s.", objection)
             return chosen
         assert isinstance(model.network, AttentionCaptioner)
-        train_self_critically(model.network, model.config, data, batches)
-        result = validate(model, data, batches, chosen.validation.step)
+        steps = self_critical_steps(model.config, data)
+        train_self_critically(model.network, model.config, data, batches, steps)
+        result = replace(validate(model, data, batches, chosen.validation.step), self_critical_steps=steps)
+        self._metrics.add({"step": self._learner.step + steps, **result.as_metrics()})
         helped = (result.cider_d or 0) > before
         verdict = "" if helped else " That is no better, so it is undone."
-        log.info("Self-critical training of step %d: validation %s.%s", result.step, result.describe(), verdict)
+        log.info(
+            "Self-critical training of step %d, for %s: validation %s.%s",
+            result.step,
+            counted(steps, "step"),
+            result.describe(),
+            verdict,
+        )
         return Snapshot.of(model, result) if helped else chosen
 
     def _divergence(self, step: int) -> UnsuitableSettings:

@@ -1,6 +1,5 @@
 """From gradients to new weights, and the running average of those."""
 
-import copy
 from collections import defaultdict
 from collections.abc import Iterable
 from typing import Any
@@ -18,10 +17,7 @@ _ADAMW_STEP_SIZE = 0.2  # the root mean square of AdamW's steps; matching it let
 class Optimisation:
     def __init__(self, network: Network, settings: TrainingSettings) -> None:
         self._network, self._settings = network, settings
-        self.averaged = copy.deepcopy(network) if settings.averaged_steps else network
-        for module in self.averaged.modules():
-            if isinstance(module, torch.nn.LSTM):
-                module.flatten_parameters()  # copying scatters what cuDNN wants in one block
+        self.averaged = network.copy() if settings.averaged_steps else network
 
         pairs = zip(self.averaged.state_dict().values(), network.state_dict().values(), strict=True)
         self._to_average = [pair for pair in pairs if pair[0].is_floating_point()]  # batch norm's statistics too

@@ -3,6 +3,8 @@
 A caption's end counts as one of its words, so breaking off in mid-phrase loses the n-grams that lead to a proper end.
 """
 
+import math
+
 import numpy as np
 import torch
 from torch import Tensor
@@ -27,9 +29,16 @@ _WORD_LOSS_WEIGHT = 0.5  # without the usual loss beside it, the vocabulary shri
 _STREAM = 2  # keeps these random numbers apart from those of the batches and of dropout
 
 
-def train_self_critically(network: AttentionCaptioner, config: Config, data: TrainingData, source: BatchSource) -> None:
+def self_critical_steps(config: Config, data: TrainingData) -> int:
+    """Return the length of the phase: as the settings say, but at most five epochs and half of the run's own steps."""
+    settings, most = config.training, _MOST_EPOCHS * len(data.training) // _CLIPS_A_STEP
+    return min(settings.self_critical_steps, most, math.ceil(settings.total_steps(data.epoch) / 2))
+
+
+def train_self_critically(
+    network: AttentionCaptioner, config: Config, data: TrainingData, source: BatchSource, steps: int
+) -> None:
     """Change the decoder in place. The encoder stays as it is, and with it the keywords."""
-    steps = min(config.training.self_critical_steps, _MOST_EPOCHS * len(data.training) // _CLIPS_A_STEP)
     random = np.random.default_rng(np.random.SeedSequence(config.training.seed, spawn_key=[0, _STREAM]))
     reward = _reward_of(data)
     parameters = [*network.word_parameters(), *network.decoder.parameters()]

@@ -37,10 +37,10 @@ def key_of_file(path: Path) -> str:
 
 
 def content_keys(
-    paths: Sequence[Path], cache_file: Path | None, key_of: Callable[[Path], str] | None = None
+    paths: Sequence[Path], cache_file: Path | None, key_of: Callable[[Path], str] | None = None, *, reread: bool = False
 ) -> list[str]:
-    """Key each file, reading only those whose size or time stamps differ from the throw-away cache's."""
-    cached = _read_cache(cache_file) if cache_file else {}
+    """Key each file, reading only those whose stamp differs from the throw-away cache's, or with `reread` all."""
+    cached = _read_cache(cache_file) if cache_file and not reread else {}
     settled_before = time.time_ns() - _CLOCK_RESOLUTION_NS
     stamps = [_stamp(path, settled_before) for path in paths]
     keys = [cached.get(stamp, UNREADABLE) for stamp in stamps]
@@ -58,8 +58,10 @@ def content_keys(
     return keys
 
 
-def may_have_changed(path: Path, since_ns: int) -> bool:
-    return not _stamp(path, since_ns - _CLOCK_RESOLUTION_NS)
+def cached_key_function(cache_file: Path, key_of: Callable[[Path], str]) -> Callable[[Path], str]:
+    """Return a function that keys one file at a time, and reads it only if `content_keys` has not seen it as it is."""
+    cached = _read_cache(cache_file)
+    return lambda path: cached.get(_stamp(path, time.time_ns() - _CLOCK_RESOLUTION_NS)) or key_of(path)
 
 
 def stamp_of_files(folder: str, names: Iterable[str], now_ns: int) -> str:
@@ -71,18 +73,21 @@ def stamp_of_files(folder: str, names: Iterable[str], now_ns: int) -> str:
     times = [each.st_ctime_ns for each in found], [each.st_mtime_ns for each in found]
     if max(times[0] if os.name == "posix" else times[0] + times[1], default=0) > now_ns - _CLOCK_RESOLUTION_NS:
         return ""
-    return key_of_bytes(marshal.dumps([times, [each.st_size for each in found]], 2))
+    return key_of_bytes(marshal.dumps([times, [(each.st_size, each.st_ino) for each in found]], 2))
 
 
 def _stamp(path: Path, settled_before: int) -> str:
-    """What stays the same while a file does; empty if that can't be told. The ctime shows edits that fake the mtime."""
+    """What stays the same while a file does; empty if that can't be told.
+
+    The ctime shows edits that fake the mtime, and the inode a link that leads to another file now.
+    """
     try:
         status = path.stat()
     except OSError:
         return ""
     if (status.st_ctime_ns if os.name == "posix" else max(status.st_ctime_ns, status.st_mtime_ns)) > settled_before:
         return ""
-    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {os.fspath(path)}"
+    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino} {os.fspath(path)}"
 
 
 def _read_cache(cache_file: Path) -> dict[str, str]:

@@ -17,7 +17,8 @@ def choose_device(name: str, local_rank: int | None = None) -> "torch.device":
     """`auto` takes CUDA, then Apple's MPS, then the CPU. Under torchrun, each process takes the GPU of its rank."""
     import torch
 
-    available = {"cuda": torch.cuda.device_count(), "mps": int(torch.backends.mps.is_available()), "cpu": 1}
+    gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0  # it counts those of an unusable driver too
+    available = {"cuda": gpus, "mps": int(torch.backends.mps.is_available()), "cpu": 1}
     if local_rank is not None:
         available["mps"] = 0  # gloo can't average its gradients
         if name.startswith("cuda:"):

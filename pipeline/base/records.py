@@ -9,7 +9,7 @@ from .atomic import publish
 from .errors import AacpipeError, DamagedArtifact
 from .settings import fingerprint
 
-FORMAT_VERSION = 4
+FORMAT_VERSION = 5
 
 
 def write_record(path: Path, record: Mapping[str, Any], *, checksum: bool = False) -> None:

@@ -15,12 +15,12 @@ from ..base.wording import counted
 from ..corpora.corpus import BAD_TIMES, PASSED_OVER, Corpus, Item
 from ..corpora.splits import split_roles
 from ..dataset import Dataset
+from ..remembering import remember
 from ..store.text import read_tables, write_tables
 from ..tables.problems import Problem, report_problems
 from ..text.ragged import Ragged
 from ..text.tables import TextTables
 from ..text.vocabulary import UNK
-from ..workspace import Workspace
 
 log = logging.getLogger(__name__)
 
@@ -48,33 +48,33 @@ class VocabResult:
 
 
 def asked_text_settings(dataset: Dataset, assignments: Sequence[str]) -> TextSettings:
-    return from_flags(TextSettings, assignments, section="text", base=dataset.corpus.task.text)
+    return from_flags(TextSettings, assignments, section="text", base=dataset.task.text)
 
 
-def build_vocab(workspace: Workspace, dataset: Dataset, settings: TextSettings) -> VocabResult:
+def build_vocab(dataset: Dataset, settings: TextSettings) -> VocabResult:
     """Bring the text tables up to date."""
     corpus = dataset.corpus
     split = training_split_of(corpus)
     if corpus.caveat:
         log.warning("%s", corpus.caveat)
-    workspace.remember(dataset)
-    path = dataset.tables_file
+    remember(dataset)
+    path = dataset.text.path
     with sole_writer(path.parent):
         tables = None
         with suppress(DamagedArtifact):
             tables = read_tables(path)
-        rebuilt = tables is None or not tables.follow_from(dataset.digests, settings) or tables.lacks_rare_words
+        rebuilt = tables is None or not tables.follow_from(dataset.listing.digests, settings) or tables.lacks_rare_words
         if tables is None or rebuilt:
             from ..text.building import make_tables  # a run with nothing to do never loads NLTK
 
             tables = make_tables(corpus.items, split, settings, corpus.task.medium)
             write_tables(path, tables)
-        dataset.tables = tables
+        dataset.text.tables = tables
         findings = (each for each in corpus.findings if each.kind not in (PASSED_OVER, BAD_TIMES))
         problems = [Problem(found.split, found.name, f"{found.kind}, {found.detail}") for found in findings]
         problems += _wordless_captions(corpus.items, tables)
         report_problems(f"{counted(len(problems), 'problem')} in the tables", problems, path.parent / "problems.csv")
-        workspace.remember(dataset)
+        remember(dataset)
     is_taught = np.array([own == split for own in tables.clip_split])
     captions = tables.caption_tokens.where(is_taught[tables.clip_captions.rows])
     _warn_of_unknown_words(tables, captions)

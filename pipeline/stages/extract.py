@@ -1,7 +1,7 @@
 """The `extract` stage: features for each input whose content the store has not seen."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import lru_cache
@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any, cast
 import numpy as np
 
 from ..base.atomic import remove_partial_files
-from ..base.content_keys import key_of_file, may_have_changed
+from ..base.content_keys import cached_key_function, key_of_file
 from ..base.errors import AacpipeError, DamagedArtifact
 from ..base.locks import sole_writer
 from ..base.progress import with_progress
@@ -19,16 +19,19 @@ from ..base.settings import section_values
 from ..base.wording import counted
 from ..corpora.corpus import ClipId
 from ..corpora.times import Stretch, file_of
-from ..dataset import Combination, Dataset
+from ..dataset import Dataset, Inputs, gathered
 from ..feature_choice import encoders_to_remember, features_to_extract, lasting_origin
 from ..features.arrays import require_usual_shape
 from ..features.packing import packed_text
 from ..features.pretrained.files import pinned
 from ..features.settings import ARRAYS, FeatureSettings
+from ..remembering import remember, remember_keys
+from ..scanning import key_cache, key_function, key_of_source
+from ..staleness import gone_clips, listed_keys
 from ..store.compaction import salvage
 from ..store.features import FeatureSet, IndexEntry
+from ..store.history import input_name
 from ..tables.problems import Problem, report_once, report_problems
-from ..workspace import Workspace
 
 if TYPE_CHECKING:
     from ..features.pretrained.embeddings import EmbeddingExtractor
@@ -50,7 +53,7 @@ class ExtractRequest:
 
     def settings(self, dataset: Dataset) -> FeatureSettings:
         given = section_values(FeatureSettings, self.assignments, "features")
-        given["kind"] = self.kind or given.get("kind") or dataset.outline.task.features
+        given["kind"] = self.kind or given.get("kind") or dataset.scanned().outline.task.features
         return features_to_extract(dataset.artifacts, given, origin="--set" if self.assignments else "--features")
 
 
@@ -73,50 +76,64 @@ class ExtractResult:
         )
 
 
-def extract(workspace: Workspace, dataset: Dataset, asked: FeatureSettings, request: ExtractRequest) -> ExtractResult:
+def extract(dataset: Dataset, asked: FeatureSettings, request: ExtractRequest) -> ExtractResult:
     """Bring one feature set up to date. Bad clips are reported and counted; they don't stop the others."""
-    dataset.outline.require_medium_of(asked.task)
-    if isinstance(dataset, Combination):
-        return _extract_each(workspace, dataset, asked, request)
-    dataset.outline.warn_of_unused()
-    settings, task = pinned(asked, workspace.encoder_keys_cache), asked.task
-    if settings.array_folder:
-        require_usual_shape(settings)
-        dataset.take_arrays(settings)
+    outline, artifacts = dataset.scanned().outline, dataset.artifacts
+    outline.require_medium_of(asked.task)
+    if dataset.parts:
+        return _extract_each(dataset, asked, request)
+    outline.warn_of_unused()
+    settings, task = pinned(asked, artifacts.encoder_keys_cache), asked.task
+    require_usual_shape(settings)
+    inputs = (
+        dataset.array_inputs(settings, reread=request.verify) if settings.array_folder else dataset.inputs(settings)
+    )
     result = ExtractResult(settings.name, settings.kind, settings.shown_revision)
-    if not (any(dataset.keys(settings).values()) or dataset.inputs(settings).sources):  # so it isn't remembered
-        missing = [Problem(*clip) for clip in dataset.listing]
+    if not (inputs.keys or _sources(dataset, settings, inputs)):  # so it isn't remembered
+        missing = [Problem(*clip) for clip in dataset.listing.digests]
         report_once(f"No {settings.file_noun} file for {counted(len(missing), task.item)}", missing)
         return replace(result, missing=len(missing))
     with sole_writer(dataset.feature_set(settings.name).folder):
-        workspace.remember(dataset)
+        remember(dataset)
         feature_set = dataset.feature_set(settings.name, reread=True)
         remove_partial_files(feature_set.shards)
-        if request.verify or not _is_up_to_date(dataset, feature_set, settings):
-            reused = _update(dataset, feature_set, settings, request)
+        if request.verify or not _is_up_to_date(feature_set, settings, listed_keys(dataset, inputs)):
+            reused = _update(dataset, feature_set, settings, inputs, request)
         else:
             reused = feature_set.index.clips_by_shard.total()
-        result = replace(result, reused=reused, **_report(dataset, feature_set, settings))
-        dataset.last_features = settings.name
-        workspace.remember(dataset, **encoders_to_remember(workspace, asked, settings))
+        unusable = feature_set.index.problems
+        remember_keys(
+            dataset, input_name(settings), {clip: key for clip, key in inputs.keys.items() if clip not in unusable}
+        )
+        result = replace(result, reused=reused, **_report(feature_set, settings, inputs))
+        remember(dataset, settings.name, **encoders_to_remember(artifacts, asked, settings))
     return replace(result, extracted=len(feature_set.index.keys) - reused - result.missing - result.failed)
 
 
-def _is_up_to_date(dataset: Dataset, feature_set: FeatureSet, settings: FeatureSettings) -> bool:
-    """Known without reading the dataset. A clip that failed is tried again."""
-    if not (dataset.survey and (index := feature_set.sound_index) and index.settings == settings):
+def _sources(dataset: Dataset, settings: FeatureSettings, inputs: Inputs) -> Mapping[ClipId, Path | Stretch | str]:
+    """Return the arrays, files or sentences that are there to make features of."""
+    if settings.array_folder:
+        return inputs.arrays
+    return {(item.split, item.name): item.source for item in dataset.corpus.items if item.source}
+
+
+def _is_up_to_date(feature_set: FeatureSet, settings: FeatureSettings, keys: Mapping[ClipId, str]) -> bool:
+    """Tell without reading the dataset's tables. A clip that failed is tried again."""
+    if not ((index := feature_set.sound_index) and index.settings == settings):
         return False
     if any(index.keys[clip] or problem != MISSING for clip, problem in index.problems.items()):
         return False
     intact, damaged = feature_set.sort_shards()
     is_whole = not damaged and index.clips_by_shard.keys() <= {path.name for path in intact}
-    return is_whole and bool(index.moments) == settings.has_statistics and index.keys == dataset.keys(settings)
+    return is_whole and bool(index.moments) == settings.has_statistics and index.keys == keys
 
 
-def _update(dataset: Dataset, feature_set: FeatureSet, settings: FeatureSettings, request: ExtractRequest) -> int:
+def _update(
+    dataset: Dataset, feature_set: FeatureSet, settings: FeatureSettings, inputs: Inputs, request: ExtractRequest
+) -> int:
     """Store what is lacking, and write the index. Return how many clips had their features already."""
-    sources, keys = dataset.inputs(settings)
-    at_hand = {key: sources[clip] for clip, key in keys.items()}
+    sources = _sources(dataset, settings, inputs)
+    at_hand = {key: sources[clip] for clip, key in inputs.at_hand.items() if clip in sources}
     for path in feature_set.sort_shards(reread=request.verify)[1]:
         log.warning("%s is damaged. Its clips are extracted again.", path)
         salvage(feature_set, settings, path, besides=at_hand)
@@ -136,7 +153,7 @@ def _update(dataset: Dataset, feature_set: FeatureSet, settings: FeatureSettings
             return IndexEntry(key, after[key])
         return IndexEntry(key, None, failures.get(key, "it cannot be opened") if clip in sources else MISSING)
 
-    entries = {clip: entry(clip, key) for clip, key in dataset.keys(settings).items()}
+    entries = {clip: entry(clip, key) for clip, key in listed_keys(dataset, inputs).items()}
     recorded = settings
     with suppress(DamagedArtifact):
         recorded = lasting_origin(FeatureSet(dataset.artifacts, settings.name).settings(), settings)
@@ -144,20 +161,18 @@ def _update(dataset: Dataset, feature_set: FeatureSet, settings: FeatureSettings
     return sum(each.key in before for each in entries.values())
 
 
-def _extract_each(
-    workspace: Workspace, whole: Combination, asked: FeatureSettings, request: ExtractRequest
-) -> ExtractResult:
+def _extract_each(whole: Dataset, asked: FeatureSettings, request: ExtractRequest) -> ExtractResult:
     """Each part gets its own index, and the whole one that is joined from those."""
     results = []
     for name, part in whole.parts.items():
-        results.append(result := extract(workspace, part, asked, request))
+        results.append(result := extract(part, asked, request))
         require_some_input(result, part)
         log.info("%s: %s", name, result.describe())
-    set_name = whole.last_features = result.feature_set
+    set_name = result.feature_set
     with sole_writer(whole.feature_set(set_name).folder):
-        entries = whole.gathered(lambda each: each.feature_set(set_name, reread=True).entries)
+        entries = gathered(whole.parts, lambda each: each.feature_set(set_name, reread=True).entries)
         whole.feature_set(set_name, reread=True).write_index(entries, part.feature_set(set_name).index.settings)
-        workspace.remember(whole)
+        remember(whole, set_name)
     counts: dict[str, Any] = {
         key: sum(getattr(each, key) for each in results) for key in ("extracted", "reused", "missing", "failed", "gone")
     }
@@ -206,19 +221,14 @@ def _extract_files(
     else:
         outcomes = for_each_file(extractor.from_file, list(map(file_of, keys)), jobs, scheduler=scheduler, wary=wary)
 
-    @lru_cache(maxsize=1)  # a file's stretches come together
-    def has_changed(path: Path) -> bool:
-        if not may_have_changed(path, dataset.opened_ns):
-            return False
-        if settings.array_folder:
-            return key_of_file(path) != keys[path]
-        return dataset.key_of(path) != dataset.file_keys[path]
-
+    key_of = key_of_file if settings.array_folder else key_function(settings.task)
+    cache_file = key_cache(dataset.artifacts, dataset.path, settings.array_folder)
+    current_key = lru_cache(maxsize=1)(cached_key_function(cache_file, key_of))  # a file's stretches come together
     with feature_set.writer(settings) as writer:
         for source, features, problem, _ in with_progress(outcomes, "Extracting", len(keys), unit=settings.task.item):
             if features is None:
                 failures[keys[source]] = problem
-            elif has_changed(file_of(source)):
+            elif key_of_source(source, current_key(file_of(source))) != keys[source]:
                 failures[keys[source]] = "it changed while it was being read"  # these aren't that key's features
             else:
                 writer.add(keys[source], features)
@@ -227,12 +237,12 @@ def _extract_files(
     return failures
 
 
-def _report(dataset: Dataset, feature_set: FeatureSet, settings: FeatureSettings) -> dict[str, Any]:
+def _report(feature_set: FeatureSet, settings: FeatureSettings, inputs: Inputs) -> dict[str, Any]:
     """Warn of the clips that lack a file or features, and count them."""
     problems, folder, task = feature_set.index.problems, feature_set.index_file.parent, settings.task
     missing = [Problem(*clip) for clip, problem in problems.items() if problem == MISSING]
     failed = [Problem(*clip, problem) for clip, problem in problems.items() if problem != MISSING]
-    gone = [Problem(*clip) for clip in dataset.gone(settings)]
+    gone = [Problem(*clip) for clip in gone_clips(feature_set.index, inputs)]
     report_problems(
         f"No {settings.file_noun} file for {counted(len(missing), task.item)}", missing, folder / "missing.csv"
     )

@@ -19,6 +19,7 @@ from ..corpora.splits import split_roles
 from ..corpora.times import file_of, without_span
 from ..dataset import Dataset
 from ..features.stretches import for_each_recording
+from ..scanning import key_cache, key_function, keys_of_sources
 from ..tables.problems import Problem, report_once
 from .scenes import MIXER_VERSION, LabelledSound, excerpt
 
@@ -49,7 +50,7 @@ def read_sounds(dataset: Dataset, items: list[Item], jobs: int | None) -> dict[C
     sounds, problems = {}, {}
     cache = dataset.artifacts.sounds.absolute()  # workers outlive a change of the working directory
     for item in items:
-        if key := dataset.source_keys.get(clip := (item.split, item.name)):
+        if key := dataset.scanned().listing.keys.get(clip := (item.split, item.name)):
             sounds[clip] = LabelledSound(item.name, key, item.labels, cache / f"{key}-{MIXER_VERSION}.npy")
         else:
             problems[clip] = "no such file, or it cannot be opened"
@@ -75,8 +76,11 @@ def sounds_by_split(sounds: Mapping[ClipId, LabelledSound], dataset: Dataset) ->
     if others := sorted({split for split, _ in sounds} - roles.keys()):
         log.warning("Leaving out %s: only splits for training, validation and testing are used.", ", ".join(others))
     recordings: dict[str, list[ClipId]] = defaultdict(list)  # by content, so that copies stay together too
-    for clip in (clip for clip in sounds if clip[0] in roles):
-        recordings[dataset.file_keys[file_of(dataset.files[clip])]].append(clip)
+    files = {clip: file_of(dataset.files[clip]) for clip in sounds if clip[0] in roles}
+    for clip, key in keys_of_sources(
+        files, key_cache(dataset.artifacts, dataset.path), key_function(CAPTIONING)
+    ).items():
+        recordings[key].append(clip)
 
     votes = {key: Counter(roles[split] for split, _ in clips) for key, clips in sorted(recordings.items())}
     splits = {key: max(reversed(SPLITS), key=each.__getitem__) for key, each in votes.items()}

@@ -8,6 +8,7 @@ from typing import Any
 from ..base.records import read_record
 
 DEFAULT_FOLDER = Path("artifacts")
+DATASET_FILE = "dataset.json"  # in a dataset's folder
 
 
 class Artifacts:
@@ -22,6 +23,16 @@ class Artifacts:
     def last_used(self) -> dict[str, Any]:
         """`datasets` and `embeddings` from the latest on, the last `features`, and the hub's `commits` by branch."""
         return read_record(self.record_file) or {}
+
+    def dataset_folders(self) -> list[Path]:
+        """Return the folder of each dataset, from the one last used on. Formats 1 to 3 have none."""
+        order = {name: place for place, name in enumerate(self.last_used().get("datasets", []))}
+        folders = sorted(path.parent for path in self.homes.glob(f"*/{DATASET_FILE}"))
+        return sorted(folders, key=lambda folder: order.get(folder.name, len(order)))
+
+    def dataset_homes(self) -> list[Path]:
+        """The same, but with the root where that holds the one dataset of formats 1 to 3."""
+        return self.dataset_folders() or ([self.root] if "dataset" in self.last_used() else [])
 
     def hint_if_unused(self) -> str:
         """For messages about something missing, whose likeliest cause is another working directory."""

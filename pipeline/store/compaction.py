@@ -1,13 +1,13 @@
 """Rewriting a feature set's shards: fewer, and without unwanted or damaged arrays. The caller holds its lock."""
 
-from collections.abc import Collection, Container, Sequence
+from collections.abc import Collection, Container
 from contextlib import suppress
 from pathlib import Path
 
 from ..base.errors import DamagedArtifact
 from ..features.settings import FeatureSettings
-from .features import FeatureSet, IndexEntry
-from .shards import SHARD_BYTES, Location, shard_contents
+from .features import FeatureSet, IndexEntry, feature_set_names
+from .shards import SHARD_BYTES, Location, shard_contents, shard_record
 
 _WORTH_MERGING = 10
 
@@ -28,18 +28,26 @@ def scattered_shards(feature_set: FeatureSet) -> list[Path]:
     return small if len(small) >= _WORTH_MERGING else []
 
 
-def compact(indexed: Sequence[FeatureSet], wanted: Collection[str]) -> None:
+def indexes_into(feature_set: FeatureSet) -> list[FeatureSet]:
+    """Return the set with each index that points into it, also where a dataset has lost its record."""
+    artifacts, name = feature_set.artifacts, feature_set.name
+    homes = sorted({*artifacts.homes.glob("*"), *artifacts.dataset_homes()})
+    return [FeatureSet(artifacts, name, home) for home in homes if name in feature_set_names(home)]
+
+
+def compact(feature_set: FeatureSet, wanted: Collection[str]) -> None:
     """New shards, then each index into the set, and only then the deletions: a kill loses nothing."""
-    feature_set = indexed[0]
     wasteful = _wasteful_shards(feature_set, wanted)
     wasteful = {path: (shard_contents(path), {}) for path in scattered_shards(feature_set)} | wasteful
-    with feature_set.writer(feature_set.index.settings) as writer:
+    if not wasteful:
+        return
+    with feature_set.writer(FeatureSettings(**shard_record(min(wasteful))["settings"])) as writer:
         for kept, _ in wasteful.values():
             for key, location in kept.items():
                 writer.add(key, feature_set.reader.read(location))
     staying = [path for path in feature_set.sort_shards()[0] if path not in wasteful or path in writer.published]
     locations = {key: location for path in staying for key, location in shard_contents(path).items()}
-    for each in indexed:
+    for each in indexes_into(feature_set):
         settings, entries = each.index.settings, each.index.entries
         moved = {clip: IndexEntry(key, locations[key]) for clip, (key, _, _) in entries.items() if key in locations}
         each.write_index(entries | moved, settings)

@@ -19,9 +19,10 @@ from ..corpora.corpus import ClipId
 from ..features.packing import unpacked_image
 from ..features.settings import EXTRACTOR_VERSION, FeatureSettings
 from .artifacts import DEFAULT_FOLDER, Artifacts
+from .datasets import read_datasets
 from .hdf5 import Column, read_columns, write_columns
-from .shards import Location, ShardReader, ShardWriter, shard_contents, sort_shards
-from .text import LISTING_FILE, TABLES_FILE, Listed, stored_listing
+from .listings import Listing, read_listing
+from .shards import Location, ShardReader, ShardWriter, current_locations, shard_contents, sort_shards
 
 _NOWHERE = Location("", 0, 0, 0)
 
@@ -71,30 +72,41 @@ class Index:
 
     @cached_property
     def former_keys(self) -> dict[ClipId, str]:
-        """Of clips that had features once, and were then unlisted or became unusable."""
+        """Of clips that had features once, and were then unlisted or became unusable. Only format 4 has them."""
         return {(split, name): key for split, name, key in map(json.loads, self.columns.get("former", []))}
 
 
 class FeatureSet:
     def __init__(self, artifacts: Artifacts, name: str, home: Path | None = None) -> None:
-        """The index is that of the dataset whose folder is `home`, or else that of the one last used."""
+        """The index is that of the dataset whose folder is `home`, or else of the last used that has one."""
         self.artifacts, self.name = artifacts, name
         self.folder = artifacts.features / name
         self.shards = self.folder / "shards"
-        self.home = home or artifacts.root
+        self.home = home or next(
+            (at for at in artifacts.dataset_homes() if name in feature_set_names(at)), artifacts.homes
+        )
         self.index_file = self.home / "features" / name / "index.h5"
         self.reader = ShardReader(self.shards)
+        self._moved: dict[str, Location] = {}
 
     def sort_shards(self, *, reread: bool = False) -> tuple[list[Path], list[Path]]:
         """Return the intact and the damaged shards. `reread` also finds damage that left the time stamps alone."""
-        cache_file = self.artifacts.cache / f"{self.name}.json"
-        if reread:
-            cache_file.unlink(missing_ok=True)
-        return sort_shards(self.shards, cache_file)
+        return sort_shards(self.shards, self.artifacts.cache / f"{self.name}.json", reread=reread)
 
     def stored_arrays(self) -> dict[str, Location]:
         """Of all datasets, by content key."""
         return {key: location for path in self.sort_shards()[0] for key, location in shard_contents(path).items()}
+
+    def read(self, key: str, location: Location, start: int = 0, stop: int | None = None) -> np.ndarray:
+        """Return frames of the array with that key, which `prune` may have moved from `location` to another shard."""
+        while True:
+            location = self._moved.get(key, location)
+            try:
+                return self.reader.read(location, start, stop)
+            except DamagedArtifact:
+                self._moved = {} if (self.shards / location.shard).exists() else current_locations(self.shards)
+                if self._moved.get(key, location) == location:
+                    raise
 
     def writer(self, settings: FeatureSettings) -> ShardWriter:
         return ShardWriter(self.shards, _record(settings), with_moments=settings.has_statistics)
@@ -118,12 +130,6 @@ class FeatureSet:
     def entries(self) -> dict[ClipId, IndexEntry]:
         return self.index.entries if self.sound_index else {}
 
-    @property
-    def known_keys(self) -> dict[ClipId, str]:
-        if not (index := self.sound_index):
-            return {}
-        return {clip: key for clip, key in index.keys.items() if key} | index.former_keys
-
     def write_index(self, entries: dict[ClipId, IndexEntry], settings: FeatureSettings) -> None:
         """Nothing is written if nothing has changed."""
         earlier = self.sound_index or Index(settings, defaultdict(lambda: np.zeros(0)))
@@ -133,9 +139,6 @@ class FeatureSet:
             moments[split] = self.reader.moments(stored[split])
         if (settings, entries, moments.keys()) == (earlier.settings, earlier.entries, earlier.moments.keys()):
             return
-        former = earlier.former_keys | {clip: entry.key for clip, entry in earlier.entries.items() if entry.location}
-        settled = {clip for clip, entry in entries.items() if entry.location or not entry.key}
-        former = {clip: key for clip, key in former.items() if clip not in settled}
         locations = [entry.location or _NOWHERE for entry in entries.values()]
         columns: dict[str, Column] = {
             "split": [split for split, _ in entries],
@@ -143,7 +146,6 @@ class FeatureSet:
             "key": [entry.key for entry in entries.values()],
             "problem": [entry.problem for entry in entries.values()],
             "shard": [location.shard for location in locations],
-            "former": [json.dumps([*clip, key]) for clip, key in former.items()],
             "moments_split": list(moments),
             "moments": np.array(list(moments.values())),
         }
@@ -156,9 +158,10 @@ class FeatureSet:
 class StoredFeatures(Mapping[ClipId, np.ndarray]):
     """A read-only mapping from `(split, name)` to float32 (channels, width, frames). It needs no closing."""
 
-    def __init__(self, feature_set: FeatureSet) -> None:
+    def __init__(self, feature_set: FeatureSet, listing: Listing | None = None) -> None:
         self._set, self._settings = feature_set, feature_set.index.settings
-        self._locations = feature_set.index.locations
+        self._locations, self._keys = feature_set.index.locations, feature_set.index.keys
+        self._listing = listing or Listing()
 
     @cached_property
     def _spellings(self) -> dict[tuple[str, ...], ClipId]:
@@ -180,25 +183,21 @@ class StoredFeatures(Mapping[ClipId, np.ndarray]):
 
     def captions(self, clip: ClipId) -> list[str]:
         """Public API: a clip's texts, exactly as its dataset had them when it was last used."""
-        if clip not in self:
-            raise KeyError(clip)
-        if not (listed := self._listing.get(_composed(clip))):
+        clip, listing = self._as_stored(clip), self._listing
+        is_same_clip = self._settings.array_folder or listing.keys.get(clip, self._keys[clip]) == self._keys[clip]
+        if clip not in listing.texts or not is_same_clip:
             command = self._set.artifacts.command("extract", "DATASET", *self._settings.flags)
-            raise AacpipeError(f"No texts of {'/'.join(clip)} are stored. Run {command}.")
-        return list(listed.texts)
-
-    @cached_property
-    def _listing(self) -> dict[tuple[str, ...], Listed]:
-        listing = stored_listing(self._set.home / LISTING_FILE, self._set.home / TABLES_FILE)
-        return {_composed(clip): each for clip, each in listing.items()}
+            raise AacpipeError(f"No texts are stored for these features of {'/'.join(clip)}. Run {command}.")
+        return list(listing.texts[clip])
 
     def frame_count(self, clip: ClipId) -> int:
         return self._location(clip).frames
 
     def frames(self, clip: ClipId, start: int = 0, stop: int | None = None) -> np.ndarray:
         """Part of a clip as it is stored: time-major, (frames, channels, width)."""
+        clip = self._as_stored(clip)
         try:
-            return self._set.reader.read(self._location(clip), start, stop)
+            return self._set.read(self._keys[clip], self._locations[clip], start, stop)
         except DamagedArtifact as error:
             command = self._set.artifacts.command("extract", "--verify", *self._settings.flags)
             raise DamagedArtifact(
@@ -229,29 +228,35 @@ class StoredFeatures(Mapping[ClipId, np.ndarray]):
         """`other` is another dataset's of the same feature set, and `names` what its clips are to be called."""
         joined = StoredFeatures(self._set)
         joined._locations = self._locations | {new: other._location(old) for old, new in names.items()}
+        joined._keys = self._keys | {new: other._keys[old] for old, new in names.items()}
         return joined
 
     def _location(self, clip: ClipId) -> Location:
-        if location := self._locations.get(clip):
-            return location
+        return self._locations[self._as_stored(clip)]
+
+    def _as_stored(self, clip: ClipId) -> ClipId:
+        """Return the clip's name in the Unicode form that the index has."""
+        if clip in self._locations:
+            return clip
         if clip not in self:
             raise KeyError(clip)
-        return self._locations[self._spellings[_composed(clip)]]
+        return self._spellings[_composed(clip)]
 
 
 def open_features(
     artifacts: str | os.PathLike[str] = DEFAULT_FOLDER, *, feature_set: str | None = None
 ) -> StoredFeatures:
     """Open the features that were extracted last, or those in the folder `features/<feature_set>`."""
-    store = Artifacts(Path(artifacts).absolute())
-    names = feature_set_names(store.root)
+    store = Artifacts(Path(artifacts).expanduser().absolute())
+    names = list(dict.fromkeys(name for home in store.dataset_homes() for name in feature_set_names(home)))
     if not names:
         raise AacpipeError(f"{store.root} holds no features. Run {store.command('extract', 'DATASET')}.")
-    name = feature_set or store.last_used().get("features") or names[0]
+    last = (record.features for record in read_datasets(store) if record.features in names)
+    name = feature_set or next(last, names[0])
     if name not in names:
         raise AacpipeError(f"{store.features} has no feature set '{name}'. {suggestion(name, names)}")
-    homes = (store.homes / each for each in store.last_used().get("datasets", []))
-    return StoredFeatures(FeatureSet(store, name, next((at for at in homes if name in feature_set_names(at)), None)))
+    chosen = FeatureSet(store, name)
+    return StoredFeatures(chosen, read_listing(chosen.home))
 
 
 def feature_set_names(home: Path) -> list[str]:

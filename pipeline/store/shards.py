@@ -1,5 +1,6 @@
 """Shards: immutable HDF5 files of packed, time-major feature arrays, each named after its own content."""
 
+import json
 import math
 import time
 import zlib
@@ -67,10 +68,10 @@ class ShardWriter:
             self.published.append(path)
 
 
-def sort_shards(folder: Path, cache_file: Path | None) -> tuple[list[Path], list[Path]]:
+def sort_shards(folder: Path, cache_file: Path | None, *, reread: bool = False) -> tuple[list[Path], list[Path]]:
     """Return the intact shards and the damaged ones, whose content no longer fits their name."""
-    paths = sorted(path for path in folder.glob("*.h5") if not path.name.startswith("."))
-    keys = dict(zip(paths, content_keys(paths, cache_file), strict=True))
+    paths = _shards_in(folder)
+    keys = dict(zip(paths, content_keys(paths, cache_file, reread=reread), strict=True))
     if unreadable := [path for path in paths if keys[path] == UNREADABLE and path.exists()]:
         raise AacpipeError(f"Cannot read {unreadable[0]}. Check its permissions and its disk, or else delete it.")
     return [path for path in paths if keys[path] == path.stem], [path for path in paths if keys[path] != path.stem]
@@ -81,6 +82,24 @@ def shard_contents(path: Path) -> dict[str, Location]:
         keys, offsets, checksums = (file[name][()].tolist() for name in ("keys", "offsets", "checksums"))
     spans = zip(keys, offsets, offsets[1:], checksums, strict=False)
     return {key.decode(): Location(path.name, start, end - start, checksum) for key, start, end, checksum in spans}
+
+
+def shard_record(path: Path) -> dict[str, Any]:
+    with open_hdf5(path) as file:
+        return json.loads(file.attrs["record"])
+
+
+def current_locations(folder: Path) -> dict[str, Location]:
+    """Find each array by its key, for a reader that holds no lock and so may see shards come and go."""
+    locations: dict[str, Location] = {}
+    for path in _shards_in(folder):
+        with suppress(DamagedArtifact):
+            locations |= shard_contents(path)
+    return locations
+
+
+def _shards_in(folder: Path) -> list[Path]:
+    return sorted(path for path in folder.glob("*.h5") if not path.name.startswith("."))
 
 
 class _Layout(NamedTuple):

@@ -9,8 +9,9 @@ from ..base.atomic import publish
 from ..base.content_keys import key_of_bytes
 from ..base.errors import AacpipeError
 from ..base.tasks import TASKS
-from ..corpora.corpus import ClipId, Corpus, Finding
+from ..corpora.corpus import Corpus, Finding
 from ..corpora.folders import Folders
+from .listings import Listing
 
 # The code that reads and keys a dataset is watched with it, so that another release reads it anew.
 _READERS = [str(Path(__file__).parent.with_name(name)) for name in ("corpora", "tables", "features", "text")]
@@ -20,9 +21,7 @@ _READERS = [str(Path(__file__).parent.with_name(name)) for name in ("corpora", "
 class Survey:
     outline: Corpus  # without its items
     warnings: list[str]  # that reading it gave
-    digests: dict[ClipId, str]
-    source_keys: dict[ClipId, str]
-    uncaptioned: set[ClipId]
+    listing: Listing
 
 
 def write_survey(path: Path, survey: Survey, folders: Folders, read_at_ns: int) -> None:
@@ -31,7 +30,7 @@ def write_survey(path: Path, survey: Survey, folders: Folders, read_at_ns: int) 
         folders.at(folder)
     if not (stamp := folders.stamp(read_at_ns)):
         return
-    corpus, clips = survey.outline, survey.digests
+    corpus, clips = survey.outline, survey.listing.digests
     content = {
         "corpus": [str(corpus.path), corpus.layout, corpus.task.name, corpus.caveat],
         "findings": list(map(astuple, corpus.findings)),
@@ -39,8 +38,8 @@ def write_survey(path: Path, survey: Survey, folders: Folders, read_at_ns: int) 
         "splits": [split for split, _ in clips],
         "names": [name for _, name in clips],
         "digests": list(clips.values()),
-        "keys": [survey.source_keys.get(clip, "") for clip in clips],
-        "uncaptioned": sorted(survey.uncaptioned),
+        "keys": survey.listing.key_column,
+        "texts": list(survey.listing.texts.values()),
     }
     body = json.dumps(content).encode()
     whole = json.dumps([folders.paths, stamp, key_of_bytes(body)]).encode() + b"\n" + body
@@ -67,7 +66,5 @@ def read_survey(path: Path, now_ns: int) -> Survey | None:
     return Survey(
         Corpus(Path(place), layout, TASKS[task], (), findings, caveat=caveat),
         content["warnings"],
-        dict(zip(clips, content["digests"], strict=True)),
-        {clip: key for clip, key in zip(clips, content["keys"], strict=True) if key},
-        set(map(tuple, content["uncaptioned"])),
+        Listing.of_columns(clips, content["texts"], content["digests"], content["keys"]),
     )

@@ -1,21 +1,16 @@
-"""A dataset's text in HDF5: the tables that training reads, and the listing that scores are held against."""
+"""A dataset's text tables in HDF5, which training reads."""
 
-import json
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
+from functools import cached_property
 from pathlib import Path
-from typing import NamedTuple
 
-from ..base.errors import DamagedArtifact
 from ..base.tasks import TextSettings
 from ..corpora.corpus import ClipId
 from ..text.ragged import Ragged
 from ..text.tables import TextTables
 from .hdf5 import Column, column_names, read_columns, write_columns
 
-LISTING_FILE, TABLES_FILE = "listing.h5", "text/tables.h5"  # in a dataset's folder
-_LISTING_COLUMNS = ("split", "name", "texts", "digest")
+TABLES_FILE = "text/tables.h5"  # in a dataset's folder
 
 
 @dataclass(frozen=True)
@@ -70,27 +65,20 @@ def read_cooccurrence(path: Path) -> Ragged:
     return Ragged(columns["cooccurrence/values"], columns["cooccurrence/offsets"])
 
 
-class Listed(NamedTuple):
-    """A clip as its dataset lists it."""
+@dataclass
+class StoredTables:
+    """A dataset's text tables, which are read once. `build-vocab` hands on those that it has built."""
 
-    texts: Sequence[str]  # exactly as written
-    digest: str  # of those and of its tags
+    path: Path
 
+    @cached_property
+    def tables(self) -> TextTables:
+        return read_tables(self.path)
 
-def stored_listing(listing_file: Path, tables_file: Path) -> dict[ClipId, Listed]:
-    with suppress(DamagedArtifact):
-        return read_listing(listing_file)
-    with suppress(DamagedArtifact):  # formats 1 to 3 have only the tables
-        tables = read_tables(tables_file)
-        return {clip: Listed(tables.captions_of(clip), digest) for clip, digest in tables.digests.items()}
-    return {}
+    def with_cooccurrence(self) -> TextTables:
+        return replace(self.tables, cooccurrence=read_cooccurrence(self.path))
 
-
-def write_listing(path: Path, listing: Mapping[ClipId, Listed]) -> None:
-    rows = [(*clip, json.dumps(each.texts), each.digest) for clip, each in listing.items()]
-    write_columns(path, {name: [row[place] for row in rows] for place, name in enumerate(_LISTING_COLUMNS)}, {})
-
-
-def read_listing(path: Path) -> dict[ClipId, Listed]:
-    rows = zip(*read_columns(path, _LISTING_COLUMNS)[0].values(), strict=True)
-    return {(split, name): Listed(tuple(json.loads(texts)), digest) for split, name, texts, digest in rows}
+    @property
+    def summary(self) -> TextSummary:
+        """Spare `status` the whole tables, but never differ from tables that are read already."""
+        return TextSummary.of(self.tables) if "tables" in vars(self) else TextSummary.read(self.path)

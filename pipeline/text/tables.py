@@ -1,6 +1,6 @@
 """The text tables: everything that training needs to know about words."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -121,7 +121,7 @@ class TextTables:
             unknown_words=[],
         )
 
-    def follow_from(self, digests: dict[ClipId, str], settings: TextSettings) -> bool:
+    def follow_from(self, digests: Mapping[ClipId, str], settings: TextSettings) -> bool:
         return (self.digests, self.settings, self.text_version) == (digests, settings, TEXT_VERSION)
 
 

@@ -8,14 +8,26 @@ from pathlib import Path
 import h5py
 import numpy as np
 import pytest
-from factories import TINY, cli, cli_json, counts, make_clotho, read_rows, replace_text, states, write_rows, write_sound
+from factories import (
+    TINY,
+    cli,
+    cli_json,
+    counts,
+    datasets,
+    features_of,
+    make_clotho,
+    read_rows,
+    replace_text,
+    states,
+    write_rows,
+    write_sound,
+)
 
 import aacpipe
 from aacpipe.model.commands import run as run_command
 from aacpipe.model.config.settings import Config
 from aacpipe.model.training.data import TrainingData
-from aacpipe.pipeline import dataset as dataset_module
-from aacpipe.pipeline.features.settings import FeatureSettings
+from aacpipe.pipeline import scanning
 from aacpipe.pipeline.store import features as feature_store
 from aacpipe.pipeline.store.shards import ShardReader
 from aacpipe.pipeline.workspace import Workspace
@@ -63,8 +75,8 @@ def test_a_run_keeps_to_its_own_data_whatever_another_does_meanwhile(dataset, tr
 
 
 def test_one_run_reads_its_dataset_and_its_index_once(trained, monkeypatch):
-    reads, read_corpus, read_columns = Counter(), dataset_module.read_corpus, feature_store.read_columns
-    monkeypatch.setattr(dataset_module, "read_corpus", lambda *given: reads.update(["corpus"]) or read_corpus(*given))
+    reads, read_corpus, read_columns = Counter(), scanning.read_corpus, feature_store.read_columns
+    monkeypatch.setattr(scanning, "read_corpus", lambda *given: reads.update(["corpus"]) or read_corpus(*given))
 
     def counting(path, names=None):
         reads["index"] += names is None
@@ -97,7 +109,7 @@ def move_the_dataset():
 
 def read_other_columns():
     cli("extract", "data", "--caption-column=caption_1")
-    shutil.rmtree(Workspace().datasets[1].folder)
+    shutil.rmtree(datasets()[1].home)
 
 
 @pytest.mark.parametrize("gone", ["development/d1*.wav", "*/*.wav"])
@@ -149,9 +161,7 @@ def test_the_same_table_over_other_audio_is_another_dataset_even_if_the_first_is
     write_sound(dataset.rename("noisy") / "development/d0.wav", 999)
     assert counts("noisy") == (1, 42, 0, 0)
     assert "Nothing to free" in cli("prune", "--yes").stdout
-    assert {
-        clip: each.tobytes() for clip, each in Workspace().datasets[1].features(FeatureSettings()).items()
-    } == before
+    assert {clip: each.tobytes() for clip, each in features_of(datasets()[1]).items()} == before
 
 
 def make_twin(folder):
@@ -170,12 +180,6 @@ def test_a_link_that_leads_elsewhere_now_names_another_dataset(dataset):
     Path("current").symlink_to("twin")
     assert counts("current", "-j1") == (42, 0, 1, 0)
     assert "Nothing to free" in cli("prune", "--yes").stdout
-
-
-def test_other_audio_at_the_same_place_inherits_nothing(dataset):
-    counts(dataset, "-j1")
-    make_twin("data")
-    assert [counts("-j1"), counts()] == [(42, 0, 1, 0), (0, 42, 1, 0)]
 
 
 def test_moved_artifacts_do_not_take_a_stranger_beside_them_for_their_dataset(trained):
@@ -321,7 +325,7 @@ def test_the_usual_places_show_the_dataset_last_used(trained, monkeypatch):
 def test_a_moved_dataset_is_the_same_one(trained):
     Path("data").rename("moved")
     assert "already finished" in cli("run", "moved", "--name=tiny").stdout
-    assert [each.name for each in Workspace().datasets] == ["moved"]
+    assert [each.name for each in datasets()] == ["moved"]
     replace_text(Path("moved/clotho_captions_development.csv"), "A dog", "One dog")
     assert states()["train tiny"] == "stale"
 

@@ -78,7 +78,7 @@ def _run(result: RunResult, results: Results) -> dict[str, Any]:
             "steps": record.step,
             "clips": record.training_clips,
             "parameters": record.parameters,
-            "bestStep": record.best and record.best.step,
+            "bestStep": record.best_step,
             "settings": flatten(asdict(record.config)),
         },
     }

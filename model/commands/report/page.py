@@ -66,7 +66,7 @@ def write_report(workspace: Workspace, dataset: Dataset, request: ReportRequest)
         seconds = {clip: shown[clip].seconds for clip in results.references}
         cache = workspace.cache / "mp3"
         sound = gather_sound(
-            seconds, sources, dataset.source_keys, request.audio, page=output.path, cache=cache, jobs=request.jobs
+            seconds, sources, dataset.listing.keys, request.audio, page=output.path, cache=cache, jobs=request.jobs
         )
 
     media: dict[str, bytes] = {}

@@ -24,7 +24,7 @@ from ....pipeline.features.audio import Audio
 from ....pipeline.features.packing import unpacked_image, unpacked_text
 from ....pipeline.features.settings import LOG_MEL, FeatureSettings
 from ....pipeline.features.stretches import for_each_recording
-from ....pipeline.store.features import feature_set_names
+from ....pipeline.store.features import StoredFeatures, feature_set_names
 from .results import Results
 
 log = logging.getLogger(__name__)
@@ -67,7 +67,7 @@ def draw_inputs(dataset: Dataset, results: Results, *, jobs: int | None, device:
     size = picture_size(len(results.references))
     for place, run in enumerate(results.runs):
         captioner = load(run.model_file, artifacts=dataset.artifacts.root, device=device)
-        store = dataset.features(settings := captioner.feature_settings[0])
+        store = StoredFeatures(dataset.feature_set((settings := captioner.feature_settings[0]).name))
         for clip in with_progress(run.captions, "Drawing attention", len(run.captions), unit="input"):
             frames = store.frames(clip)
             own = shown[clip] = shown.get(clip) or _PICTURES[results.task.medium](frames, settings, size)
@@ -84,12 +84,13 @@ def draw_spectrograms(
     size, shown = picture_size(len(clips)), dict.fromkeys(clips, Shown())
     for name in (name for name in [*prefer, *feature_set_names(dataset.home)] if name.startswith(f"{LOG_MEL}-")):
         feature_set = dataset.feature_set(name)
-        keys = dataset.keys(feature_set.index.settings) if feature_set.sound_index else {}
         for clip in [clip for clip in clips if not shown[clip].png and clip in feature_set.entries]:
             key, location, _ = feature_set.entries[clip]
             with suppress(DamagedArtifact):
-                if location and key == keys[clip]:  # a set that no run uses may hold a clip's earlier audio
-                    shown[clip] = draw(feature_set.reader.read(location), feature_set.index.settings, size)
+                if location and key == dataset.listing.keys.get(
+                    clip
+                ):  # a set that no run uses may hold a clip's earlier audio
+                    shown[clip] = draw(feature_set.read(key, location), feature_set.index.settings, size)
     if files := {clip: dataset.files[clip] for clip in clips if not shown[clip].png and clip in dataset.files}:
         outcomes = for_each_recording(partial(_from_audio, size), files.values(), jobs)
         by_path = {each.path: each for each in with_progress(outcomes, "Drawing", len(files))}

@@ -70,7 +70,7 @@ def gather_results(
     if not results:
         raise next(iter(failures.values()))
     captioned = {clip for result in results for clip in result.captions}
-    references = {clip: each.texts for clip, each in dataset.listing.items() if clip in captioned}
+    references = {clip: texts for clip, texts in dataset.listing.texts.items() if clip in captioned}
     left_out = [f"The run '{label}' is left out. {error}" for label, error in failures.items()]
     return Results(results[0].evaluation.split, results, references, left_out)
 
@@ -78,8 +78,8 @@ def gather_results(
 def _result(label: str, model_file: Path, dataset: Dataset, evaluation: Evaluation) -> RunResult:
     run = Run(model_file.parent) if model_file.name == MODEL_FILE else None
     task, captions, clip_scores = TASKS[evaluation.summary["task"]], evaluation.captions, {}
-    if scored := {repr(clip): clip for clip in captions if dataset.listing[clip].texts}:
-        references = {name: dataset.listing[clip].texts for name, clip in scored.items()}
+    if scored := {repr(clip): clip for clip in captions if dataset.listing.texts[clip]}:
+        references = {name: dataset.listing.texts[clip] for name, clip in scored.items()}
         metric = main_metric(task, {name: captions[clip] for name, clip in scored.items()}, references)
         clip_scores = dict(zip(scored.values(), metric.per_clip.tolist(), strict=True))
     return RunResult(label, model_file, task, run, run.read() if run else None, evaluation, captions, clip_scores)

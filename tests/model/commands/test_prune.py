@@ -2,13 +2,11 @@ import shutil
 from pathlib import Path
 
 import numpy as np
-from factories import TINY, cli, counts, make_clotho, states, write_sound
+from factories import TINY, cli, counts, datasets, features_of, make_clotho, states, write_sound
 
 import aacpipe
 from aacpipe.pipeline.base.locks import sole_writer
-from aacpipe.pipeline.features.settings import FeatureSettings
 from aacpipe.pipeline.store.shards import shard_contents
-from aacpipe.pipeline.workspace import Workspace
 
 
 def stored_arrays():
@@ -86,8 +84,8 @@ def test_compacting_keeps_every_datasets_index_true(trained):
         write_sound(Path(folder, "evaluation/e0.wav"), seed=999)
         cli("extract", folder)
     assert "1 clip that no dataset has" in cli("prune", "--yes").stdout
-    for dataset in Workspace().datasets:
-        for (split, name), array in dataset.features(FeatureSettings()).items():
+    for dataset in datasets():
+        for (split, name), array in features_of(dataset).items():
             assert np.array_equal(array, aacpipe.audio_features(dataset.path / split / name))
 
 

@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import torch
-from factories import TINY, cli, cli_json, make_clotho, read_rows, replace_text, write_rows, write_sound
+from factories import TINY, cli, cli_json, make_clotho, read_rows, replace_text, states, write_rows, write_sound
 
 from aacpipe.model.training.learner import Learner
 from aacpipe.pipeline.store.text import read_cooccurrence, read_tables, write_tables
@@ -85,11 +85,27 @@ def test_run_tunes_again_after_a_change_even_a_dataset_too_small_for_any_word_or
 def test_an_origin_of_another_shape_matters_only_to_a_restart(trained):
     cli("train", "--init=tiny", "--max-steps=1")
     cli("train", "--name=tiny", "--restart", "--set=hidden=12")
-    assert "Resuming" in cli("train", "--init=tiny", "--max-steps=2").stderr
+    assert "Resuming" in cli("train", "--name=tiny-tuned", "--max-steps=2").stderr
     assert "hidden was 12, now 8. Pass --init tiny" in cli("train", "--name=tiny-tuned", "--restart", code=1).stderr
     assert "Starting from 'tiny'" in cli("train", "--init=tiny", "--restart", "--max-steps=1").stderr
     shutil.rmtree("artifacts/runs/tiny")
     assert "Resuming" in cli("train", "--init=tiny", "--max-steps=2").stderr
+
+
+@pytest.mark.parametrize("origin", ["tiny", "out"])
+def test_a_fine_tuning_is_redone_once_its_origin_has_changed(trained, origin):
+    cli("export", "--run=tiny", "-o", "out")
+    tune = make_clotho(trained / "new", development=4), f"--init={origin}", "--name=tuned", "--set=steps=1"
+    cli("run", *tune)
+    first = Path("artifacts/runs/tuned/model.pt").read_bytes()
+    cli("train", "data", "--name=tiny", "--restart", "--seed=1")
+    cli("export", "--run=tiny", "-o", "out")
+    assert states()["train tuned"] == "stale"
+    assert "the model that it started from has changed" in cli("train", *tune, code=1).stderr
+    assert "already" not in cli("run", *tune).stdout
+    assert (states()["train tuned"], Path("artifacts/runs/tuned.old-1/model.pt").read_bytes()) == ("fresh", first)
+    assert Path("artifacts/runs/tuned/model.pt").read_bytes() != first
+    assert "already finished" in cli("run", *tune).stdout
 
 
 def test_tables_from_before_rare_words_were_kept_are_built_again(mine):

@@ -14,6 +14,8 @@ from task_data import SMALL
 from aacpipe.model.nets import losses
 from aacpipe.model.runs.metrics import read_metrics
 from aacpipe.model.training.learner import Learner
+from aacpipe.pipeline.base.devices import choose_device
+from aacpipe.pipeline.base.errors import AacpipeError
 
 CAPTIONERS = {"model1": [], "model3": ["encoder=cfe"], "model5": [], "compact": []}
 OTHERS = [
@@ -65,6 +67,28 @@ def test_a_captioner(trained, gpu, preset):
 @pytest.mark.parametrize(("task", "settings"), OTHERS)
 def test_an_encoder_decoder(learned, gpu, task, settings):
     assert_it_learns_as_on_the_cpu(learned(task), gpu, [f"--preset=cfe-{task}", *SMALL, *flags(*settings)])
+
+
+def test_a_gpu_that_is_counted_but_cannot_be_used_is_not_chosen(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "device_count", lambda: 1)
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    assert choose_device("auto").type != "cuda"
+    with pytest.raises(AacpipeError, match="no device 'cuda'"):
+        choose_device("cuda")
+
+
+def test_each_copy_of_a_network_has_its_recurrent_weights_in_one_block(trained, monkeypatch):
+    """cuDNN warns of scattered ones, and gathers them at every call."""
+    flattened, forward = [], torch.nn.LSTM.forward
+
+    def checked(self, *arguments):
+        assert any(self is each for each in flattened)
+        return forward(self, *arguments)
+
+    monkeypatch.setattr(torch.nn.LSTM, "flatten_parameters", lambda self: flattened.append(self))
+    monkeypatch.setattr(torch.nn.LSTM, "forward", checked)
+    cli("train", "--preset=compact", *TINY, *flags("steps=1"))
+    assert flattened
 
 
 def test_fine_tuning_calibrating_exporting_events_and_search(listener, here, gpu):

@@ -9,7 +9,9 @@ import torch
 from factories import TINY, cli, cli_json, make_clotho
 
 import aacpipe
+from aacpipe.model.commands.report.content import read_curves
 from aacpipe.model.decoding.guidance import NO_KEYWORD
+from aacpipe.model.runs.run import Run
 from aacpipe.model.scoring.cider import cider
 from aacpipe.model.scoring.ngrams import Ngrams
 from aacpipe.model.training import guide, loop
@@ -46,10 +48,11 @@ def test_the_reward_alone_teaches_a_decoder_and_leaves_the_encoder(listener, mon
         parameter.data *= 0.3
     network.output.bias.data[model.words.index("rain")] += 4
     encoder, before = [each.clone() for each in network.encoder.parameters()], main_score(model, data)
-    for name, value in {"_WORD_LOSS_WEIGHT": 0, "_MOST_EPOCHS": 100, "_LEARNING_RATE": 0.02}.items():
+    for name, value in {"_WORD_LOSS_WEIGHT": 0, "_LEARNING_RATE": 0.02}.items():
         monkeypatch.setattr(f"aacpipe.model.training.self_critical.{name}", value)
-    config = replace(model.config, training=replace(model.config.training, self_critical_steps=60))
-    train_self_critically(network, config, data, batch_source(data, config, network.feature_mean.numpy()))
+    train_self_critically(
+        network, model.config, data, batch_source(data, model.config, network.feature_mean.numpy()), 60
+    )
     assert main_score(model, data) > before + 1
     assert all(map(torch.equal, encoder, network.encoder.parameters()))
 
@@ -74,6 +77,12 @@ def test_it_is_kept_only_if_validation_gains_and_a_lost_model_comes_back(listene
     path.unlink()
     cli("train", "--name=more")
     assert path.read_bytes() == first
+
+    # The four steps are followed by two, and not by the preset's 750.
+    curve = read_curves(path.with_name("metrics.jsonl"))["validation_cider_d"]
+    assert curve[1:] == [(4, 1), (6, 1 + gain)]
+    assert Run(path.parent).read().best_step == (6 if gain > 0 else 4)
+    assert ("step 4 and 2 self-critical steps" in cli("train", "--name=more").stdout) == (gain > 0)
 
 
 def test_it_says_why_it_is_left_out(trained):

@@ -132,7 +132,7 @@ def test_only_the_files_that_were_misread_are_extracted_again(here, monkeypatch)
     make_video("sounds/fine.mkv", "-f lavfi -i sine=d=9")
     make_video("sounds/late.mkv", "-itsoffset 3 -f lavfi -i sine=d=6")
     with monkeypatch.context() as patch:  # as an earlier release keyed them
-        patch.setattr("aacpipe.pipeline.dataset.key_of_recording", content_keys.key_of_file)
+        patch.setattr("aacpipe.pipeline.scanning.key_of_recording", content_keys.key_of_file)
         counts("sounds", "-j1")
     shutil.rmtree("artifacts/cache", ignore_errors=True)
     assert states()["extract"] == "stale"

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 from factories import cli, cli_json, counts, make_clotho, replace_text, write_rows, write_sound
 
-from aacpipe.pipeline import dataset as dataset_module
+from aacpipe.pipeline import scanning
 from aacpipe.pipeline.base import content_keys
 
 TABLE, CLIP = Path("data/clotho_captions_development.csv"), Path("data/development/d1.wav")
@@ -20,8 +20,8 @@ def readings(here, monkeypatch):
     make_clotho(Path("data"), development=6, evaluation=2)
     cli("extract", "data", "-j1")
     cli("build-vocab")
-    paths, read = [], dataset_module.read_corpus
-    monkeypatch.setattr(dataset_module, "read_corpus", lambda path, *rest: paths.append(path) or read(path, *rest))
+    paths, read = [], scanning.read_corpus
+    monkeypatch.setattr(scanning, "read_corpus", lambda path, *rest: paths.append(path) or read(path, *rest))
     return paths
 
 

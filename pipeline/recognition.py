@@ -1,0 +1,152 @@
+"""Recognising a scanned dataset among the stored ones, so that a clip whose file is gone keeps its own features.
+
+Two listings share a clip if its file has the same content in both or, where the file is gone, if its name and texts are
+the same. Nothing is counted: a stored dataset loses only to one that shares all the same clips and more. Its place
+decides between equals, and what is still in doubt is refused.
+"""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+from .base.errors import AacpipeError
+from .corpora.corpus import ClipId
+from .store.datasets import DatasetRecord
+from .store.history import OWN_FILES, History
+from .store.listings import Listing
+
+
+@dataclass(frozen=True, eq=False)
+class Match:
+    """How a scanned listing compares with the history of one stored dataset."""
+
+    listing: Listing
+    record: DatasetRecord
+    history: History
+    is_here: bool  # the stored dataset was last seen at the scanned path
+    is_same_folder: bool  # it was last seen in the scanned folder, under whatever name
+
+    @cached_property
+    def names(self) -> dict[ClipId, ClipId]:
+        """What each listed clip was called in the history. It may have moved to another split."""
+        listed, earlier = self.listing.digests, self.history.digests
+        uses = Counter(name for _, name in earlier)
+        moved = {clip[1]: clip for clip in earlier if clip not in listed and uses[clip[1]] == 1}
+        return {clip: old for clip in listed if (old := clip if clip in earlier else moved.get(clip[1]))}
+
+    @cached_property
+    def same_texts(self) -> set[ClipId]:
+        return {clip for clip, old in self.names.items() if self.listing.digests[clip] == self.history.digests[old]}
+
+    @cached_property
+    def same_files(self) -> set[ClipId]:
+        now, then = self.listing.keys, self.history.keys_of()
+        return {clip for clip, old in self.names.items() if clip in now and now[clip] == then.get(old)}
+
+    @cached_property
+    def other_files(self) -> set[ClipId]:
+        now, then = self.listing.keys, self.history.keys_of()
+        return {clip for clip, old in self.names.items() if clip in now and old in then} - self.same_files
+
+    @cached_property
+    def shared(self) -> set[ClipId]:
+        return self.same_files | (self.same_texts - self.other_files)
+
+    @cached_property
+    def keys(self) -> dict[str, dict[ClipId, str]]:
+        """The keys that the listed clips inherit. One whose texts changed inherits only if its name can be trusted."""
+        is_name_reused = bool(self.other_files - self.same_texts)
+        is_in_place = self.is_here and (self.shared or not self.record.inode)
+        trusts_names = not is_name_reused and (self.same_files or self.is_same_folder or is_in_place)
+        heirs = self.names.keys() if trusts_names else self.same_texts | self.same_files
+        return {
+            name: {clip: keys[old] for clip, old in self.names.items() if clip in heirs and old in keys}
+            for name, keys in self.history.keys.items()
+        }
+
+    def disputed_with(self, other: "Match") -> set[ClipId]:
+        """Return the listed clips that have different keys in the two histories."""
+        disputed = set()
+        for name, keys in self.history.keys.items():
+            for clip in self.names.keys() & other.names.keys():
+                ours, theirs = keys.get(self.names[clip]), other.history.keys_of(name).get(other.names[clip])
+                if ours and theirs and ours != theirs:
+                    disputed.add(clip)
+        return disputed
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether the listing is the stored dataset, with perhaps more clips or other texts."""
+        history = continued(self.listing, [self])
+        return bool(self.shared) and not self.other_files and not lost_keys(self.history, self.listing, history)
+
+
+def ancestors_among(matches: Sequence[Match], has_moved: Callable[[Match], bool]) -> list[Match]:
+    """Choose the stored datasets that a listing inherits its keys from, the surest first."""
+    here = [match for match in matches if match.is_here and match.history.listed_keys]
+    elsewhere = [match for match in matches if not match.is_here and match.shared and not match.other_files]
+    # A dataset that is still in its own place may merely have the same table, over other audio.
+    related = [match for match in elsewhere if match.same_files or has_moved(match)]
+    fitting = [match for match in here if match.shared] + (elsewhere if here else related)
+    if not fitting:
+        return here
+    best = [match for match in fitting if not any(match.shared < other.shared for other in fitting)]
+    first = max(best, key=lambda match: (match.is_same_folder, match.is_here))
+    if not (first.is_same_folder or first.is_here):
+        shares_all = len(first.shared) == len(first.listing.digests)
+        _refuse_doubt(first, [*best, *(match for match in here if match.shared or not shares_all)])
+    agreeing = [match for match in (*here, *related) if match is not first and not first.disputed_with(match)]
+    return [match if match.is_here or has_moved(match) else _without_arrays(match) for match in (first, *agreeing)]
+
+
+def _refuse_doubt(chosen: Match, rivals: Sequence[Match]) -> None:
+    for rival in rivals:
+        if without_files := chosen.disputed_with(rival) - chosen.listing.keys.keys():
+            raise AacpipeError(
+                f"The file of {'/'.join(min(without_files))} is gone, and the dataset could be {chosen.record.id} or "
+                f"{rival.record.id}, which had different files of that name. Put the file back. Or move the folder "
+                "of the one that is not meant out of the artifacts' datasets/, run `extract`, and move it back."
+            )
+
+
+def _without_arrays(match: Match) -> Match:
+    """A copy of a dataset has the same files, but each of the two has arrays of its own."""
+    return replace(match, history=replace(match.history, keys={OWN_FILES: match.history.keys_of()}))
+
+
+def continued(listing: Listing, ancestors: Sequence[Match]) -> History:
+    """Return a listing's history. A replaced file keeps its earlier key until `extract` has used the new one."""
+    history = History(listing.digests, {OWN_FILES: listing.keys})
+    for match in reversed(ancestors):
+        for name, keys in match.keys.items():
+            history = history.with_keys(name, keys)
+    return history
+
+
+def with_unlisted(history: History, own: Match) -> History:
+    """Add the clips that a dataset no longer lists, since it may list them again."""
+    unlisted = own.history.digests.keys() - own.names.values()
+    for name, keys in own.history.keys.items():
+        history = history.with_keys(name, {clip: keys[clip] for clip in unlisted & keys.keys()})
+    digests = {**history.digests, **{clip: own.history.digests[clip] for clip in sorted(unlisted)}}
+    return History(digests, history.keys, frozenset(unlisted))
+
+
+def is_displaced(own: Match, history: History) -> bool:
+    """Whether a listing is of another dataset than the one stored for its place, rather than an edit of that."""
+    lost = lost_keys(own.history, own.listing, history)
+    of_gone_files = (own.history.keys_of().get(old) for clip, old in own.names.items() if clip not in own.listing.keys)
+    return bool(lost) and (
+        lost == own.history.listed_keys or not own.is_same_folder or not lost.isdisjoint(of_gone_files)
+    )
+
+
+def lost_keys(earlier: History, listing: Listing, history: History) -> set[str]:
+    """Return the keys of the `earlier` clips that no clip has any longer."""
+    return earlier.listed_keys - history.with_keys(OWN_FILES, listing.keys).listed_keys
+
+
+def known_keys(listing: Listing, at_hand: Mapping[ClipId, str], earlier: Mapping[ClipId, str]) -> dict[ClipId, str]:
+    """Return each listed clip's key: that of its file, or else the one that it had."""
+    return {clip: key for clip in listing.digests if (key := at_hand.get(clip) or earlier.get(clip))}

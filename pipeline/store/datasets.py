@@ -1,0 +1,97 @@
+"""What an artifacts folder records of each dataset: where it was, and how it is read."""
+
+import json
+import re
+from collections.abc import Iterator, Mapping
+from dataclasses import asdict, dataclass, field
+from itertools import count
+from pathlib import Path
+from typing import Any
+
+from ..base.errors import DamagedArtifact
+from ..base.records import read_record, write_record
+from ..base.settings import build, fingerprint
+from ..base.tasks import CAPTIONING, TASKS, Task
+from ..corpora.columns import TableOptions
+from .artifacts import DATASET_FILE, Artifacts
+
+
+@dataclass(frozen=True)
+class DatasetRecord:
+    id: str  # the name of its folder in the artifacts
+    path: Path | None = None  # a combination has none, nor has a dataset whose place another has taken
+    options: TableOptions = field(default_factory=TableOptions)
+    task: Task = CAPTIONING
+    features: str = ""  # the set that was extracted last
+    parts: Mapping[str, str] = field(default_factory=dict)  # the ids of a combination's datasets, by name
+    listing: str = ""  # the fingerprint of what its files held
+    inode: int = 0  # of its folder, which renaming keeps; 0 if it is unknown
+    copy_of: str = ""  # the id that it had until another dataset took its place
+    beside: str = ""  # its path from the folder that holds the artifacts, if it lies in that
+    is_in_root: bool = False  # formats 1 to 3 kept their one dataset's files there
+
+    @property
+    def name(self) -> str:
+        return "+".join(self.parts) or (self.path.name if self.path else self.id)
+
+    def home_in(self, artifacts: Artifacts) -> Path:
+        """Return the folder of its listing, indexes and tables."""
+        folder = artifacts.homes / self.id
+        return artifacts.root if self.is_in_root and not (folder / DATASET_FILE).exists() else folder
+
+
+def read_datasets(artifacts: Artifacts) -> list[DatasetRecord]:
+    """Return the records of all datasets, from the one last used on."""
+    files = [folder / DATASET_FILE for folder in artifacts.dataset_folders()]
+    records = [_parsed(path.parent.name, stored, path) for path in files if (stored := read_record(path)) is not None]
+    if not records and (only := (known := artifacts.last_used()).get("dataset")):
+        return [_parsed("", only | {"features": known.get("features", "")}, artifacts.record_file)]
+    return records
+
+
+def write_dataset(artifacts: Artifacts, record: DatasetRecord) -> None:
+    """Store a record, unless the same is stored already."""
+    path, around = record.path, artifacts.root.resolve().parent
+    options = {key: value for key, value in asdict(record.options).items() if value}
+    content: dict[str, Any] = {
+        "path": path and str(path),
+        "beside": path.relative_to(around).as_posix() if path and path.is_relative_to(around) else "",
+        "options": json.loads(json.dumps(options)),
+        "inode": record.inode,
+        "copy_of": record.copy_of,
+    }
+    if record.parts:
+        content = {"parts": dict(record.parts)}
+    content |= {"task": record.task.name, "features": record.features, "listing": record.listing}
+    if content != read_record(file := artifacts.homes / record.id / DATASET_FILE):
+        write_record(file, content)
+
+
+def real_place(path: Path) -> Path:
+    """Resolve links, which may lead elsewhere tomorrow. A linked table belongs to the folder that it is seen in."""
+    return path.resolve() if path.is_dir() else path.parent.resolve() / path.name
+
+
+def _parsed(folder_name: str, stored: dict[str, Any], file: Path) -> DatasetRecord:
+    try:
+        plain = {key: stored[key] for key in ("features", "listing", "inode", "copy_of", "beside") if key in stored}
+        task = TASKS[stored.get("task", CAPTIONING.name)]
+        if "parts" in stored:
+            return DatasetRecord(folder_name, task=task, parts=dict(stored["parts"]), **plain)
+        path = real_place(Path(stored["path"])) if stored["path"] else None
+        options = build(TableOptions, stored["options"], origin=str(file))
+    except (KeyError, TypeError, ValueError) as error:
+        raise DamagedArtifact(f"{file} is damaged. Delete it and run the command again.") from error
+    if folder_name or not path:
+        return DatasetRecord(folder_name, path, options, task, **plain)
+    return DatasetRecord(next(ids_for(path, options)), path, options, task, is_in_root=True, **plain)
+
+
+def ids_for(path: Path, options: TableOptions) -> Iterator[str]:
+    """Yield the ids that a new dataset may get, in order of preference."""
+    for number in count():
+        yield f"{safe_name(path.name)}-{fingerprint([str(path), asdict(options), number])[:8]}"
+
+
+def safe_name(name: str) -> str:
+    return re.sub(r"\W+", "-", name, flags=re.ASCII).strip("-")[:40] or "data"

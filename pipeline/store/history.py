@@ -1,0 +1,83 @@
+"""A dataset's history: the content key that each clip had when its file was last seen.
+
+A clip whose file is gone finds its features by that key.
+"""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+import numpy as np
+
+from ..base.errors import DamagedArtifact
+from ..corpora.corpus import ClipId
+from ..features.settings import FeatureSettings
+from .artifacts import Artifacts
+from .features import FeatureSet, feature_set_names
+from .hdf5 import Column, read_columns, write_columns
+from .listings import read_listing
+
+HISTORY_FILE = "history.h5"  # in a dataset's folder
+OWN_FILES = "files"
+
+
+@dataclass(frozen=True)
+class History:
+    digests: Mapping[ClipId, str] = field(default_factory=dict)  # of each clip's texts; empty where that is unknown
+    keys: Mapping[str, Mapping[ClipId, str]] = field(default_factory=dict)  # by `input_name`
+    unlisted: frozenset[ClipId] = frozenset()  # the clips that the dataset had once, and may list again
+
+    def keys_of(self, name: str = OWN_FILES) -> Mapping[ClipId, str]:
+        return self.keys.get(name, {})
+
+    def with_keys(self, name: str, keys: Mapping[ClipId, str]) -> "History":
+        return History(self.digests, {**self.keys, name: {**self.keys_of(name), **keys}}, self.unlisted)
+
+    @property
+    def listed_keys(self) -> set[str]:
+        return {key for keys in self.keys.values() for clip, key in keys.items() if clip not in self.unlisted}
+
+
+def input_name(settings: FeatureSettings) -> str:
+    """Name the files that features are made from: the dataset's own, or one set of the user's arrays."""
+    return settings.name if settings.array_folder else OWN_FILES
+
+
+def write_history(home: Path, history: History) -> None:
+    clips = list(history.digests)
+    columns: dict[str, Column] = {
+        "split": [split for split, _ in clips],
+        "name": [name for _, name in clips],
+        "digest": list(history.digests.values()),
+        "unlisted": np.array([clip in history.unlisted for clip in clips], bool),
+    }
+    columns |= {f"keys/{name}": [keys.get(clip, "") for clip in clips] for name, keys in history.keys.items()}
+    write_columns(home / HISTORY_FILE, columns, {})
+
+
+def read_history(artifacts: Artifacts, home: Path, last_features: str) -> History:
+    """Return the history in a dataset's folder. One that is damaged or gone is rebuilt from the indexes."""
+    with suppress(DamagedArtifact):
+        columns, _ = read_columns(home / HISTORY_FILE)
+        clips = list(zip(columns["split"], columns["name"], strict=True))
+        keys = {
+            name.removeprefix("keys/"): {clip: key for clip, key in zip(clips, column, strict=True) if key}
+            for name, column in columns.items()
+            if name.startswith("keys/")
+        }
+        unlisted = frozenset(clips[row] for row in np.flatnonzero(columns["unlisted"]))
+        return History(dict(zip(clips, columns["digest"], strict=True)), keys, unlisted)
+    return _from_indexes(artifacts, home, last_features)
+
+
+def _from_indexes(artifacts: Artifacts, home: Path, last_features: str) -> History:
+    """Formats 1 to 4 have no history. Where their indexes differ, the one that was extracted last is right."""
+    listed, indexed, history = read_listing(home).digests, set[ClipId](), History()
+    for name in sorted(feature_set_names(home), key=lambda name: name == last_features):
+        if index := FeatureSet(artifacts, name, home).sound_index:
+            keys = {clip: key for clip, key in index.keys.items() if key} | index.former_keys
+            history = history.with_keys(input_name(index.settings), keys)
+            indexed.update(index.keys)
+    digests = {clip: "" for keys in history.keys.values() for clip in keys} | dict(listed)
+    return History(digests, history.keys, frozenset(digests.keys() - (listed or indexed)))
