@@ -66,7 +66,7 @@ def main():
 
     folder, sounds = options.folder, recordings(options.dataset)
     rows = [[file, label, SPLITS[fold]] for fold, label, file in sounds]
-    write_table(folder / "labels.csv", ["file_name", "label", "split"], rows, for_people=False)
+    write_table(folder / "labels.csv", ["file_name", "label", "split"], rows)
     artifacts, began = f"--artifacts={folder / 'artifacts'}", time.monotonic()
     phrases = [f"--phrases={options.phrases}"] if options.phrases else []
     aacpipe("compose", folder / "labels.csv", folder / "scenes", f"--scenes={options.scenes}", *phrases, artifacts)

@@ -29,7 +29,7 @@ def main():
     new = {label: NEW_WORDS[key] for label in labels if (key := words_of(label).lower()) in NEW_WORDS}
     old = labels_by_phrase(labels, Path(__file__).with_name("esc10_phrases.csv"))
     rows = [[file, new[label]] for fold, label, file in sounds if fold == options.corrected_fold and label in new]
-    write_table(folder / "corrections.csv", ["file_name", "caption"], rows, for_people=False)
+    write_table(folder / "corrections.csv", ["file_name", "caption"], rows)
 
     artifacts = folder / "artifacts"
     aacpipe("export", "--run=compact", "-o", folder / "exported", f"--artifacts={artifacts}")

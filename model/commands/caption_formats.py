@@ -2,13 +2,14 @@
 
 import html
 import json
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
 from ...pipeline.base.errors import AacpipeError
 from ...pipeline.base.outputs import Output
 from ...pipeline.tables.formats import as_csv
+from ...pipeline.tables.spelling import as_cell, escaped
 from ..inference.descriptions import CAPTION_ONLY, Description, Detail, Segment
 from ..scoring.scores import PREDICTION_COLUMNS
 
@@ -86,14 +87,15 @@ class Captions:
         details = {key: {name: whole[name][key] for name in whole} for key in wanted}
         return {"captions": {name: whole[name]["caption"] for name in whole}, **details, **end, "failed": self.failures}
 
-    def as_text(self, format_name: str) -> str:
+    def as_text(self, format_name: str, spell: Callable[[str], str] = escaped) -> str:
+        """Return the captions in any format but CSV. `spell` gives the form of a cell between tabs."""
         if format_name == "json":
             return json.dumps(self.as_json()) + "\n"
         if format_name == "text":
-            return "".join(f"{line}\n" for name, each in self._each() for line in self._lines(name, each))
+            return "".join(f"{line}\n" for name, each in self._each() for line in self._lines(name, each, spell))
         segments = [each for _, each in self._each() if isinstance(each, Segment)]
         if format_name == "audacity":
-            return "".join(f"{each.start:.6f}\t{each.end:.6f}\t{each.caption}\n" for each in segments)
+            return "".join(f"{each.start:.6f}\t{each.end:.6f}\t{spell(each.caption)}\n" for each in segments)
         if format_name == "vtt":
             cues = (f"{_span(each, '.')}\n{html.escape(each.caption, quote=False)}\n\n" for each in segments)
             return VTT_HEADER + "".join(cues)
@@ -109,9 +111,9 @@ class Captions:
 
     def write(self, output: Output) -> None:
         if self.request.format == "csv":
-            output.write(as_csv(*self.as_table(), for_people=False, name=output.path))
+            output.write(as_csv(*self.as_table(), name=output.path))
         else:
-            output.write(self.as_text(self.request.format).encode(errors="backslashreplace"))
+            output.write(self.as_text(self.request.format, as_cell).encode(errors="backslashreplace"))
 
     def _each(self) -> list[tuple[str, Description]]:
         rows = [(name, each) for name, own in self.described.items() for each in own]
@@ -129,12 +131,12 @@ class Captions:
             fields["keywords"] = description.keywords
         return fields
 
-    def _lines(self, name: str, description: Description) -> Iterator[str]:
+    def _lines(self, name: str, description: Description, spell: Callable[[str], str]) -> Iterator[str]:
         times = (clock(at, ".") for at in _times(description).values())
         cells = [name, *times, description.caption]
         if self.request.detail.confidence:
             cells.append(f"{description.confidence:.2f}")
-        yield "\t".join(cells if self.named else cells[1:])
+        yield "\t".join(map(spell, cells) if self.named else cells[1:])  # scorers read plain lines as they are
         if self.request.detail.alternatives:
             yield from (f"  {each.probability:9.2g}  {each.caption}" for each in description.alternatives)
         if self.request.detail.keywords:

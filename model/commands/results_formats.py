@@ -112,7 +112,7 @@ class ResultsTable:
                 [each.name, len(each.runs), " ".join(map(str, each.seeds)), each.dataset, each.split, each.clips]
             )
             rows[-1] += [*numbers, each.sbert_model, *(_setting(each, key) for key in self._keys)]
-        return as_csv([*header, "sbert_model", *self._keys], rows, for_people=True, name=name).decode().rstrip("\n")
+        return as_csv([*header, "sbert_model", *self._keys], rows, name=name).decode().rstrip("\n")
 
     @property
     def _metrics(self) -> list[str]:

@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
+from ...pipeline.tables.spelling import escaped
 from ..inference.api import Model
 from ..inference.search import Found, search
 from .caption_formats import clock
@@ -19,7 +20,7 @@ class SearchResult:
 
     def describe(self) -> str:
         rows = ((hit.name, clock(hit.start, "."), clock(hit.end, "."), f"{hit.score:.3f}") for hit in self.found.hits)
-        return "\n".join(map("\t".join, rows))
+        return "\n".join("\t".join(map(escaped, row)) for row in rows)
 
 
 def search_files(model: Model, query: str, audio: Sequence[Path], *, top: int, jobs: int | None) -> SearchResult:

@@ -1,5 +1,6 @@
 """The result of `evaluate`, which a run keeps for each dataset and split."""
 
+import csv
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
@@ -50,8 +51,8 @@ class Evaluation:
         table, earlier = path.with_suffix(".csv"), self
         with suppress(DamagedArtifact):
             earlier = Evaluation.read(path)
-        if key_of_file(table) != key_of_bytes(self.as_csv()):
-            keep_a_copy(table, unless=earlier.as_csv())
+        if not earlier._is_held_by(table):
+            keep_a_copy(table, unless=self.as_csv())
         publish(table, self.as_csv())
         write_record(path, asdict(self._with_metrics_of(earlier)), checksum=True)
 
@@ -67,7 +68,7 @@ class Evaluation:
         """Why the evaluation that is saved at `path` no longer holds, if so. Every command goes by this."""
         if self.model != key_of_file(run.model_file):
             return "the model changed"
-        if self.predictions and key_of_file(path.with_suffix(".csv")) != key_of_bytes(self.as_csv()):
+        if self.predictions and not self._is_held_by(path.with_suffix(".csv")):
             return "its file of predictions was changed or deleted"
         return record.staleness(dataset, self.inputs) if dataset else ""
 
@@ -85,9 +86,20 @@ class Evaluation:
         return replace(self, summary=self.summary | {"predictions": str(table)})
 
     def as_csv(self, name: Path = Path()) -> bytes:
-        """DCASE's submission format, with every name and caption exactly as given."""
-        rows = zip(prediction_names(self.captions), self.captions.values(), strict=True)
-        return as_csv(PREDICTION_COLUMNS, rows, for_people=False, name=name)
+        """Return the predictions in DCASE's submission format."""
+        return as_csv(PREDICTION_COLUMNS, self._rows, name=name)
+
+    @property
+    def _rows(self) -> list[list[str]]:
+        return list(map(list, zip(prediction_names(self.captions), self.captions.values(), strict=True)))
+
+    def _is_held_by(self, path: Path) -> bool:
+        """Whether a file holds just these predictions, with formulas guarded or, as in earlier artifacts, not."""
+        if key_of_file(path) == key_of_bytes(self.as_csv()):
+            return True
+        with suppress(OSError, ValueError, csv.Error), path.open(encoding="utf-8", newline="") as file:
+            return list(csv.reader(file)) == [list(PREDICTION_COLUMNS), *self._rows]
+        return False
 
     def as_json(self) -> dict[str, Any]:
         return self.summary

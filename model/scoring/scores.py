@@ -57,7 +57,7 @@ class Scores:
     def as_csv(self, name: Path) -> bytes:
         """Each clip's caption and scores, safe to open in a spreadsheet."""
         rows = zip(self.predictions, self.predictions.values(), *self.per_clip.values(), strict=True)
-        return as_csv([*PREDICTION_COLUMNS, *self.per_clip], rows, for_people=True, name=name)
+        return as_csv([*PREDICTION_COLUMNS, *self.per_clip], rows, name=name)
 
     def describe(self) -> str:
         rows = [(clip_count(self.clips, self.missing, self.noun), "score", "95% interval")]

@@ -12,6 +12,7 @@ AUDIO_SUFFIXES = (
 ARRAY_SUFFIX = ".npy"
 _SUFFIX_SET = frozenset(AUDIO_SUFFIXES)
 _IDLE_STEPS = re.compile(r"(?<![^/])\./|(?<=[^/]/)/+")  # "./" and doubled slashes
+_GUARDS = re.compile(r"^'+(?=\s*[=+@-])")  # a table's reader removes one, which may have been the name's own
 
 
 def name_key(name: str) -> str:
@@ -40,4 +41,5 @@ def stem_key(name: str) -> str:
 
 def loose_stem(name: str) -> str:
     """Return the stem without its case, outer spaces and odd kinds of space: a last resort for matching."""
-    return unicodedata.normalize("NFKC", split_audio_suffix(name.rstrip())[0]).strip().casefold()
+    stem = unicodedata.normalize("NFKC", split_audio_suffix(name.rstrip())[0])
+    return _GUARDS.sub("", stem).strip().casefold()

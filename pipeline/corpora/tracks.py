@@ -12,6 +12,7 @@ from pathlib import Path
 
 from ..base.errors import AacpipeError
 from ..base.wording import counted
+from ..tables.spelling import from_cell
 from ..tables.table import Row, Table
 from ..tables.text_files import decode, read_bytes
 from .audio_files import audio_below, located, unlisted_audio
@@ -136,7 +137,7 @@ def _three_cells(line: str, separator: str) -> list[str]:
     """Audacity quotes nothing, and BirdNET adds a confidence."""
     is_quoted = separator != "\t" or line.startswith('"')
     cells = next(csv.reader([line[: csv.field_size_limit()]], delimiter=separator)) if is_quoted else line.split("\t")
-    return [cell.strip() for cell in (*cells, "", "")][:3]
+    return [from_cell(cell.strip()) for cell in (*cells, "", "")][:3]
 
 
 def _from_raven(table: Table, options: TableOptions) -> Table:

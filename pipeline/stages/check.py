@@ -98,7 +98,7 @@ def check(corpora: Sequence[Corpus], *, output: Output | None = None, jobs: int 
     rows = [astuple(finding) for finding in findings]
     listed_in = output.path if output else None
     if output:
-        output.write(as_csv(_COLUMNS, rows, for_people=True, name=output.path))
+        output.write(as_csv(_COLUMNS, rows, name=output.path))
     elif max(Counter(finding.kind for finding in findings).values(), default=0) > SHOWN:
         listed_in = scratch_list(_COLUMNS, rows)
 

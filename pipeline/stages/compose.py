@@ -103,7 +103,7 @@ def compose(workspace: Workspace, dataset: Dataset, request: ComposeRequest) -> 
         scenes, rows = _plan(palettes, counts, phrasebook, request.seed)
         mixed = _mix_missing(folder, scenes, request.jobs)
         header = ["file_name", "split", *(f"caption_{n + 1}" for n in range(_CAPTIONS_A_SCENE)), "keywords"]
-        if key_of_file(table.path) != key_of_bytes(content := as_csv(header, rows, for_people=True)):
+        if key_of_file(table.path) != key_of_bytes(content := as_csv(header, rows)):
             table.write(content)
         if key_of_file(folder / _MANIFEST) != key_of_bytes(content := _manifest(dataset, request.seed, scenes)):
             publish(folder / _MANIFEST, content)

@@ -72,8 +72,8 @@ def make_synthetic_dataset(folder: Path, clips_by_split: dict[str, int]) -> dict
             metadata.append([name, ";".join(sounds)])
             contents[split, name] = sounds
         header = ["file_name", *(f"caption_{n}" for n in range(1, 6))]
-        write_table(folder / f"clotho_captions_{split}.csv", header, captions, for_people=False)
-        write_table(folder / f"clotho_metadata_{split}.csv", ["file_name", "keywords"], metadata, for_people=False)
+        write_table(folder / f"clotho_captions_{split}.csv", header, captions)
+        write_table(folder / f"clotho_metadata_{split}.csv", ["file_name", "keywords"], metadata)
     return contents
 
 

@@ -10,15 +10,14 @@ from ..base.errors import AacpipeError
 from .delimited import read_delimited
 from .json_records import read_json
 from .parquet import read_parquet
+from .spelling import as_cell
 from .table import IsColumn, Table
 from .text_files import decode, read_bytes
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".jsonl", ".ndjson", ".json", ".parquet")
 
 _UNREAD_FORMATS = {b"\xd0\xcf\x11\xe0": "an .xls or password-protected workbook", b"\x1f\x8b": "gzip"}
-_FORMULA = re.compile(r"[\t\r]|\s*[=+\-@＝＋－＠]")
-_NUMBER = re.compile(r"[+-]?(\d+\.?\d*|\.\d+)(e[+-]?\d+)?", re.IGNORECASE | re.ASCII)
-_NEEDS_QUOTES = {",": re.compile(r'[,;\t"\r\n]|^ | $'), "\t": re.compile(r'[\t"\r\n]')}
+_NEEDS_QUOTES = {",": re.compile(r'[,;\t"\n]|^ | $'), "\t": re.compile('"')}
 
 
 def read_table(path: Path, is_column: IsColumn = lambda key: False) -> Table:
@@ -43,20 +42,18 @@ def read_table(path: Path, is_column: IsColumn = lambda key: False) -> Table:
     return replace(table, encoding_assumed=assumed)
 
 
-def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]], *, for_people: bool) -> None:
-    publish(path, as_csv(header, rows, for_people=for_people))
+def write_table(path: Path, header: Sequence[str], rows: Iterable[Sequence[object]]) -> None:
+    publish(path, as_csv(header, rows))
 
 
-def as_csv(header: Sequence[str], rows: Iterable[Sequence[object]], *, for_people: bool, name: Path = Path()) -> bytes:
-    """In UTF-8, and with tabs if its `name` ends in .tsv. `for_people` defuses formulas, and so changes those cells."""
+def as_csv(header: Sequence[str], rows: Iterable[Sequence[object]], *, name: Path = Path()) -> bytes:
+    """Return a table in UTF-8 that is safe to open in a spreadsheet. It has tabs if its `name` ends in .tsv."""
     separator = "\t" if name.suffix.lower() == ".tsv" else ","
-    lines = (separator.join(_format_cell(cell, for_people, separator) for cell in row) for row in (header, *rows))
-    return "".join(f"{line}\n" for line in lines).encode(errors="backslashreplace")
+    lines = (separator.join(_format_cell(cell, separator) for cell in row) for row in (header, *rows))
+    return "".join(f"{line}\n" for line in lines).encode()
 
 
-def _format_cell(cell: object, for_people: bool, separator: str) -> str:
-    text = "" if cell is None else str(cell)
-    if for_people and not isinstance(cell, float) and _FORMULA.match(text) and not _NUMBER.fullmatch(text):
-        text = f"'{text}"
-    # Before Python 3.13, csv.writer leaves a carriage return unquoted when lines end in a line feed.
+def _format_cell(cell: object, separator: str) -> str:
+    # Quotes protect a tab or a line feed in CSV, but many readers of TSV know no quotes.
+    text = as_cell("" if cell is None else str(cell), keep="\t\n" if separator == "," else "")
     return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES[separator].search(text) else text

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from ..base.errors import AacpipeError
 from ..base.wording import SHOWN, first_few
 from .formats import write_table
+from .spelling import escaped
 
 log = logging.getLogger(__name__)
 
@@ -21,7 +22,7 @@ class Problem(NamedTuple):
     detail: str = ""
 
     def __str__(self) -> str:
-        clip = f"{self.split}/{self.name}" if self.split else self.name
+        clip = escaped(f"{self.split}/{self.name}" if self.split else self.name)
         return f"{clip}: {self.detail}" if self.detail else clip
 
 
@@ -30,7 +31,7 @@ def report_problems(heading: str, problems: Sequence[Problem], list_file: Path) 
     if not problems:
         list_file.unlink(missing_ok=True)
         return
-    write_table(list_file, _COLUMNS, problems, for_people=True)
+    write_table(list_file, _COLUMNS, problems)
     log.warning("%s:\n%s", heading, first_few(problems, list_file))
 
 
@@ -44,7 +45,7 @@ def scratch_list(header: Sequence[str], rows: Iterable[Sequence[object]]) -> Pat
     """Put a long list among the temporary files, if there is room."""
     try:
         path = Path(tempfile.mkdtemp(prefix="aacpipe-"), "problems.csv")
-        write_table(path, header, rows, for_people=True)
+        write_table(path, header, rows)
     except (OSError, AacpipeError):
         return None
     return path

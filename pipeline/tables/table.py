@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from ..base.errors import AacpipeError
+from .spelling import from_cell
 
 HEADER_SEARCH_ROWS = 50
 SURE_HEADER = (2, True)  # the best `header_likeness`
@@ -20,7 +21,7 @@ class NotATableError(AacpipeError):
 
 @dataclass(frozen=True, slots=True)
 class Table:
-    """Every cell is text, exactly as written, and every row is as wide as the header."""
+    """Every cell is text, and every row is as wide as the header."""
 
     path: Path
     header: tuple[str, ...]
@@ -53,10 +54,10 @@ def header_likeness(cells: Sequence[str], is_column: IsColumn) -> tuple[int, boo
 
 
 def table_from_rows(path: Path, rows: list[Row], row_word: str = "line") -> Table:
-    """Build a table from rows that start with the header."""
+    """Build a table from rows that start with the header, and undo the spelling of the cells that we write."""
     titles = rows[0][1]
     width = len(titles)
-    table = Table(path, tuple(title.strip() for title in titles), [], row_word)
+    table = Table(path, tuple(from_cell(title).strip() for title in titles), [], row_word)
     for number, cells in rows[1:]:
         if len(cells) != width:
             if not is_blank(cells[width:]):
@@ -66,5 +67,5 @@ def table_from_rows(path: Path, rows: list[Row], row_word: str = "line") -> Tabl
                 )
             cells = (cells + [""] * width)[:width]
         if cells != titles:  # files joined with `cat` repeat their header
-            table.rows.append((number, cells))
+            table.rows.append((number, list(map(from_cell, cells))))
     return table

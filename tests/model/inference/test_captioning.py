@@ -1,13 +1,19 @@
 import shutil
+import sys
 import zipfile
 from pathlib import Path
 
 import pytest
 import soundfile
 import torch
-from factories import TINY, cli, cli_json, read_rows, replace_text, write_rows, write_sound
+from factories import TINY, cli, cli_json, read_rows, replace_text, states, write_rows, write_sound
 
 import aacpipe
+from aacpipe.model.commands.caption_formats import CaptionRequest, Captions
+from aacpipe.model.inference.descriptions import Alternative, Segment
+from aacpipe.pipeline.base.outputs import Output
+from aacpipe.pipeline.corpora.columns import TableOptions
+from aacpipe.pipeline.corpora.layouts import read_corpus
 
 MODEL = Path("artifacts/runs/tiny/model.pt")
 CLIPS = [f"data/evaluation/e{index}.wav" for index in range(4)]
@@ -73,6 +79,56 @@ def test_evaluate_agrees_with_score_and_shows_the_deaf_systems(trained):
     assert evaluated["baselines"].keys() == {"constant", "shuffled"}
     assert len(read_rows(Path("each.csv"))) == 5
     assert cli_json("compare", "out.csv", "out.csv", "data/clotho_captions_evaluation.csv")["cider_d"]["p_value"] == 1
+
+
+ODD_NAMES = [
+    "=SUM(1,2).wav",
+    "'=SUM(1,2).wav",
+    "'tis.wav",
+    "-abc_30.wav",
+    *(f"a{each}b.wav" for each in "\t\n\r\udce9"),
+]
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="other systems refuse such names")
+def test_odd_names_break_no_row_run_no_formula_and_are_found_again(trained):
+    for name in ODD_NAMES:
+        write_sound(Path("odd/new.wav")).rename(Path("odd", name))
+    for command, tabs in ((["caption"], 1), (["predict"], 1), (["search", "dog"], 3)):
+        lines = cli(*command, "odd", "--run=tiny", "-j1").stdout.splitlines()
+        assert [line.count("\t") for line in lines] == [tabs] * len({line.split("\t")[0] for line in lines})
+        assert len(lines) == len(ODD_NAMES)
+    cli("caption", "odd", "--run=tiny", "-j1", "--format=text", "-o", "out.txt")
+    assert [line.split("\t")[0] for line in Path("out.txt").read_text().splitlines()] == [
+        *("''=SUM(1,2).wav", "'tis.wav", "-abc_30.wav", "'=SUM(1,2).wav"),
+        *(r"a\x{09}b.wav", r"a\x{0a}b.wav", r"a\x{0d}b.wav", r"a\udce9b.wav"),
+    ]
+    for table in (Path("out.csv"), Path("out.tsv")):
+        cli("caption", "odd", "--run=tiny", "-j1", "-o", table)
+        items = read_corpus(table, TableOptions(audio_dir="odd")).items
+        assert {item.name: item.source.name for item in items} == {name: name for name in ODD_NAMES}
+        assert aacpipe.score(table, dict.fromkeys(ODD_NAMES, "a dog barks"))["clips"] == len(ODD_NAMES)
+
+
+def test_saved_predictions_are_guarded_and_earlier_unguarded_ones_stay_fresh(trained):
+    Path("data/evaluation/e0.wav").rename("data/evaluation/=e0.wav")
+    for table in Path("data").glob("*_evaluation.csv"):
+        replace_text(table, "e0.wav", "=e0.wav")
+    cli("run", "data", "--name=tiny")
+    saved = Path("artifacts/runs/tiny/evaluations/evaluation.csv")
+    replace_text(saved, "'=e0.wav", "=e0.wav")
+    assert set(states().values()) == {"fresh"}
+    cli("evaluate", "--run=tiny")
+    assert (read_rows(saved)[1][0], list(saved.parent.glob("*.old-*"))) == ("'=e0.wav", [])
+
+
+def test_a_label_track_is_guarded_and_read_back(here):
+    write_sound(here / "tapes/dawn.wav")
+    request = CaptionRequest.of(Output(here / "tapes/dawn.txt", "captions"), "audacity", True, None, 0)
+    segment = Segment([Alternative("=dog barks", 1)], {}, start=0, end=1)
+    Captions({"dawn.wav": [segment]}, {}, request).write(request.output)
+    assert request.output.path.read_text() == "0.000000\t1.000000\t'=dog barks\n"
+    assert read_corpus(here / "tapes").items[0].labels == ("=dog barks",)
 
 
 def test_a_split_without_captions_gives_a_submission_file(trained):

@@ -5,14 +5,17 @@ import zipfile
 
 import openpyxl
 import pytest
+from factories import read_rows, write_sound
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
 from aacpipe.pipeline.base.errors import AacpipeError
 from aacpipe.pipeline.corpora.captions import match_names, read_predictions, read_references
+from aacpipe.pipeline.corpora.layouts import read_corpus
 from aacpipe.pipeline.corpora.names import name_key
 from aacpipe.pipeline.tables import text_files
-from aacpipe.pipeline.tables.formats import read_table, write_table
+from aacpipe.pipeline.tables.formats import as_csv, read_table, write_table
+from aacpipe.pipeline.tables.spelling import from_cell
 from aacpipe.pipeline.tables.text_files import MAX_CAPTION_CHARACTERS
 
 seeded = settings(derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck))
@@ -98,16 +101,23 @@ def read_cells(path):
 )
 def test_any_cells_survive_any_dialect(save, rows, separator, line_end, quoting, encoding, preamble):
     text = preamble.format(separator) + as_text([TITLES, *rows], separator, line_end, quoting)
-    assert read_cells(save(text.encode(encoding))) == rows
+    assert read_cells(save(text.encode(encoding))) == [list(map(from_cell, row)) for row in rows]
 
 
-@settings(seeded, max_examples=60)
-@given(rows=tables)
-def test_what_is_written_reads_back(tmp_path, rows):
-    write_table(tmp_path / "out.csv", TITLES, rows, for_people=False)
-    assert read_cells(tmp_path / "out.csv") == rows
-    with (tmp_path / "out.csv").open(encoding="utf-8", newline="") as file:
-        assert list(csv.reader(file)) == [TITLES, *rows]
+pieces = st.sampled_from([*"a ,;\t\r\n\"'=-@\\é\x1a\x85\u2028\udce9", r"\x{09}", r"\x{5c}", r"\udce9", r"\t"])
+awkward = st.lists(pieces, max_size=4).map("".join)
+
+
+@settings(seeded, max_examples=200)
+@given(rows=st.lists(st.tuples(awkward, awkward, st.just("x")).map(list), max_size=3), name=st.sampled_from("ct"))
+def test_what_is_written_reads_back(tmp_path, rows, name):
+    path = tmp_path / f"out.{name}sv"
+    path.write_bytes(as_csv(TITLES, rows, name=path))
+    assert read_cells(path) == rows
+    if name == "t":
+        assert [line.count("\t") for line in path.read_text(encoding="utf-8").splitlines()] == [2] * (len(rows) + 1)
+    else:
+        assert list(map(len, read_rows(path))) == [3] * (len(rows) + 1)
 
 
 @settings(seeded, max_examples=300)
@@ -221,15 +231,25 @@ def test_predictions_meet_their_references_or_none():
     assert match_names(predicted, [*pairs.values(), "dogs/1.wav", "2.wav"]) == pairs
 
 
-def test_formulas_are_defused_for_people_only(tmp_path):
-    formulas = ["=1+1", "+A1", "-abc.wav", "@SUM(A1)", " =1", "\t1", "\r1", "-1+1"]
-    row = [*formulas, -0.5, "-3", "+1e-5", "a=b", None]
-    for for_people, prefix in ((True, "'"), (False, "")):
-        write_table(tmp_path / "out.csv", ["=title"], [row], for_people=for_people)
-        with (tmp_path / "out.csv").open(newline="") as file:
-            header, written = csv.reader(file)
-        assert header == [f"{prefix}=title"]
-        assert written == [*(prefix + formula for formula in formulas), "-0.5", "-3", "+1e-5", "a=b", ""]
+def test_formulas_are_guarded_and_read_back_also_from_a_workbook(tmp_path, save):
+    formulas = ["=1+1", "+A1", "-a b.wav", "@SUM(A1)", " =1", "\t1", "-1+1", "＝1", "'=x.wav", "''-x"]
+    others = ["-abc_30.wav", "--é.wav", "-3", "+1e-5", "-1e+20", "a=b", "'tis", "a\tb\nc", r"audio\test\new\u0009.wav"]
+    write_table(tmp_path / "out.csv", ["=title", "n"], [[text, -0.5] for text in formulas + others])
+    written = read_rows(tmp_path / "out.csv")
+    assert [row[0] for row in written] == ["'=title", *(f"'{text}" for text in formulas), *others]
+    for table in (read_table(tmp_path / "out.csv"), read_table(save(as_workbook(data=written)))):
+        assert table.header == ("=title", "n")
+        assert [cells for _, cells in table.rows] == [[text, "-0.5"] for text in formulas + others]
+
+
+def test_a_user_s_own_table_finds_a_file_whose_name_only_looks_guarded(tmp_path, save):
+    sound = write_sound(tmp_path / "'=a.wav")
+    assert read_corpus(save("file_name,caption\n'=a.wav,Rain\n")).items[0].source == sound
+
+
+def test_a_guard_on_a_plain_name_is_removed_too_but_json_has_no_guards(save):
+    assert read_references(save("file_name,caption\n'-a.wav,'-dog\n")) == {"-a.wav": ["-dog"]}
+    assert read_references(save("""{"file_name": "'=a.wav", "caption": "'-dog"}""")) == {"'=a.wav": ["'-dog"]}
 
 
 @pytest.mark.parametrize(
