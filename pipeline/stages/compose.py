@@ -1,44 +1,25 @@
 """The `compose` command: from labelled sounds to a dataset of scenes with captions."""
 
-import io
-import json
-import os
-import re
-from collections.abc import Container, Mapping
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import numpy as np
-import soundfile
 
-from ..base.atomic import publish, remove_partial_files
-from ..base.content_keys import key_of_bytes, key_of_file
-from ..base.errors import AacpipeError
-from ..base.locks import LOCK_NAME, sole_writer
-from ..base.outputs import Output
-from ..base.progress import with_progress
+from ..base.locks import sole_writer
 from ..base.wording import SHOWN, aligned, counted
-from ..base.workers import for_each_file
+from ..corpora.folders import Folders
 from ..corpora.labels import words_of
+from ..corpora.times import file_of
 from ..dataset import Dataset
 from ..tables.formats import as_csv
 from ..workspace import Workspace
 from .labelled_sounds import SPLITS, labelled_items, read_sounds, sounds_by_split
 from .phrases import Phrasebook, read_phrases
-from .scenes import (
-    RATE,
-    Palette,
-    Scene,
-    mix,
-    plan_scene,
-    roles_of,
-)
+from .scene_folder import SceneFolder
+from .scenes import Palette, Scene, plan_scene, roles_of
 
 _CAPTIONS_A_SCENE = 5
-_MANIFEST, _TABLE = "manifest.json", "captions.csv"
-_SCENE_FILE = re.compile(r"\d{5,}-\d{8}\.flac")
-_ABOUT = "Scenes mixed by `aacpipe compose`. Their captions come from templates, and were not written by people."
 
 
 @dataclass(frozen=True)
@@ -77,20 +58,13 @@ class Composed:
         return "\n".join(lines)
 
 
-@dataclass(frozen=True)
-class _SceneFile:
-    path: Path
-    scene: Scene = field(compare=False)
-
-    def __fspath__(self) -> str:
-        return os.fspath(self.path)
-
-
 def compose(workspace: Workspace, dataset: Dataset, request: ComposeRequest) -> Composed:
-    """A scene's file is named after its plan, so only scenes that are new or changed are mixed."""
+    """Write scenes and their captions. A scene's file is named after its plan, so only changed ones are mixed."""
     folder, items = request.folder, labelled_items(dataset)
-    _require_free(folder, dataset)
-    table = Output(folder / _TABLE, "scenes", request.force).checked()
+    out = SceneFolder.read(folder)
+    out.require_apart_from(_inputs(dataset, request.phrases))
+    if not request.force:
+        out.require_unedited()
     labels = sorted({label for item in items for label in item.labels})
     phrasebook = Phrasebook(labels, read_phrases(request.phrases) if request.phrases else None)
     with sole_writer(folder, wait=False), sole_writer(workspace.sounds):
@@ -101,13 +75,9 @@ def compose(workspace: Workspace, dataset: Dataset, request: ComposeRequest) -> 
         counts = dict.fromkeys(by_split, held_out) | {"train": request.scenes - held_out * (len(by_split) - 1)}
         palettes = {split: Palette(own, roles) for split, own in by_split.items()}
         scenes, rows = _plan(palettes, counts, phrasebook, request.seed)
-        mixed = _mix_missing(folder, scenes, request.jobs)
         header = ["file_name", "split", *(f"caption_{n + 1}" for n in range(_CAPTIONS_A_SCENE)), "keywords"]
-        if key_of_file(table.path) != key_of_bytes(content := as_csv(header, rows)):
-            table.write(content)
-        if key_of_file(folder / _MANIFEST) != key_of_bytes(content := _manifest(dataset, request.seed, scenes)):
-            publish(folder / _MANIFEST, content)
-        _remove_earlier_scenes(folder, scenes)
+        origin = {"dataset": dataset.name, "seed": request.seed}
+        mixed = out.update(scenes, as_csv(header, rows), origin, force=request.force, jobs=request.jobs)
     return Composed(
         folder=str(folder),
         scenes=len(scenes),
@@ -121,14 +91,14 @@ def compose(workspace: Workspace, dataset: Dataset, request: ComposeRequest) -> 
     )
 
 
-def _require_free(folder: Path, dataset: Dataset) -> None:
-    if dataset.corpus.path.is_dir() and folder.resolve().is_relative_to(dataset.corpus.path.resolve()):
-        raise AacpipeError(f"{folder} is within the dataset, and would become part of it. Name a folder beside it.")
-    is_ours = (folder / _MANIFEST).is_file() and _ABOUT.encode() in (folder / _MANIFEST).read_bytes()[:1000]
-    others = (path for path in folder.rglob("[!.]*") if path.is_file() and not _SCENE_FILE.fullmatch(path.name))
-    is_begun = (folder / LOCK_NAME).exists() and not (folder / _MANIFEST).exists()
-    if not is_ours and any(not (is_begun and path == folder / _TABLE) for path in others):
-        raise AacpipeError(f"{folder} holds something other than scenes of `aacpipe compose`. Name a new folder.")
+def _inputs(dataset: Dataset, phrases: Path | None) -> Iterator[Path]:
+    """Yield the files and folders that `compose` reads, with those that links bring into the dataset."""
+    corpus = dataset.corpus
+    yield from filter(None, [corpus.path, phrases, *map(file_of, dataset.files.values())])
+    # A table names its files, so the scenes may lie in a new folder beside it.
+    for root in filter(None, {corpus.path, corpus.audio_folder} - {corpus.path.parent}):
+        for folder in Folders().walk(root):
+            yield from (folder.path, *(folder.path / name for name in folder.files))
 
 
 def _plan(
@@ -148,50 +118,3 @@ def _plan(
 
 def _keywords(scene: Scene) -> str:
     return ";".join(words_of(label) for event in scene.events for label in event.sound.labels)
-
-
-def _mix_missing(folder: Path, scenes: Mapping[str, Scene], jobs: int | None) -> int:
-    missing = [_SceneFile(folder / name, scene) for name, scene in scenes.items() if not (folder / name).exists()]
-    for file, flac, cause, _ in with_progress(
-        for_each_file(_as_flac, missing, jobs), "Mixing", len(missing), unit="scene"
-    ):
-        if flac is None:
-            raise AacpipeError(f"Cannot mix {file.path}: {cause}.")
-        publish(file.path, flac)
-    return len(missing)
-
-
-def _as_flac(file: _SceneFile) -> bytes:
-    soundfile.write(buffer := io.BytesIO(), mix(file.scene), RATE, "PCM_16", format="FLAC", compression_level=0.2)
-    return buffer.getvalue()
-
-
-def _manifest(dataset: Dataset, seed: int, scenes: Mapping[str, Scene]) -> bytes:
-    def entry(name: str, scene: Scene) -> dict[str, Any]:
-        roles = [("event" if len(group) == 1 else "simultaneous") for group in scene.groups for _ in group]
-        sounds = [
-            {
-                "labels": each.sound.labels,
-                "source": each.sound.name,
-                "role": role,
-                "start": each.start,
-                "end": round(each.end, 3),
-                "peak_db": each.peak_db,
-                "speed": each.speed,
-            }
-            for each, role in zip(scene.events, [*roles, "background"], strict=False)
-        ]
-        told = {"file_name": name, "split": name.partition("/")[0], "seconds": scene.seconds}
-        return told | {"sounds": sounds, "noise_db": scene.noise and scene.noise.level_db}
-
-    heading = json.dumps({"about": _ABOUT, "dataset": dataset.name, "seed": seed})[:-1]
-    lines = ",\n".join(json.dumps(entry(*each)) for each in scenes.items())  # a line for each scene
-    return f'{heading}, "scenes": [\n{lines}\n]}}\n'.encode()
-
-
-def _remove_earlier_scenes(folder: Path, scenes: Container[str]) -> None:
-    for split in SPLITS:
-        remove_partial_files(folder / split)
-        for path in (folder / split).glob("*.flac"):
-            if _SCENE_FILE.fullmatch(path.name) and f"{split}/{path.name}" not in scenes:
-                path.unlink()

@@ -10,6 +10,7 @@ import soundfile
 from factories import cli, cli_json, replace_text, write_rows, write_sound
 
 from aacpipe.pipeline.corpora.layouts import read_corpus
+from aacpipe.pipeline.stages import scene_folder
 from aacpipe.pipeline.stages.scenes import RATE
 
 PITCHES = {"dog_bark": 800, "bell": 2200, "Bird": 6000, "hum": 130}
@@ -130,16 +131,97 @@ def test_phrases(sounds, header):
     assert "barks. " not in text
 
 
-def test_nothing_of_the_user_s_is_lost(sounds):
-    assert "within the dataset" in cli("compose", "sounds", "sounds/scenes", code=1).stderr
-    write_rows(Path("mine/captions.csv"), [["file_name", "caption"]])
-    assert "holds something other" in cli("compose", "sounds", "mine", code=1).stderr
+def refusal(*arguments):
+    """The message, after making sure that no file has changed."""
+    before = {path: content for path, content in files(".").items() if path.parts[0] != "artifacts"}
+    message = cli("compose", *arguments, "--scenes=3", "-j1", code=1).stderr
+    assert {path: content for path, content in files(".").items() if path.parts[0] != "artifacts"} == before
+    return message
+
+
+@pytest.mark.parametrize("name", ["train/10423-20240517.flac", "captions.csv", "manifest.json"])
+def test_a_folder_of_the_user_s_is_refused(sounds, name):
+    write_rows(Path("mine", name), [["mine"]])
+    assert "holds something other" in refusal("sounds", "mine", "--force")
+    Path("mine/.lock").touch()
+    assert "new folder" in refusal("sounds", "mine", "--force")
+
+
+def test_only_what_the_manifest_lists_is_deleted_or_replaced(sounds):
+    compose(scenes=3)
+    own = [write_sound(Path(name)) for name in ("scenes/train/10423-20240517.flac", "outside.flac")]
+    names = ["../outside.flac", "train/../../outside.flac", str(own[1].absolute())]
+    replace_text(Path("scenes/manifest.json"), '"to_delete": []', f'"to_delete": {json.dumps(names)}')
+    compose("--seed=1", "--force", scenes=3)
+    assert all(path.exists() for path in own)
+    assert len(files()) == 6
+    compose(out="other", scenes=3)
+    write_sound(Path("scenes", manifest("other")[0]["file_name"]))
+    assert "was not written by" in refusal("sounds", "scenes", "--force")
+
+
+def test_no_input_is_written_to(sounds):
     compose(scenes=5)
-    replace_text(Path("scenes/captions.csv"), "caption_1", "caption_0")
-    assert "was changed after" in cli("compose", "sounds", "scenes", code=1).stderr
-    own = write_sound(Path("scenes/train/mine.flac"))
-    compose("--force", scenes=3)
-    assert own.exists()
+    table = write_rows(Path("labels.csv"), [["file_name", "label"], ["bell/0.wav", "bell"]])
+    assert "within the dataset" in refusal("sounds", "sounds/scenes")
+    assert "within the dataset" in refusal(table, "sounds/bell/scenes", "--audio-dir=sounds")
+    Path("alias").symlink_to("scenes")
+    assert "is an input" in refusal("scenes/captions.csv", "alias", "--force")
+    assert "is an input" in refusal("sounds", "scenes", "--phrases=alias/captions.csv", "--force")
+    write_rows(table, [["file_name", "label"], [f"scenes/{manifest()[0]['file_name']}", "bell"]])
+    assert "is an input" in refusal(table, "scenes", "--force")
+    assert compose(source=table, out="beside", scenes=1)["mixed"] == 1
+    record(Path("store/more/0.wav"), "bell", 9)
+    (sounds / "linked").symlink_to("../store")
+    assert "within the dataset" in refusal("sounds", "store/scenes")
+    Path("new").mkdir()
+    Path("new/train").symlink_to("../sounds/bell")
+    assert "is a link" in refusal("sounds", "new")
+
+
+def test_an_edit_is_known_after_a_move_and_without_the_cache(sounds, monkeypatch):
+    compose(scenes=3)
+    Path("scenes").rename("moved")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(Path("elsewhere").absolute()))
+    compose(out="moved", scenes=4)
+    assert len(files("moved")) == 6
+    replace_text(Path("moved/captions.csv"), "train,", "test,")
+    assert "was changed after" in refusal("sounds", "moved")
+    assert compose("--force", out="moved", scenes=4)["mixed"] == 0
+
+
+def test_a_folder_whose_manifest_has_no_key_is_updated_and_its_table_kept(sounds):
+    compose(scenes=3)
+    path, table = Path("scenes/manifest.json"), Path("scenes/captions.csv").read_bytes()
+    stored = json.loads(path.read_text())
+    path.write_text(json.dumps({key: stored[key] for key in ("about", "dataset", "seed", "scenes")}))
+    compose("--seed=1", scenes=3)
+    assert (len(files()), files()[Path("captions.csv.old-1")]) == (6, table)
+
+
+@pytest.mark.parametrize("written", range(6))
+def test_a_stopped_command_leaves_nothing_behind_once_another_has_run(sounds, monkeypatch, written):
+    compose("--seed=2", out="clean", scenes=3)
+    compose(scenes=3)
+    publish, calls = scene_folder.publish, iter(range(written))
+
+    def stopping(path, content):
+        if next(calls, None) is None:
+            raise KeyboardInterrupt
+        publish(path, content)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(scene_folder, "publish", stopping)
+        cli("compose", "sounds", "scenes", "--scenes=3", "--seed=1", "-j1", code=130)
+    compose("--seed=2", scenes=3)
+    assert files() == files("clean")
+
+
+def test_a_guard_does_not_enter_the_captions(sounds):
+    (sounds / "bell").rename(sounds / "=bell")
+    compose()
+    assert "'=bell" in Path("scenes/captions.csv").read_text()
+    assert not any("'" in text for item in read_corpus(Path("scenes")).items for text in (*item.texts, *item.tags))
 
 
 def test_sounds_that_cannot_be_used_are_named(sounds):
