@@ -34,7 +34,7 @@ def mirror(source: Path, path: Path, locked_folder: Path) -> None:
     if not source.exists():
         path.unlink(missing_ok=True)
     elif not (path.exists() and path.samefile(source)):
-        partial = _partial_file(locked_folder)
+        partial = partial_file(locked_folder)
         try:
             path.parent.mkdir(parents=True, exist_ok=True)
             partial.hardlink_to(source)
@@ -46,7 +46,7 @@ def mirror(source: Path, path: Path, locked_folder: Path) -> None:
 
 def _replace(path: Path, content: bytes | memoryview) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = _partial_file(path.parent)
+    partial = partial_file(path.parent)
     try:
         with partial.open("wb") as file:
             file.write(content)
@@ -63,5 +63,5 @@ def _replace(path: Path, content: bytes | memoryview) -> None:
             os.close(folder)
 
 
-def _partial_file(folder: Path) -> Path:
+def partial_file(folder: Path) -> Path:
     return folder / f".{secrets.token_hex(8)}.partial"

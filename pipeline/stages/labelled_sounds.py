@@ -5,11 +5,13 @@ import logging
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from functools import partial
 from itertools import chain
+from pathlib import Path
 
 import numpy as np
 
-from ..base.atomic import publish
+from ..base.atomic import partial_file, publish
 from ..base.errors import AacpipeError
 from ..base.progress import with_progress
 from ..base.tasks import CAPTIONING
@@ -18,6 +20,7 @@ from ..corpora.corpus import ClipId, Item
 from ..corpora.splits import split_roles
 from ..corpora.times import file_of, without_span
 from ..dataset import Dataset
+from ..features.audio import Audio
 from ..features.stretches import for_each_recording
 from ..tables.problems import Problem, report_once
 from .scenes import MIXER_VERSION, LabelledSound, excerpt
@@ -55,18 +58,25 @@ def read_sounds(dataset: Dataset, items: list[Item], jobs: int | None) -> dict[C
             problems[clip] = "no such file, or it cannot be opened"
     pending = {dataset.files[clip]: sound.file for clip, sound in sounds.items() if not sound.file.exists()}
     causes = {}
-    for source, samples, cause, _ in with_progress(for_each_recording(excerpt, pending, jobs), "Reading", len(pending)):
-        if samples is None:
+    outcomes = for_each_recording(partial(_stored_excerpt, cache), pending, jobs)
+    for source, file, cause, _ in with_progress(outcomes, "Reading", len(pending)):
+        if file is None:
             causes[source] = cause
         else:
-            np.save(buffer := io.BytesIO(), samples)
-            publish(pending[source], buffer.getbuffer())
+            file.replace(pending[source])
     problems |= {clip: causes[dataset.files[clip]] for clip in sounds if dataset.files[clip] in causes}
     if problems:
         report_once(
             f"Leaving out {counted(len(problems), 'sound')}", [Problem(*clip, why) for clip, why in problems.items()]
         )
     return {clip: sound for clip, sound in sorted(sounds.items()) if clip not in problems}
+
+
+def _stored_excerpt(cache: Path, audio: Audio) -> Path:
+    """Store an excerpt under a temporary name. Samples that went back from the workers would queue in memory."""
+    np.save(buffer := io.BytesIO(), excerpt(audio))
+    publish(file := partial_file(cache), buffer.getbuffer())
+    return file
 
 
 def sounds_by_split(sounds: Mapping[ClipId, LabelledSound], dataset: Dataset) -> dict[str, list[LabelledSound]]:

@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..base.errors import AacpipeError, suggestion
-from ..base.wording import counted, first_few
+from ..base.wording import SHOWN, counted, first_few
 from ..corpora.clips import texts_at, warn_of_assumed_encoding
 from ..corpora.labels import words_of
 from ..tables.formats import read_table
@@ -64,9 +64,9 @@ class Phrasebook:
             by_key[_key(label)] += phrases.texts
         self._given = {label: by_key[_key(label)] for label in labels if _key(label) in by_key}
         known = set(map(_key, labels))
-        if unknown := [
-            f"{label}. {suggestion(label, labels)}"[:200] for label in given or () if _key(label) not in known
-        ]:
+        if unknown := [label for label in given or () if _key(label) not in known]:
+            # A suggestion looks through all labels, so only those that are shown get one.
+            unknown[:SHOWN] = [f"{label}. {suggestion(label, labels)}"[:200] for label in unknown[:SHOWN]]
             log.warning(
                 "The phrases of %s are not used, as no sound has it:\n%s",
                 counted(len(unknown), "label"),

@@ -51,7 +51,8 @@ class SceneFolder:
                 stored = json.loads((path / _MANIFEST).read_bytes())
                 if stored["about"] == _ABOUT:
                     listed = {scene["file_name"] for scene in stored["scenes"]}.union(stored.get("to_delete", ()))
-                    return cls(path, listed, stored.get("table_keys"), [])
+                    keys = stored.get("table_keys")
+                    return cls(path, listed, None if keys is None else list(map(str, keys)), [])
         else:
             files = (file.relative_to(path).as_posix() for file in path.rglob("[!.]*") if not file.is_dir())
             if (path / LOCK_NAME).exists() or not any(files):

@@ -1,6 +1,7 @@
 import json
 import re
 import shutil
+import tracemalloc
 from collections import defaultdict
 from pathlib import Path
 
@@ -92,6 +93,19 @@ def test_the_stretches_of_a_tape_are_in_one_split(here):
     compose(source="tapes")
     assert sorted(map(len, sources_by_split().values())) == [1, 2]
     assert "too few to keep any out" in cli("compose", "tapes/a.txt", "one", "--scenes=2").stderr
+
+
+def test_the_stretches_of_a_tape_are_not_held_in_memory_together(here):
+    write_sound(here / "tapes/a.wav", seconds=8)
+    (here / "tapes/a.txt").write_text("0\t1\tdog\n")
+    compose(source="tapes", scenes=1)  # imports don't count
+    (here / "tapes/a.txt").write_text("".join(f"{n / 100}\t{n / 100 + 5}\tdog\n" for n in range(100)))
+    tracemalloc.start()
+    try:
+        compose(source="tapes", scenes=1)
+        assert tracemalloc.get_traced_memory()[1] < 100 * 5 * RATE  # half of their int16 samples
+    finally:
+        tracemalloc.stop()
 
 
 def test_the_dataset_s_own_splits_are_kept(here):
