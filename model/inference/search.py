@@ -16,7 +16,7 @@ from ...pipeline.base.wording import SHOWN
 from ...pipeline.store.artifacts import Artifacts
 from ...pipeline.store.encodings import Moments
 from ...pipeline.tables.problems import Problem, report_once
-from ...pipeline.text.vocabulary import SPECIAL_WORDS
+from ...pipeline.text.vocabulary import EOS, SPECIAL_WORDS
 from .captioner import Captioner
 from .encoding import encodings_of
 from .inputs import name_files
@@ -42,6 +42,7 @@ class Hit:
 class Found:
     hits: list[Hit]  # best first
     words: list[str]  # that were searched for, in their base forms
+    excluded: list[str]  # that must not be heard, likewise
     unknown: list[str]
     failed: dict[str, str]  # causes
 
@@ -50,9 +51,9 @@ class Lexicon:
     """Where each base form lies among a model's `word_chances`: as words of its captions, and as a keyword."""
 
     def __init__(self, captioner: Captioner) -> None:
-        from ...pipeline.text.keywords import lemma_of, search_words  # the dictionary takes half a second to load
+        from ...pipeline.text.keywords import lemma_of, query_words, search_words  # slow to load
 
-        self._split, self._lemma_of, words = search_words, lemma_of, captioner.models[0].words
+        self._split, self._lemma_of, words = query_words, lemma_of, captioner.models[0].words
         self._words: dict[str, list[int]] = defaultdict(list)
         for place, word in list(enumerate(words))[len(SPECIAL_WORDS) :]:
             for lemma in set(map(lemma_of, search_words(word))):
@@ -60,14 +61,23 @@ class Lexicon:
         self._keywords = {keyword: place for place, keyword in enumerate(captioner.keywords, start=len(words))}
         self.known = self._words.keys() | self._keywords.keys()
 
-    def read(self, query: str) -> tuple[list[str], list[str]]:
-        """The base forms of the words that the model knows, and the other words."""
-        found = {word: self._base_form(word) for word in self._split(query)}
-        return list(dict.fromkeys(filter(None, found.values()))), [word for word in found if not found[word]]
+    def read(self, query: str) -> tuple[list[str], list[str], list[str]]:
+        """Return the base forms of the wanted words, those of the excluded words, and the words that are unknown."""
+        parts = self._split(query)
+        forms = {word: self._base_form(word) for words in parts for word in words}
+        wanted, excluded = (list(dict.fromkeys(filter(None, map(forms.get, words)))) for words in parts)
+        # "A man speaks but no woman speaks" excludes only the woman.
+        excluded = [lemma for lemma in excluded if lemma not in wanted] or excluded
+        return wanted, excluded, [word for word, form in forms.items() if not form]
 
-    def scores(self, lemmas: Sequence[str], moments: Moments) -> np.ndarray:
-        """For each moment, the geometric mean of the words' chances."""
-        return np.exp(np.mean([np.log(self._chances(each, moments) + _LEAST_CHANCE) for each in lemmas], axis=0))
+    def scores(self, wanted: Sequence[str], excluded: Sequence[str], moments: Moments) -> np.ndarray:
+        """Score each moment by the geometric mean of the wanted words' chances, lowered by any excluded word's."""
+        logs = [np.log(self._chances(lemma, moments) + _LEAST_CHANCE) for lemma in wanted]
+        fit = np.exp(np.mean(logs, axis=0)) if wanted else 1
+        # An unfamiliar sound has all chances lowered, which must not let it pass. Its end token's tells by how much.
+        familiarity = (moments.chances * (moments.terms == EOS)).sum(axis=1).clip(np.finfo(np.float32).tiny, 1)
+        unwanted = np.max([self._chances(lemma, moments) for lemma in excluded], axis=0, initial=0)
+        return fit * (1 - np.minimum(unwanted / familiarity, 1))
 
     def _chances(self, lemma: str, moments: Moments) -> np.ndarray:
         views = [self._words.get(lemma), [self._keywords[lemma]] if lemma in self._keywords else None]
@@ -97,32 +107,33 @@ def search(
     if top < 1:
         raise AacpipeError(f"Ask for at least one hit, not {top}.")
     lexicon = Lexicon(captioner)
-    lemmas, unknown = lexicon.read(query)
-    _tell_of_unknown(unknown, lemmas, lexicon, captioner)
+    wanted, excluded, unknown = lexicon.read(query)
+    _tell_of_unknown(unknown, [*wanted, *(f"not {lemma}" for lemma in excluded)], lexicon, captioner)
     names = name_files(list(map(Path, inputs)), captioner.feature_settings[0])
     encodings = encodings_of(captioner, artifacts, list(names), jobs)
     failed = {names[path]: cause for path, cause in encodings.items() if isinstance(cause, str)}
     if failed:
         report_once(captioner.task.unusable(len(failed), "file"), [Problem("", *each) for each in failed.items()])
     if not (usable := {path: own for path, own in encodings.items() if isinstance(own, Moments)}):
-        return Found([], lemmas, unknown, failed)
+        return Found([], wanted, excluded, unknown, failed)
     moments = Moments(*map(np.concatenate, zip(*usable.values(), strict=True)))
-    paths, scores = [path for path, own in usable.items() for _ in own.spans], lexicon.scores(lemmas, moments)
+    paths = [path for path, own in usable.items() for _ in own.spans]
+    scores = lexicon.scores(wanted, excluded, moments)
     hits = []
     for row in np.argsort(-scores, kind="stable")[:top]:
         start, end = moments.spans[row].round(3).tolist()
         hits.append(Hit(names[paths[row]], start, end, float(f"{scores[row]:.6g}"), str(paths[row])))
-    return Found(hits, lemmas, unknown, failed)
+    return Found(hits, wanted, excluded, unknown, failed)
 
 
-def _tell_of_unknown(unknown: Sequence[str], lemmas: Sequence[str], lexicon: Lexicon, captioner: Captioner) -> None:
+def _tell_of_unknown(unknown: Sequence[str], terms: Sequence[str], lexicon: Lexicon, captioner: Captioner) -> None:
     def with_guess(word: str) -> str:
         close = get_close_matches(word, sorted(lexicon.known), n=1, cutoff=0.75)
         return f"'{word}'" + (f" (did you mean '{close[0]}'?)" if close else "")
 
     lacking = f"The model doesn't know {', '.join(map(with_guess, unknown))}"
-    if not lemmas:
+    if not terms:
         examples = ", ".join((captioner.keywords or sorted(lexicon.known))[:SHOWN])
         raise AacpipeError(f"{lacking if unknown else 'The query names no sound'}. Try words such as: {examples}.")
     if unknown:
-        log.warning("%s, so the search is for: %s.", lacking, " ".join(lemmas))
+        log.warning("%s, so the search is for: %s.", lacking, " ".join(terms))

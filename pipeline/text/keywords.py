@@ -26,6 +26,13 @@ _EXCEPTIONS = {"leaves": "leaf", "buildings": "building"} | {noun: noun for noun
 _ASCII_WORD = re.compile("[a-z]+")
 _CAMEL_CASE = re.compile(r"(?<=[a-z])(?=[A-Z][a-z])")
 
+_WITHOUT = "without|except|excluding"
+_NEGATION = rf"no|not|neither|never|nobody|cannot|\w+n['’]t|(?:is|are|was|were|do|does)nt|{_WITHOUT}"
+_JOINT = re.compile(rf"(\b(?:{_NEGATION}|and|n?or|with|but|yet|while|then|only|just)\b|[,;:.!?()])")
+_REST_OF_OR_LIST = re.compile(r"(,(?! ?(but|just|only|with)\b)[^,;:.!?()]+)*,? n?or\b")
+_REST_OF_AND_LIST = re.compile(r"(, ?(an? |the )?\w+)*,? and\b")  # of single words, since longer parts are clauses
+_NEW_PHRASE = re.compile(r", *(an?|the|some)\b")  # which "no" can't govern
+
 
 def content_words(text: str) -> list[str]:
     """Split at spaces, punctuation, digits and camelCase, and keep what could be a noun, verb, adjective or adverb."""
@@ -42,6 +49,30 @@ def search_words(text: str) -> list[str]:
     text = re.sub(f"[{UNSPACED_SCRIPTS}]", r" \g<0> ", unicodedata.normalize("NFC", text.lower()))
     words = ("".join(run) for is_word, run in groupby(text, lambda each: each.isdigit() or _is_letter(each)) if is_word)
     return [word for word in words if word not in _NEVER_SEARCHED]
+
+
+def query_words(query: str) -> tuple[list[str], list[str]]:
+    """Return the `search_words` that a query asks for, and those that a negation such as "not" excludes."""
+    wanted, excluded, negation, words = list[str](), list[str](), "", list[str]()
+    pieces = _JOINT.split(f". {' '.join(query.lower().split())}")
+    for place in range(1, len(pieces), 2):
+        joint = pieces[place]
+        if re.fullmatch(_NEGATION, joint):
+            negation = joint
+        elif not _reaches_past(negation, joint, "".join(pieces[place:]), has_words=bool(words)):
+            negation = ""
+        words = search_words(pieces[place + 1])
+        (excluded if negation else wanted).extend(words)
+    return wanted, excluded
+
+
+def _reaches_past(negation: str, joint: str, rest: str, *, has_words: bool) -> bool:
+    """Whether a negation also covers what follows a joint, as it does in "without rain or wind"."""
+    takes_and = bool(re.fullmatch(_WITHOUT, negation))  # "no siren and a dog" asks for the dog
+    if joint == ",":
+        is_list = _REST_OF_OR_LIST.match(rest) or (takes_and and _REST_OF_AND_LIST.match(rest))
+        return bool(is_list) and not (negation == "no" and _NEW_PHRASE.match(rest))
+    return joint in ("or", "nor") or (joint == "and" and takes_and) or (joint == "with" and not has_words)
 
 
 @cache

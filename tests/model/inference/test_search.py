@@ -6,6 +6,7 @@ from listener import sound, tape, write
 
 from aacpipe.model.inference.captioner import Captioner
 from aacpipe.pipeline.features.logmel import LogMelExtractor
+from aacpipe.pipeline.text.keywords import query_words
 
 
 @pytest.fixture
@@ -25,6 +26,46 @@ def test_other_forms_of_a_word_find_its_clips(library, query, kind):
     assert {hit["name"] for hit in hits[:2]} == {f"{kind}98.wav", f"{kind}99.wav"}
     assert hits[1]["score"] > 2 * hits[2]["score"]
     assert (len(hits), hits[0]["start"], hits[0]["end"]) == (6, 0, 2)
+
+
+@pytest.mark.parametrize(
+    ("query", "wanted", "excluded"),
+    [
+        ("Not a siren", "", "siren"),
+        ("dog without rain or wind", "dog", "rain wind"),
+        ("dog without rain and wind", "dog", "rain wind"),
+        ("dog without rain, wind, and sirens", "dog", "rain wind sirens"),
+        ("dog without rain, wind and sirens", "dog", "rain wind sirens"),
+        ("dog, no rain, strong wind, or sirens", "dog", "rain strong wind sirens"),
+        ("no siren, a dog", "dog", "siren"),
+        ("no siren, dogs and cats", "dogs cats", "siren"),
+        ("no siren, a dog or a cat", "dog cat", "siren"),
+        ("no siren and a dog", "dog", "siren"),
+        ("without rain, a dog barks and a bell rings", "dog barks bell rings", "rain"),
+        ("a dog but not a siren", "dog", "siren"),
+        ("not a siren but a dog or a cat", "dog cat", "siren"),
+        ("not a siren, but a dog or a cat", "dog cat", "siren"),
+        ("a dog that isn’t barking while it rains", "dog rains", "barking"),
+        ("it isn't a siren. A dog", "dog", "siren"),
+        ("neither rain nor wind", "", "rain wind"),
+        ("a dog with no rain", "dog", "rain"),
+        ("a dog, not with rain", "dog", "rain"),
+        ("not only a dog but also a knot and a note", "dog knot note", ""),
+    ],
+)
+def test_a_negation_reaches_to_the_end_of_its_clause_or_list(query, wanted, excluded):
+    assert query_words(query) == (wanted.split(), excluded.split())
+
+
+def test_excluded_sounds_come_last_even_if_they_are_unfamiliar(library):
+    write(Path("library/both.wav"), sound("dog", 97) + sound("rain", 97))
+    hits = search("not a dog or rain")["hits"]
+    assert {hit["name"] for hit in hits[:2]} == {"bell98.wav", "bell99.wav"}
+    assert hits[1]["score"] > 0.8 > 0.4 > hits[2]["score"]
+    found = search("a dog barks, but no bell or walrus barks")
+    assert [found[key] for key in ("words", "excluded", "unknown")] == [["dog", "bark"], ["bell"], ["walrus"]]
+    assert {hit["name"] for hit in found["hits"][:2]} == {"dog98.wav", "dog99.wav"}
+    assert "doesn't know 'walrus'" in search("no walrus", code=1)["error"]
 
 
 def test_a_moment_of_a_long_recording_is_found(listener):
