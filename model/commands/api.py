@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from ...pipeline.base.errors import AacpipeError, suggestion
+from ...pipeline.base.paths import expanded
 from ...pipeline.base.progress import log_to_stderr
 from ...pipeline.base.settings import flatten
 from ...pipeline.base.tasks import CAPTIONING, TASKS
@@ -50,7 +51,7 @@ def run(
     quiet: bool = False,
 ) -> Result:
     """Do whatever is stale: extract, build-vocab, train, evaluate. `settings` are those of --set."""
-    paths = [Path(each).expanduser() for each in ([dataset] if isinstance(dataset, str | os.PathLike) else dataset)]
+    paths = [Path(expanded(each)) for each in ([dataset] if isinstance(dataset, str | os.PathLike) else dataset)]
     if not paths or any(each is not None and each < 1 for each in (seeds, max_steps)):
         raise AacpipeError("Name at least one dataset, and keep seeds and max_steps above 0.")
     assignments = tuple(f"{key}={_as_toml(value)}" for key, value in flatten(settings or {}).items())
@@ -60,12 +61,12 @@ def run(
         assignments=assignments,
         seed=seed,
         features=features,
-        init=os.fspath(init) if init else None,
+        init=expanded(init) if init else None,
         max_steps=max_steps,
         device=str(device),
         restart=restart,
     )
-    workspace = Workspace(Path(artifacts).expanduser())
+    workspace = Workspace(Path(expanded(artifacts)))
     with log_to_stderr(logging.WARNING if quiet else logging.INFO):
         chosen = request.dataset(workspace, paths)
         done = run_seeds(workspace, chosen, request, seeds) if seeds else run_stages(workspace, chosen, request)
@@ -87,11 +88,11 @@ def score(
     """Score a file, a dictionary by clip name, or a list. A list pairs with another list, in order."""
     if task and task not in TASKS:
         raise AacpipeError(f"There is no task '{task}'. {suggestion(task, TASKS)}")
-    official = OfficialOptions(meteor, spice, sbert=os.fspath(sbert) if sbert else None, fense=fense)
+    official = OfficialOptions(meteor, spice, sbert=expanded(sbert) if sbert else None, fense=fense)
     if _is_list(predictions) or _is_list(references):
         predictions, references = _numbered(predictions, references)
     if isinstance(references, str | os.PathLike):
-        given = ReferenceFile.read(Path(references), task, split, None)
+        given = ReferenceFile.read(Path(expanded(references)), task, split, None)
     elif split:
         raise AacpipeError("split chooses from a dataset's folder, but these references are none.")
     else:
@@ -100,7 +101,7 @@ def score(
     if not given.texts:
         raise AacpipeError("There is nothing to score: no clip has a reference.")
     if isinstance(predictions, str | os.PathLike):
-        system = os.fspath(predictions), given.predictions(Path(predictions))
+        system = os.fspath(predictions), given.predictions(Path(expanded(predictions)))
     else:
         system = (
             "`predictions`",

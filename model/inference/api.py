@@ -8,6 +8,7 @@ from typing import IO, Any, Literal, overload
 import numpy as np
 
 from ...pipeline.base.errors import AacpipeError
+from ...pipeline.base.paths import expanded
 from ...pipeline.base.settings import build
 from ...pipeline.store.artifacts import Artifacts
 from ..config.settings import DecodingSettings
@@ -93,13 +94,13 @@ class Model(Captioner):
     def search(
         self,
         query: str,
-        audio: str | PathLike[str] | Sequence[str | PathLike[str]],
+        paths: str | PathLike[str] | Sequence[str | PathLike[str]],
         *,
         top: int = 10,
     ) -> list[Hit]:
         """Rank files, those in folders, and the moments of long ones by a phrase. Bad files get a warning."""
-        paths = [audio] if isinstance(audio, str | PathLike) else audio
-        return search(self, self.artifacts, query, paths, top=top).hits
+        inputs = list(map(expanded, [paths] if isinstance(paths, str | PathLike) else paths))
+        return search(self, self.artifacts, query, inputs, top=top).hits
 
     def with_decoding(self, **settings: float) -> "Model":
         """The same networks under other decoding settings, as in `with_decoding(beam=1)`."""

@@ -9,6 +9,7 @@ import torch
 
 from ...pipeline.base.devices import choose_device
 from ...pipeline.base.errors import AacpipeError
+from ...pipeline.base.paths import expanded
 from ...pipeline.base.settings import from_flags
 from ...pipeline.feature_choice import with_moved_encoder
 from ...pipeline.store.artifacts import DEFAULT_FOLDER, Artifacts
@@ -26,10 +27,10 @@ def load(
     device: str = "auto",
 ) -> Model:
     """Open a run by its name in `artifacts`, its folder or its model file, or an export. Several make an ensemble."""
-    runs = [run] if isinstance(run, str | os.PathLike) else list(run)
+    runs = list(map(expanded, [run] if isinstance(run, str | os.PathLike) else run))
     if not runs:
         raise AacpipeError("Name at least one run.")
-    chosen, store = choose_device(device), Artifacts(Path(artifacts))
+    chosen, store = choose_device(device), Artifacts(Path(expanded(artifacts)))
     members = [(each, model) for each in runs for model in read_models(find_model_file(store, each), chosen)]
     words = members[0][1].words
     for other_run, other in members[1:]:

@@ -11,6 +11,7 @@ from typing import Protocol
 import numpy as np
 
 from ..base.errors import InputError
+from ..base.paths import expanded
 from .arrays import NO_AUDIO, ArrayExtractor
 from .audio import GIVEN_SAMPLES, AudioExtractor, audio_from_samples, is_audible, is_audible_file, open_audio
 from .packing import Inaudible
@@ -36,7 +37,7 @@ def extractor_for(settings: FeatureSettings, device: str = "auto") -> Extractor:
 
 def audio_features(path: str | os.PathLike[str]) -> np.ndarray:
     """Return float32 decibels of shape (3, 64, frames): the mixture, its harmonic and its percussive part."""
-    return np.ascontiguousarray(extractor_for(FeatureSettings()).from_file(Path(path)).transpose(1, 2, 0))
+    return np.ascontiguousarray(extractor_for(FeatureSettings()).from_file(Path(expanded(path))).transpose(1, 2, 0))
 
 
 def suitable_jobs(kinds: Iterable[FeatureSettings], jobs: int | None) -> int | None:

@@ -10,6 +10,7 @@ from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 from ..base.errors import AacpipeError, InputError
+from ..base.paths import expanded
 from .audio import Audio, audio_from_samples, open_audio
 
 
@@ -21,6 +22,7 @@ class Samples(NamedTuple):
 @contextmanager
 def replayable(given: Any) -> Iterator[Path | Samples]:
     """Decoders seek, and some work reads twice. So bytes, open files and pipes are copied to a temporary file."""
+    given = expanded(given) if isinstance(given, str | os.PathLike) else given
     if isinstance(given, tuple) and len(given) == 2 and hasattr(given[1], "real") and not hasattr(given[1], "__len__"):
         yield Samples(given[0], float(given[1]))
     elif isinstance(given, str | os.PathLike) and not Path(given).is_fifo():

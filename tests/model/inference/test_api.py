@@ -1,5 +1,7 @@
+import inspect
 import io
 import json
+import re
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -7,8 +9,50 @@ import pytest
 from click.testing import CliRunner
 from listener import CAPTIONS, RATE, sound, tape, write
 
+import aacpipe
 from aacpipe import AacpipeError
 from aacpipe.cli import main
+from aacpipe.model.inference.api import Model
+
+MANUAL = (Path(__file__).parents[3] / "docs/python.md").read_text(encoding="utf-8")
+DOCUMENTED = dict(re.findall(r"^\| `(\w+)\((.*?)\)`", MANUAL, re.MULTILINE))
+
+
+def test_every_public_function_and_method_is_documented():
+    methods = {name for name in vars(Model) if not name.startswith("_")}
+    assert DOCUMENTED.keys() == {*aacpipe.__all__, *methods} - {"AacpipeError"}
+
+
+@pytest.mark.parametrize("name", DOCUMENTED)
+def test_the_code_has_the_documented_signature(name):
+    documented = inspect.signature(eval(f"lambda {DOCUMENTED[name]}: None")).parameters
+    real = dict(inspect.signature(getattr(aacpipe if name in aacpipe.__all__ else Model, name)).parameters)
+    real.pop("self", None)
+    for place, (key, promised) in enumerate(documented.items()):
+        assert real[key].kind == promised.kind
+        if promised.kind == promised.POSITIONAL_OR_KEYWORD:
+            assert list(real).index(key) == place
+        if promised.default is not promised.empty:
+            assert str(real[key].default) == str(promised.default)
+    assert all(real[key].default is not inspect.Parameter.empty for key in real.keys() - documented.keys())
+
+
+def test_every_path_may_start_with_a_tilde(listener, here, monkeypatch):
+    for variable in ("HOME", "USERPROFILE"):
+        monkeypatch.setenv(variable, str(here))
+    monkeypatch.chdir(write(here / "work/~take.wav", sound("bell", 99)).parent)
+    model, clip = aacpipe.load("listener", artifacts="~/artifacts"), "~/data/dog0.wav"
+    assert aacpipe.load([Path("~/artifacts/runs/listener")]).caption([clip, "~take.wav"]) == [
+        "a dog barks",
+        "a bell rings",
+    ]
+    assert model.predict(clip) == model.describe(Path(clip)).caption == model.timeline(clip)[0].caption
+    assert model.events(clip) == model.events(here / clip[2:])
+    assert [hit.name for hit in model.search(query="dog", paths=[clip])] == ["dog0.wav"]
+    assert aacpipe.audio_features(clip).shape[:2] == (3, 64)
+    assert aacpipe.score("~/data/captions.csv", "~/data/captions.csv")["clips"] == 60
+    result = aacpipe.run("~/data", init="~/artifacts/runs/listener", max_steps=1, artifacts="~/artifacts", quiet=True)
+    assert result["train"]["run"] == "listener-tuned"
 
 
 def test_bytes_open_files_and_standard_input_are_recordings(listener):
