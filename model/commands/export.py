@@ -3,13 +3,14 @@
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 from ...pipeline.base.content_keys import key_of_file
 from ...pipeline.base.errors import AacpipeError
 from ...pipeline.base.locks import sole_writer
+from ...pipeline.base.paths import shortened
 from ...pipeline.base.wording import counted
 from ...pipeline.corpora.splits import split_roles
 from ...pipeline.features.settings import EXTRACTOR_VERSION
@@ -47,6 +48,8 @@ def export(workspace: Workspace, runs: Sequence[str], *, output: Path | None = N
     else:
         evaluations = _evaluations(workspace, runs, Run(model_files[0].parent), device)
         scores = [_for_the_card(each, members) for each in evaluations]
+    sentence_models = shortened(scored.get("sbert_model") or "" for scored in scores)
+    scores = [scored | {"sbert_model": sentence_models.get(scored.get("sbert_model", ""))} for scored in scores]
     with nullcontext() if output else sole_writer(workspace.exports):  # or `prune` would take it for a leftover
         write_export(folder, models, members, scores)
     return Exported(str(folder), len(members), size_of(folder))
@@ -82,7 +85,8 @@ def _for_the_card(evaluation: Evaluation, members: Sequence[Member]) -> dict[str
 def _members(model_files: Sequence[Path], models: Iterator[TrainedModel]) -> Iterator[Member]:
     for path in model_files:
         if path.name == EXPORT_FILE:
-            yield from (member for member, _ in zip(Manifest.read(path.parent).members, models, strict=False))
+            for member, _ in zip(Manifest.read(path.parent).members, models, strict=False):
+                yield replace(member, config=without_paths(member.config))
             continue
         model, run, training = next(models), Run(path.parent), {}
         if (record := run.read()) and record.best and record.model_key == key_of_file(path):

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any
 
 from ...pipeline.base.errors import DamagedArtifact
+from ...pipeline.base.paths import shortened
 from ...pipeline.base.records import read_record, write_record
 from ...pipeline.base.settings import build, fingerprint
 from ...pipeline.features.pretrained.files import local_folder
@@ -66,4 +67,7 @@ def without_paths(config: Config) -> Config:
     if folder := features.array_folder or local_folder(features.encoder):
         features = replace(features, kind=f"{features.kind.partition(':')[0]}:{folder.name}")
     training = replace(config.training, init=init and name_of_model(Path(init)))
-    return replace(config, features=features, training=training)
+    weights = [entry.rpartition("=") for entry in config.data.weights]
+    names = shortened(name for name, _, _ in weights)
+    data = replace(config.data, weights=tuple(f"{names[name]}={number}" for name, _, number in weights))
+    return replace(config, features=features, data=data, training=training)

@@ -3,17 +3,19 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
+from ....pipeline.base.paths import before_any_path, shortened
 from ....pipeline.base.settings import flatten
 from ....pipeline.base.tasks import CAPTIONING
 from ....pipeline.base.wording import counted
 from ....pipeline.corpora.corpus import ClipId
 from ....pipeline.dataset import Dataset
+from ...runs.manifest import without_paths
 from ...runs.metrics import read_metrics
 from ...scoring.captions import FEW_CLIPS, compare_captions
 from ...scoring.characters import BY_CHARACTER_NOTE
@@ -26,12 +28,14 @@ MAX_POINTS = 200  # of a curve; more steps than this are averaged in stretches, 
 
 
 def page_content(dataset: Dataset, results: Results, shown: Mapping[ClipId, Shown], sound: Sound) -> dict[str, Any]:
+    """Gather all that the page shows. It is meant to be passed on, so only its links tell where any file lies."""
+    results, names = _without_paths(results), shortened(name for _, name in results.references)
     runs, task = [_run(result, results) for result in results.runs], results.task
     curves = dict.fromkeys(name for run in runs for name in run["curves"])
     pooled = len({split for split, _ in results.references}) > 1
     clips = [
         {
-            "name": "/".join(clip) if pooled else clip[1],
+            "name": f"{clip[0]}/{names[clip[1]]}" if pooled else names[clip[1]],
             "seconds": shown[clip].seconds,
             "sentence": shown[clip].sentence,
             "attention": shown[clip].attention,
@@ -64,6 +68,17 @@ def page_content(dataset: Dataset, results: Results, shown: Mapping[ClipId, Show
     }
 
 
+def _without_paths(results: Results) -> Results:
+    """Shorten the names of runs and sentence models that were given by absolute paths, and errors that hold one."""
+    labels = shortened(run.label for run in results.runs)
+    models = shortened(run.evaluation.summary.get("sbert_model") or "" for run in results.runs)
+    runs = []
+    for run in results.runs:
+        summary = run.evaluation.summary | {"sbert_model": models.get(run.evaluation.summary.get("sbert_model", ""))}
+        runs.append(replace(run, label=labels[run.label], evaluation=replace(run.evaluation, summary=summary)))
+    return replace(results, runs=runs, left_out=list(map(before_any_path, results.left_out)))
+
+
 def _run(result: RunResult, results: Results) -> dict[str, Any]:
     record = result.record
     return {
@@ -79,7 +94,7 @@ def _run(result: RunResult, results: Results) -> dict[str, Any]:
             "clips": record.training_clips,
             "parameters": record.parameters,
             "bestStep": record.best and record.best.step,
-            "settings": flatten(asdict(record.config)),
+            "settings": flatten(asdict(without_paths(record.config))),
         },
     }
 

@@ -111,6 +111,26 @@ def test_which_runs_are_shown(trained):
     assert report("tiny", "elsewhere/tiny", "artifacts/runs/tiny")[0].runs == ["tiny", "elsewhere/tiny"]
 
 
+def test_neither_a_report_nor_an_export_holds_an_absolute_path(trained):
+    rows = [["file_name", "caption", "split"]]
+    for number in range(8):
+        rows.append([trained / f"data/development/d{number}.wav", "a dog barks", "test" if number < 2 else "train"])
+    write_rows(Path("listed/captions.csv"), rows)
+    for place in ("a b", "c"):
+        shutil.copytree(RUNS / "tiny", f"{place}/origin")
+    cli("run", "listed", f"--init={trained}/c/origin", "--name=tuned", "--set=steps=2", "-j1")
+    (RUNS / "tiny/model.pt").write_text("not a model")
+    _, content, _ = report(root=trained / "artifacts", audio="none")
+    assert [clip["name"] for clip in content["clips"]] == ["d0.wav", "d1.wav"]
+    assert content["runs"][0]["training"]["settings"]["training.init"] == "origin"
+    assert content["caveats"][-1] == "The run 'tiny' is left out."
+    _, twins, _ = report(f"{trained}/a b/origin", f"{trained}/c/origin", audio="none")
+    assert [run["name"] for run in twins["runs"]] == ["a b/origin", "c/origin"]
+    cli("export", f"--run={trained / RUNS}/tuned", "-o", trained / "out")
+    shared = [json.dumps([content, twins]).encode(), *(path.read_bytes() for path in Path("out").iterdir())]
+    assert not any(trained.name.encode() in text for text in shared)
+
+
 def test_a_model_without_a_record_has_scores_but_no_curves(trained):
     Path("exported").mkdir()
     shutil.copy(RUNS / "tiny/model.pt", "exported")

@@ -108,3 +108,8 @@ def test_the_sentence_model_is_named_wherever_its_score_is(bert, trained):
     for text in [*(cli(*each).stdout for each in commands), *(Path(each).read_text() for each in files)]:
         assert "SBERT (minibert)" in text
     assert cli_json("results", f"--sbert={bert}")["systems"][0]["sbert_model"] == bert
+    cli("export", "--run=tiny")
+    cli("report", "--audio=none")
+    for text in (Path(each).read_text() for each in (*files, "artifacts/exports/tiny/config.json")):
+        assert Path(bert).name in text
+        assert bert not in text

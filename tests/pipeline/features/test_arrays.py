@@ -112,6 +112,7 @@ def test_a_model_learns_from_arrays_and_takes_no_audio(silent, here):
         with pytest.raises(aacpipe.AacpipeError, match="no audio"):
             model.caption(given)
     cli("report")
+    assert '"features.kind":"npy:arrays"' in Path("artifacts/report.html").read_text()
 
 
 @pytest.mark.slow

@@ -146,6 +146,7 @@ def test_run_extracts_and_an_export_then_needs_neither_the_artifacts_nor_the_enc
     original = cli_json(*wanted, "--run=pretrained")
     assert original["captions"] == said
     assert cli_json("report", "--audio=none")["clips"] == 2
+    assert str(Path.cwd()) not in Path("artifacts/report.html").read_text()
     cli("export", "--run=pretrained", "-o", "made")
     assert str(Path.cwd()) not in Path("made/config.json").read_text() + Path("made/README.md").read_text()
 
