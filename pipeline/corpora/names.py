@@ -41,5 +41,5 @@ def stem_key(name: str) -> str:
 
 def loose_stem(name: str) -> str:
     """Return the stem without its case, outer spaces and odd kinds of space: a last resort for matching."""
-    stem = unicodedata.normalize("NFKC", split_audio_suffix(name.rstrip())[0])
+    stem = unicodedata.normalize("NFKC", split_audio_suffix(name.rstrip())[0]).replace("\r\n", "\n")
     return _GUARDS.sub("", stem).strip().casefold()

@@ -54,6 +54,5 @@ def as_csv(header: Sequence[str], rows: Iterable[Sequence[object]], *, name: Pat
 
 
 def _format_cell(cell: object, separator: str) -> str:
-    # Quotes protect a tab or a line feed in CSV, but many readers of TSV know no quotes.
-    text = as_cell("" if cell is None else str(cell), keep="\t\n" if separator == "," else "")
+    text = as_cell("" if cell is None else str(cell), in_quotes=separator == ",")  # TSV is often read without
     return '"' + text.replace('"', '""') + '"' if _NEEDS_QUOTES[separator].search(text) else text

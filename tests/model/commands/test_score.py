@@ -46,10 +46,11 @@ def predicted(tmp_path):
     return lambda rows, name="predicted.csv": write(tmp_path / name, ["file_name", "caption_predicted"], rows)
 
 
-def test_predictions_are_written_exactly(tmp_path, references):
+def test_predictions_are_written_exactly_but_for_the_guard(tmp_path, references):
     rows = [("test", *row) for row in ROWS]
     (tmp_path / "out.csv").write_bytes(Evaluation("test", "", None, {}, "", predictions=rows).as_csv())
-    assert read(tmp_path / "out.csv") == [["file_name", "caption_predicted"], *map(list, ROWS)]
+    guarded = ([name.replace("=", "'="), caption] for name, caption in ROWS)
+    assert read(tmp_path / "out.csv") == [["file_name", "caption_predicted"], *guarded]
     assert score_files(tmp_path / "out.csv", ScoreRequest(references)).corpus == EXPECTED.corpus
 
 

@@ -14,6 +14,7 @@ from aacpipe.model.inference.descriptions import Alternative, Segment
 from aacpipe.pipeline.base.outputs import Output
 from aacpipe.pipeline.corpora.columns import TableOptions
 from aacpipe.pipeline.corpora.layouts import read_corpus
+from aacpipe.pipeline.tables.formats import write_table
 
 MODEL = Path("artifacts/runs/tiny/model.pt")
 CLIPS = [f"data/evaluation/e{index}.wav" for index in range(4)]
@@ -108,6 +109,14 @@ def test_odd_names_break_no_row_run_no_formula_and_are_found_again(trained):
         items = read_corpus(table, TableOptions(audio_dir="odd")).items
         assert {item.name: item.source.name for item in items} == {name: name for name in ODD_NAMES}
         assert aacpipe.score(table, dict.fromkeys(ODD_NAMES, "a dog barks"))["clips"] == len(ODD_NAMES)
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it refuses such names")
+def test_a_name_is_found_though_its_windows_line_end_is_read_as_a_line_feed(here):
+    sound = write_sound(here / "a\r\nb.wav")
+    write_table(here / "out.csv", ["file_name", "caption_predicted"], [[sound.name, "a dog"]])
+    assert read_corpus(here / "out.csv").items[0].source == sound
+    assert aacpipe.score("out.csv", {sound.name: "a dog"})["clips"] == 1
 
 
 def test_saved_predictions_are_guarded_and_earlier_unguarded_ones_stay_fresh(trained):

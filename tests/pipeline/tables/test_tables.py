@@ -113,10 +113,11 @@ awkward = st.lists(pieces, max_size=4).map("".join)
 def test_what_is_written_reads_back(tmp_path, rows, name):
     path = tmp_path / f"out.{name}sv"
     path.write_bytes(as_csv(TITLES, rows, name=path))
-    assert read_cells(path) == rows
     if name == "t":
+        assert read_cells(path) == rows
         assert [line.count("\t") for line in path.read_text(encoding="utf-8").splitlines()] == [2] * (len(rows) + 1)
     else:
+        assert read_cells(path) == [[cell.replace("\r\n", "\n") for cell in row] for row in rows]
         assert list(map(len, read_rows(path))) == [3] * (len(rows) + 1)
 
 
@@ -232,7 +233,7 @@ def test_predictions_meet_their_references_or_none():
 
 
 def test_formulas_are_guarded_and_read_back_also_from_a_workbook(tmp_path, save):
-    formulas = ["=1+1", "+A1", "-a b.wav", "@SUM(A1)", " =1", "\t1", "-1+1", "＝1", "'=x.wav", "''-x"]
+    formulas = ["=1+1", "+A1", "-a b.wav", "@SUM(A1)", " =1", "\t1", "-1+1", "＝1", "'=x.wav", "''-x", " '=x"]
     others = ["-abc_30.wav", "--é.wav", "-3", "+1e-5", "-1e+20", "a=b", "'tis", "a\tb\nc", r"audio\test\new\u0009.wav"]
     write_table(tmp_path / "out.csv", ["=title", "n"], [[text, -0.5] for text in formulas + others])
     written = read_rows(tmp_path / "out.csv")
@@ -248,7 +249,7 @@ def test_a_user_s_own_table_finds_a_file_whose_name_only_looks_guarded(tmp_path,
 
 
 def test_a_guard_on_a_plain_name_is_removed_too_but_json_has_no_guards(save):
-    assert read_references(save("file_name,caption\n'-a.wav,'-dog\n")) == {"-a.wav": ["-dog"]}
+    assert read_references(save("file_name,caption\n'-a.wav, '-dog \n")) == {"-a.wav": ["-dog"]}
     assert read_references(save("""{"file_name": "'=a.wav", "caption": "'-dog"}""")) == {"'=a.wav": ["'-dog"]}
 
 
