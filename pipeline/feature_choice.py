@@ -1,6 +1,5 @@
 """From what a user says of features to the settings of a feature set. It asks no server and loads no encoder."""
 
-import os
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -8,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from .base.errors import AacpipeError, DamagedArtifact
+from .base.paths import expanded
 from .base.settings import build
 from .corpora.array_files import find_arrays
 from .features.arrays import usual_shape
@@ -72,7 +72,7 @@ def with_moved_encoder(artifacts: Artifacts, settings: FeatureSettings) -> Featu
 
 def _of_arrays(artifacts: Artifacts, folder: Path, given: Mapping[str, Any], origin: str) -> FeatureSettings:
     """The folder's name stands for the encoder. So it may move, and two encoders of one width lie side by side."""
-    folder = Path(os.path.expanduser(folder)).resolve()  # noqa: PTH111 (pathlib raises for an unknown user)
+    folder = Path(expanded(folder)).resolve()
     place = {"kind": f"{ARRAYS}:{folder}", "encoder_key": folder.name or ARRAYS}
     if folder.is_dir():
         return build(FeatureSettings, {**usual_shape(folder, find_arrays(folder)), **given, **place}, origin=origin)

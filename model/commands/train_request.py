@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from ...pipeline.base.errors import AacpipeError, DamagedArtifact
+from ...pipeline.base.paths import expanded
 from ...pipeline.base.settings import build, differences, merge, parse_assignments
 from ...pipeline.base.tasks import CAPTIONING, Task, TextSettings
 from ...pipeline.corpora.columns import TableOptions
@@ -99,12 +100,12 @@ class TrainRequest:
         own, asked = self._predecessor(run).config, self._file_and_flags(artifacts, edition)
 
         origin = None
-        if init := asked.get("training", {}).get("init"):
-            asked["training"]["init"] = reference = reference_to(artifacts, str(init))
+        if init := expanded(str(asked.get("training", {}).get("init", ""))):
+            asked["training"]["init"] = reference = reference_to(artifacts, init)
             # A run that goes on takes its settings from itself, since its origin may be gone.
             is_stale = (record := run.read()) and record.inputs.has_other_origin(origin_key(artifacts, reference))
             resumes = own and own.training.init == reference and run.has_learned and not (self.restart or is_stale)
-            origin = own if resumes else config_of(artifacts, str(init), run)
+            origin = own if resumes else config_of(artifacts, init, run)
         if weights := self.weights or asked.get("data", {}).get("weights"):
             named = weights_by_part(build(DataSettings, {"weights": weights}, origin="--weight"), dataset)
             asked = merge(

@@ -21,7 +21,6 @@ _STARTS = {
     "captions": r'file_name.(start.end.)?caption_predicted|\{"(captions|segments)": \{|WEBVTT - .* by aacpipe'
     r"|[^\t\n]+\t((\d\d:\d\d:\d\d\.\d{3}\t){2}|[^\t\n]*\n  ( *\d[\d.e-]*|keywords:)  )",
     "scores": "file_name.caption_predicted.(bleu|wer)",
-    "scenes": r"file_name,split,caption_1.*\ntrain/\d+-\d+\.flac",
     "findings": "finding.split",
     "report": "<!doctype html>\n<!-- aacpipe report -->",
     "results": "name.runs.seeds.dataset",

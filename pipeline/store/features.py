@@ -15,6 +15,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from ..base.errors import AacpipeError, DamagedArtifact, suggestion
+from ..base.paths import expanded
 from ..corpora.corpus import ClipId
 from ..features.packing import unpacked_image
 from ..features.settings import EXTRACTOR_VERSION, FeatureSettings
@@ -247,7 +248,7 @@ def open_features(
     artifacts: str | os.PathLike[str] = DEFAULT_FOLDER, *, feature_set: str | None = None
 ) -> StoredFeatures:
     """Open the features that were extracted last, or those in the folder `features/<feature_set>`."""
-    store = Artifacts(Path(artifacts).expanduser().absolute())
+    store = Artifacts(Path(expanded(artifacts)).absolute())
     names = list(dict.fromkeys(name for home in store.dataset_homes() for name in feature_set_names(home)))
     if not names:
         raise AacpipeError(f"{store.root} holds no features. Run {store.command('extract', 'DATASET')}.")
