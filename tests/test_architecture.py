@@ -1,6 +1,7 @@
 import ast
 import functools
 import graphlib
+import re
 import tomllib
 from importlib.util import resolve_name
 from pathlib import Path
@@ -92,6 +93,11 @@ def test_who_imports(package, folders):
 def test_every_subpackage_is_listed_for_the_wheel():
     listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
     assert set(listed) == set(map(package_of, SOURCES))
+
+
+def test_the_changelog_starts_with_this_version():
+    version = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]["version"]
+    assert re.findall("^## (.*)", (ROOT / "CHANGELOG.md").read_text(), re.MULTILINE)[0] == version
 
 
 def test_the_public_api():
