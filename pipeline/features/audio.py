@@ -5,7 +5,7 @@ import os
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Generator, Iterable, Iterator
-from contextlib import closing, contextmanager, nullcontext
+from contextlib import closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import chain, groupby, islice
@@ -16,7 +16,7 @@ import numpy as np
 import soundfile
 import soxr
 
-from ..base.errors import InputError
+from ..base.errors import InputError, first_line
 from ..base.progress import remark
 from . import containers
 from .containers import Piece
@@ -180,27 +180,40 @@ class _Stream(soundfile.SoundFile):
 
 def needs_more_than_a_header(path: Path) -> bool:
     """Whether a file without `parts_of` is longer than it seems, or has gaps in its sound."""
-    with _stream(path) or nullcontext() as stream:
+    with suppress(InputError), _failing_alone(path), _stream(path) or nullcontext() as stream:
         return containers.has_gaps(path) if stream is None else _is_cut_short(stream, path)
+    return False  # and decoding it will say what is wrong
 
 
 def _pieces(path: Path, faults: dict[str, str]) -> Generator[Piece, None, None]:
+    with _failing_alone(path), path.open("rb") as file:
+        if not (head := file.read(64)):
+            raise InputError(path, "the file is empty")
+        if head.removeprefix(b"\xef\xbb\xbf").lstrip().lower().startswith(_WEB_PAGE):
+            raise InputError(path, "it is a web page, not audio; download it again")
+        parts = parts_of(path) or [Part(0, 0)]
+        if any(part.changes_rate for part in parts):
+            raise InputError(path, "its sample rate changes midway, or is not its header's; convert it with ffmpeg")
+        for part in parts:
+            view = PartFile(file, part) if len(parts) > 1 or part.header else None
+            with _stream(view or path) or nullcontext() as stream:
+                if stream is not None and not _is_cut_short(stream, path):
+                    yield from _read_blocks(path, stream, part, faults)
+                else:
+                    yield from _gathered(containers.decode(view and PartFile(file, part), path, faults))
+
+
+@contextmanager
+def _failing_alone(path: Path) -> Iterator[None]:
+    """Turn whatever a decoder raises into an InputError, so that the other files go on."""
     try:
-        with path.open("rb") as file:
-            if not (head := file.read(64)):
-                raise InputError(path, "the file is empty")
-            if head.removeprefix(b"\xef\xbb\xbf").lstrip().lower().startswith(_WEB_PAGE):
-                raise InputError(path, "it is a web page, not audio; download it again")
-            parts = parts_of(path) or [Part(0, 0)]
-            for part in parts:
-                view = PartFile(file, part) if len(parts) > 1 or part.is_understated else None
-                with _stream(view or path) or nullcontext() as stream:
-                    if stream is not None and not _is_cut_short(stream, path):
-                        yield from _read_blocks(path, stream, part, faults)
-                    else:
-                        yield from _gathered(containers.decode(view and PartFile(file, part), path, faults))
+        yield
+    except (InputError, ImportError):  # without a decoder, no file would do
+        raise
     except OSError as error:
         raise InputError(path, (error.strerror or str(error)).lower()) from error
+    except Exception as error:
+        raise InputError(path, f"the decoder fails on it ({type(error).__name__}: {first_line(error)})") from error
 
 
 def _stream(source: Path | PartFile) -> _Stream | None:
@@ -228,7 +241,7 @@ def _read_blocks(path: Path, stream: _Stream, part: Part, faults: dict[str, str]
         raise InputError(path, f"it is truncated or damaged ({detail})") from error
     is_short = count < 0.99 * declared and (stream.format != "MP3" or containers.states_its_length(path))
     is_short |= any(not said or int(said) > int(true) for said, true in _CUT_SHORT.findall(stream.extra_info))
-    if part.is_truncated if part.length_field else is_short:
+    if part.is_truncated if part.declared or part.actual else is_short:
         faults["truncated"] = f"it ends after {count / rate:.1f} s, sooner than it should"
 
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -67,7 +68,7 @@ def _xing(path: Path) -> re.Match[bytes] | None:
 
 def has_gaps(path: Path) -> bool:
     """Whether the sound starts late or pauses, as far as the packets tell without being decoded."""
-    with suppress(InputError), _opened(None, path) as container:
+    with _opened(None, path) as container:
         end = (container.start_time or 0) / 1e6
         for packet in container.demux(audio=0):
             if packet.pts is not None:
@@ -81,10 +82,16 @@ def has_gaps(path: Path) -> bool:
 def _opened(source: Any, path: Path) -> Iterator[Any]:
     import av
 
+    # The whitelist keeps a playlist in disguise from fetching anything.
+    open_container: Any = partial(av.open, source or f"file:{path}", options={"protocol_whitelist": "file"})
     try:
-        # The whitelist keeps a playlist in disguise from fetching anything.
-        options = {"protocol_whitelist": "file"}
-        with av.open(source or f"file:{path}", options=options, metadata_errors="replace") as container:
+        try:
+            container = open_container()
+        except UnicodeDecodeError:  # of a tag. Only PyAV before 19 minds that, and only it has this option
+            if source:
+                source.seek(0)
+            container = open_container(metadata_errors="replace")
+        with container:
             if not container.streams.audio:
                 raise InputError(path, "it has no sound track")
             yield container
