@@ -3,7 +3,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test quick lint install-check benchmark
+.PHONY: demo test quick lint install-check newest-check benchmark
 
 demo: .venv/ready
 	$(BIN)/aacpipe demo
@@ -24,6 +24,10 @@ lint: .venv/ready
 
 install-check: .venv/ready
 	bash .ci/install-check
+
+# This one has an environment of its own, without pins.
+newest-check:
+	bash .ci/newest-check
 
 benchmark: .venv/ready
 	$(BIN)/python benchmarks/speed.py
