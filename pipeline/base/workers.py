@@ -2,19 +2,23 @@
 
 import logging
 import os
+import pickle
 import signal
 import threading
 import time
 import warnings
-from collections.abc import Callable, Generator, Iterator, Sequence
-from concurrent.futures import BrokenExecutor
+from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, wait
 from contextlib import closing, contextmanager, suppress
 from functools import partial
 from importlib.util import find_spec
+from itertools import chain
 from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any, Generic, NamedTuple, TypeVar
 
 from joblib import Parallel, cpu_count, delayed
+from joblib.parallel import LokyBackend
 
 from .errors import AacpipeError, InputError
 from .progress import kept_remarks
@@ -31,6 +35,7 @@ CRASHES = "it crashes the decoder, or memory ran out"
 _TASK_BYTES = 16 << 20
 _TASK_FILES = 32
 _TASKS_A_WORKER = 32  # in one round; results that outrun the disk can't pile up beyond a round
+_SEND_SECONDS = 0.5  # for which a worker keeps finished work to itself
 
 
 class Outcome(NamedTuple, Generic[Input, Result]):
@@ -38,6 +43,9 @@ class Outcome(NamedTuple, Generic[Input, Result]):
     result: Result | None
     problem: str = ""
     remarks: Sequence[str] = ()
+
+
+Stream = Callable[[File], Iterable[Outcome]]  # gives the outcomes of any parts of a file, and last that of the file
 
 
 def for_each_file(
@@ -52,8 +60,15 @@ def for_each_file(
 
     Work for one process is done in this one, which saves starting another, unless it is `wary` of a crash.
     """
+    return stream_each_file(lambda path: [attempt(work, path)], paths, jobs, scheduler=scheduler, wary=wary)
+
+
+def stream_each_file(
+    stream: Stream[File], paths: Sequence[File], jobs: int | None, *, scheduler: str | None, wary: bool
+) -> Iterator[Outcome]:
+    """Yield the outcomes of each file's parts as they are finished. After a worker's death, some may come twice."""
     remarked: set[str] = set()
-    with closing(_outcomes(work, paths, jobs, scheduler, wary)) as outcomes:
+    with closing(_outcomes(stream, paths, jobs, scheduler, wary)) as outcomes:
         for outcome in outcomes:
             for warning in outcome.remarks:
                 remarked.add(warning)
@@ -63,9 +78,20 @@ def for_each_file(
             yield outcome
 
 
+def attempt(work: Callable[[Input], Result], source: Input) -> Outcome[Input, Result]:
+    """Return the result of `work` on one source, or why that source can't be used."""
+    try:
+        with kept_remarks() as remarks:
+            return Outcome(source, work(source), "", remarks)
+    except InputError as error:
+        return Outcome(source, None, error.cause)
+    except MemoryError:
+        return Outcome(source, None, "memory ran out")
+
+
 def _outcomes(
-    work: Callable[[File], Result], paths: Sequence[File], jobs: int | None, scheduler: str | None, wary: bool
-) -> Generator[Outcome[File, Result], None, None]:
+    stream: Stream[File], paths: Sequence[File], jobs: int | None, scheduler: str | None, wary: bool
+) -> Generator[Outcome, None, None]:
     tasks = list(_tasks(paths))
     workers = max(min(jobs or cpu_count(), len(tasks)), 2 if wary else 1)
     if scheduler:
@@ -74,48 +100,85 @@ def _outcomes(
         from .cluster import cluster_backend
 
         with cluster_backend(scheduler, Path(paths[0])) as backend:
-            yield from _Pool(work, max(backend.effective_n_jobs(-1), 2), backend=backend).run(tasks)
-    elif workers > 1:
-        yield from _Pool(work, workers, max_nbytes=None, initializer=_follow_parent, initargs=(os.getpid(),)).run(tasks)
+            workers = max(backend.effective_n_jobs(-1), 2)
+            yield from _Pool(partial(_on_cluster, stream, workers, backend), workers).run(tasks)
+    elif LokyBackend(nesting_level=0).effective_n_jobs(workers) > 1:  # a daemon process can start no others
+        yield from _Pool(partial(_on_processes, stream, workers), workers).run(tasks)
     else:
-        yield from (_attempt(work, path) for path in paths)
+        for path in paths:
+            yield from stream(path)
 
 
-class _Pool(Generic[File, Result]):
-    def __init__(self, work: Callable[[File], Result], workers: int, **joblib_options: Any) -> None:
-        self._work, self._workers, self._options = work, workers, joblib_options
+class _Pool(Generic[File]):
+    def __init__(self, dispatch: Callable[[list[list[File]]], Iterator[Outcome]], workers: int) -> None:
+        self._dispatch, self._workers = dispatch, workers
 
-    def run(self, tasks: list[list[File]]) -> Iterator[Outcome[File, Result]]:
+    def run(self, tasks: list[list[File]]) -> Iterator[Outcome]:
         round_size = self._workers * _TASKS_A_WORKER
         for first in range(0, len(tasks), round_size):
-            yield from self._surviving_deaths(tasks[first : first + round_size])
-
-    def _surviving_deaths(self, tasks: list[list[File]]) -> Iterator[Outcome[File, Result]]:
-        done: set[File] = set()
-        while tasks:
-            with suppress(BrokenExecutor):
-                for outcomes in self._dispatch(tasks):
-                    done.update(outcome.path for outcome in outcomes)
-                    yield from outcomes
-            tasks = [task for task in tasks if task[0] not in done]
-            if tasks:
+            remaining = yield from self._until_a_death(tasks[first : first + round_size])
+            while remaining:
                 log.warning("A worker died. Its clips are tried again, one at a time.")
-                suspects, tasks = tasks[: self._workers], tasks[self._workers :]
-                yield from (self._alone(path) for task in suspects for path in task)
+                for path in chain(*remaining[: self._workers]):
+                    yield from self._alone(path)
+                remaining = yield from self._until_a_death(remaining[self._workers :])
 
-    def _alone(self, path: File) -> Outcome[File, Result]:
+    def _until_a_death(self, tasks: list[list[File]]) -> Generator[Outcome, None, list[list[File]]]:
+        """Yield outcomes until all are there or a worker dies, and return what is left to do."""
+        done = set()
+        with suppress(BrokenExecutor):
+            for outcome in self._dispatch(tasks) if tasks else ():
+                done.add(outcome.path)
+                yield outcome
+        return [left for task in tasks if (left := [path for path in task if path not in done])]
+
+    def _alone(self, path: File) -> Iterator[Outcome]:
         for _ in range(2):  # one more death may be chance
-            with suppress(BrokenExecutor):
-                [[outcome]] = self._dispatch([[path]])
-                return outcome
-        return Outcome(path, None, CRASHES)
+            if not (yield from self._until_a_death([[path]])):
+                return
+        yield Outcome(path, None, CRASHES)
 
-    def _dispatch(self, tasks: list[list[File]]) -> Iterator[list[Outcome[File, Result]]]:
-        warnings.filterwarnings("ignore", r"\d+ tasks .*(cancelled|not used)", UserWarning, "joblib")  # after Ctrl-C
-        parallel = Parallel(self._workers, return_as="generator_unordered", batch_size=1, **self._options)
-        # Arguments are bound beforehand, or Dask would park them on one worker, whose death would lose them.
-        with _interrupts_ignored():
-            return parallel(delayed(partial(_attempt_all, self._work, task))() for task in tasks)
+
+def _on_cluster(stream: Stream[File], workers: int, backend: Any, tasks: list[list[File]]) -> Iterator[Outcome]:
+    warnings.filterwarnings("ignore", r"\d+ tasks .*(cancelled|not used)", UserWarning, "joblib")  # after Ctrl-C
+    parallel = Parallel(workers, backend=backend, return_as="generator_unordered", batch_size=1)
+    # Arguments are bound beforehand, or Dask would park them on one worker, whose death would lose them.
+    return chain.from_iterable(parallel(delayed(partial(_run_task, stream, task))() for task in tasks))
+
+
+def _on_processes(stream: Stream[File], workers: int, tasks: list[list[File]]) -> Iterator[Outcome]:
+    """Yield what tasks return, and meanwhile what long ones send ahead. `Parallel` itself only waits for the first."""
+    backend = LokyBackend(nesting_level=0)
+    options = {"max_nbytes": None, "initializer": _follow_parent, "initargs": (os.getpid(),)}
+    with TemporaryDirectory(prefix="aacpipe-") as mailbox, Parallel(workers, backend=backend, **options):
+        try:
+            with _interrupts_ignored():
+                running = {backend.submit(partial(_run_task, stream, task, Path(mailbox))) for task in tasks}
+            while running:
+                finished, running = wait(running, _SEND_SECONDS, FIRST_COMPLETED)
+                for letter in sorted(Path(mailbox).glob("*.sent")):
+                    yield from pickle.loads(letter.read_bytes())
+                    letter.unlink()
+                for future in sorted(finished, key=lambda future: future.exception() is not None):
+                    yield from future.result()
+        except BaseException:
+            backend.abort_everything(ensure_ready=False)
+            raise
+
+
+def _run_task(stream: Stream[File], paths: list[File], mailbox: Path | None = None) -> list[Outcome]:
+    """Return the outcomes of some files, apart from those that were sent ahead through the `mailbox` folder."""
+    held, sent_at = [], time.monotonic()
+    for outcome in chain.from_iterable(map(stream, paths)):
+        held.append(outcome)
+        if mailbox and time.monotonic() - sent_at >= _SEND_SECONDS:
+            with suppress(OSError):  # on a full disk they wait here
+                with (letter := mailbox / f"{os.getpid()}-{time.monotonic_ns():020}").open("wb") as file:
+                    pickle.dump(held, file, pickle.HIGHEST_PROTOCOL)
+                letter.rename(letter.with_suffix(".sent"))
+                held = []
+            sent_at = time.monotonic()
+    return held
 
 
 @contextmanager
@@ -144,30 +207,16 @@ def _follow_parent(parent: int) -> None:
         threading.Thread(target=watch, daemon=True).start()
 
 
-def _attempt_all(work: Callable[[File], Result], paths: list[File]) -> list[Outcome[File, Result]]:
-    return [_attempt(work, path) for path in paths]
-
-
-def _attempt(work: Callable[[File], Result], path: File) -> Outcome[File, Result]:
-    try:
-        with kept_remarks() as remarks:
-            return Outcome(path, work(path), "", remarks)
-    except InputError as error:
-        return Outcome(path, None, error.cause)
-    except MemoryError:
-        return Outcome(path, None, "memory ran out")
-
-
 def _tasks(paths: Sequence[File]) -> Iterator[list[File]]:
-    """Group files so that a task outweighs the cost of sending it."""
+    """Group files so that a task outweighs the cost of sending it. Portions of one file stay apart."""
     task: list[File] = []
     size = 0
     for path in paths:
+        if size >= _TASK_BYTES or len(task) == _TASK_FILES or (task and os.fspath(task[-1]) == os.fspath(path)):
+            yield task
+            task, size = [], 0
         task.append(path)
         with suppress(OSError):
             size += Path(path).stat().st_size
-        if size >= _TASK_BYTES or len(task) == _TASK_FILES:
-            yield task
-            task, size = [], 0
     if task:
         yield task

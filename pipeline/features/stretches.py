@@ -4,6 +4,7 @@ import math
 import os
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, takewhile, zip_longest
@@ -14,7 +15,7 @@ from typing import TypeVar
 import numpy as np
 
 from ..base.errors import InputError
-from ..base.workers import Outcome, for_each_file
+from ..base.workers import Outcome, attempt, stream_each_file
 from ..corpora.corpus import BAD_TIMES
 from ..corpora.times import WHOLE_FILES_HINT, Span, Stretch
 from .audio import Audio, mean_of_channels, open_audio
@@ -24,12 +25,13 @@ Source = Path | Stretch
 
 _SLACK_SECONDS = 0.05  # times get rounded, and decoders differ by a frame on where a file ends
 _BLOCKS_IN_MEMORY = 16
+_STRETCHES_A_CLUSTER_TASK = 512  # a Dask worker can send nothing before its task ends
 
 
 @dataclass(frozen=True)
 class _Tape:
     path: Path
-    spans: tuple[Span, ...]  # by their starts; none for the whole file
+    spans: tuple[Span, ...]  # by their starts
 
     def __fspath__(self) -> str:
         return os.fspath(self.path)
@@ -43,44 +45,71 @@ def for_each_recording(
     scheduler: str | None = None,
     wary: bool = False,
 ) -> Iterator[Outcome[Source, Result]]:
-    """As `for_each_file`, but `work` gets the sound of each distinct source, as if that were a file of its own."""
-    tapes, spans = [], defaultdict(list)
-    for source in dict.fromkeys(sources):
+    """Yield the outcome of `work` on the sound of each distinct source, as soon as it is there. See `for_each_file`."""
+    waiting, spans = dict.fromkeys(sources), defaultdict(list)
+    files: list[Path | _Tape] = []
+    for source in waiting:
         if isinstance(source, Stretch):
             spans[source.path].append(source.span)
         else:
-            tapes.append(_Tape(source, ()))
-    tapes += (_Tape(path, tuple(sorted(own))) for path, own in spans.items())
-    for tape, outcomes, problem, _ in for_each_file(partial(_play, work), tapes, jobs, scheduler=scheduler, wary=wary):
-        own: list[Source] = [Stretch(tape.path, span) for span in tape.spans] or [tape.path]
-        yield from outcomes or (Outcome(source, None, problem) for source in own)
+            files.append(source)
+    for path, own in spans.items():
+        own.sort()
+        size = _STRETCHES_A_CLUSTER_TASK if scheduler else len(own)
+        files += (_Tape(path, tuple(own[first : first + size])) for first in range(0, len(own), size))
+    for outcome in stream_each_file(partial(_play, work), files, jobs, scheduler=scheduler, wary=wary):
+        meant = [outcome.path]
+        if isinstance(tape := outcome.path, _Tape):  # its failure is that of the stretches that it never came to
+            meant = [Stretch(tape.path, span) for span in tape.spans if outcome.problem]
+        for source in meant:
+            if source in waiting:
+                del waiting[source]
+                yield outcome._replace(path=source)
 
 
-def _play(work: Callable[[Audio], Result], tape: _Tape) -> list[Outcome[Source, Result]]:
-    outcomes: list[Outcome[Source, Result]] = []
-    with open_audio(tape.path) as audio:
-        if not tape.spans:
-            return [Outcome(tape.path, work(audio))]
-        with TemporaryDirectory(prefix="aacpipe-") as folder:
-            reel = _Reel(audio, Path(folder))
-            for span, following in zip_longest(tape.spans, tape.spans[1:]):
-                stretch = Stretch(tape.path, span)
-                try:
-                    outcomes.append(
-                        Outcome(stretch, work(reel.cut(stretch, following.start if following else math.inf)))
-                    )
-                except InputError as error:
-                    outcomes.append(Outcome(stretch, None, error.cause))
-    return outcomes
+def _play(work: Callable[[Audio], Result], file: Path | _Tape) -> Iterator[Outcome]:
+    """Yield the outcome of each stretch of a tape, and then that of the file."""
+
+    def on_whole(path: Path) -> Result:
+        with open_audio(path) as audio:
+            return work(audio)
+
+    def on_stretch(audio: Audio, _: Stretch) -> Result:
+        result = work(audio)
+        if _stamp(file) != stamp:  # the caller may have checked the file after an earlier stretch
+            raise InputError(audio.origin, "it changed while it was being read")
+        return result
+
+    if isinstance(file, Path):
+        yield attempt(on_whole, file)
+        return
+    stamp, problem = _stamp(file), ""
+    try:
+        with open_audio(file.path) as tape:
+            for span, audio in zip(file.spans, _cuts(tape, file.spans), strict=True):
+                yield attempt(partial(on_stretch, audio), Stretch(file.path, span))
+    except InputError as error:
+        problem = error.cause
+    yield Outcome(file, None, problem)
+
+
+def _stamp(file: os.PathLike[str]) -> tuple[int, int] | None:
+    with suppress(OSError):
+        return (status := Path(file).stat()).st_size, status.st_mtime_ns
+    return None
 
 
 def cut_out(audio: Audio, spans: Sequence[Span]) -> Iterator[np.ndarray]:
-    """The mono samples of each span. They are in the order of their starts, and may overlap."""
+    """Yield the mono samples of each span. The spans are in the order of their starts, and may overlap."""
+    for part in _cuts(audio, spans):
+        yield np.concatenate(list(map(mean_of_channels, part.channel_blocks)))
+
+
+def _cuts(audio: Audio, spans: Sequence[Span]) -> Iterator[Audio]:
     with TemporaryDirectory(prefix="aacpipe-") as folder:
         reel = _Reel(audio, Path(folder))
         for span, following in zip_longest(spans, spans[1:]):
-            part = reel.cut(Stretch(Path(audio.origin), span), following.start if following else math.inf)
-            yield np.concatenate(list(map(mean_of_channels, part.channel_blocks)))
+            yield reel.cut(Stretch(Path(audio.origin), span), following.start if following else math.inf)
 
 
 class _Reel:

@@ -1,3 +1,6 @@
+import os
+import signal
+import time
 import tracemalloc
 
 import numpy as np
@@ -8,6 +11,7 @@ from factories import TINY, cli, cli_json, counts, write_rows, write_sound
 import aacpipe
 from aacpipe.model.config.settings import Config
 from aacpipe.model.training.data import TrainingData, hold_out_recordings
+from aacpipe.pipeline.base.workers import CRASHES
 from aacpipe.pipeline.corpora.times import Span, Stretch
 from aacpipe.pipeline.features import stretches
 from aacpipe.pipeline.features.audio import open_audio
@@ -53,6 +57,64 @@ def test_memory_does_not_grow_with_a_long_overlap(here, monkeypatch):
     tracemalloc.stop()
     assert [each.result for each in outcomes] == [600 * 8000, 598 * 8000]
     assert peak < 600 * 8000 * 4 / 5
+
+
+def overlapping(tape, count):
+    return [Stretch(tape, Span(number / count, 2)) for number in range(count)]
+
+
+def test_memory_does_not_grow_with_the_number_of_stretches(here):
+    sources = overlapping(write_sound(here / "tape.wav", seconds=2), 200)
+    tracemalloc.start()
+    total = sum(each.result.nbytes for each in stretches.for_each_recording(lambda _: np.ones(10**5), sources, 1))
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < total / 20
+
+
+def test_an_interrupt_in_a_tape_keeps_its_finished_stretches(here, monkeypatch):
+    write_sound(here / "data/tape.wav", seconds=4)
+    data, cut = describe(here, [(number / 10, 4) for number in range(10)]), stretches._Reel.cut
+
+    def interrupted(reel, stretch, next_start):
+        if stretch.span.start == 0.7:
+            raise KeyboardInterrupt
+        return cut(reel, stretch, next_start)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(stretches._Reel, "cut", interrupted)
+        cli("extract", data, "-j1", code=130)
+    assert counts(data, "-j1") == (3, 7, 0, 0)
+
+
+def test_the_stretches_after_a_change_to_their_tape_fail(here):
+    sources = overlapping(tape := write_sound(here / "tape.wav", seconds=2), 3)
+    outcomes = stretches.for_each_recording(lambda _: 0, sources, 1)
+    assert next(outcomes).result == 0
+    write_sound(tape, seconds=3)
+    assert [each.problem for each in outcomes] == ["it changed while it was being read"] * 2
+
+
+@pytest.mark.slow
+def test_a_worker_sends_stretches_ahead_so_that_its_death_costs_only_the_rest(here):
+    sources, received = overlapping(write_sound(here / "tape.wav", seconds=2), 4), here / "received"
+
+    def work(audio):
+        if audio.origin.endswith("@0.25-2") and not received.exists():
+            time.sleep(0.6)  # after which the worker sends what it has
+        if audio.origin.endswith("@0.5-2"):
+            for _ in range(6000):
+                time.sleep(0 if received.exists() else 0.01)
+            os.kill(os.getpid(), signal.SIGKILL)
+        return sum(map(len, audio.blocks))
+
+    outcomes = []
+    for outcome in stretches.for_each_recording(work, sources, 2, wary=True):
+        outcomes.append(outcome)
+        if outcome.path == sources[1]:
+            received.touch()
+    assert [each.path for each in outcomes] == sources
+    assert [each.result or each.problem for each in outcomes] == [44_100, 38_588, CRASHES, CRASHES]
 
 
 def test_times_that_are_reversed_or_past_the_end_are_findings(here):
