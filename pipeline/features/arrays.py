@@ -11,6 +11,7 @@ from ..corpora.names import is_audio_name
 from .settings import FeatureSettings
 
 NO_AUDIO = "this model has learned from your own embeddings, so it takes their .npy arrays and no audio"
+MOST_VALUES = 64_000_000  # storing an array takes about 16 bytes of memory a value
 _MOST_SAMPLED = 100  # files
 
 
@@ -81,4 +82,6 @@ def _shape_of(array: np.ndarray, origin: object) -> tuple[int, ...]:
         raise InputError(
             origin, f"its shape is {array.shape}, not (width,), (frames, width) or (layers, frames, width)"
         )
+    if array.size > MOST_VALUES:
+        raise InputError(origin, f"it has more than the limit of {MOST_VALUES:,} values; keep fewer frames or layers")
     return (1, 1, *array.shape)[-3:]

@@ -76,6 +76,13 @@ def test_a_bad_array_fails_alone_and_a_mended_one_is_taken(silent):
     assert counts("data", NPY) == (1, 42, 0, 0)
 
 
+def test_an_array_past_the_limit_fails_alone(silent):
+    np.lib.format.open_memmap("arrays/development/d0.npy", "w+", "f2", (64_000_000 // 6 + 1, 6))
+    told = cli("extract", "data", NPY, code=1)
+    assert "42 extracted, 0 reused, 0 missing, 1 failed" in told.stdout
+    assert "limit of 64,000,000 values" in told.stderr
+
+
 def test_no_clip_gets_another_one_s_array(here):
     rows = [["x.wav", "train"], ["x.wav", "test"], ["y.wav", "train"], ["y.wav", "test"], ["z.wav", "train"]]
     rows += [["z.wav", "test"], ["a/1.wav", "train"], ["b/1.wav", "train"], ["c/1.wav", "train"]]
