@@ -21,7 +21,12 @@ def without_blacklisted(clips: ClipList, wanted: Sequence[str], offered: Sequenc
             del clips.clips[key]
         clips.findings.append(passed_over(counted(len(dropped), "clip"), f"listed in {path}"))
     for path in offered:
-        if listed := _listed(clips, path):
+        try:
+            listed = _listed(clips, path)
+        except AacpipeError as error:  # nobody has asked for it
+            clips.findings.append(passed_over(path, str(error).replace(str(path), "it")))
+            continue
+        if listed:
             advice = (
                 f"{counted(len(listed), 'clip')} that it lists will be used. Pass it as --blacklist to leave them out"
             )
@@ -33,8 +38,10 @@ def _listed(clips: ClipList, path: Path) -> list[ClipId]:
     try:
         names = json.loads(read_bytes(path)) if path.suffix.lower() == ".json" else read_lines(path)
         lists = names if isinstance(names, dict) else {"": names}
+        if any(isinstance(name, list | dict) for own in lists.values() for name in own):
+            raise TypeError
         stems = {subset.lower(): {stem_key(str(name)) for name in own} for subset, own in lists.items()}
-    except (ValueError, TypeError) as error:
+    except (ValueError, TypeError, RecursionError) as error:
         raise AacpipeError(f"{path} is no list of names. Give one a line, or a JSON list.") from error
 
     def is_listed(clip: Clip) -> bool:

@@ -91,8 +91,6 @@ class ClipList:
             texts = tuple(filter(None, written))
             if (not texts or len(texts) < len(written)) if captions else (labels and is_blank(named)):
                 self._report("empty caption", clip, table.where(number))
-            if texts and max(map(len, texts)) > MAX_CAPTION_CHARACTERS:
-                raise caption_too_long(table.where(number))
 
             # A row of several captions describes its clip in full, so any second row is suspect.
             is_whole = len(written) > 1
@@ -108,6 +106,8 @@ class ClipList:
                 clip.labels = _with_more(clip.labels, (unicodedata.normalize("NFC", label) for label in named))
             if labels and not captions:
                 clip.texts = caption_of(clip.labels)
+                if sum(map(len, clip.texts)) > MAX_CAPTION_CHARACTERS:
+                    raise caption_too_long(table.where(number), "the list of this clip's labels")
                 add_tags(clip, named)
 
     def _report(self, kind: str, clip: Clip, detail: str) -> None:
@@ -132,21 +132,27 @@ def texts_at(
             'Put quotes around the whole cell, and double those inside it ("").'
         )
     try:
-        return read(cell)
+        texts = read(cell)
     except UnknownStructure as error:
         raise AacpipeError(
             f"{table.where(number)}: '{table.header[column]}' holds {error}, not text. "
             "Give text, a list of texts, or objects with the key 'text'."
         ) from None
+    # A cell's captions each stand alone, but its labels or keywords make one text.
+    if (max if read is cell_values else sum)([0, *map(len, texts)]) > MAX_CAPTION_CHARACTERS:
+        raise caption_too_long(
+            table.where(number), "a caption" if read is cell_values else "a cell of labels or keywords"
+        )
+    return texts
 
 
 def name_missing(where: str) -> AacpipeError:
     return AacpipeError(f"{where} has a caption but no file name. Fill it in on every row.")
 
 
-def caption_too_long(where: str) -> AacpipeError:
+def caption_too_long(where: str, what: str = "a caption") -> AacpipeError:
     return AacpipeError(
-        f"{where}: a caption is longer than the limit of {MAX_CAPTION_CHARACTERS:,} characters. "
+        f"{where}: {what} is longer than the limit of {MAX_CAPTION_CHARACTERS:,} characters. "
         "Shorten it, or look for a quote that is not closed."
     )
 

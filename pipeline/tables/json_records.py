@@ -39,9 +39,13 @@ def _parse_values(path: Path, text: str) -> list[tuple[int, Any]]:
                 f"Mend the value that starts on line {line}."
             ) from error
         except RecursionError as error:
-            raise AacpipeError(f"{path}, line {line}: the JSON is nested too deeply. Use flat records.") from error
+            raise _too_deep(f"{path}, line {line}") from error
         values.append((line, value))
     return values
+
+
+def _too_deep(where: str) -> AacpipeError:
+    return AacpipeError(f"{where}: the JSON is nested too deeply. Use flat records.")
 
 
 def _record_list(document: Any) -> list[Any] | None:
@@ -75,7 +79,10 @@ def tabulate(path: Path, records: Iterable[tuple[int, Any]], row_word: str) -> T
         if not isinstance(record, dict):
             kind = AacpipeError if rows else NotATableError
             raise kind(f'{path}, {row_word} {number}: expected an object like {{"file_name": …, "caption": …}}.')
-        cells = _flatten(record)
+        try:
+            cells = _flatten(record)
+        except RecursionError as error:
+            raise _too_deep(f"{path}, {row_word} {number}") from error
         keys.update(cells)
         if len(keys) > MAX_KEYS:
             raise NotATableError(f"{path} has over {MAX_KEYS} different keys. Give each clip an object of its own.")
