@@ -12,7 +12,7 @@ from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, wait
 from contextlib import closing, contextmanager, suppress
 from functools import partial
 from importlib.util import find_spec
-from itertools import chain
+from itertools import chain, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Generic, NamedTuple, TypeVar
@@ -151,11 +151,14 @@ def _on_processes(stream: Stream[File], workers: int, tasks: list[list[File]]) -
     backend = LokyBackend(nesting_level=0)
     options = {"max_nbytes": None, "initializer": _follow_parent, "initargs": (os.getpid(),)}
     with TemporaryDirectory(prefix="aacpipe-") as mailbox, Parallel(workers, backend=backend, **options):
+        started = (backend.submit(partial(_run_task, stream, task, Path(mailbox))) for task in tasks)
         try:
             with _interrupts_ignored():
-                running = {backend.submit(partial(_run_task, stream, task, Path(mailbox))) for task in tasks}
+                running = set(islice(started, 2 * workers))  # loky can't abort cleanly with more waiting
             while running:
                 finished, running = wait(running, _SEND_SECONDS, FIRST_COMPLETED)
+                with suppress(BrokenExecutor):  # what is finished still counts
+                    running.update(islice(started, len(finished)))
                 for letter in sorted(Path(mailbox).glob("*.sent")):
                     yield from pickle.loads(letter.read_bytes())
                     letter.unlink()
