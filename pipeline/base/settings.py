@@ -141,7 +141,7 @@ def _parse_value(text: str, hint: Any) -> Any:
     try:
         value = tomllib.loads(f"value = {text}")["value"]
         return text if hint is str and not isinstance(value, str) else value  # a tag such as 1.0 is no number
-    except tomllib.TOMLDecodeError:  # bare words need no quotes on a command line
+    except (tomllib.TOMLDecodeError, RecursionError):  # bare words need no quotes on a command line
         return [word.strip() for word in text.strip("[]").split(",")] if get_origin(hint) is tuple else text
 
 

@@ -6,9 +6,8 @@ from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from ..base.errors import AacpipeError
-from ..tables.text_files import MAX_CAPTION_CHARACTERS
 from .caption_tables import read_any_table, recognise_names
-from .clips import Clip, ClipList, Home, caption_too_long, name_missing, texts_at, warn_of_assumed_encoding
+from .clips import Clip, ClipList, Home, name_missing, texts_at, warn_of_assumed_encoding
 from .columns import TableOptions, caption_columns, name_column, prediction_column, read_clip_table, split_column
 from .corpus import BAD_TIMES, PASSED_OVER, warn_of
 from .names import ARRAY_SUFFIX, is_audio_name, loose_stem, name_key, stem_key
@@ -51,8 +50,6 @@ def read_predictions(path: Path) -> list[tuple[str, str]]:
         text, *others = texts_at(table, number, cells, caption) or [""]
         if others:
             raise AacpipeError(f"{table.where(number)} holds {len(others) + 1} predictions. Give each clip one.")
-        if len(text) > MAX_CAPTION_CHARACTERS:
-            raise caption_too_long(table.where(number))
         if cells[name].strip():
             try:
                 predictions.append((f"{cells[name]}{(times and times.span(cells)) or ''}", text))

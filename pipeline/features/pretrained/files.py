@@ -1,13 +1,13 @@
 """Which files an encoder's settings mean, known by their content. It never loads torch."""
 
 import logging
-import os
 import re
 from dataclasses import replace
 from pathlib import Path
 
 from ...base.content_keys import content_keys, key_of_bytes
 from ...base.errors import AacpipeError
+from ...base.paths import expanded
 from ..settings import RECOMMENDED_ENCODER, FeatureSettings
 from .hub import downloaded
 from .layout import encoder_files
@@ -17,7 +17,7 @@ log = logging.getLogger(__name__)
 
 def local_folder(encoder: str) -> Path | None:
     """The folder that `encoder` names, which may be gone. None for what can only be a name on the hub."""
-    path = Path(os.path.expanduser(encoder))  # noqa: PTH111 (pathlib raises for an unknown user)
+    path = Path(expanded(encoder))
     is_hub_name = re.fullmatch(r"\w[\w.-]*(/\w[\w.-]*)?", encoder) and not path.is_dir()
     return None if is_hub_name or not encoder else path.resolve()
 
