@@ -85,7 +85,11 @@ def test_a_wrong_setting_is_explained(assignment, message):
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [("[netwrk]\nhidden = 8", "Did you mean 'network.hidden'"), ("[network", "not valid TOML")],
+    [
+        ("[netwrk]\nhidden = 8", "Did you mean 'network.hidden'"),
+        ("[network", "not valid TOML"),
+        pytest.param("a = " + "[" * 9999, "not valid TOML", id="deep"),
+    ],
 )
 def test_a_wrong_file_is_named(here, text, message):
     (here / "mine.toml").write_text(text)

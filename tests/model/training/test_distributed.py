@@ -59,10 +59,9 @@ def test_a_cluster_that_loses_a_worker_stores_what_a_local_run_does(dataset, clu
             processes[0].kill()
         add(self, key, array)
 
-    with (
-        monkeypatch.context() as patch
-    ):  # the function goes to the workers, and answers for the process that it runs in
-        patch.setattr("aacpipe.pipeline.base.cluster.version", lambda _, here=os.getpid(): str(os.getpid() == here))
+    with monkeypatch.context() as patch:
+        own_process = os.getpid()  # the workers are sent this function, and so have another version
+        patch.setattr("aacpipe.pipeline.base.cluster.version", lambda _: "2" if os.getpid() == own_process else "1")
         assert "lacks aacpipe" in cli("extract", dataset, "--scheduler", address, code=1).stderr
     monkeypatch.setattr(workers, "_TASK_FILES", 1)
     monkeypatch.setattr(ShardWriter, "add", add_and_kill)
