@@ -87,9 +87,8 @@ def draw_spectrograms(
         for clip in [clip for clip in clips if not shown[clip].png and clip in feature_set.entries]:
             key, location, _ = feature_set.entries[clip]
             with suppress(DamagedArtifact):
-                if location and key == dataset.listing.keys.get(
-                    clip
-                ):  # a set that no run uses may hold a clip's earlier audio
+                # A set that no run uses may hold a clip's earlier audio.
+                if location and key == dataset.listing.keys.get(clip):
                     shown[clip] = draw(feature_set.read(key, location), feature_set.index.settings, size)
     if files := {clip: dataset.files[clip] for clip in clips if not shown[clip].png and clip in dataset.files}:
         outcomes = for_each_recording(partial(_from_audio, size), files.values(), jobs)
