@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 from .base.errors import AacpipeError
+from .base.paths import is_reachable
 from .base.tasks import Task
 from .corpora.array_files import arrays_of, folder_name
 from .corpora.combined import renamed
@@ -98,7 +99,8 @@ class Dataset:
     @property
     def argument(self) -> Path | str:
         """How a suggested command names it: by its path, or by its folder if that is gone or has several readings."""
-        if self.path and self.path.exists() and sum(other.path == self.path for other in self.records.values()) == 1:
+        readings = sum(other.path == self.path for other in self.records.values())
+        if self.path and is_reachable(self.path) and readings == 1:
             return self.path
         folder = self.artifacts.homes / self.id
         return folder if self.id and folder.exists() else "DATASET"

@@ -1,7 +1,7 @@
 """Recognising a scanned dataset among the stored ones, so that a clip whose file is gone keeps its own features.
 
 Two listings share a clip if its file has the same content in both or, where the file is gone, if its name and texts are
-the same. Nothing is counted: a stored dataset loses only to one that shares all the same clips and more. Its place
+the same. Nothing is counted: a stored dataset loses only to one that shares all the same clips and more. Its folder
 decides between equals, and what is still in doubt is refused.
 """
 
@@ -26,6 +26,7 @@ class Match:
     history: History
     is_here: bool  # the stored dataset was last seen at the scanned path
     is_same_folder: bool  # it was last seen in the scanned folder, under whatever name
+    remains: Callable[[], Listing] = Listing  # scans what is in its own place now
 
     @cached_property
     def names(self) -> dict[ClipId, ClipId]:
@@ -53,12 +54,38 @@ class Match:
     def shared(self) -> set[ClipId]:
         return self.same_files | (self.same_texts - self.other_files)
 
+    @property
+    def is_name_reused(self) -> bool:
+        """Whether a clip has both another file and other texts, so that the names may mean other clips now."""
+        return bool(self.other_files - self.same_texts)
+
+    @cached_property
+    def in_its_place(self) -> "Match":
+        """How the stored dataset compares with what is in its own place now."""
+        return replace(self, listing=self.remains())
+
+    @property
+    def has_moved(self) -> bool:
+        return not self.in_its_place.shared
+
+    @property
+    def has_given_up_clips(self) -> bool:
+        """Whether some of the shared clips are no longer in the stored dataset's place."""
+        there = self.in_its_place
+        return self.has_moved or not self.shared <= there.names.keys() - there.other_files
+
+    def is_twin_of(self, own: "Match") -> bool:
+        """Whether it fits better than `own` only by later edits, which the two may well get in turn."""
+        better = (self.shared - own.shared) & own.names.keys()
+        return all(
+            self.history.first_digest(self.names[clip]) == own.history.first_digest(own.names[clip]) for clip in better
+        )
+
     @cached_property
     def keys(self) -> dict[str, dict[ClipId, str]]:
         """The keys that the listed clips inherit. One whose texts changed inherits only if its name can be trusted."""
-        is_name_reused = bool(self.other_files - self.same_texts)
         is_in_place = self.is_here and (self.shared or not self.record.inode)
-        trusts_names = not is_name_reused and (self.same_files or self.is_same_folder or is_in_place)
+        trusts_names = not self.is_name_reused and (self.same_files or self.is_same_folder or is_in_place)
         heirs = self.names.keys() if trusts_names else self.same_texts | self.same_files
         return {
             name: {clip: keys[old] for clip, old in self.names.items() if clip in heirs and old in keys}
@@ -82,22 +109,26 @@ class Match:
         return bool(self.shared) and not self.other_files and not lost_keys(self.history, self.listing, history)
 
 
-def ancestors_among(matches: Sequence[Match], has_moved: Callable[[Match], bool]) -> list[Match]:
+def ancestors_among(matches: Sequence[Match]) -> list[Match]:
     """Choose the stored datasets that a listing inherits its keys from, the surest first."""
     here = [match for match in matches if match.is_here and match.history.listed_keys]
-    elsewhere = [match for match in matches if not match.is_here and match.shared and not match.other_files]
+    sharing = (match for match in matches if not match.is_here and match.shared)
+    elsewhere = [match for match in sharing if not match.other_files or (match.is_same_folder and match.has_moved)]
     # A dataset that is still in its own place may merely have the same table, over other audio.
-    related = [match for match in elsewhere if match.same_files or has_moved(match)]
-    fitting = [match for match in here if match.shared] + (elsewhere if here else related)
+    related = [match for match in elsewhere if match.same_files or match.has_given_up_clips]
+    rivals = [match for match in elsewhere if match.has_moved or not all(map(match.is_twin_of, here))]
+    fitting = [match for match in here if match.shared] + (rivals if here else related)
     if not fitting:
         return here
     best = [match for match in fitting if not any(match.shared < other.shared for other in fitting)]
     first = max(best, key=lambda match: (match.is_same_folder, match.is_here))
-    if not (first.is_same_folder or first.is_here):
+    if first.is_here and not first.is_same_folder:  # one that has left its own place may have been copied to this
+        _refuse_doubt(first, [match for match in best if match.record.path and not match.is_here and match.has_moved])
+    elif not first.is_same_folder:
         shares_all = len(first.shared) == len(first.listing.digests)
         _refuse_doubt(first, [*best, *(match for match in here if match.shared or not shares_all)])
     agreeing = [match for match in (*here, *related) if match is not first and not first.disputed_with(match)]
-    return [match if match.is_here or has_moved(match) else _without_arrays(match) for match in (first, *agreeing)]
+    return [match if match.is_here or match.has_moved else _without_arrays(match) for match in (first, *agreeing)]
 
 
 def _refuse_doubt(chosen: Match, rivals: Sequence[Match]) -> None:
@@ -121,7 +152,11 @@ def continued(listing: Listing, ancestors: Sequence[Match]) -> History:
     for match in reversed(ancestors):
         for name, keys in match.keys.items():
             history = history.with_keys(name, keys)
-    return history
+    if not ancestors:
+        return history
+    first_digests = {clip: ancestors[0].history.first_digest(old) for clip, old in ancestors[0].names.items()}
+    edited = {clip: digest for clip, digest in first_digests.items() if digest and digest != listing.digests[clip]}
+    return replace(history, first_digests=edited)
 
 
 def with_unlisted(history: History, own: Match) -> History:
@@ -130,16 +165,22 @@ def with_unlisted(history: History, own: Match) -> History:
     for name, keys in own.history.keys.items():
         history = history.with_keys(name, {clip: keys[clip] for clip in unlisted & keys.keys()})
     digests = {**history.digests, **{clip: own.history.digests[clip] for clip in sorted(unlisted)}}
-    return History(digests, history.keys, frozenset(unlisted))
+    return replace(history, digests=digests, unlisted=frozenset(unlisted))
 
 
 def is_displaced(own: Match, history: History) -> bool:
     """Whether a listing is of another dataset than the one stored for its place, rather than an edit of that."""
     lost = lost_keys(own.history, own.listing, history)
     of_gone_files = (own.history.keys_of().get(old) for clip, old in own.names.items() if clip not in own.listing.keys)
-    return bool(lost) and (
-        lost == own.history.listed_keys or not own.is_same_folder or not lost.isdisjoint(of_gone_files)
-    )
+    is_edit = own.is_same_folder and not own.is_name_reused and lost.isdisjoint(of_gone_files)
+    return bool(lost) and (lost == own.history.listed_keys or not is_edit)
+
+
+def is_displaced_by_arrays(own: Match, name: str, at_hand: Mapping[ClipId, str]) -> bool:
+    """As `is_displaced`, for a dataset that has no files but the user's arrays of the set `name`."""
+    history = replace(own.history, keys={OWN_FILES: own.history.keys_of(name)})
+    by_arrays = replace(own, listing=replace(own.listing, keys=at_hand), history=history)
+    return is_displaced(by_arrays, continued(by_arrays.listing, [by_arrays]))
 
 
 def lost_keys(earlier: History, listing: Listing, history: History) -> set[str]:

@@ -12,6 +12,7 @@ from .base.records import write_record
 from .base.settings import fingerprint
 from .corpora.corpus import ClipId
 from .dataset import Dataset
+from .recognition import Match, is_displaced_by_arrays
 from .store.artifacts import Artifacts
 from .store.datasets import DatasetRecord, read_datasets, write_dataset
 from .store.features import feature_set_names
@@ -46,6 +47,18 @@ def remember_keys(dataset: Dataset, input_name: str, keys: Mapping[ClipId, str])
         stored = read_history(dataset.artifacts, dataset.home, dataset.record.features)
         if not keys.items() <= stored.keys_of(input_name).items():
             write_history(dataset.home, stored.with_keys(input_name, keys))
+
+
+def keep_earlier_arrays(dataset: Dataset, input_name: str, at_hand: Mapping[ClipId, str]) -> None:
+    """Set aside what is stored of a dataset without files, if only its arrays show that another is in its place."""
+    artifacts = dataset.artifacts
+    with sole_writer(artifacts.root):
+        upgrade(artifacts)
+        for stored in (record for record in read_datasets(artifacts) if record.id == dataset.id):
+            history = read_history(artifacts, dataset.home, stored.features)
+            own = Match(dataset.listing, stored, history, True, stored.inode == dataset.record.inode)
+            if is_displaced_by_arrays(own, input_name, at_hand):
+                _set_aside(artifacts, stored)
 
 
 def upgrade(artifacts: Artifacts) -> None:
@@ -99,7 +112,7 @@ def _set_aside(artifacts: Artifacts, record: DatasetRecord) -> None:
         mirror(folder / name, artifacts.homes / kept.id / name, artifacts.root)
     write_dataset(artifacts, kept)
     log.warning(
-        "%s holds another dataset than it did. The earlier one's features are kept until you delete %s.",
+        "%s holds other clips than it did. The earlier ones' features are kept until you delete %s.",
         record.path,
         artifacts.homes / kept.id,
     )

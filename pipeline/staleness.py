@@ -7,6 +7,7 @@ from typing import Literal
 
 from .base.errors import AacpipeError, DamagedArtifact
 from .base.locks import has_writer, sole_writer
+from .base.paths import is_reachable
 from .base.settings import as_flags
 from .base.tasks import TEXT_VERSION, Task, TextSettings
 from .base.wording import counted
@@ -127,7 +128,7 @@ def gone_clips(index: Index, inputs: Inputs) -> list[ClipId]:
 
 def _warn_if_unreadable(dataset: Dataset) -> None:
     for part in dataset.parts.values() or [dataset]:
-        if not part.is_available and part.path and part.path.exists():
+        if not part.is_available and part.path and is_reachable(part.path):
             log.warning("The artifacts can't be checked against the dataset. %s", part.scan)
 
 

@@ -2,10 +2,11 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
-from functools import cache
+from functools import cache, cached_property, partial
 from pathlib import Path
 
 from .base.errors import AacpipeError
+from .base.paths import inode_of, is_reachable
 from .base.settings import fingerprint
 from .corpora.columns import TableOptions
 from .corpora.combined import combined, names_for
@@ -32,7 +33,7 @@ class Workspace(Artifacts):
     def records(self) -> dict[str, DatasetRecord]:
         """Return the records by id: the stored ones from the last used on, and then any that this command has named."""
         if self._records is None:
-            self._records = {record.id: self._relocated(record) for record in read_datasets(self)}
+            self._records = {record.id: record for record in self._stored}
         return self._records
 
     def dataset(self, paths: Sequence[Path] = (), options: TableOptions | None = None, prefer: str = "") -> Dataset:
@@ -71,6 +72,11 @@ class Workspace(Artifacts):
         displaced = [record for record in read_datasets(self) if record.copy_of == dataset_id]
         return [self.records().setdefault(record.id, record) for record in displaced]
 
+    @cached_property
+    def _stored(self) -> list[DatasetRecord]:
+        """The records as this command found them, which is what each scan is compared with."""
+        return list(map(self._relocated, read_datasets(self)))
+
     def _keep(self, dataset: Dataset) -> Dataset:
         self.records()[dataset.id], self._opened[dataset.id] = dataset.record, dataset
         return dataset
@@ -103,11 +109,11 @@ class Workspace(Artifacts):
             return Dataset(self, record, listing, found, self.records())
 
         needs_others = is_new or not has_all_files
-        others = [
-            other for other in self.records().values() if needs_others and other.id != record.id and not other.parts
-        ]
+        others = [other for other in self._stored if needs_others and other.id != record.id and not other.parts]
         own, *rest = (self._match(listing, record, stored) for stored in [record, *others])
-        ancestors = ancestors_among([own, *rest], self._has_moved)
+        if own.other_files and self._is_renamed(own):
+            own = replace(own, is_here=False)
+        ancestors = ancestors_among([own, *rest])
         if is_new and (moved := next(filter(lambda match: self._is_moved_to(record, match), ancestors), None)):
             own, record = moved, replace(moved.record, path=record.path, options=record.options)
         history = continued(listing, ancestors)
@@ -126,28 +132,37 @@ class Workspace(Artifacts):
         history = read_history(self, stored.home_in(self), stored.features)
         is_here = (stored.path, stored.options.audio_dir) == (scanned.path, scanned.options.audio_dir)
         is_same_folder = stored.inode == _inode(scanned.path) and stored.options.audio_dir == scanned.options.audio_dir
-        return Match(listing, stored, history, is_here, is_same_folder)
+        has_left = is_same_folder and stored.inode != _inode(stored.path)  # whatever is there now is another dataset
+        remains = Listing if has_left else partial(self._listing_at, stored)
+        return Match(listing, stored, history, is_here, is_same_folder, remains)
 
-    def _has_moved(self, match: Match) -> bool:
-        """Whether a stored dataset has left its place: nothing of it is there now, or its folder was renamed."""
-        record, found = match.record, self._scan(match.record)
-        if isinstance(found, AacpipeError) or not Path(record.options.audio_dir or "").exists():
-            return True
-        there = replace(match, listing=found.listing)
-        return not there.shared or (match.is_same_folder and record.inode != _inode(record.path))
+    def _listing_at(self, record: DatasetRecord) -> Listing:
+        """Scan a record's place. The listing is empty if that, or its folder of audio, is out of reach."""
+        found, audio_dir = self._scan(record), Path(record.options.audio_dir or "")
+        return found.listing if isinstance(found, Scan) and is_reachable(audio_dir) else Listing()
+
+    def _is_renamed(self, match: Match) -> bool:
+        """Whether a stored dataset's folder now stands beside its old place, under another name."""
+        if match.is_same_folder or not (path := match.record.path):
+            return False
+        folder = _folder_of(path)
+        places = (sibling / path.relative_to(folder) for sibling in folder.parent.glob("*"))
+        renamed = (replace(match.record, path=place) for place in places if _inode(place) == match.record.inode)
+        return any(replace(match, listing=self._listing_at(record)).shared for record in renamed)
 
     def _is_moved_to(self, new: DatasetRecord, match: Match) -> bool:
         """Whether a dataset at a new place is a stored one, which then keeps its id and with that its runs."""
         is_read_alike = match.record.options == new.options or len(match.same_texts) == len(match.listing.digests)
         is_taken = (opened := self._opened.get(match.record.id)) and opened.is_available
-        return is_read_alike and match.is_whole and not is_taken and self._has_moved(match)
+        return is_read_alike and match.is_whole and not is_taken and match.has_moved
 
     def _relocated(self, record: DatasetRecord) -> DatasetRecord:
         """Follow a dataset that was moved or copied together with the artifacts."""
         beside = replace(record, path=self.root.resolve().parent / record.beside)
         if not record.beside or beside.path == record.path or isinstance(found := self._scan(beside), AacpipeError):
             return record
-        return beside if self._match(found.listing, beside, beside).is_whole else record
+        match = self._match(found.listing, beside, record)
+        return beside if match.shared and (not match.other_files or match.has_moved) else record
 
     def _scan(self, record: DatasetRecord) -> Scan | AacpipeError:
         if not record.path:
@@ -157,6 +172,8 @@ class Workspace(Artifacts):
                 self._scans[place] = scan(self, *place, reread=self._reread)
             except AacpipeError as error:
                 self._scans[place] = error
+            except PermissionError as error:  # as when shared artifacts know of a dataset in someone else's home
+                self._scans[place] = AacpipeError(f"Cannot read {error.filename}: {error.strerror}.")
         return self._scans[place]
 
     def _stored_listing(self, record: DatasetRecord) -> Listing:
@@ -189,6 +206,10 @@ class Workspace(Artifacts):
         return Dataset(self, record, listing, found, self.records(), parts)
 
 
+def _folder_of(path: Path) -> Path:
+    """Editors replace a table's file, so a table is known by the folder that it is in."""
+    return path if path.is_dir() else path.parent
+
+
 def _inode(path: Path | None) -> int:
-    """Identify a dataset's folder. Editors replace a table's file, so a table goes by the folder that it is in."""
-    return (path if path.is_dir() else path.parent).stat().st_ino if path and path.exists() else -1
+    return inode_of(_folder_of(path)) if path and is_reachable(path) else -1

@@ -17,7 +17,7 @@ from ...pipeline.store.artifacts import Artifacts
 from ...pipeline.workspace import Workspace
 from ..config.settings import Config, TrainingSettings
 from ..runs.record import FEWEST_TO_CHOOSE_BY, Fingerprints, RunRecord
-from ..runs.run import Run, find_model_file, origin_key
+from ..runs.run import Run, find_model_file, is_same_init, origin_key
 from ..training.data import TrainingData
 from ..training.group import Group
 from .fine_tuning import FineTuning, effects_as_text
@@ -90,7 +90,7 @@ def train_run(
     with group.joined(), lock if group.is_leader else nullcontext():
         # `train --name` asks for the run as it began, whatever has become of its origin.
         asked = replace(inputs, origin="") if request.is_default and not renew else inputs
-        resumes = group.is_leader and not request.restart and _can_resume(run, config, asked, renew)
+        resumes = group.is_leader and not request.restart and _can_resume(workspace, run, config, asked, renew)
         record = run.read() if resumes else None
         if record and not run.sound_record():
             log.warning("%s was damaged or gone, and is rebuilt from %s.", run.record_file, run.resume_file.name)
@@ -182,17 +182,17 @@ def _origin(artifacts: Artifacts, config: Config, run: Run, *, resumed: bool) ->
     return model
 
 
-def _can_resume(run: Run, config: Config, inputs: Fingerprints, renew: bool) -> bool:
+def _can_resume(artifacts: Artifacts, run: Run, config: Config, inputs: Fingerprints, renew: bool) -> bool:
     """False if a new run is to begin."""
     if not run.has_learned:
         return False
     way_out = f"Give this one another --name, or pass --restart, which keeps the old run as {run.name}.old-N."
     if (own := run.config) is None:
         raise AacpipeError(f"{run.folder} holds a model, but its run.json and resume.pt are damaged or gone. {way_out}")
-    record = run.read()
-    has_other_origin = (
-        record and own.training.init == config.training.init and record.inputs.has_other_origin(inputs.origin)
-    )
+    record, has_other_origin = run.read(), False
+    if is_same_init(artifacts, own.training.init, config.training.init):
+        own = replace(own, training=replace(own.training, init=config.training.init))
+        has_other_origin = record is not None and record.inputs.has_other_origin(inputs.origin)
     if not has_other_origin and (other_settings := differences(own.identity, config.identity)):  # it inherits most
         raise AacpipeError(f"The run '{run.name}' has other settings: {'; '.join(other_settings)}. {way_out}")
     if record is None:

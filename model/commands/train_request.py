@@ -30,7 +30,7 @@ from ..config.preset_files import (
 from ..config.settings import Config, DataSettings
 from ..runs.choice import dataset_for
 from ..runs.manifest import Manifest
-from ..runs.run import EXPORT_FILE, MODEL_FILE, Run, find_model_file, name_of_model, origin_key
+from ..runs.run import EXPORT_FILE, MODEL_FILE, Run, find_model_file, is_same_init, name_of_model, origin_key
 from ..training.data import weights_by_part
 
 log = logging.getLogger(__name__)
@@ -104,7 +104,8 @@ class TrainRequest:
             asked["training"]["init"] = reference = reference_to(artifacts, init)
             # A run that goes on takes its settings from itself, since its origin may be gone.
             is_stale = (record := run.read()) and record.inputs.has_other_origin(origin_key(artifacts, reference))
-            resumes = own and own.training.init == reference and run.has_learned and not (self.restart or is_stale)
+            is_own = own and is_same_init(artifacts, own.training.init, reference)
+            resumes = is_own and run.has_learned and not (self.restart or is_stale)
             origin = own if resumes else config_of(artifacts, init, run)
         if weights := self.weights or asked.get("data", {}).get("weights"):
             named = weights_by_part(build(DataSettings, {"weights": weights}, origin="--weight"), dataset)

@@ -153,6 +153,11 @@ def origin_key(artifacts: Artifacts, init: str) -> str:
     return next(map(key_of_file, files), "")
 
 
+def is_same_init(artifacts: Artifacts, earlier: str, init: str) -> bool:
+    """Whether two values of `training.init` name one model, which may have been moved."""
+    return earlier == init or (Path(earlier).name == Path(init).name and not origin_key(artifacts, earlier))
+
+
 def find_model_file(artifacts: Artifacts, run: str | os.PathLike[str]) -> Path:
     """`run` is a name under the artifacts, a run's folder, a model file, or an export, whose manifest is returned."""
     places = [artifacts.runs / run, Path(run), artifacts.exports / run]

@@ -1,12 +1,16 @@
-"""Paths on the user's machine: reading those that a program gives, and keeping them out of files that are shared."""
+"""Paths on the user's machine: expanding them, identifying folders, and keeping paths out of shared files."""
 
 import os
 import re
+import sys
 from collections.abc import Iterable
+from contextlib import ExitStack, suppress
+from pathlib import Path
 
 # On any system, since artifacts travel. A combination puts a dataset's name before its clips' names.
 _ABSOLUTE = re.compile(r"(?:(?P<part>[^/\\:]+/)|file:)?(?:[A-Za-z]:)?[/\\]+(?P<path>.*)", re.DOTALL)
 _ABSOLUTE_IN_TEXT = re.compile(r"(?<![\w.~])([A-Za-z]:)?[/\\]\S")
+_FS_IOC_GETVERSION = 0x80087601
 
 
 def expanded(path: str | os.PathLike[str]) -> str:
@@ -34,3 +38,20 @@ def before_any_path(message: str) -> str:
     """Return a message's sentences up to the first that holds an absolute path, whose own end can't be told."""
     path = _ABSOLUTE_IN_TEXT.search(message)
     return "".join(message[: path.start()].rpartition(". ")[:2]).strip() if path else message
+
+
+def is_reachable(path: Path) -> bool:
+    """As `Path.exists`, which raises if a folder on the way is closed to this user."""
+    return os.access(path, os.F_OK)
+
+
+def inode_of(folder: Path) -> int:
+    """Return a number that a folder keeps when it is renamed, and that a new folder doesn't inherit."""
+    generation = bytes(8)
+    if sys.platform == "linux":  # ext4 and XFS give a deleted folder's inode to the next, with another generation
+        import fcntl
+
+        with suppress(OSError), ExitStack() as stack:
+            stack.callback(os.close, descriptor := os.open(folder, os.O_RDONLY))
+            generation = fcntl.ioctl(descriptor, _FS_IOC_GETVERSION, generation)
+    return folder.stat().st_ino + (int.from_bytes(generation, "little") << 64)

@@ -25,7 +25,7 @@ from ..features.arrays import require_usual_shape
 from ..features.packing import packed_text
 from ..features.pretrained.files import pinned
 from ..features.settings import ARRAYS, FeatureSettings
-from ..remembering import remember, remember_keys
+from ..remembering import keep_earlier_arrays, remember, remember_keys
 from ..scanning import key_cache, key_function, key_of_source
 from ..staleness import gone_clips, listed_keys
 from ..store.compaction import salvage
@@ -94,6 +94,8 @@ def extract(dataset: Dataset, asked: FeatureSettings, request: ExtractRequest) -
         report_once(f"No {settings.file_noun} file for {counted(len(missing), task.item)}", missing)
         return replace(result, missing=len(missing))
     with sole_writer(dataset.feature_set(settings.name).folder):
+        if inputs.arrays and not dataset.scanned().listing.keys:
+            keep_earlier_arrays(dataset, input_name(settings), inputs.at_hand)
         remember(dataset)
         feature_set = dataset.feature_set(settings.name, reread=True)
         remove_partial_files(feature_set.shards)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from ..base.errors import DamagedArtifact
+from ..base.paths import is_reachable
 from ..base.records import read_record, write_record
 from ..base.settings import build, fingerprint
 from ..base.tasks import CAPTIONING, TASKS, Task
@@ -69,7 +70,7 @@ def write_dataset(artifacts: Artifacts, record: DatasetRecord) -> None:
 
 def real_place(path: Path) -> Path:
     """Resolve links, which may lead elsewhere tomorrow. A linked table belongs to the folder that it is seen in."""
-    return path.resolve() if path.is_dir() else path.parent.resolve() / path.name
+    return path.resolve() if is_reachable(path) and path.is_dir() else path.parent.resolve() / path.name
 
 
 def _parsed(folder_name: str, stored: dict[str, Any], file: Path) -> DatasetRecord:

@@ -5,7 +5,7 @@ A clip whose file is gone finds its features by that key.
 
 from collections.abc import Mapping
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 import numpy as np
@@ -27,12 +27,16 @@ class History:
     digests: Mapping[ClipId, str] = field(default_factory=dict)  # of each clip's texts; empty where that is unknown
     keys: Mapping[str, Mapping[ClipId, str]] = field(default_factory=dict)  # by `input_name`
     unlisted: frozenset[ClipId] = frozenset()  # the clips that the dataset had once, and may list again
+    first_digests: Mapping[ClipId, str] = field(default_factory=dict)  # of the clips whose texts were edited
+
+    def first_digest(self, clip: ClipId) -> str:
+        return self.first_digests.get(clip) or self.digests[clip]
 
     def keys_of(self, name: str = OWN_FILES) -> Mapping[ClipId, str]:
         return self.keys.get(name, {})
 
     def with_keys(self, name: str, keys: Mapping[ClipId, str]) -> "History":
-        return History(self.digests, {**self.keys, name: {**self.keys_of(name), **keys}}, self.unlisted)
+        return replace(self, keys={**self.keys, name: {**self.keys_of(name), **keys}})
 
     @property
     def listed_keys(self) -> set[str]:
@@ -50,6 +54,7 @@ def write_history(home: Path, history: History) -> None:
         "split": [split for split, _ in clips],
         "name": [name for _, name in clips],
         "digest": list(history.digests.values()),
+        "first_digest": [history.first_digests.get(clip, "") for clip in clips],
         "unlisted": np.array([clip in history.unlisted for clip in clips], bool),
     }
     columns |= {f"keys/{name}": [keys.get(clip, "") for clip in clips] for name, keys in history.keys.items()}
@@ -61,13 +66,13 @@ def read_history(artifacts: Artifacts, home: Path, last_features: str) -> Histor
     with suppress(DamagedArtifact):
         columns, _ = read_columns(home / HISTORY_FILE)
         clips = list(zip(columns["split"], columns["name"], strict=True))
-        keys = {
-            name.removeprefix("keys/"): {clip: key for clip, key in zip(clips, column, strict=True) if key}
-            for name, column in columns.items()
-            if name.startswith("keys/")
-        }
+
+        def filled_cells(name: str) -> dict[ClipId, str]:
+            return {clip: cell for clip, cell in zip(clips, columns.get(name, []), strict=False) if cell}
+
+        keys = {name.removeprefix("keys/"): filled_cells(name) for name in columns if name.startswith("keys/")}
         unlisted = frozenset(clips[row] for row in np.flatnonzero(columns["unlisted"]))
-        return History(dict(zip(clips, columns["digest"], strict=True)), keys, unlisted)
+        return History(dict(zip(clips, columns["digest"], strict=True)), keys, unlisted, filled_cells("first_digest"))
     return _from_indexes(artifacts, home, last_features)
 
 

@@ -1,5 +1,6 @@
 """Datasets that are renamed, swapped, replaced and forgotten: each clip keeps its own features, and no other's."""
 
+import errno
 import os
 import shutil
 from pathlib import Path
@@ -75,6 +76,47 @@ def test_a_dataset_that_takes_another_s_place_keeps_its_own_features(captions, m
         assert stored("v2") == first
 
 
+@pytest.mark.parametrize("captions", OTHER_CAPTIONS.values(), ids=OTHER_CAPTIONS)
+@pytest.mark.parametrize("place", ["data", "new"])
+def test_a_renamed_dataset_may_be_recorded_again_before_it_is_extracted(captions, place):
+    extracted("data", 1)
+    expected = extracted("v2", 2, captions)
+    delete_audio("data", "v2")
+    shutil.rmtree("data")
+    Path("v2").rename(place)
+    expected["5.wav"] = record(Path(place, "5.wav"), 3)
+    assert stored(place) == expected
+
+
+@pytest.mark.parametrize("edit", [("number 3", "number three"), ("dog", "hound")], ids=["one", "all"])
+def test_twins_whose_captions_are_edited_alike_keep_their_own_features(edit):
+    expected = {"noisy": extracted("noisy", 1), "clean": extracted("clean", 2)}
+    delete_audio(*expected)
+    for folder in expected:
+        table = Path(folder, "captions.csv")
+        table.write_text(table.read_text().replace(*edit))
+    assert {folder: stored(folder) for folder in expected} == expected
+
+
+def test_a_row_that_only_its_twin_had_does_not_make_a_dataset_that_twin():
+    clean, _ = extracted("clean", 1, DOGS[:5]), extracted("noisy", 2)
+    delete_audio("clean", "noisy")
+    shutil.copy("noisy/captions.csv", "clean")
+    assert stored("clean") == clean
+
+
+def test_a_twin_that_may_have_been_copied_into_another_s_place_is_refused():
+    extracted("data", 1)
+    expected = extracted("v2", 2)
+    delete_audio("v2")
+    shutil.copytree("v2", "copy")
+    replace_folder("data", "copy")
+    shutil.rmtree("v2")
+    assert "the dataset could be" in cli("extract", "data", code=1).stderr
+    shutil.rmtree(next(each.home for each in datasets() if each.name == "data"))
+    assert stored("data") == expected
+
+
 def test_a_copy_in_another_s_place_gets_its_own_features_or_is_refused():
     extracted("data", 1)
     cats = extracted("cats", 2, CATS)
@@ -132,7 +174,8 @@ def test_clips_that_are_recorded_again_cost_the_others_nothing(again, is_recapti
     if is_recaptioned:
         replace_text(Path("data/captions.csv"), "number 0", "number nought")
     assert counts("-j1") == (again, CLIPS - again, 0, 0)
-    assert f"{again} clip" in cli("prune", "--yes").stdout
+    # A name with other audio and another caption may belong to a new batch, so the earlier clips are kept.
+    assert ("Nothing to free" if is_recaptioned else f"{again} clip") in cli("prune", "--yes").stdout
     assert stored("data") == expected
 
 
@@ -170,9 +213,91 @@ def test_a_file_that_two_batches_share_does_not_make_them_one():
     make("data", 2, prefix="new")
     shutil.copy("january/0.wav", "data/new0.wav")
     delete_audio("january")
-    assert "holds another dataset than it did" in cli("extract", "data", "-j1").stderr
+    assert "holds other clips than it did" in cli("extract", "data", "-j1").stderr
     cli("prune", "--yes")
     assert stored("january") == january
+
+
+@pytest.mark.parametrize("prefix", ["", "new"], ids=["the same names", "other names"])
+@pytest.mark.parametrize("order", ["data;january", "january;data", "data january"])
+@pytest.mark.parametrize("moves_the_folder", [True, False])
+def test_a_batch_that_shares_a_clip_with_the_next_is_kept(prefix, order, moves_the_folder):
+    january = extracted("data", 1)
+    tone = Path("data/0.wav").read_bytes()
+    delete_audio("data")
+    if moves_the_folder:
+        Path("data").rename("january")
+    else:
+        Path("january").mkdir()
+        Path("data/captions.csv").rename("january/captions.csv")
+    make("data", 2, CATS, prefix)
+    Path("data/0.wav").write_bytes(tone)
+    rows = [[f"{prefix}{n}.wav", CATS[n]] for n in range(1, CLIPS)]
+    write_rows(Path("data/captions.csv"), [["file_name", "caption"], ["0.wav", DOGS[0]], *rows])
+    for folders in order.split(";"):
+        cli("extract", *folders.split(), "-j1")
+    cli("prune", "--yes")
+    assert stored("january") == january
+
+
+@pytest.mark.parametrize("captions", OTHER_CAPTIONS.values(), ids=OTHER_CAPTIONS)
+def test_a_new_batch_takes_nothing_from_the_renamed_one_for_a_file_that_it_lacks(captions):
+    january = extracted("data", 1)
+    delete_audio("data")
+    Path("data").rename("january")
+    february = make("data", 2, captions)
+    Path("data/0.wav").unlink()
+    del february["0.wav"]
+    assert (stored("data"), stored("january")) == (february, january)
+
+
+@pytest.mark.parametrize("captions", OTHER_CAPTIONS.values(), ids=OTHER_CAPTIONS)
+def test_a_dataset_of_arrays_alone_outlives_a_new_batch_in_its_old_place(captions):
+    def extract_batch(first, captions):
+        make("data", 1, captions)
+        delete_audio("data")
+        Path("arrays").mkdir(exist_ok=True)
+        for n in range(CLIPS):
+            np.save(f"arrays/{n}.npy", np.full(2, float(first + n)))
+        counts("data", "--features=npy:arrays")
+
+    extract_batch(0, DOGS)
+    Path("data").rename("january")
+    extract_batch(10, captions)
+    shutil.rmtree("arrays")
+    cli("prune", "--yes")
+    counts("january", "--features=npy:arrays")
+    assert [array.item(0) for array in aacpipe.open_features().values()] == [0, 1, 2, 3, 4, 5]
+
+
+@pytest.mark.parametrize("is_original_gone", [False, True])
+def test_a_dataset_that_was_copied_with_its_artifacts_may_be_edited_at_once(here, monkeypatch, is_original_gone):
+    (here / "one").mkdir()
+    monkeypatch.chdir(here / "one")
+    expected = extracted("data", 1)
+    delete_audio("data")
+    monkeypatch.chdir(shutil.copytree(here / "one", here / "two"))
+    make("data", 1, DOGS[:5])
+    delete_audio("data")
+    del expected["5.wav"]
+    if is_original_gone:
+        shutil.rmtree(here / "one")
+        expected["0.wav"] = record(Path("data/0.wav"), 2)
+    assert stored("data") == expected
+
+
+def test_a_dataset_in_a_folder_that_is_closed_to_the_user_is_out_of_reach(here, monkeypatch):
+    expected = extracted("private/data", 1)
+    real_stat, real_access = os.stat, os.access
+
+    def stat(path, *arguments, **options):
+        if str(path).startswith(str(here / "private/data")):
+            raise PermissionError(errno.EACCES, "Permission denied", str(path))
+        return real_stat(path, *arguments, **options)
+
+    monkeypatch.setattr(os, "stat", stat)  # no mode keeps root out
+    monkeypatch.setattr(os, "access", lambda path, mode: "private/data" not in str(path) and real_access(path, mode))
+    assert (stored(), states()["extract"]) == (expected, "fresh")
 
 
 @pytest.mark.slow

@@ -1,3 +1,4 @@
+import os
 import re
 import shutil
 from dataclasses import replace
@@ -106,6 +107,16 @@ def test_a_fine_tuning_is_redone_once_its_origin_has_changed(trained, origin):
     assert (states()["train tuned"], Path("artifacts/runs/tuned.old-1/model.pt").read_bytes()) == ("fresh", first)
     assert Path("artifacts/runs/tuned/model.pt").read_bytes() != first
     assert "already finished" in cli("run", *tune).stdout
+
+
+def test_an_origin_that_was_moved_is_known_by_its_weights(trained):
+    cli("export", "--run=tiny", "-o", "out")
+    cli("train", "--init=out", "--set=steps=2", "--max-steps=1")
+    os.renames("out", "moved/out")
+    assert "Resuming" in cli("train", "--init=moved/out").stderr
+    cli("train", "--name=tiny", "--restart", "--seed=1")
+    cli("export", "--run=tiny", "-o", "moved/out")
+    assert "the model that it started from has changed" in cli("train", "--init=moved/out", code=1).stderr
 
 
 def test_tables_from_before_rare_words_were_kept_are_built_again(mine):
