@@ -14,7 +14,7 @@ from .corpora.corpus import ClipId
 from .dataset import Dataset
 from .recognition import Match, is_displaced_by_arrays
 from .store.artifacts import Artifacts
-from .store.datasets import DatasetRecord, read_datasets, write_dataset
+from .store.datasets import NO_INODE, DatasetRecord, inode_at, read_datasets, write_dataset
 from .store.features import feature_set_names
 from .store.history import HISTORY_FILE, read_history, write_history
 from .store.listings import LISTING_FILE, read_listing, write_listing
@@ -33,6 +33,7 @@ def remember(dataset: Dataset, features: str = "", **entries: Any) -> None:
         stored = {record.id: record for record in read_datasets(artifacts)}
         for each in reversed(used):
             last_features = _store(each, stored.get(each.id), features)
+        _forget_earlier_places(dataset)
         known = artifacts.last_used()
         entries["datasets"] = list(dict.fromkeys([*(each.id for each in used), *known.get("datasets", [])]))
         entries["features"] = last_features or known.get("features", "")
@@ -98,6 +99,15 @@ def _store(dataset: Dataset, stored: DatasetRecord | None, features: str) -> str
     features = features or (stored or record).features
     write_dataset(dataset.artifacts, replace(record, features=features))
     return features
+
+
+def _forget_earlier_places(dataset: Dataset) -> None:
+    """Take a dataset's folder from the records of its earlier places, which don't know what has changed since."""
+    inodes = {part.record.inode for part in dataset.parts.values() or [dataset] if part.is_available}
+    for stored in read_datasets(dataset.artifacts):
+        place = dataset.records.get(stored.id, stored).path  # it may have moved together with the artifacts
+        if stored.inode in inodes and stored.inode != inode_at(place):
+            write_dataset(dataset.artifacts, replace(stored, inode=NO_INODE))
 
 
 def _set_aside(artifacts: Artifacts, record: DatasetRecord) -> None:

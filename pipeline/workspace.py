@@ -6,7 +6,7 @@ from functools import cache, cached_property, partial
 from pathlib import Path
 
 from .base.errors import AacpipeError
-from .base.paths import inode_of, is_reachable
+from .base.paths import is_reachable
 from .base.settings import fingerprint
 from .corpora.columns import TableOptions
 from .corpora.combined import combined, names_for
@@ -14,7 +14,7 @@ from .dataset import Dataset, joined_listing
 from .recognition import Match, ancestors_among, continued, is_displaced, known_keys, with_unlisted
 from .scanning import Scan, scan
 from .store.artifacts import DEFAULT_FOLDER, Artifacts
-from .store.datasets import DatasetRecord, ids_for, read_datasets, real_place, safe_name
+from .store.datasets import DatasetRecord, folder_of, ids_for, inode_at, read_datasets, real_place, safe_name
 from .store.history import read_history
 from .store.listings import Listing, read_listing
 
@@ -99,7 +99,7 @@ class Workspace(Artifacts):
 
     def _recognised(self, record: DatasetRecord) -> Dataset:
         """Scan a dataset, and find the keys of the clips whose files are gone."""
-        found, inode = self._scan(record), _inode(record.path)
+        found, inode = self._scan(record), inode_at(record.path)
         if isinstance(found, AacpipeError):
             raise found
         listing, is_new = found.listing, record.id not in self.records()
@@ -131,8 +131,10 @@ class Workspace(Artifacts):
     def _match(self, listing: Listing, scanned: DatasetRecord, stored: DatasetRecord) -> Match:
         history = read_history(self, stored.home_in(self), stored.features)
         is_here = (stored.path, stored.options.audio_dir) == (scanned.path, scanned.options.audio_dir)
-        is_same_folder = stored.inode == _inode(scanned.path) and stored.options.audio_dir == scanned.options.audio_dir
-        has_left = is_same_folder and stored.inode != _inode(stored.path)  # whatever is there now is another dataset
+        is_same_folder = (
+            stored.inode == inode_at(scanned.path) and stored.options.audio_dir == scanned.options.audio_dir
+        )
+        has_left = is_same_folder and stored.inode != inode_at(stored.path)  # whatever is there now is another dataset
         remains = Listing if has_left else partial(self._listing_at, stored)
         return Match(listing, stored, history, is_here, is_same_folder, remains)
 
@@ -145,9 +147,9 @@ class Workspace(Artifacts):
         """Whether a stored dataset's folder now stands beside its old place, under another name."""
         if match.is_same_folder or not (path := match.record.path):
             return False
-        folder = _folder_of(path)
+        folder = folder_of(path)
         places = (sibling / path.relative_to(folder) for sibling in folder.parent.glob("*"))
-        renamed = (replace(match.record, path=place) for place in places if _inode(place) == match.record.inode)
+        renamed = (replace(match.record, path=place) for place in places if inode_at(place) == match.record.inode)
         return any(replace(match, listing=self._listing_at(record)).shared for record in renamed)
 
     def _is_moved_to(self, new: DatasetRecord, match: Match) -> bool:
@@ -204,12 +206,3 @@ class Workspace(Artifacts):
         listing = joined_listing({name: part.listing for name, part in parts.items()})
         record = replace(record, task=found.outline.task, listing=listing.fingerprint)
         return Dataset(self, record, listing, found, self.records(), parts)
-
-
-def _folder_of(path: Path) -> Path:
-    """Editors replace a table's file, so a table is known by the folder that it is in."""
-    return path if path.is_dir() else path.parent
-
-
-def _inode(path: Path | None) -> int:
-    return inode_of(_folder_of(path)) if path and is_reachable(path) else -1

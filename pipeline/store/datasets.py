@@ -9,12 +9,14 @@ from pathlib import Path
 from typing import Any
 
 from ..base.errors import DamagedArtifact
-from ..base.paths import is_reachable
+from ..base.paths import inode_of, is_reachable
 from ..base.records import read_record, write_record
 from ..base.settings import build, fingerprint
 from ..base.tasks import CAPTIONING, TASKS, Task
 from ..corpora.columns import TableOptions
 from .artifacts import DATASET_FILE, Artifacts
+
+NO_INODE = -1
 
 
 @dataclass(frozen=True)
@@ -26,7 +28,7 @@ class DatasetRecord:
     features: str = ""  # the set that was extracted last
     parts: Mapping[str, str] = field(default_factory=dict)  # the ids of a combination's datasets, by name
     listing: str = ""  # the fingerprint of what its files held
-    inode: int = 0  # of its folder, which renaming keeps; 0 if it is unknown
+    inode: int = 0  # of its folder, which renaming keeps; 0 if it is unknown, NO_INODE if that is another's now
     copy_of: str = ""  # the id that it had until another dataset took its place
     beside: str = ""  # its path from the folder that holds the artifacts, if it lies in that
     is_in_root: bool = False  # formats 1 to 3 kept their one dataset's files there
@@ -71,6 +73,15 @@ def write_dataset(artifacts: Artifacts, record: DatasetRecord) -> None:
 def real_place(path: Path) -> Path:
     """Resolve links, which may lead elsewhere tomorrow. A linked table belongs to the folder that it is seen in."""
     return path.resolve() if is_reachable(path) and path.is_dir() else path.parent.resolve() / path.name
+
+
+def folder_of(path: Path) -> Path:
+    """Return a dataset's folder. Editors replace a table's file, so a table is known by the folder that it is in."""
+    return path if path.is_dir() else path.parent
+
+
+def inode_at(path: Path | None) -> int:
+    return inode_of(folder_of(path)) if path and is_reachable(path) else NO_INODE
 
 
 def _parsed(folder_name: str, stored: dict[str, Any], file: Path) -> DatasetRecord:

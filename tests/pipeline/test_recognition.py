@@ -88,6 +88,18 @@ def test_a_renamed_dataset_may_be_recorded_again_before_it_is_extracted(captions
     assert stored(place) == expected
 
 
+@pytest.mark.parametrize("name", ["data", "third"])
+def test_a_folder_that_is_renamed_again_has_its_latest_features(name):
+    expected = extracted("data", 1)
+    Path("data").rename("aside")
+    expected["0.wav"] = record(Path("aside/0.wav"), 2)
+    counts("aside", "-j1")
+    delete_audio("aside")
+    Path("aside").rename(name)
+    extracted("aside", 3, CATS)
+    assert [stored(name), stored(name)] == [expected, expected]
+
+
 @pytest.mark.parametrize("edit", [("number 3", "number three"), ("dog", "hound")], ids=["one", "all"])
 def test_twins_whose_captions_are_edited_alike_keep_their_own_features(edit):
     expected = {"noisy": extracted("noisy", 1), "clean": extracted("clean", 2)}
