@@ -122,13 +122,21 @@ def ancestors_among(matches: Sequence[Match]) -> list[Match]:
         return here
     best = [match for match in fitting if not any(match.shared < other.shared for other in fitting)]
     first = max(best, key=lambda match: (match.is_same_folder, match.is_here))
-    if first.is_here and not first.is_same_folder:  # one that has left its own place may have been copied to this
-        _refuse_doubt(first, [match for match in best if match.record.path and not match.is_here and match.has_moved])
-    elif not first.is_same_folder:
-        shares_all = len(first.shared) == len(first.listing.digests)
-        _refuse_doubt(first, [*best, *(match for match in here if match.shared or not shares_all)])
+    _refuse_doubt(first, _as_likely(first, best, here))
     agreeing = [match for match in (*here, *related) if match is not first and not first.disputed_with(match)]
     return [match if match.is_here or match.has_moved else _without_arrays(match) for match in (first, *agreeing)]
+
+
+def _as_likely(chosen: Match, best: Sequence[Match], here: Sequence[Match]) -> list[Match]:
+    """Return the stored datasets that the listing could just as well be as the `chosen` one of the `best`."""
+    if chosen.is_same_folder:
+        return []
+    if chosen.is_here:  # one that has left its own place may have been copied to this
+        return [match for match in best if match.record.path and not match.is_here and match.has_moved]
+    if len(chosen.shared) < len(chosen.listing.digests):
+        return [*best, *here]
+    # The listing has just the texts of the chosen one, but edits may have given them to the dataset that was here.
+    return [*best, *(match for match in here if match.shared and (not chosen.has_moved or chosen.is_twin_of(match)))]
 
 
 def _refuse_doubt(chosen: Match, rivals: Sequence[Match]) -> None:

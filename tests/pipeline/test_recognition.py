@@ -117,15 +117,17 @@ def test_a_row_that_only_its_twin_had_does_not_make_a_dataset_that_twin():
     assert stored("clean") == clean
 
 
-def test_a_twin_that_may_have_been_copied_into_another_s_place_is_refused():
+@pytest.mark.parametrize("captions", OTHER_CAPTIONS.values(), ids=OTHER_CAPTIONS)
+def test_a_dataset_that_is_moved_by_copying_keeps_its_features_and_a_twin_is_refused(captions):
     extracted("data", 1)
-    expected = extracted("v2", 2)
+    expected = extracted("v2", 2, captions)
     delete_audio("v2")
     shutil.copytree("v2", "copy")
     replace_folder("data", "copy")
     shutil.rmtree("v2")
-    assert "the dataset could be" in cli("extract", "data", code=1).stderr
-    shutil.rmtree(next(each.home for each in datasets() if each.name == "data"))
+    if captions == DOGS:
+        assert "the dataset could be" in cli("extract", "data", code=1).stderr
+        shutil.rmtree(next(each.home for each in datasets() if each.name == "data"))
     assert stored("data") == expected
 
 
