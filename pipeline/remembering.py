@@ -16,7 +16,7 @@ from .recognition import Match, is_displaced_by_arrays
 from .store.artifacts import Artifacts
 from .store.datasets import NO_INODE, DatasetRecord, inode_at, read_datasets, write_dataset
 from .store.features import feature_set_names
-from .store.history import HISTORY_FILE, read_history, write_history
+from .store.history import HISTORY_FILE, history_has, read_history, write_history
 from .store.listings import LISTING_FILE, read_listing, write_listing
 from .store.text import TABLES_FILE
 
@@ -44,6 +44,8 @@ def remember(dataset: Dataset, features: str = "", **entries: Any) -> None:
 
 def remember_keys(dataset: Dataset, input_name: str, keys: Mapping[ClipId, str]) -> None:
     """Add the keys that clips were extracted under to the dataset's history."""
+    if history_has(dataset.home, input_name, keys):
+        return
     with sole_writer(dataset.artifacts.root):
         stored = read_history(dataset.artifacts, dataset.home, dataset.record.features)
         if not keys.items() <= stored.keys_of(input_name).items():

@@ -103,10 +103,8 @@ def extract(dataset: Dataset, asked: FeatureSettings, request: ExtractRequest) -
             reused = _update(dataset, feature_set, settings, inputs, request)
         else:
             reused = feature_set.index.clips_by_shard.total()
-        unusable = feature_set.index.problems
-        remember_keys(
-            dataset, input_name(settings), {clip: key for clip, key in inputs.keys.items() if clip not in unusable}
-        )
+        used = {clip: key for clip, key in inputs.keys.items() if clip not in feature_set.index.problems}
+        remember_keys(dataset, input_name(settings), used)
         result = replace(result, reused=reused, **_report(feature_set, settings, inputs))
         remember(dataset, settings.name, **encoders_to_remember(artifacts, asked, settings))
     return replace(result, extracted=len(feature_set.index.keys) - reused - result.missing - result.failed)

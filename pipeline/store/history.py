@@ -6,10 +6,12 @@ A clip whose file is gone finds its features by that key.
 from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from itertools import chain
 from pathlib import Path
 
 import numpy as np
 
+from ..base.content_keys import key_of_bytes
 from ..base.errors import DamagedArtifact
 from ..corpora.corpus import ClipId
 from ..features.settings import FeatureSettings
@@ -58,7 +60,18 @@ def write_history(home: Path, history: History) -> None:
         "unlisted": np.array([clip in history.unlisted for clip in clips], bool),
     }
     columns |= {f"keys/{name}": [keys.get(clip, "") for clip in clips] for name, keys in history.keys.items()}
-    write_columns(home / HISTORY_FILE, columns, {})
+    listed = [clip for clip in clips if clip not in history.unlisted]
+    fingerprints = {
+        name: _fingerprint({clip: keys[clip] for clip in listed if clip in keys}) for name, keys in history.keys.items()
+    }
+    write_columns(home / HISTORY_FILE, columns, {"fingerprints": fingerprints})
+
+
+def history_has(home: Path, name: str, keys: Mapping[ClipId, str]) -> bool:
+    """Tell, without reading its rows, whether the stored history has just these keys for the listed clips."""
+    with suppress(DamagedArtifact):
+        return bool(read_columns(home / HISTORY_FILE, [])[1].get("fingerprints", {}).get(name) == _fingerprint(keys))
+    return False
 
 
 def read_history(artifacts: Artifacts, home: Path, last_features: str) -> History:
@@ -74,6 +87,10 @@ def read_history(artifacts: Artifacts, home: Path, last_features: str) -> Histor
         unlisted = frozenset(clips[row] for row in np.flatnonzero(columns["unlisted"]))
         return History(dict(zip(clips, columns["digest"], strict=True)), keys, unlisted, filled_cells("first_digest"))
     return _from_indexes(artifacts, home, last_features)
+
+
+def _fingerprint(keys: Mapping[ClipId, str]) -> str:
+    return key_of_bytes("\0".join(chain(*keys, keys.values())).encode(errors="surrogatepass"))
 
 
 def _from_indexes(artifacts: Artifacts, home: Path, last_features: str) -> History:
