@@ -54,10 +54,12 @@ def remember_keys(dataset: Dataset, input_name: str, keys: Mapping[ClipId, str])
 
 def keep_earlier_arrays(dataset: Dataset, input_name: str, at_hand: Mapping[ClipId, str]) -> None:
     """Set aside what is stored of a dataset without files, if only its arrays show that another is in its place."""
+    if history_has(dataset.home, input_name, at_hand):
+        return
     artifacts = dataset.artifacts
     with sole_writer(artifacts.root):
         upgrade(artifacts)
-        for stored in (record for record in read_datasets(artifacts) if record.id == dataset.id):
+        if stored := next((record for record in read_datasets(artifacts) if record.id == dataset.id), None):
             history = read_history(artifacts, dataset.home, stored.features)
             own = Match(dataset.listing, stored, history, True, stored.inode == dataset.record.inode)
             if is_displaced_by_arrays(own, input_name, at_hand):

@@ -61,10 +61,8 @@ class Workspace(Artifacts):
             try:
                 self._keep(self._joined(record) if record.parts else self._recognised(record))
             except AacpipeError as error:
-                self._opened[dataset_id] = Dataset(self, record, self._stored_listing(record), error, self.records())
-            if record.parts:
-                parts = {name: self.open(part_id) for name, part_id in record.parts.items()}
-                self._opened[dataset_id] = replace(self._opened[dataset_id], parts=parts)
+                listing, parts = self._stored_listing(record), self._parts_of(record)
+                self._opened[dataset_id] = Dataset(self, record, listing, error, self.records(), parts)
         return self._opened[dataset_id]
 
     def displaced_from(self, dataset_id: str) -> list[DatasetRecord]:
@@ -194,9 +192,12 @@ class Workspace(Artifacts):
         part_ids = {name: part.id for name, part in zip(names, ordered, strict=True)}
         return self._keep(self._joined(DatasetRecord(new_id, parts=part_ids)))
 
+    def _parts_of(self, record: DatasetRecord) -> dict[str, Dataset]:
+        return {name: self.open(part_id) for name, part_id in record.parts.items()}
+
     def _joined(self, record: DatasetRecord) -> Dataset:
         """Join the listings of datasets that are trained on together."""
-        parts = {name: self.open(part_id) for name, part_id in record.parts.items()}
+        parts = self._parts_of(record)
         scans = {name: part.scanned() for name, part in parts.items()}
         found = Scan(
             combined({name: each.outline for name, each in scans.items()}),

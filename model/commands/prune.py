@@ -1,7 +1,7 @@
 """The `prune` command: free what nothing refers to. Runs are never touched, nor features that can't be made again."""
 
 import shutil
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import ExitStack
 from dataclasses import dataclass
 from functools import partial
@@ -63,9 +63,10 @@ def _unused_features(workspace: Workspace) -> Iterator[Waste]:
     for folder in (workspace.homes / dataset_id for dataset_id in forgotten):
         yield Waste(f"{folder}: one of its datasets was deleted", size_of(folder), partial(_delete, folder))
     datasets = [workspace.open(dataset_id) for dataset_id in list(records) if dataset_id not in forgotten]
-    in_use = set(_sets_in_use(workspace, datasets))
+    known_keys = {dataset: dataset.history().listed_keys for dataset in datasets}
+    in_use = set(_sets_in_use(workspace, known_keys))
     # What the datasets hold now counts too: an interrupted `extract` has stored it, but not yet indexed it.
-    listed = {key for dataset in datasets for key in (*dataset.listing.keys.values(), *dataset.history().listed_keys)}
+    listed = {key for dataset, keys in known_keys.items() for key in (*dataset.listing.keys.values(), *keys)}
     for folder in sorted(path for path in workspace.features.glob("*") if (path / "shards").is_dir()):
         feature_set = FeatureSet(workspace, folder.name)
         indexed = [each for each in indexes_into(feature_set) if each.home.name not in forgotten]
@@ -81,7 +82,7 @@ def _unused_features(workspace: Workspace) -> Iterator[Waste]:
             yield Waste(f"{feature_set.shards}: {', and '.join(reasons)}", size, partial(compact, feature_set, wanted))
 
 
-def _sets_in_use(workspace: Workspace, datasets: Sequence[Dataset]) -> Iterator[str]:
+def _sets_in_use(workspace: Workspace, known_keys: Mapping[Dataset, set[str]]) -> Iterator[str]:
     yield from (config.features.name for run in all_runs(workspace) if (config := run.config))
     for path in workspace.tunings.glob("*/trials.json"):
         yield FeatureSettings(**(read_record(path) or {})["config"]["features"]).name
@@ -89,11 +90,11 @@ def _sets_in_use(workspace: Workspace, datasets: Sequence[Dataset]) -> Iterator[
     for folder in workspace.homes.glob("*"):
         if folder.name not in workspace.records():  # it has lost its record, so what it needs is not known
             yield from feature_set_names(folder)
-    for dataset in datasets:
+    for dataset, keys in known_keys.items():
         yield dataset.record.features
         for name in feature_set_names(dataset.home):
             if index := dataset.feature_set(name).sound_index:
-                only_copies = dataset.history().listed_keys - {*dataset.inputs(index.settings).at_hand.values()}
+                only_copies = keys - {*dataset.inputs(index.settings).at_hand.values()}
                 if dataset.displaces or not only_copies.isdisjoint(index.keys[clip] for clip in index.locations):
                     yield name  # it holds the only copy of a clip whose file is gone
 

@@ -8,6 +8,7 @@ from importlib.util import find_spec
 from pathlib import Path
 
 from ...pipeline.base.errors import AacpipeError
+from ...pipeline.base.paths import expanded
 
 PROBE_TIMEOUT_SECONDS = 60
 
@@ -18,7 +19,7 @@ _NEUTRAL_LOCALE = ["-Dfile.encoding=UTF-8", "-Duser.language=en", "-Duser.countr
 def find_java(choice: str | None) -> str:
     """Return the program that `choice` means: a command, a path or a Java home. None means PATH, then JAVA_HOME."""
     if choice:
-        path = os.path.expanduser(choice)  # noqa: PTH111 - a Path would turn "./java" into a search of PATH
+        path = expanded(choice)  # a Path would turn "./java" into a search of PATH
         found = shutil.which(path) or _java_in(path)
         if not found:
             raise AacpipeError(f"There is no Java at {choice}. Give --java a java program or a Java home folder.")

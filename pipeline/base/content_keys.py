@@ -25,6 +25,11 @@ def key_of_bytes(content: bytes | memoryview) -> str:
     return xxhash.xxh3_128_hexdigest(content)
 
 
+def key_of_texts(texts: Iterable[str]) -> str:
+    """Key a sequence of texts, among which may be file names that aren't UTF-8."""
+    return key_of_bytes("\0".join(texts).encode(errors="surrogatepass"))
+
+
 def key_of_file(path: Path) -> str:
     digest = xxhash.xxh3_128()
     try:

@@ -139,10 +139,12 @@ def texts_at(
             "Give text, a list of texts, or objects with the key 'text'."
         ) from None
     # A cell's captions each stand alone, but its labels or keywords make one text.
-    if (max if read is cell_values else sum)([0, *map(len, texts)]) > MAX_CAPTION_CHARACTERS:
-        raise caption_too_long(
-            table.where(number), "a caption" if read is cell_values else "a cell of labels or keywords"
-        )
+    if read is cell_values:
+        what, length = "a caption", max(map(len, texts), default=0)
+    else:
+        what, length = "a cell of labels or keywords", sum(map(len, texts))
+    if length > MAX_CAPTION_CHARACTERS:
+        raise caption_too_long(table.where(number), what)
     return texts
 
 
@@ -150,7 +152,7 @@ def name_missing(where: str) -> AacpipeError:
     return AacpipeError(f"{where} has a caption but no file name. Fill it in on every row.")
 
 
-def caption_too_long(where: str, what: str = "a caption") -> AacpipeError:
+def caption_too_long(where: str, what: str) -> AacpipeError:
     return AacpipeError(
         f"{where}: {what} is longer than the limit of {MAX_CAPTION_CHARACTERS:,} characters. "
         "Shorten it, or look for a quote that is not closed."

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from ..base.content_keys import key_of_bytes, stamp_of_files
+from ..base.content_keys import key_of_texts, stamp_of_files
 
 _log = logging.getLogger(__name__)
 
@@ -51,7 +51,7 @@ class Folders:
             if not (stamp := stamp_of_files(path, (name for name in names if name != ARTIFACTS_MARKER), now_ns)):
                 return ""
             parts += [path, *names, stamp, *sorted(folder.subfolders)]
-        return key_of_bytes("\0".join(parts).encode(errors="surrogatepass"))
+        return key_of_texts(parts)
 
     def walk(self, root: Path, max_depth: int | None = None) -> Iterator[Folder]:
         """Yield `root` and the folders below, shallow ones first and each once, less litter and aacpipe's output."""

@@ -31,7 +31,7 @@ class Artifacts:
         return sorted(folders, key=lambda folder: order.get(folder.name, len(order)))
 
     def dataset_homes(self) -> list[Path]:
-        """The same, but with the root where that holds the one dataset of formats 1 to 3."""
+        """Return `dataset_folders`, or else the root if that holds the one dataset of formats 1 to 3."""
         return self.dataset_folders() or ([self.root] if "dataset" in self.last_used() else [])
 
     def hint_if_unused(self) -> str:

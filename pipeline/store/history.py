@@ -11,7 +11,7 @@ from pathlib import Path
 
 import numpy as np
 
-from ..base.content_keys import key_of_bytes
+from ..base.content_keys import key_of_texts
 from ..base.errors import DamagedArtifact
 from ..corpora.corpus import ClipId
 from ..features.settings import FeatureSettings
@@ -90,7 +90,7 @@ def read_history(artifacts: Artifacts, home: Path, last_features: str) -> Histor
 
 
 def _fingerprint(keys: Mapping[ClipId, str]) -> str:
-    return key_of_bytes("\0".join(chain(*keys, keys.values())).encode(errors="surrogatepass"))
+    return key_of_texts(chain(*keys, keys.values()))
 
 
 def _from_indexes(artifacts: Artifacts, home: Path, last_features: str) -> History:

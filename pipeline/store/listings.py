@@ -8,7 +8,7 @@ from functools import cached_property
 from itertools import chain
 from pathlib import Path
 
-from ..base.content_keys import key_of_bytes
+from ..base.content_keys import key_of_texts
 from ..base.errors import DamagedArtifact
 from ..corpora.corpus import ClipId
 from .hdf5 import Column, read_columns, write_columns
@@ -37,8 +37,7 @@ class Listing:
 
     @cached_property
     def fingerprint(self) -> str:
-        cells = chain(*self.digests, self.digests.values(), self.key_column)
-        return key_of_bytes("\0".join(cells).encode(errors="surrogatepass"))
+        return key_of_texts(chain(*self.digests, self.digests.values(), self.key_column))
 
 
 def write_listing(home: Path, listing: Listing) -> None:
