@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from .model.commands.api import run, score
-    from .model.inference.loading import load
+    from .model.listening.model import load
     from .pipeline.base.errors import AacpipeError
     from .pipeline.features.extractors import audio_features
     from .pipeline.store.features import open_features
@@ -18,7 +18,7 @@ __all__ = ["AacpipeError", "audio_features", "load", "open_features", "run", "sc
 _HOMES = {
     "AacpipeError": ".pipeline.base.errors",
     "audio_features": ".pipeline.features.extractors",
-    "load": ".model.inference.loading",
+    "load": ".model.listening.model",
     "open_features": ".pipeline.store.features",
     "run": ".model.commands.api",
     "score": ".model.commands.api",

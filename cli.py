@@ -28,18 +28,18 @@ if TYPE_CHECKING:
     from .model.commands.caption_formats import CaptionRequest
     from .model.commands.evaluate import EvaluateRequest
     from .model.commands.recipe import RecipeRequest
-    from .model.commands.report.page import ReportRequest
     from .model.commands.results import ResultsRequest
     from .model.commands.score import ScoreRequest
     from .model.commands.train_request import TrainRequest
     from .model.commands.tune import TuneRequest
-    from .model.inference.api import Model
     from .model.inference.captioner import Captioner
+    from .model.listening.model import Model
+    from .model.report.page import ReportRequest
     from .pipeline.base.outputs import Output
+    from .pipeline.compose.compose import ComposeRequest
     from .pipeline.corpora.columns import TableOptions
-    from .pipeline.stages.compose import ComposeRequest
     from .pipeline.stages.extract import ExtractRequest
-    from .pipeline.workspace import Workspace
+    from .pipeline.workspace.workspace import Workspace
 
 log = logging.getLogger("aacpipe")
 
@@ -166,7 +166,7 @@ clip_scores_option = click.option(
 )
 artifacts_option = _bundle(
     "workspace",
-    "pipeline.workspace:Workspace",
+    "pipeline.workspace.workspace:Workspace",
     click.option(
         "--artifacts", "root", type=FOLDER, default="artifacts", show_default=True, help="Where results are kept."
     ),
@@ -254,7 +254,7 @@ official_options = _bundle(
     ),
     click.option("--fense", is_flag=True, help="Add FENSE, and with --spice SPIDEr-FL (also needs `download fense`)."),
 )
-_model_options = partial(_bundle, "captioner", "model.inference.loading:load_with", runs_option, device_option)
+_model_options = partial(_bundle, "captioner", "model.listening.model:load_with", runs_option, device_option)
 model_options = _model_options(_set_option("beam=3"))
 score_options = _bundle(
     "request",
@@ -353,7 +353,7 @@ def check(
     datasets: Sequence[Path], output: Output | None, jobs: int | None, table: TableOptions, as_json: bool
 ) -> None:
     """Report what is wrong with a dataset, or with several that are to be trained on together."""
-    from .pipeline.corpora.layouts import read_corpus
+    from .pipeline.corpora.reading import read_corpus
     from .pipeline.stages.check import check
 
     result = check([read_corpus(each, table) for each in datasets], output=output, jobs=jobs)
@@ -364,7 +364,7 @@ def check(
 @click.argument("dataset", type=EXISTING)
 @_bundle(
     "request",
-    "pipeline.stages.compose:ComposeRequest",
+    "pipeline.compose.compose:ComposeRequest",
     click.argument("folder", metavar="OUT", type=FOLDER),
     click.option(
         "--phrases", type=EXISTING_FILE, help="A table of label,phrase rows. [default: the labels' own words]"
@@ -379,7 +379,7 @@ def check(
 @artifacts_option
 def compose(dataset: Path, request: ComposeRequest, table: TableOptions, as_json: bool, workspace: Workspace) -> None:
     """Mix labelled sounds into scenes with captions, as a dataset in the folder OUT."""
-    from .pipeline.stages.compose import compose
+    from .pipeline.compose.compose import compose
 
     _show(compose(workspace, workspace.dataset([dataset], table), request), as_json)
 
@@ -409,7 +409,7 @@ def extract(
 ) -> None:
     """Compute features for the clips that have none yet. DATASET defaults to the last one used."""
     from .pipeline.stages.extract import extract, require_some_input
-    from .pipeline.workspace import Workspace
+    from .pipeline.workspace.workspace import Workspace
 
     chosen = Workspace(workspace.root, reread=request.verify).dataset(datasets, table)
     result = extract(chosen, request.settings(chosen), request)
@@ -503,7 +503,7 @@ def predict(
     INPUTS are audio files or images, or folders of them. For translation they are sentences, files of lines, or -
     for standard input.
     """
-    from .model.commands.predict import predict
+    from .model.commands.caption import predict
 
     result = predict(captioner, inputs, request, jobs=jobs)
     _show(result, as_json, failed=result.captions.failures)
@@ -534,7 +534,7 @@ def evaluate(
 @optional_datasets
 @_bundle(
     "request",
-    "model.commands.report.page:ReportRequest",
+    "model.report.page:ReportRequest",
     shown_runs_option,
     _output_option("report", "[default: report.html in the artifacts]", is_checked=False),
     click.option(
@@ -549,7 +549,7 @@ def evaluate(
 @artifacts_option
 def report(datasets: Sequence[Path], request: ReportRequest, as_json: bool, workspace: Workspace) -> None:
     """Write one offline HTML page with curves, scores and every clip. DATASET defaults to the last one used."""
-    from .model.commands.report.page import write_report
+    from .model.report.page import write_report
     from .model.runs.choice import dataset_to_score
 
     _show(write_report(workspace, dataset_to_score(workspace, request.runs, datasets), request), as_json)
@@ -691,7 +691,7 @@ def recipe(dataset: Path, plan: RecipeRequest, table: TableOptions, as_json: boo
 @json_option
 def preset(name: str | None, as_json: bool) -> None:
     """Print all settings of a preset, as a file for --config. Without NAME, list the presets."""
-    from .model.commands.preset import preset_list, preset_settings
+    from .model.config.preset_files import preset_list, preset_settings
 
     _show(preset_settings(name) if name else preset_list(), as_json)
 

@@ -14,7 +14,7 @@ from aacpipe.model.training.data import TrainingData
 from aacpipe.model.training.group import Group
 from aacpipe.model.training.learner import Learner
 from aacpipe.pipeline.base.devices import keep_freed_memory
-from aacpipe.pipeline.workspace import Workspace
+from aacpipe.pipeline.workspace.workspace import Workspace
 
 
 def speed(workspace, options):

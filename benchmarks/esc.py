@@ -13,9 +13,9 @@ import sys
 import time
 from pathlib import Path
 
+from aacpipe.pipeline.compose.phrases import Phrasebook, read_phrases
 from aacpipe.pipeline.corpora.captions import read_predictions
-from aacpipe.pipeline.corpora.layouts import read_corpus
-from aacpipe.pipeline.stages.phrases import Phrasebook, read_phrases
+from aacpipe.pipeline.corpora.reading import read_corpus
 from aacpipe.pipeline.tables.formats import write_table
 
 SPLITS = {"1": "train", "2": "train", "3": "train", "4": "validation", "5": "test"}

@@ -42,7 +42,6 @@ from aacpipe.pipeline.base.devices import choose_device, keep_freed_memory
 from aacpipe.pipeline.base.errors import AacpipeError
 from aacpipe.pipeline.base.settings import build, merge
 from aacpipe.pipeline.base.tasks import TEXT_VERSION
-from aacpipe.pipeline.dataset import Dataset
 from aacpipe.pipeline.features.packing import packed_image, packed_text
 from aacpipe.pipeline.features.settings import FeatureSettings
 from aacpipe.pipeline.store.artifacts import Artifacts
@@ -53,6 +52,7 @@ from aacpipe.pipeline.store.text import write_tables
 from aacpipe.pipeline.text.ragged import Ragged
 from aacpipe.pipeline.text.tables import TextTables
 from aacpipe.pipeline.text.vocabulary import SPECIAL_WORDS
+from aacpipe.pipeline.workspace.dataset import Dataset
 
 PRESETS = ["model1", "model3", "model5", "compact", "pretrained", "cfe-speech", "cfe-translation", "cfe-latex"]
 CLIPS, WORDS, KEYWORDS = 128, 2144, 421  # the vocabularies are the NTT paper's

@@ -6,10 +6,9 @@ from pathlib import Path
 import numpy as np
 
 import aacpipe
-from aacpipe.model.inference.encoding import encodings_of
-from aacpipe.model.inference.search import Lexicon
-from aacpipe.pipeline.corpora.layouts import read_corpus
-from aacpipe.pipeline.store.encodings import Moments
+from aacpipe.model.listening.encoding import Moments, encodings_of
+from aacpipe.model.listening.search import Lexicon
+from aacpipe.pipeline.corpora.reading import read_corpus
 
 
 def main():

@@ -45,7 +45,7 @@ def features(side, folder):
 def whisper(merged_steps=None):
     import numpy as np
 
-    from aacpipe.pipeline.features.audio import audio_from_samples
+    from aacpipe.pipeline.audio.decoding import audio_from_samples
     from aacpipe.pipeline.features.extractors import extractor_for
     from aacpipe.pipeline.features.pretrained.files import pinned
     from aacpipe.pipeline.features.settings import FeatureSettings
@@ -93,7 +93,7 @@ def training_step(side, artifacts, device, precision):
     from aacpipe.model.training.group import Group
     from aacpipe.model.training.learner import Learner
     from aacpipe.pipeline.base.devices import choose_device
-    from aacpipe.pipeline.workspace import Workspace
+    from aacpipe.pipeline.workspace.workspace import Workspace
 
     config = Config(training=TrainingSettings(precision="float32" if side == "plain" else precision))
     data = TrainingData.read(Workspace(Path(artifacts)).dataset(), config)

@@ -11,12 +11,12 @@ import soundfile
 from click.testing import CliRunner
 
 from aacpipe.cli import main
-from aacpipe.model.commands.report.page import ReportRequest, write_report
 from aacpipe.model.inference.descriptions import Alternative, Description
+from aacpipe.model.report.page import ReportRequest, write_report
 from aacpipe.pipeline.base.outputs import Output
 from aacpipe.pipeline.features.settings import FeatureSettings
 from aacpipe.pipeline.store.features import StoredFeatures
-from aacpipe.pipeline.workspace import Workspace
+from aacpipe.pipeline.workspace.workspace import Workspace
 
 SOUNDS = {"dog": "A dog barks", "bell": "A bell rings", "rain": "Rain is falling"}
 TINY = [

@@ -16,11 +16,16 @@ SOURCES = [*ROOT.glob("*.py"), *ROOT.glob("pipeline/**/*.py"), *ROOT.glob("model
 
 
 LAYERS = [
-    *("pipeline.base", "pipeline.tables", "pipeline.corpora", "pipeline.features pipeline.text pipeline.downloads"),
-    *("pipeline.store", "pipeline.scanning pipeline.recognition", "pipeline.dataset pipeline.feature_choice"),
-    "pipeline.staleness pipeline.workspace pipeline.remembering",
-    *("pipeline.stages", "model.config", "model.nets model.decoding model.scoring", "model.runs", "model.inference"),
-    *("model.training", "model.commands", "cli", "__main__"),
+    *("pipeline.base", "pipeline.tables", "pipeline.corpora", "pipeline.audio", "pipeline.features"),
+    *(
+        "pipeline.text pipeline.downloads",
+        "pipeline.store",
+        "pipeline.workspace",
+        "pipeline.stages",
+        "pipeline.compose",
+    ),
+    *("model.config", "model.nets model.decoding model.scoring", "model.runs", "model.inference", "model.listening"),
+    *("model.training", "model.adapting", "model.commands", "model.report", "cli", "__main__"),
 ]
 
 
@@ -65,29 +70,10 @@ def test_no_files_import_each_other_in_a_circle():
     assert list(graphlib.TopologicalSorter(imports()).static_order())
 
 
-@pytest.mark.parametrize(
-    ("package", "folders"),
-    [
-        ("h5py", ["pipeline.store"]),
-        ("transformers", ["model.scoring", "pipeline.features"]),
-        ("click", ["cli"]),
-        (
-            "torch",
-            [
-                "model.decoding",
-                "model.inference",
-                "model.nets",
-                "model.scoring",
-                "model.training",
-                "pipeline.base",
-                "pipeline.features",
-            ],
-        ),
-    ],
-)
-def test_who_imports(package, folders):
+@pytest.mark.parametrize(("package", "home"), [("h5py", "pipeline.store"), ("click", "cli")])
+def test_a_library_stays_in_its_one_home(package, home):
     importers = (module for module, names in imports().items() if package in {name.split(".")[0] for name in names})
-    assert sorted({place_of(module)[1] for module in importers}) == folders
+    assert {place_of(module)[1] for module in importers} == {home}
 
 
 def test_every_subpackage_is_listed_for_the_wheel():

@@ -14,7 +14,7 @@ import torch
 from factories import TINY, cli, cli_json, counts, finish, make_clotho, replace_text, spawn, states, write_sound
 
 import aacpipe
-from aacpipe.pipeline.base.locks import sole_writer
+from aacpipe.pipeline.base.atomic import sole_writer
 from aacpipe.pipeline.base.workers import for_each_file
 from aacpipe.pipeline.store.hdf5 import read_columns
 

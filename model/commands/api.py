@@ -13,7 +13,7 @@ from ...pipeline.base.progress import log_to_stderr
 from ...pipeline.base.settings import flatten
 from ...pipeline.base.tasks import CAPTIONING, TASKS
 from ...pipeline.store.artifacts import DEFAULT_FOLDER
-from ...pipeline.workspace import Workspace
+from ...pipeline.workspace.workspace import Workspace
 from ..scoring.official import OfficialOptions
 from ..scoring.references import ReferenceFile
 from .run import run_seeds, run_stages

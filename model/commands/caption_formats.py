@@ -9,7 +9,7 @@ from typing import Any
 from ...pipeline.base.errors import AacpipeError
 from ...pipeline.base.outputs import Output
 from ...pipeline.tables.formats import as_csv
-from ...pipeline.tables.spelling import as_cell, escaped
+from ...pipeline.tables.table import as_cell, escaped
 from ..inference.descriptions import CAPTION_ONLY, Description, Detail, Segment
 from ..scoring.scores import PREDICTION_COLUMNS
 

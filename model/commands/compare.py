@@ -6,13 +6,13 @@ from pathlib import Path
 
 from ...pipeline.base.errors import AacpipeError
 from ...pipeline.base.tasks import TASKS
-from ...pipeline.workspace import Workspace
+from ...pipeline.workspace.workspace import Workspace
 from ..runs.choice import dataset_for, record_of
 from ..runs.evaluations import Evaluation, prediction_names
 from ..runs.run import EXPORT_FILE
 from ..scoring.captions import compare_captions
+from ..scoring.metric import RANDOMISATION_TRIALS
 from ..scoring.references import ReferenceFile
-from ..scoring.resampling import RANDOMISATION_TRIALS
 from ..scoring.scores import Comparison
 from .evaluate import fresh_evaluation
 from .score import Rows, ScoreRequest, in_common

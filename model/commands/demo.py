@@ -4,9 +4,9 @@ import logging
 from dataclasses import dataclass
 from pathlib import Path
 
-from ...pipeline.stages.synthetic import SOUNDS, make_synthetic_dataset
-from ...pipeline.workspace import Workspace
-from ..inference.loading import load
+from ...pipeline.compose.synthetic import SOUNDS, make_synthetic_dataset
+from ...pipeline.workspace.workspace import Workspace
+from ..listening.model import load
 from .run import WorkflowResult, run_stages
 from .train_request import TrainRequest
 

@@ -17,11 +17,11 @@ from ...pipeline.base.wording import aligned, counted
 from ...pipeline.corpora.combined import part_of
 from ...pipeline.corpora.corpus import ClipId
 from ...pipeline.corpora.splits import named_split, split_roles
-from ...pipeline.dataset import Dataset
 from ...pipeline.features.settings import FeatureSettings
-from ...pipeline.staleness import require_fresh
 from ...pipeline.store.features import StoredFeatures
-from ...pipeline.workspace import Workspace
+from ...pipeline.workspace.dataset import Dataset
+from ...pipeline.workspace.staleness import require_fresh
+from ...pipeline.workspace.workspace import Workspace
 from ..inference.descriptions import Description, Detail
 from ..runs.evaluations import Evaluation, bias_of, evaluation_file, prediction_names, saved_evaluations
 from ..runs.record import Fingerprints, RunRecord
@@ -53,7 +53,7 @@ class EvaluateRequest:
 
 def evaluate(workspace: Workspace, runs: Sequence[str], dataset: Dataset, request: EvaluateRequest) -> Evaluation:
     """Several runs make an ensemble. A lone run, decoded by its own settings, keeps the result in its folder."""
-    from ..inference.loading import load_with
+    from ..listening.model import load_with
 
     scorer = OfficialScorer.of(request.official)  # names what is missing before the decoding starts
     model_files = [find_model_file(workspace, run) for run in runs]

@@ -7,18 +7,18 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from ...pipeline.base.atomic import sole_writer
 from ...pipeline.base.content_keys import key_of_file
 from ...pipeline.base.errors import AacpipeError
-from ...pipeline.base.locks import sole_writer
 from ...pipeline.base.paths import shortened
 from ...pipeline.base.wording import counted
 from ...pipeline.corpora.splits import split_roles
 from ...pipeline.features.settings import EXTRACTOR_VERSION
 from ...pipeline.store.artifacts import size_of
-from ...pipeline.workspace import Workspace
+from ...pipeline.workspace.workspace import Workspace
 from ..inference.exports import require_replaceable, write_export
-from ..inference.loading import load
 from ..inference.models import TrainedModel
+from ..listening.model import load
 from ..runs.choice import dataset_for
 from ..runs.evaluations import Evaluation, saved_evaluations
 from ..runs.manifest import Manifest, Member, without_paths

@@ -7,18 +7,17 @@ from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
-from ...pipeline.base.atomic import PARTIAL_FILES
+from ...pipeline.base.atomic import PARTIAL_FILES, has_writer, sole_writer
 from ...pipeline.base.errors import AacpipeError
-from ...pipeline.base.locks import has_writer, sole_writer
 from ...pipeline.base.records import read_record
 from ...pipeline.base.wording import counted
-from ...pipeline.dataset import Dataset
 from ...pipeline.features.settings import FeatureSettings
-from ...pipeline.remembering import refresh_copies, upgrade
 from ...pipeline.store.artifacts import size_of
 from ...pipeline.store.compaction import compact, indexes_into, scattered_shards, wasted_space
 from ...pipeline.store.features import FeatureSet, feature_set_names
-from ...pipeline.workspace import Workspace
+from ...pipeline.workspace.dataset import Dataset
+from ...pipeline.workspace.remembering import refresh_copies, upgrade
+from ...pipeline.workspace.workspace import Workspace
 from ..runs.run import all_runs
 
 

@@ -11,8 +11,8 @@ from typing import Any
 from ...pipeline.base.errors import AacpipeError, suggestion
 from ...pipeline.base.outputs import Output
 from ...pipeline.base.wording import aligned
-from ...pipeline.dataset import Dataset
-from ...pipeline.workspace import Workspace
+from ...pipeline.workspace.dataset import Dataset
+from ...pipeline.workspace.workspace import Workspace
 from ..runs.evaluations import Evaluation
 from ..scoring.metric import METRICS, not_computed, title
 from ..scoring.official import OfficialOptions, OfficialScorer

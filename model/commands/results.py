@@ -14,7 +14,7 @@ from ...pipeline.base.errors import AacpipeError
 from ...pipeline.base.outputs import Output
 from ...pipeline.base.settings import flatten
 from ...pipeline.base.wording import counted
-from ...pipeline.workspace import Workspace
+from ...pipeline.workspace.workspace import Workspace
 from ..runs.choice import Chosen, chosen_runs, dataset_for
 from ..runs.evaluations import Evaluation
 from ..runs.manifest import without_paths

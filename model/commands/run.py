@@ -8,11 +8,11 @@ from typing import Any
 
 from ...pipeline.base.errors import AacpipeError
 from ...pipeline.base.wording import counted
-from ...pipeline.dataset import Dataset
 from ...pipeline.features.settings import FeatureSettings
 from ...pipeline.stages.build_vocab import VocabResult, build_vocab, training_split_of
 from ...pipeline.stages.extract import MISSING, ExtractRequest, ExtractResult, extract, require_some_input
-from ...pipeline.workspace import Workspace
+from ...pipeline.workspace.dataset import Dataset
+from ...pipeline.workspace.workspace import Workspace
 from ..config.settings import Config
 from ..runs.choice import seeds_of
 from ..runs.evaluations import Evaluation

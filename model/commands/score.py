@@ -8,9 +8,8 @@ from ...pipeline.base.errors import AacpipeError
 from ...pipeline.base.outputs import Output
 from ...pipeline.corpora.columns import TableOptions
 from ..scoring.captions import score_captions
-from ..scoring.matching import match_predictions
 from ..scoring.official import OfficialOptions
-from ..scoring.references import ReferenceFile
+from ..scoring.references import ReferenceFile, match_predictions
 from ..scoring.scores import Scores
 
 Rows = Sequence[tuple[str, str]]  # names and predictions

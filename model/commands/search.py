@@ -5,9 +5,9 @@ from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import Any
 
-from ...pipeline.tables.spelling import escaped
-from ..inference.api import Model
-from ..inference.search import Found, search
+from ...pipeline.tables.table import escaped
+from ..listening.model import Model
+from ..listening.search import Found, search
 from .caption_formats import clock
 
 

@@ -6,12 +6,12 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from ...pipeline.base.errors import DamagedArtifact
-from ...pipeline.dataset import Dataset
 from ...pipeline.features.settings import ANY_ENCODER, ARRAYS, FeatureSettings
-from ...pipeline.staleness import StageStatus, State, feature_status, text_status
 from ...pipeline.store.datasets import DatasetRecord, read_datasets
 from ...pipeline.store.features import feature_set_names
-from ...pipeline.workspace import Workspace
+from ...pipeline.workspace.dataset import Dataset
+from ...pipeline.workspace.staleness import StageStatus, State, feature_status, text_status
+from ...pipeline.workspace.workspace import Workspace
 from ..runs.evaluations import Evaluation, evaluation_files
 from ..runs.record import OTHER_ORIGIN, RunRecord
 from ..runs.run import Run, all_runs, is_sound_checkpoint, origin_key

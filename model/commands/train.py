@@ -6,21 +6,21 @@ from contextlib import nullcontext
 from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING, Any
 
+from ...pipeline.base.atomic import sole_writer
 from ...pipeline.base.devices import choose_device
 from ...pipeline.base.errors import AacpipeError, explaining_memory
-from ...pipeline.base.locks import sole_writer
 from ...pipeline.base.settings import differences
 from ...pipeline.base.wording import counted
-from ...pipeline.dataset import Dataset
-from ...pipeline.staleness import text_command
 from ...pipeline.store.artifacts import Artifacts
-from ...pipeline.workspace import Workspace
+from ...pipeline.workspace.dataset import Dataset
+from ...pipeline.workspace.staleness import text_command
+from ...pipeline.workspace.workspace import Workspace
+from ..adapting.fine_tuning import FineTuning, effects_as_text
 from ..config.settings import Config, TrainingSettings
 from ..runs.record import FEWEST_TO_CHOOSE_BY, Fingerprints, RunRecord
 from ..runs.run import Run, find_model_file, is_same_init, origin_key
 from ..training.data import TrainingData
 from ..training.group import Group
-from .fine_tuning import FineTuning, effects_as_text
 from .train_request import TrainRequest, require_same_shapes
 
 if TYPE_CHECKING:
@@ -174,7 +174,7 @@ def _announce(learner: "Learner", origin: "TrainedModel", tuning: FineTuning) ->
 
 
 def _origin(artifacts: Artifacts, config: Config, run: Run, *, resumed: bool) -> "TrainedModel":
-    from ..inference.loading import read_models
+    from ..inference.exports import read_models
     from ..inference.models import CPU
 
     model = read_models(run.resume_file if resumed else find_model_file(artifacts, config.training.init), CPU)[0]

@@ -14,11 +14,11 @@ from ...pipeline.base.paths import expanded
 from ...pipeline.base.settings import build, differences, merge, parse_assignments
 from ...pipeline.base.tasks import CAPTIONING, Task, TextSettings
 from ...pipeline.corpora.columns import TableOptions
-from ...pipeline.dataset import Dataset
-from ...pipeline.feature_choice import features_to_read
 from ...pipeline.store.artifacts import Artifacts
 from ...pipeline.store.datasets import DatasetRecord
-from ...pipeline.workspace import Workspace
+from ...pipeline.workspace.dataset import Dataset
+from ...pipeline.workspace.feature_choice import features_to_read
+from ...pipeline.workspace.workspace import Workspace
 from ..config.preset_files import (
     DEFAULT_PRESET,
     editions,

@@ -9,16 +9,16 @@ from dataclasses import asdict, dataclass, replace
 from pathlib import Path
 from typing import Any
 
+from ...pipeline.base.atomic import sole_writer
 from ...pipeline.base.devices import choose_device
 from ...pipeline.base.errors import AacpipeError, OutOfMemory
-from ...pipeline.base.locks import sole_writer
 from ...pipeline.base.outputs import Output
 from ...pipeline.base.records import read_record, write_record
 from ...pipeline.base.settings import build, differences
 from ...pipeline.base.wording import aligned, counted
 from ...pipeline.corpora.columns import TableOptions
-from ...pipeline.dataset import Dataset
-from ...pipeline.workspace import Workspace
+from ...pipeline.workspace.dataset import Dataset
+from ...pipeline.workspace.workspace import Workspace
 from ..config.preset_files import DEFAULT_PRESET, as_config_file
 from ..config.settings import Config, UnsuitableSettings
 from ..config.space import draw, read_space, with_values

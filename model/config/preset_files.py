@@ -5,13 +5,14 @@ import logging
 import re
 import tomllib
 from collections.abc import Callable, Mapping
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from itertools import product
 from pathlib import Path
 from typing import Any
 
 from ...pipeline.base.errors import AacpipeError, suggestion
-from ...pipeline.base.settings import check_keys, flatten, merge, nested
+from ...pipeline.base.settings import build, check_keys, flatten, merge, nested
+from ...pipeline.features.settings import FeatureSettings
 from .settings import Config
 
 log = logging.getLogger(__name__)
@@ -99,3 +100,33 @@ def honouring_epochs(values: Mapping[str, Any], begun: Config | None = None) -> 
     if overriding := [key for key in _ABOVE_EPOCHS if values["training"][key]]:
         log.warning("training.%s is set too, and may override training.epochs.", overriding[0])
     return values
+
+
+@dataclass(frozen=True)
+class PresetList:
+    presets: list[str]
+    forms: list[str]
+
+    def describe(self) -> str:
+        return f"Presets: {', '.join(self.presets)}\nForms, to add as in model1-short: {', '.join(self.forms)}"
+
+
+@dataclass(frozen=True)
+class PresetSettings:
+    config: Config
+
+    def as_json(self) -> dict[str, Any]:
+        return asdict(self.config)
+
+    def describe(self) -> str:
+        return as_toml(asdict(self.config)).strip()
+
+
+def preset_list() -> PresetList:
+    return PresetList(*preset_names())
+
+
+def preset_settings(name: str) -> PresetSettings:
+    values = preset_values(name)
+    task = build(FeatureSettings, values.get("features", {}), origin=name).task
+    return PresetSettings(build(Config, merge({"text": asdict(task.text)}, values), origin=name))

@@ -19,10 +19,9 @@ from ...pipeline.features.packing import Inaudible, packed_text
 from ...pipeline.features.settings import FeatureSettings
 from ...pipeline.text.vocabulary import BOS, EOS, SPECIAL_WORDS, Vocabulary
 from ..config.settings import DecodingSettings
-from ..decoding.beam import Decoder, Ensemble, Hypothesis, beam_search, token_sums
+from ..decoding.beam import Decoder, Ensemble, Hypothesis, beam_search, expected_counts, token_sums
 from ..decoding.ctc import CtcPrefixes
 from ..decoding.guidance import Guided
-from ..decoding.sampling import expected_counts
 from ..nets.encoder_decoder import EncoderDecoder
 from .architectures import CropAverage, WholeClips
 from .confidence import uncalibrated
@@ -162,7 +161,7 @@ class Captioner:
         if self.takes_arrays and isinstance(given, np.ndarray | torch.Tensor):
             array = given.detach().cpu().float().numpy() if isinstance(given, torch.Tensor) else given
             return self.extractors().from_array(array)
-        from ...pipeline.features.recordings import replayable
+        from ...pipeline.audio.recordings import replayable
 
         with replayable(given) as source:
             extractors = self.extractors()

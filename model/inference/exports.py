@@ -108,3 +108,10 @@ def _fill(folder: Path, models: Sequence[TrainedModel], manifest: Manifest, name
 def _keys_of_files(folder: Path) -> dict[str, str]:
     paths = (path for path in sorted(folder.rglob("*")) if path.is_file() and path != folder / EXPORT_FILE)
     return {path.relative_to(folder).as_posix(): key_of_file(path) for path in paths}
+
+
+def read_models(model_file: Path, device: torch.device) -> list[TrainedModel]:
+    """A run holds one model, and an export one or more."""
+    if model_file.name == EXPORT_FILE:
+        return read_export(model_file.parent, device)
+    return [TrainedModel.read(model_file, device)]

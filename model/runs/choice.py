@@ -9,10 +9,10 @@ from typing import NamedTuple
 
 from ...pipeline.base.errors import AacpipeError
 from ...pipeline.corpora.columns import TableOptions
-from ...pipeline.dataset import Dataset
 from ...pipeline.store.artifacts import Artifacts
 from ...pipeline.store.features import feature_set_names
-from ...pipeline.workspace import Workspace
+from ...pipeline.workspace.dataset import Dataset
+from ...pipeline.workspace.workspace import Workspace
 from .record import RunRecord
 from .run import MODEL_FILE, Run, all_runs, find_model_file, name_of_model
 

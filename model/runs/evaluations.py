@@ -15,9 +15,9 @@ from ...pipeline.base.outputs import keep_a_copy
 from ...pipeline.base.records import read_record, write_record
 from ...pipeline.base.wording import counted
 from ...pipeline.corpora.corpus import ClipId
-from ...pipeline.dataset import Dataset, names_in_whole
 from ...pipeline.tables.formats import as_csv
-from ...pipeline.workspace import Workspace
+from ...pipeline.workspace.dataset import Dataset, names_in_whole
+from ...pipeline.workspace.workspace import Workspace
 from ..scoring.scores import PREDICTION_COLUMNS
 from .record import FEWEST_TO_CHOOSE_BY, Fingerprints, RunRecord
 from .run import Run

@@ -9,9 +9,9 @@ from typing import Any
 
 from ...pipeline.base.settings import build, fingerprint
 from ...pipeline.base.tasks import TEXT_VERSION, Task
-from ...pipeline.dataset import Dataset
 from ...pipeline.features.settings import EXTRACTOR_VERSION, FeatureSettings
-from ...pipeline.workspace import Workspace
+from ...pipeline.workspace.dataset import Dataset
+from ...pipeline.workspace.workspace import Workspace
 from ..config.settings import Config, DataSettings
 
 FEWEST_TO_CHOOSE_BY = 10  # validation clips

@@ -10,16 +10,14 @@ from ...pipeline.base.errors import AacpipeError
 from ...pipeline.base.tasks import CAPTIONING, Task
 from ...pipeline.base.wording import counted, first_few
 from .bleu import bleu
-from .characters import is_unspaced, spaced_caption
 from .cider import cider
-from .metric import Metric
+from .metric import RANDOMISATION_TRIALS, Metric
 from .ngrams import Ngrams
 from .official import Official, OfficialScorer
 from .ptb import tokenize_captions
-from .resampling import RANDOMISATION_TRIALS
 from .rouge import rouge_l
 from .scores import Comparison, Scores
-from .transcripts import transcript_metrics
+from .transcripts import is_unspaced, spaced_caption, transcript_metrics
 
 log = logging.getLogger(__name__)
 

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 
 from ...pipeline.base.errors import AacpipeError
-from ...pipeline.downloads.corenlp import find_corenlp
+from ...pipeline.downloads.scorers import find_corenlp
 from . import semantic
 from .java import find_java, major_version, official_folder
 from .meteor import meteor

@@ -7,9 +7,18 @@ from typing import Any
 
 from ...pipeline.base.wording import aligned
 from ...pipeline.tables.formats import as_csv
-from .characters import BY_CHARACTER_NOTE
-from .metric import Metric, clip_count, figure, not_computed, title
-from .resampling import RANDOMISATION_TRIALS, Interval, bootstrap_intervals, randomisation_p_values
+from .metric import (
+    RANDOMISATION_TRIALS,
+    Interval,
+    Metric,
+    bootstrap_intervals,
+    clip_count,
+    figure,
+    not_computed,
+    randomisation_p_values,
+    title,
+)
+from .transcripts import BY_CHARACTER_NOTE
 
 PREDICTION_COLUMNS = ("file_name", "caption_predicted")
 

@@ -12,7 +12,7 @@ from itertools import chain
 import numpy as np
 
 from ...pipeline.base.errors import AacpipeError, first_line
-from ...pipeline.downloads.fense import find_checker
+from ...pipeline.downloads.scorers import find_checker
 
 FENSE_SENTENCE_MODEL = "sentence-transformers/paraphrase-TinyBERT-L6-v2"
 _PENALTY = 0.9  # the share of its score that a caption with a fluency error loses

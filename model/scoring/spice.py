@@ -7,7 +7,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from ...pipeline.base.errors import AacpipeError
-from ...pipeline.downloads.corenlp import find_corenlp
+from ...pipeline.downloads.scorers import find_corenlp
 from .java import has_javascript, major_version, official_folder, run_java
 from .metric import Metric
 

@@ -20,15 +20,14 @@ from ...pipeline.corpora.corpus import ClipId
 from ...pipeline.corpora.names import stem_key
 from ...pipeline.corpora.splits import split_roles
 from ...pipeline.corpora.times import without_span
-from ...pipeline.dataset import Dataset
 from ...pipeline.features.settings import FeatureSettings
-from ...pipeline.staleness import require_fresh
 from ...pipeline.store.features import StoredFeatures
 from ...pipeline.tables.problems import Problem, report_once
 from ...pipeline.text.idf import normalised
-from ...pipeline.text.joining import joined
-from ...pipeline.text.tables import TextTables
+from ...pipeline.text.tables import TextTables, joined
 from ...pipeline.text.vocabulary import SPECIAL_WORDS
+from ...pipeline.workspace.dataset import Dataset
+from ...pipeline.workspace.staleness import require_fresh
 from ..config.settings import Config, DataSettings
 
 log = logging.getLogger(__name__)

@@ -19,15 +19,15 @@ from ...pipeline.base.content_keys import key_of_bytes
 from ...pipeline.base.progress import progress_bar
 from ...pipeline.base.tasks import CAPTIONING
 from ...pipeline.base.wording import counted, duration
+from ..adapting.calibration import calibrate
+from ..adapting.self_critical import self_critical_steps, train_self_critically
 from ..config.settings import UnsuitableSettings
 from ..inference.models import TrainedModel, as_checkpoint, read_checkpoint
 from ..nets.attention import AttentionCaptioner
 from ..runs.metrics import MetricsLog
 from ..runs.record import FEWEST_TO_CHOOSE_BY, RunRecord, Validation
 from ..runs.run import Run
-from .calibration import calibrate
 from .learner import Learner
-from .self_critical import self_critical_steps, train_self_critically
 from .validation import is_better, pull_back, validate
 
 log = logging.getLogger(__name__)

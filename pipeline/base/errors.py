@@ -43,6 +43,16 @@ def explaining_memory(way_out: str) -> Iterator[None]:
         raise OutOfMemory(f"{where} is out of memory. {way_out}") from error
 
 
+@contextmanager
+def needing_extra(extra: str, package: str, purpose: str) -> Iterator[None]:
+    """Turn a failed import of an optional package into advice on installing it."""
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        advice = f"Run `pip install {package}`, or add the extra {extra}."
+        raise AacpipeError(f"{purpose} needs {package}. {advice}") from error
+
+
 def first_line(error: Exception) -> str:
     """Of a library's error, whose further lines are seldom for our users."""
     return next(iter(str(error).strip().splitlines()), type(error).__name__).rstrip(".")

@@ -8,9 +8,9 @@ from ..base.errors import AacpipeError
 from ..tables.formats import TABLE_SUFFIXES
 from ..tables.table import NotATableError, Table
 from .caption_tables import AUDIOCAPS, WAVCAPS, CaptionTable, as_caption_table, read_any_table
-from .clotho import is_clotho_table
 from .columns import ColumnNotFoundError, TableOptions, is_raven
 from .folders import ARTIFACTS_MARKER, Folders
+from .layouts.clotho import is_clotho_table
 from .macs import MACS_SUFFIXES
 from .names import is_audio_name
 from .splits import split_in, split_key, split_of_folder, split_roles

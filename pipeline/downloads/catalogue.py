@@ -5,8 +5,7 @@ from pathlib import Path
 
 from ..base.errors import AacpipeError, suggestion
 from .clotho import download_clotho
-from .corenlp import download_corenlp
-from .fense import download_checker
+from .scorers import download_checker, download_corenlp
 
 NAMES = ("clotho", "fense", "spice")
 

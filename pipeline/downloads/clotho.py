@@ -11,9 +11,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from ..base.atomic import publish
+from ..base.atomic import publish, sole_writer
 from ..base.errors import AacpipeError, suggestion
-from ..base.locks import sole_writer
 from .fetch import digest_like, fetch
 from .seven_zip import require_py7zr, unpack
 

@@ -10,10 +10,11 @@ from typing import Protocol
 
 import numpy as np
 
+from ..audio.decoding import GIVEN_SAMPLES, audio_from_samples, is_audible, is_audible_file, open_audio
 from ..base.errors import InputError
 from ..base.paths import expanded
 from .arrays import NO_AUDIO, ArrayExtractor
-from .audio import GIVEN_SAMPLES, AudioExtractor, audio_from_samples, is_audible, is_audible_file, open_audio
+from .base import AudioExtractor
 from .packing import Inaudible
 from .pretrained.hub import require_transformers
 from .settings import FeatureSettings

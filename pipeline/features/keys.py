@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
+from ..audio.parts import WAV_FORMS, Part, parts_of
 from ..base.content_keys import UNREADABLE, key_of_bytes, key_of_file
-from .parts import WAV_FORMS, Part, parts_of
 
 
 def key_of_recording(path: Path) -> str:
@@ -18,7 +18,7 @@ def key_of_recording(path: Path) -> str:
 def _mark_of_misreading(path: Path) -> str:
     """Return the words for the latest mending that changed how this file is read, if any did."""
     if not (parts := parts_of(path)):
-        from .audio import needs_more_than_a_header
+        from ..audio.decoding import needs_more_than_a_header
 
         return "read in full" if needs_more_than_a_header(path) else ""
     if any(map(_was_misread_by_format_4, parts)):

@@ -8,8 +8,9 @@ from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from ..audio.decoding import Audio, resampled
 from ..base.errors import InputError
-from .audio import Audio, AudioExtractor, resampled
+from .base import AudioExtractor
 from .hpss import MelBank, separated_mel_power
 from .median import REACH
 from .settings import FeatureSettings

@@ -2,8 +2,9 @@
 
 import numpy as np
 
+from ..audio.decoding import Audio, resampled
 from ..base.errors import InputError
-from .audio import Audio, AudioExtractor, resampled
+from .base import AudioExtractor
 from .settings import SPEECH_FRAME_SECONDS, SPEECH_MEL, FeatureSettings
 from .spectra import magnitudes, window_and_mel_bank
 

@@ -7,20 +7,20 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from ..base.atomic import sole_writer
 from ..base.errors import AacpipeError, DamagedArtifact
-from ..base.locks import sole_writer
 from ..base.settings import from_flags
 from ..base.tasks import TextSettings
 from ..base.wording import counted
 from ..corpora.corpus import BAD_TIMES, PASSED_OVER, Corpus, Item
 from ..corpora.splits import split_roles
-from ..dataset import Dataset
-from ..remembering import remember
 from ..store.text import read_tables, write_tables
 from ..tables.problems import Problem, report_problems
 from ..text.ragged import Ragged
 from ..text.tables import TextTables
 from ..text.vocabulary import UNK
+from ..workspace.dataset import Dataset
+from ..workspace.remembering import remember
 
 log = logging.getLogger(__name__)
 

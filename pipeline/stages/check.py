@@ -6,6 +6,10 @@ from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import Any
 
+import xxhash
+
+from ..audio.inspection import Inspection, inspect_recording
+from ..audio.stretches import Source, for_each_recording
 from ..base.outputs import Output
 from ..base.progress import with_progress
 from ..base.tasks import TASKS
@@ -15,8 +19,6 @@ from ..corpora.audio_files import unlisted_audio
 from ..corpora.combined import combined, names_for
 from ..corpora.corpus import BAD_TIMES, Corpus, Finding, Item
 from ..corpora.times import Stretch, file_of, without_span
-from ..features.inspection import Inspection, inspect_image, inspect_recording
-from ..features.stretches import Source, for_each_recording
 from ..tables.formats import as_csv
 from ..tables.problems import Problem, scratch_list
 
@@ -163,3 +165,10 @@ def _unlisted(corpus: Corpus) -> Iterator[Finding]:
         folder, *rest = parts = path.relative_to(corpus.audio_folder or corpus.path).parts
         split, name = (folder, rest) if rest and folder in splits else ("", parts)
         yield Finding("unlisted", split, "/".join(name), "")
+
+
+def inspect_image(path: Path) -> Inspection:
+    from ..features.image import read_ink
+
+    ink = read_ink(path)
+    return Inspection(0, f"{ink.shape} {xxhash.xxh3_128_hexdigest(ink.tobytes())}", {})

@@ -10,28 +10,27 @@ from typing import TYPE_CHECKING, Any, cast
 
 import numpy as np
 
-from ..base.atomic import remove_partial_files
+from ..base.atomic import remove_partial_files, sole_writer
 from ..base.content_keys import cached_key_function, key_of_file
 from ..base.errors import AacpipeError, DamagedArtifact
-from ..base.locks import sole_writer
 from ..base.progress import with_progress
 from ..base.settings import section_values
 from ..base.wording import counted
 from ..corpora.corpus import ClipId
 from ..corpora.times import Stretch, file_of
-from ..dataset import Dataset, Inputs, gathered
-from ..feature_choice import encoders_to_remember, features_to_extract, lasting_origin
 from ..features.arrays import require_usual_shape
 from ..features.packing import packed_text
 from ..features.pretrained.files import pinned
 from ..features.settings import ARRAYS, FeatureSettings
-from ..remembering import keep_earlier_arrays, remember, remember_keys
-from ..scanning import key_cache, key_function, key_of_source
-from ..staleness import gone_clips, listed_keys
 from ..store.compaction import salvage
 from ..store.features import FeatureSet, IndexEntry
 from ..store.history import input_name
 from ..tables.problems import Problem, report_once, report_problems
+from ..workspace.dataset import Dataset, Inputs, gathered
+from ..workspace.feature_choice import encoders_to_remember, features_to_extract, lasting_origin
+from ..workspace.remembering import keep_earlier_arrays, remember, remember_keys
+from ..workspace.scanning import key_cache, key_function, key_of_source
+from ..workspace.staleness import gone_clips, listed_keys
 
 if TYPE_CHECKING:
     from ..features.pretrained.embeddings import EmbeddingExtractor
@@ -202,10 +201,10 @@ def _extract_files(
     request: ExtractRequest,
 ) -> dict[str, str]:
     """Store the features of each source under its key, and return the causes of those that failed."""
+    from ..audio.stretches import for_each_recording
     from ..base.workers import CRASHES, Outcome, for_each_file
-    from ..features.audio import AudioExtractor  # a run with nothing to do loads no decoder
+    from ..features.base import AudioExtractor
     from ..features.extractors import extractor_for, suitable_jobs
-    from ..features.stretches import for_each_recording
 
     keys = {source: key for key, source in sources.items()}
     failures = {}

@@ -10,8 +10,7 @@ from ..base.errors import AacpipeError
 from .delimited import read_delimited
 from .json_records import read_json
 from .parquet import read_parquet
-from .spelling import as_cell
-from .table import IsColumn, Table
+from .table import IsColumn, Table, as_cell
 from .text_files import decode, read_bytes
 
 TABLE_SUFFIXES = (".csv", ".tsv", ".xlsx", ".jsonl", ".ndjson", ".json", ".parquet")

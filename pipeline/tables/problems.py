@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ..base.errors import AacpipeError
 from ..base.wording import SHOWN, first_few
 from .formats import write_table
-from .spelling import escaped
+from .table import escaped
 
 log = logging.getLogger(__name__)
 

@@ -15,8 +15,7 @@ from . import idf
 from .keywords import content_words, lemma_of
 from .ragged import Ragged
 from .tables import TextTables, text_digest
-from .tokens import alphabet, learn_pieces
-from .vocabulary import SPECIAL_WORDS, UNK, Vocabulary
+from .vocabulary import SPECIAL_WORDS, UNK, Vocabulary, alphabet, learn_pieces
 
 
 class _Keywords(NamedTuple):

@@ -5,7 +5,7 @@ import unicodedata
 from functools import cache
 from itertools import groupby
 
-from .tokens import UNSPACED_SCRIPTS
+from .vocabulary import UNSPACED_SCRIPTS
 
 _FUNCTION_WORDS = """
     about above across after again against all along also although among and another any are around because been

@@ -12,11 +12,12 @@ import soundfile
 import torch
 from torch.nn.functional import adaptive_avg_pool1d
 
+from ...audio.decoding import LONGEST_CLIP_HOURS, Audio, resampled, windows
 from ...base.devices import choose_device
 from ...base.errors import AacpipeError, InputError, explaining_memory
 from ...base.wording import counted, duration
 from ...corpora.times import Stretch, file_of
-from ..audio import LONGEST_CLIP_HOURS, Audio, AudioExtractor, resampled, windows
+from ..base import AudioExtractor
 from ..settings import FeatureSettings
 from .encoders import Encoder, load_encoder
 from .files import verified_folder

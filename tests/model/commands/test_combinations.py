@@ -11,7 +11,7 @@ from factories import TINY, cli, cli_json, config_of, replace_text, states, writ
 from aacpipe.model.commands.train_request import TrainRequest
 from aacpipe.model.training.batches import batch_source
 from aacpipe.model.training.data import TrainingData
-from aacpipe.pipeline.workspace import Workspace
+from aacpipe.pipeline.workspace.workspace import Workspace
 
 pytestmark = pytest.mark.slow
 

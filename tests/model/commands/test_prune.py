@@ -5,7 +5,7 @@ import numpy as np
 from factories import TINY, cli, counts, datasets, features_of, make_clotho, states, write_sound
 
 import aacpipe
-from aacpipe.pipeline.base.locks import sole_writer
+from aacpipe.pipeline.base.atomic import sole_writer
 from aacpipe.pipeline.store.shards import shard_contents
 
 

@@ -12,7 +12,7 @@ from aacpipe.model.commands.score import ScoreRequest, score_files
 from aacpipe.model.runs.evaluations import Evaluation
 from aacpipe.model.scoring.captions import score_captions
 from aacpipe.pipeline.base.errors import AacpipeError
-from aacpipe.pipeline.workspace import Workspace
+from aacpipe.pipeline.workspace.workspace import Workspace
 
 REFERENCES = {
     " dog, big .wav": ["A dog barks loudly.", "A big dog barks."],

@@ -14,7 +14,7 @@ from task_data import MAKERS, NUMBERS, SMALL, make_parallel, write_formula, writ
 
 import aacpipe
 from aacpipe.cli import main
-from aacpipe.pipeline.corpora.layouts import read_corpus
+from aacpipe.pipeline.corpora.reading import read_corpus
 
 pytestmark = pytest.mark.slow
 

@@ -13,7 +13,7 @@ from aacpipe.model.commands.caption_formats import CaptionRequest, Captions
 from aacpipe.model.inference.descriptions import Alternative, Segment
 from aacpipe.pipeline.base.outputs import Output
 from aacpipe.pipeline.corpora.columns import TableOptions
-from aacpipe.pipeline.corpora.layouts import read_corpus
+from aacpipe.pipeline.corpora.reading import read_corpus
 from aacpipe.pipeline.tables.formats import write_table
 
 MODEL = Path("artifacts/runs/tiny/model.pt")

@@ -7,7 +7,7 @@ from factories import cli, cli_json, read_rows
 from listener import RATE, sound, write
 
 import aacpipe
-from aacpipe.model.training.calibration import platt_scaling
+from aacpipe.model.adapting.calibration import platt_scaling
 
 CAPTION = ["caption", "new", "--run=listener"]
 

@@ -12,7 +12,7 @@ from aacpipe.model.scoring import java as java_module
 from aacpipe.model.scoring.captions import compare_captions, score_captions
 from aacpipe.model.scoring.official import OfficialOptions, OfficialScorer
 from aacpipe.pipeline.corpora.captions import read_references
-from aacpipe.pipeline.downloads import corenlp
+from aacpipe.pipeline.downloads import scorers as corenlp
 
 pytestmark = pytest.mark.slow
 

@@ -15,9 +15,8 @@ from aacpipe.model.commands.score import ScoreRequest, score_files
 from aacpipe.model.scoring.baselines import best_constant_caption, derangement, score_baselines
 from aacpipe.model.scoring.captions import compare_captions, main_metric, python_metrics, score_captions
 from aacpipe.model.scoring.cider import cider_of_each_as_constant
-from aacpipe.model.scoring.metric import Metric
+from aacpipe.model.scoring.metric import Metric, bootstrap_intervals, randomisation_p_values
 from aacpipe.model.scoring.ngrams import Ngrams
-from aacpipe.model.scoring.resampling import bootstrap_intervals, randomisation_p_values
 from aacpipe.pipeline.base.errors import AacpipeError
 from aacpipe.pipeline.base.tasks import CAPTIONING, SPEECH, TRANSLATION
 

@@ -16,7 +16,7 @@ from aacpipe.model.scoring import semantic
 from aacpipe.model.scoring.captions import score_captions
 from aacpipe.model.scoring.metric import Metric
 from aacpipe.model.scoring.official import OfficialOptions, OfficialScorer
-from aacpipe.pipeline.downloads import fense
+from aacpipe.pipeline.downloads import scorers as fense
 
 pytestmark = pytest.mark.slow
 

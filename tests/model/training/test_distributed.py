@@ -19,7 +19,7 @@ from aacpipe.model.training.group import Group
 from aacpipe.model.training.learner import Learner
 from aacpipe.pipeline.base import workers
 from aacpipe.pipeline.store.shards import ShardWriter
-from aacpipe.pipeline.workspace import Workspace
+from aacpipe.pipeline.workspace.workspace import Workspace
 
 pytestmark = pytest.mark.slow
 

@@ -18,7 +18,7 @@ from aacpipe.model.training.data import TrainingData
 from aacpipe.model.training.group import Group
 from aacpipe.model.training.learner import Learner
 from aacpipe.pipeline.base.errors import explaining_memory
-from aacpipe.pipeline.workspace import Workspace
+from aacpipe.pipeline.workspace.workspace import Workspace
 
 ON_CPU = [*TINY, "--device=cpu"]
 

@@ -7,7 +7,7 @@ from aacpipe.pipeline.base.errors import AacpipeError
 from aacpipe.pipeline.corpora.audio_files import unlisted_audio
 from aacpipe.pipeline.corpora.captions import read_predictions, read_references
 from aacpipe.pipeline.corpora.columns import TableOptions
-from aacpipe.pipeline.corpora.layouts import read_corpus
+from aacpipe.pipeline.corpora.reading import read_corpus
 from aacpipe.pipeline.corpora.times import seconds_in
 
 ROWS = [("train", "dawn.wav@1.5-3", "A dog barks"), ("train", "dawn.wav@75-76.25", "A bell rings")]

@@ -12,7 +12,7 @@ from aacpipe.pipeline.base.errors import AacpipeError
 from aacpipe.pipeline.corpora.audio_files import find_audio, unlisted_audio
 from aacpipe.pipeline.corpora.captions import read_references
 from aacpipe.pipeline.corpora.columns import TableOptions
-from aacpipe.pipeline.corpora.layouts import read_corpus
+from aacpipe.pipeline.corpora.reading import read_corpus
 
 
 @pytest.fixture
@@ -382,7 +382,7 @@ def test_find_audio_skips_litter_and_survives_link_loops(make, tmp_path):
 def test_importing_needs_nothing_heavy():
     code = """import sys
 before = set(sys.modules)
-import aacpipe.pipeline.corpora.captions, aacpipe.pipeline.corpora.layouts
+import aacpipe.pipeline.corpora.captions, aacpipe.pipeline.corpora.reading
 print(*{name.partition(".")[0] for name in set(sys.modules) - before} - sys.stdlib_module_names)"""
     loaded = subprocess.check_output([sys.executable, "-c", code], text=True).split()
     assert set(loaded) == {"aacpipe", "tqdm", "xxhash"}

@@ -8,7 +8,7 @@ from factories import write_rows
 
 from aacpipe import AacpipeError
 from aacpipe.pipeline.corpora.columns import TableOptions
-from aacpipe.pipeline.corpora.layouts import read_corpus
+from aacpipe.pipeline.corpora.reading import read_corpus
 from aacpipe.pipeline.tables.formats import read_table
 
 RAVEN = "Selection\tBegin Time (s)\tEnd Time (s)\tAnnotation\n1\t0\t1\t{}\n"

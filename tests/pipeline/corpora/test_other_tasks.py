@@ -14,13 +14,12 @@ import aacpipe
 from aacpipe.model.training.data import hold_out_speakers
 from aacpipe.pipeline.base.errors import AacpipeError, InputError
 from aacpipe.pipeline.corpora.columns import TableOptions
-from aacpipe.pipeline.corpora.layouts import read_corpus
+from aacpipe.pipeline.corpora.reading import read_corpus
 from aacpipe.pipeline.corpora.splits import split_roles
 from aacpipe.pipeline.features.extractors import extractor_for
 from aacpipe.pipeline.features.image import read_ink
 from aacpipe.pipeline.features.settings import FeatureSettings
-from aacpipe.pipeline.text.tokens import learn_pieces, plain_words
-from aacpipe.pipeline.text.vocabulary import SPECIAL_WORDS, UNK, Vocabulary
+from aacpipe.pipeline.text.vocabulary import SPECIAL_WORDS, UNK, Vocabulary, learn_pieces, plain_words
 
 
 def pairs(folder, **options):

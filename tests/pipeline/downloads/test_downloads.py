@@ -12,8 +12,10 @@ from types import SimpleNamespace
 import pytest
 
 from aacpipe.pipeline.base.errors import AacpipeError
-from aacpipe.pipeline.downloads import clotho, corenlp, fense, seven_zip
+from aacpipe.pipeline.downloads import clotho, seven_zip
 from aacpipe.pipeline.downloads import fetch as fetch_module
+from aacpipe.pipeline.downloads import scorers as corenlp
+from aacpipe.pipeline.downloads import scorers as fense
 from aacpipe.pipeline.downloads.catalogue import download
 from aacpipe.pipeline.downloads.fetch import CHUNK_BYTES, RETRY_WAITS_SECONDS, fetch
 
@@ -63,8 +65,9 @@ def server(monkeypatch):
         server.files, server.faults, server.requests, server.waits = {"/file": CONTENT}, [], [], []
         server.url = f"http://127.0.0.1:{server.server_port}"
         monkeypatch.setattr(fetch_module, "time", SimpleNamespace(sleep=server.waits.append))
-        for module in (clotho, corenlp, fense):  # no test may reach the real hosts
-            monkeypatch.setattr(module, "HOST", server.url + "/unused")
+        # No test may reach the real hosts.
+        for module, host in ((clotho, "HOST"), (corenlp, "CORENLP_HOST"), (fense, "FENSE_HOST")):
+            monkeypatch.setattr(module, host, server.url + "/unused")
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
         server.shutdown()
@@ -279,8 +282,8 @@ def test_corenlp_goes_into_the_cache(server, tmp_path, monkeypatch):
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
         for name in (*corenlp.JARS, "other.jar", "../../escaped.jar"):
-            archive.writestr(f"{corenlp.RELEASE}/{name}", f"inside {name}")
-    address = f"/software/{corenlp.RELEASE}.zip"
+            archive.writestr(f"{corenlp.CORENLP_RELEASE}/{name}", f"inside {name}")
+    address = f"/software/{corenlp.CORENLP_RELEASE}.zip"
 
     server.files[address] = buffer.getvalue().replace(
         b"inside stanford-corenlp-3.6.0-m", b"broken stanford-corenlp-3.6.0-m"
@@ -299,7 +302,7 @@ def test_corenlp_goes_into_the_cache(server, tmp_path, monkeypatch):
 
 def test_only_the_right_error_checker_is_kept_or_used(server, monkeypatch, tmp_path):
     monkeypatch.setattr(fense, "user_cache_path", lambda name: tmp_path)
-    server.files[f"/{fense.RELEASE}/{fense.CHECKER}"] = CONTENT
+    server.files[f"/{fense.FENSE_RELEASE}/{fense.CHECKER}"] = CONTENT
     with pytest.raises(AacpipeError, match="wrong checksum"):
         download("fense", mirror=server.url)
     monkeypatch.setattr(fense, "SHA256", hashlib.sha256(CONTENT).hexdigest())

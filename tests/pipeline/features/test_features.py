@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 from numpy.lib.stride_tricks import sliding_window_view
 
 import aacpipe
-from aacpipe.pipeline.features.audio import Audio, audio_from_samples
+from aacpipe.pipeline.audio.decoding import Audio, audio_from_samples
 from aacpipe.pipeline.features.extractors import extractor_for
 from aacpipe.pipeline.features.median import sliding_median
 from aacpipe.pipeline.features.settings import FeatureSettings

@@ -11,8 +11,8 @@ from encoders import save_encoder, transformers
 from factories import TINY, cli, cli_json, counts, finish, make_clotho, read_rows, spawn, write_sound
 
 import aacpipe
+from aacpipe.pipeline.audio.decoding import audio_from_samples
 from aacpipe.pipeline.base.errors import InputError
-from aacpipe.pipeline.features.audio import audio_from_samples
 from aacpipe.pipeline.features.extractors import extractor_for
 from aacpipe.pipeline.features.pretrained import embeddings
 from aacpipe.pipeline.features.pretrained.files import pinned

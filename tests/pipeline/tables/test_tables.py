@@ -11,11 +11,11 @@ from hypothesis import strategies as st
 
 from aacpipe.pipeline.base.errors import AacpipeError
 from aacpipe.pipeline.corpora.captions import match_names, read_predictions, read_references
-from aacpipe.pipeline.corpora.layouts import read_corpus
 from aacpipe.pipeline.corpora.names import name_key
+from aacpipe.pipeline.corpora.reading import read_corpus
 from aacpipe.pipeline.tables import text_files
 from aacpipe.pipeline.tables.formats import as_csv, read_table, write_table
-from aacpipe.pipeline.tables.spelling import from_cell
+from aacpipe.pipeline.tables.table import from_cell
 from aacpipe.pipeline.tables.text_files import MAX_CAPTION_CHARACTERS
 
 seeded = settings(derandomize=True, database=None, deadline=None, suppress_health_check=list(HealthCheck))

@@ -10,8 +10,7 @@ from aacpipe.pipeline.corpora.corpus import Item
 from aacpipe.pipeline.text.building import make_tables
 from aacpipe.pipeline.text.keywords import content_words, lemma_of
 from aacpipe.pipeline.text.tables import TextTables
-from aacpipe.pipeline.text.tokens import caption_words
-from aacpipe.pipeline.text.vocabulary import Vocabulary
+from aacpipe.pipeline.text.vocabulary import Vocabulary, caption_words
 
 
 def tables_of(*clips, min_keyword_count=1):

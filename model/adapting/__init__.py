@@ -1,0 +1,1 @@
+"""What comes before and after a fit: fine-tuning, self-critical training and calibration."""

@@ -1,0 +1,1 @@
+"""What a model hears in recordings: timelines, events and search."""

@@ -1,0 +1,48 @@
+"""The files that a user names for a model, and what results call them."""
+
+import sys
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+
+from ...pipeline.base.errors import AacpipeError
+from ...pipeline.corpora.array_files import find_arrays
+from ...pipeline.corpora.audio_files import find_audio
+from ...pipeline.corpora.layouts.im2latex import find_images
+from ...pipeline.features.settings import FeatureSettings
+
+STANDARD_INPUT = Path("-")
+_FINDERS = {"audio": find_audio, "image": find_images, ".npy": find_arrays}
+
+
+def name_files(inputs: Sequence[Path], features: FeatureSettings) -> dict[Path, str]:
+    """A file goes by its name, and one in a folder by its path there. If two would share a name, all go by path."""
+    names, find = {}, _FINDERS[features.file_noun]
+    for given in inputs:
+        if given == STANDARD_INPUT or not given.is_dir():
+            names[given] = given.name
+            continue
+        found = [path.relative_to(given) for path in find(given)]
+        if not found:
+            raise AacpipeError(f"{given} holds no {features.file_noun} files.")
+        names |= {given / path: path.as_posix() for path in found}
+    return names if len(set(names.values())) == len(names) else {path: path.as_posix() for path in names}
+
+
+@contextmanager
+def with_pipes_copied(names: Mapping[Path, str]) -> Iterator[dict[Path, str]]:
+    """The same, with a temporary file in place of standard input and of each pipe."""
+    with ExitStack() as copies:
+
+        def lasting(path: Path) -> Path:
+            if path != STANDARD_INPUT and not path.is_fifo():
+                return path
+            from ...pipeline.audio.recordings import replayable
+
+            if path == STANDARD_INPUT and sys.stdin.isatty():
+                raise AacpipeError("- reads a recording from a pipe, but standard input is the terminal.")
+            copy = copies.enter_context(replayable(sys.stdin.buffer if path == STANDARD_INPUT else path))
+            assert isinstance(copy, Path)
+            return copy
+
+        yield {lasting(path): name for path, name in names.items()}

@@ -1,0 +1,157 @@
+"""A picture of each input, and of where an encoder-decoder looked for each token of its output.
+
+A captioner's shows the mixture above its harmonic and its percussive part, on one scale of decibels.
+"""
+
+import io
+import logging
+import math
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import partial
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from ...pipeline.audio.decoding import Audio
+from ...pipeline.audio.stretches import for_each_recording
+from ...pipeline.base.errors import DamagedArtifact
+from ...pipeline.base.progress import with_progress
+from ...pipeline.base.tasks import CAPTIONING
+from ...pipeline.corpora.corpus import ClipId
+from ...pipeline.features.packing import unpacked_image, unpacked_text
+from ...pipeline.features.settings import LOG_MEL, FeatureSettings
+from ...pipeline.store.features import StoredFeatures, feature_set_names
+from ...pipeline.workspace.dataset import Dataset
+from .results import Results
+
+log = logging.getLogger(__name__)
+
+RANGE_DB = 80  # below the clip's loudest cell
+QUIETEST_PEAK_DB = -20  # so that digital silence, at -100 dB, is drawn black
+LEVELS = 32
+FULL_SIZE = (324, 64)  # columns and rows of each part: a pixel for each cell of 30 s at the default settings
+FULL_SIZE_CLIPS = 1200  # a larger split gets smaller pictures
+SMALLEST_SCALE = 0.25
+
+_COLOURS = np.array([(6, 6, 20), (40, 18, 90), (120, 32, 125), (205, 68, 100), (250, 150, 80), (253, 246, 190)])
+PALETTE = np.column_stack(
+    [np.interp(np.linspace(0, 1, LEVELS), np.linspace(0, 1, len(_COLOURS)), primary) for primary in _COLOURS.T]
+).astype(np.uint8)
+
+
+_GREYS = np.linspace(255, 0, 16).astype(np.uint8)[:, None].repeat(3, axis=1)
+
+
+@dataclass(frozen=True)
+class Shown:
+    """One input on the page."""
+
+    png: bytes | None = None
+    seconds: float | None = None
+    sentence: str | None = None
+    attention: dict[int, dict[str, Any]] = field(default_factory=dict)  # the labels of a matrix, by the run's place
+    matrices: dict[int, bytes] = field(default_factory=dict)
+
+
+def draw_inputs(dataset: Dataset, results: Results, *, jobs: int | None, device: str) -> dict[ClipId, Shown]:
+    """Inputs are drawn from the stored features, so the dataset need not be there."""
+    if results.task is CAPTIONING:
+        in_use = [run.record.config.features.name for run in results.runs if run.record]
+        return draw_spectrograms(dataset, list(results.references), prefer=in_use, jobs=jobs)
+    from ..listening.model import load
+
+    shown: dict[ClipId, Shown] = {}
+    size = picture_size(len(results.references))
+    for place, run in enumerate(results.runs):
+        captioner = load(run.model_file, artifacts=dataset.artifacts.root, device=device)
+        store = StoredFeatures(dataset.feature_set((settings := captioner.feature_settings[0]).name))
+        for clip in with_progress(run.captions, "Drawing attention", len(run.captions), unit="input"):
+            frames = store.frames(clip)
+            own = shown[clip] = shown.get(clip) or _PICTURES[results.task.medium](frames, settings, size)
+            attention = captioner.attention({settings: frames}, run.captions[clip])
+            own.attention[place] = {"rows": attention.tokens, "columns": attention.source_tokens}
+            own.matrices[place] = _matrix_png(attention.weights)
+    return shown
+
+
+def draw_spectrograms(
+    dataset: Dataset, clips: list[ClipId], *, prefer: list[str], jobs: int | None
+) -> dict[ClipId, Shown]:
+    """Draw from stored features, first those that `prefer` names, and else from the audio. Some may have neither."""
+    size, shown = picture_size(len(clips)), dict.fromkeys(clips, Shown())
+    for name in (name for name in [*prefer, *feature_set_names(dataset.home)] if name.startswith(f"{LOG_MEL}-")):
+        feature_set = dataset.feature_set(name)
+        for clip in [clip for clip in clips if not shown[clip].png and clip in feature_set.entries]:
+            key, location, _ = feature_set.entries[clip]
+            with suppress(DamagedArtifact):
+                # A set that no run uses may hold a clip's earlier audio.
+                if location and key == dataset.listing.keys.get(clip):
+                    shown[clip] = draw(feature_set.read(key, location), feature_set.index.settings, size)
+    if files := {clip: dataset.files[clip] for clip in clips if not shown[clip].png and clip in dataset.files}:
+        outcomes = for_each_recording(partial(_from_audio, size), files.values(), jobs)
+        by_path = {each.path: each for each in with_progress(outcomes, "Drawing", len(files))}
+        for clip, path in files.items():
+            shown[clip] = by_path[path].result or Shown()
+            if by_path[path].problem:
+                log.warning("There is no spectrogram of %s: %s.", path, by_path[path].problem)
+    return shown
+
+
+def picture_size(clips: int) -> tuple[int, int]:
+    scale = min(max(math.sqrt(FULL_SIZE_CLIPS / clips), SMALLEST_SCALE), 1)
+    return round(FULL_SIZE[0] * scale), round(FULL_SIZE[1] * scale)
+
+
+def draw(frames: np.ndarray, settings: FeatureSettings, size: tuple[int, int]) -> Shown:
+    """`frames` is (frames, parts, bands)."""
+    decibels = frames if settings.in_decibels else 20 * np.log10(np.expm1(frames) + 1e-5)
+    cells = _shrunk(_shrunk(decibels, size[0], axis=0), size[1], axis=2)
+    brightness = (cells - max(cells.max(), QUIETEST_PEAK_DB)) / RANGE_DB + 1
+    levels = np.rint(brightness.clip(0, 1) * (LEVELS - 1)).astype(np.uint8)
+    pixels = levels[:, :, ::-1].reshape(len(levels), -1).T  # (3 x mels, columns), with low pitches below
+    seconds = (len(frames) - 0.5) * settings.seconds_a_frame
+    return Shown(indexed_png(pixels, PALETTE), round(seconds, 2))
+
+
+def indexed_png(pixels: np.ndarray, palette: np.ndarray) -> bytes:
+    """`pixels` is uint8 (height, width), and picks rows of `palette`, uint8 (colours, 3)."""
+    image, buffer = Image.fromarray(pixels), io.BytesIO()
+    image.putpalette(palette.tobytes())
+    image.save(buffer, "PNG")
+    return buffer.getvalue()
+
+
+def _shrunk(cells: np.ndarray, most: int, *, axis: int) -> np.ndarray:
+    """By the loudest cell of each stretch, so that a click in an hour still shows."""
+    length = cells.shape[axis]
+    return cells if length <= most else np.maximum.reduceat(cells, np.arange(most) * length // most, axis=axis)
+
+
+def _ink_png(frames: np.ndarray) -> bytes:
+    """With the blank columns that fill its last cell, so that it lines up with its matrix."""
+    ink = unpacked_image(frames)
+    levels = np.rint(np.pad(ink, ((0, 0), (0, -ink.shape[1] % 8))) * (len(_GREYS) - 1))
+    return indexed_png(levels.astype(np.uint8), _GREYS)
+
+
+def _matrix_png(weights: np.ndarray) -> bytes:
+    """A pixel for each token and position: the mean of the heads, and for an image the sum over each column."""
+    matrix = weights.mean(axis=0)
+    matrix = matrix.sum(axis=1) if matrix.ndim == 3 else matrix
+    return indexed_png(np.rint(matrix.clip(0, 1) ** 0.5 * (LEVELS - 1)).astype(np.uint8), PALETTE)
+
+
+def _from_audio(size: tuple[int, int], audio: Audio) -> Shown:
+    from ...pipeline.features.logmel import LogMelExtractor
+
+    return draw(LogMelExtractor(FeatureSettings()).from_audio(audio), FeatureSettings(), size)
+
+
+_PICTURES: dict[str, Callable[..., Shown]] = {
+    "audio": draw,
+    "text": lambda frames, *_: Shown(sentence=unpacked_text(frames)),
+    "image": lambda frames, *_: Shown(_ink_png(frames)),
+}

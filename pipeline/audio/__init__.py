@@ -1,0 +1,1 @@
+"""Files in, samples out: decoding recordings and stretches of them."""

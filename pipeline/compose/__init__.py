@@ -1,0 +1,1 @@
+"""Labelled sounds in, captioned scenes out."""

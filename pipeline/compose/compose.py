@@ -1,0 +1,120 @@
+"""The `compose` command: from labelled sounds to a dataset of scenes with captions."""
+
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
+from pathlib import Path
+
+import numpy as np
+
+from ..base.atomic import sole_writer
+from ..base.wording import SHOWN, aligned, counted
+from ..corpora.folders import Folders
+from ..corpora.labels import words_of
+from ..corpora.times import file_of
+from ..tables.formats import as_csv
+from ..workspace.dataset import Dataset
+from ..workspace.workspace import Workspace
+from .labelled_sounds import SPLITS, labelled_items, read_sounds, sounds_by_split
+from .phrases import Phrasebook, read_phrases
+from .scene_folder import SceneFolder
+from .scenes import Palette, Scene, plan_scene, roles_of
+
+_CAPTIONS_A_SCENE = 5
+
+
+@dataclass(frozen=True)
+class ComposeRequest:
+    folder: Path
+    phrases: Path | None = None
+    scenes: int = 2000
+    seed: int = 0
+    force: bool = False
+    jobs: int | None = None
+
+
+@dataclass(frozen=True)
+class Composed:
+    folder: str
+    scenes: int
+    mixed: int  # the others were there already
+    splits: dict[str, dict[str, int]]  # the scenes and the sounds of each
+    labels: list[str]
+    backgrounds: list[str]
+    failed: int
+    example: str
+    command: str
+
+    def describe(self) -> str:
+        rows = [[split, f"{own['scenes']:,}", f"{own['sounds']:,}"] for split, own in self.splits.items()]
+        backgrounds = ", ".join(self.backgrounds[:SHOWN]) + (", ..." if self.backgrounds[SHOWN:] else "")
+        lines = [
+            f"{counted(self.scenes, 'scene')} of {counted(len(self.labels), 'label')} in {self.folder}: "
+            f"{self.mixed:,} mixed, {self.scenes - self.mixed:,} reused.",
+            *aligned([["split", "scenes", "sounds"], *rows]),
+            f"Backgrounds: {backgrounds or 'only noise'}. A column `role` in --phrases chooses others.",
+            f"The captions come from templates, as in {self.example!r}",
+            f"Train on them with {self.command}.",
+        ]
+        return "\n".join(lines)
+
+
+def compose(workspace: Workspace, dataset: Dataset, request: ComposeRequest) -> Composed:
+    """Write scenes and their captions. A scene's file is named after its plan, so only changed ones are mixed."""
+    folder, items = request.folder, labelled_items(dataset)
+    out = SceneFolder.read(folder)
+    out.require_apart_from(_inputs(dataset, request.phrases))
+    if not request.force:
+        out.require_unedited()
+    labels = sorted({label for item in items for label in item.labels})
+    phrasebook = Phrasebook(labels, read_phrases(request.phrases) if request.phrases else None)
+    with sole_writer(folder, wait=False), sole_writer(workspace.sounds):
+        sounds = read_sounds(dataset, items, request.jobs)
+        by_split = sounds_by_split(sounds, dataset)
+        roles = roles_of(by_split["train"], phrasebook.roles)
+        held_out = max(request.scenes // 10, request.scenes >= len(by_split))
+        counts = dict.fromkeys(by_split, held_out) | {"train": request.scenes - held_out * (len(by_split) - 1)}
+        palettes = {split: Palette(own, roles) for split, own in by_split.items()}
+        scenes, rows = _plan(palettes, counts, phrasebook, request.seed)
+        header = ["file_name", "split", *(f"caption_{n + 1}" for n in range(_CAPTIONS_A_SCENE)), "keywords"]
+        origin = {"dataset": dataset.name, "seed": request.seed}
+        mixed = out.update(scenes, as_csv(header, rows), origin, force=request.force, jobs=request.jobs)
+    return Composed(
+        folder=str(folder),
+        scenes=len(scenes),
+        mixed=mixed,
+        splits={split: {"scenes": counts[split], "sounds": len(own)} for split, own in by_split.items()},
+        labels=sorted({label for sound in sounds.values() for label in sound.labels}),
+        backgrounds=sorted(roles.backgrounds),
+        failed=len(items) - len(sounds),
+        example=max((row[2] for row in rows[:5]), key=len),
+        command=workspace.command("run", folder, "--preset", "compact"),
+    )
+
+
+def _inputs(dataset: Dataset, phrases: Path | None) -> Iterator[Path]:
+    """Yield the files and folders that `compose` reads, with those that links bring into the dataset."""
+    corpus = dataset.corpus
+    yield from filter(None, [corpus.path, phrases, *map(file_of, dataset.files.values())])
+    # A table names its files, so the scenes may lie in a new folder beside it.
+    for root in filter(None, {corpus.path, corpus.audio_folder} - {corpus.path.parent}):
+        for folder in Folders().walk(root):
+            yield from (folder.path, *(folder.path / name for name in folder.files))
+
+
+def _plan(
+    palettes: Mapping[str, Palette], counts: Mapping[str, int], phrasebook: Phrasebook, seed: int
+) -> tuple[dict[str, Scene], list[list[str]]]:
+    """The scenes by name, and the rows of their table. Each scene has its own generators, for sound and for words."""
+    scenes, rows = {}, []
+    for split, palette in palettes.items():
+        for number in range(counts[split]):
+            planning, wording = np.random.default_rng([seed, SPLITS.index(split), number]).spawn(2)
+            scene = plan_scene(palette, planning)
+            scenes[name := f"{split}/{number:05}-{scene.digest:08}.flac"] = scene
+            captions = [phrasebook.caption(scene, wording) for _ in range(_CAPTIONS_A_SCENE)]
+            rows.append([name, split, *captions, _keywords(scene)])
+    return scenes, rows
+
+
+def _keywords(scene: Scene) -> str:
+    return ";".join(words_of(label) for event in scene.events for label in event.sound.labels)

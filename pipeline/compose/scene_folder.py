@@ -1,0 +1,162 @@
+"""The folder that `compose` writes. Its manifest alone says which files in it may be replaced or deleted."""
+
+import io
+import json
+import os
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import soundfile
+
+from ..base.atomic import LOCK_NAME, publish, remove_partial_files
+from ..base.content_keys import UNREADABLE, key_of_bytes, key_of_file
+from ..base.errors import AacpipeError
+from ..base.outputs import keep_a_copy
+from ..base.progress import with_progress
+from ..base.workers import for_each_file
+from .labelled_sounds import SPLITS
+from .scenes import RATE, Scene, mix
+
+_MANIFEST, _TABLE = "manifest.json", "captions.csv"
+_ABOUT = "Scenes mixed by `aacpipe compose`. Their captions come from templates, and were not written by people."
+
+
+@dataclass(frozen=True)
+class _SceneFile:
+    path: Path
+    scene: Scene = field(compare=False)
+
+    def __fspath__(self) -> str:
+        return os.fspath(self.path)
+
+
+@dataclass(frozen=True)
+class SceneFolder:
+    path: Path
+    listed: set[str]  # the scenes' files
+    table_keys: list[str] | None  # what our table may hold; earlier manifests don't say
+    strays: list[str]  # files without any manifest, which a killed earlier release may have left
+
+    @classmethod
+    def read(cls, path: Path) -> "SceneFolder":
+        """Open a folder that is new, empty or written by `compose`, and refuse any other."""
+        for link in filter(Path.is_symlink, (path / name for name in (_MANIFEST, _TABLE, LOCK_NAME, *SPLITS))):
+            raise AacpipeError(f"{link} is a link, and `compose` writes nothing outside {path}. Name a new folder.")
+        if (path / _MANIFEST).exists():
+            with suppress(ValueError, LookupError, TypeError, RecursionError):
+                stored = json.loads((path / _MANIFEST).read_bytes())
+                if stored["about"] == _ABOUT:
+                    listed = {scene["file_name"] for scene in stored["scenes"]}.union(stored.get("to_delete", ()))
+                    keys = stored.get("table_keys")
+                    return cls(path, listed, None if keys is None else list(map(str, keys)), [])
+        else:
+            files = (file.relative_to(path).as_posix() for file in path.rglob("[!.]*") if not file.is_dir())
+            if (path / LOCK_NAME).exists() or not any(files):
+                return cls(path, set(), [], list(files))
+        raise AacpipeError(f"{path} holds something other than scenes of `aacpipe compose`. Name a new folder.")
+
+    def require_apart_from(self, inputs: Iterable[Path]) -> None:
+        """Refuse to write into any of these folders, or to replace or delete any of these files."""
+        own = [self.path / _MANIFEST, self.path / _TABLE, *self._files_among(self.listed)]
+        own += [*(self.path / split for split in SPLITS), self.path, *self.path.resolve().parents]
+        touched = set(filter(None, map(_identity, own)))
+        for path in (path for path in inputs if _identity(path) in touched):
+            if path.is_dir():
+                raise AacpipeError(
+                    f"Scenes in {self.path} would lie within the dataset, in {path}. Name another folder."
+                )
+            raise AacpipeError(f"{path} is an input, and writing to {self.path} would lose it. Name a new folder.")
+
+    def require_unedited(self) -> None:
+        if self.table_keys and key_of_file(table := self.path / _TABLE) not in (UNREADABLE, *self.table_keys):
+            raise AacpipeError(f"{table} was changed after aacpipe wrote it. Pass --force to replace it.")
+
+    def update(
+        self, scenes: Mapping[str, Scene], table: bytes, origin: Mapping[str, Any], *, force: bool, jobs: int | None
+    ) -> int:
+        """Make the folder hold these scenes and this table, and return how many scenes had to be mixed."""
+        for name in (*self.strays, *(name for name in scenes if name not in self.listed)):
+            if os.path.lexists(path := self.path / name) and not (name in scenes and _holds(path, scenes[name])):
+                raise AacpipeError(f"{path} was not written by `aacpipe compose`. Move it away, or name a new folder.")
+        key, unwanted = key_of_bytes(table), self.listed - scenes.keys()
+        # A file is listed from before it is written until after it is deleted, so a killed command loses track of none.
+        keys = None if self.table_keys is None else sorted({*self.table_keys, key})
+        self._write_manifest(scenes, {**origin, "table_keys": keys, "to_delete": sorted(unwanted)})
+        mixed = self._mix_missing(scenes, jobs)
+        if not force and key_of_file(self.path / _TABLE) not in (keys or ()):
+            keep_a_copy(self.path / _TABLE, unless=table)
+        _write_if_changed(self.path / _TABLE, table)
+        for path in self._files_among(unwanted):
+            path.unlink()
+        for split in SPLITS:
+            remove_partial_files(self.path / split)
+        self._write_manifest(scenes, {**origin, "table_keys": [key], "to_delete": []})
+        return mixed
+
+    def _files_among(self, names: set[str]) -> list[Path]:
+        """Return the files of the splits that have these names. Whatever a name says, it can't lead anywhere else."""
+        return [path for split in SPLITS for path in (self.path / split).glob("*") if f"{split}/{path.name}" in names]
+
+    def _mix_missing(self, scenes: Mapping[str, Scene], jobs: int | None) -> int:
+        folder = self.path.absolute()  # workers outlive a change of the working directory
+        missing = [_SceneFile(folder / name, scene) for name, scene in scenes.items() if not (folder / name).exists()]
+        outcomes = for_each_file(_write_scene, missing, jobs)
+        for file, _, cause, _ in with_progress(outcomes, "Mixing", len(missing), unit="scene"):
+            if cause:
+                raise AacpipeError(f"Cannot mix {file.path}: {cause}.")
+        return len(missing)
+
+    def _write_manifest(self, scenes: Mapping[str, Scene], heading: Mapping[str, Any]) -> None:
+        start = json.dumps({"about": _ABOUT, **heading})[:-1]
+        lines = ",\n".join(json.dumps(_entry(name, scene)) for name, scene in scenes.items())  # a line for each scene
+        _write_if_changed(self.path / _MANIFEST, f'{start}, "scenes": [\n{lines}\n]}}\n'.encode())
+
+
+def _identity(path: Path) -> tuple[int, int] | None:
+    """Return what all names of one file or folder share, whatever their links and their case."""
+    with suppress(OSError):
+        status = path.stat()
+        return status.st_dev, status.st_ino
+    return None
+
+
+def _write_if_changed(path: Path, content: bytes) -> None:
+    if key_of_file(path) != key_of_bytes(content):
+        publish(path, content)
+
+
+def _holds(path: Path, scene: Scene) -> bool:
+    return key_of_file(path) == key_of_bytes(_as_flac(scene))
+
+
+def _write_scene(file: _SceneFile) -> None:
+    """Mix and store a scene in its worker, so that finished scenes never queue in memory for a slow disk."""
+    if file.path.is_symlink():  # a broken one, which `publish` would follow
+        file.path.unlink()
+    publish(file.path, _as_flac(file.scene))
+
+
+def _as_flac(scene: Scene) -> bytes:
+    soundfile.write(buffer := io.BytesIO(), mix(scene), RATE, "PCM_16", format="FLAC", compression_level=0.2)
+    return buffer.getvalue()
+
+
+def _entry(name: str, scene: Scene) -> dict[str, Any]:
+    roles = [("event" if len(group) == 1 else "simultaneous") for group in scene.groups for _ in group]
+    sounds = [
+        {
+            "labels": event.sound.labels,
+            "source": event.sound.name,
+            "role": role,
+            "start": event.start,
+            "end": round(event.end, 3),
+            "peak_db": event.peak_db,
+            "speed": event.speed,
+        }
+        for event, role in zip(scene.events, [*roles, "background"], strict=False)
+    ]
+    told = {"file_name": name, "split": name.partition("/")[0], "seconds": scene.seconds}
+    return told | {"sounds": sounds, "noise_db": scene.noise and scene.noise.level_db}

@@ -1,0 +1,179 @@
+"""A dataset as a command sees it: one listing, with the features and text tables that are stored for it."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import NamedTuple, TypeVar
+
+from ..base.errors import AacpipeError
+from ..base.paths import is_reachable
+from ..base.tasks import Task
+from ..corpora.array_files import arrays_of, folder_name
+from ..corpora.combined import renamed
+from ..corpora.corpus import ClipId, Corpus
+from ..corpora.times import Stretch
+from ..features.settings import FeatureSettings
+from ..store.artifacts import Artifacts
+from ..store.datasets import DatasetRecord
+from ..store.features import FeatureSet
+from ..store.history import History, input_name, read_history
+from ..store.listings import Listing
+from ..store.text import TABLES_FILE, StoredTables
+from .recognition import known_keys
+from .scanning import Scan, key_cache, keys_of_sources
+
+Value = TypeVar("Value")
+
+
+class Inputs(NamedTuple):
+    """The content keys of what one kind of features is made from."""
+
+    keys: Mapping[ClipId, str]  # of every clip that has a file, or had one
+    at_hand: Mapping[ClipId, str]  # of those whose files can be read
+    arrays: Mapping[ClipId, Path]  # those files, if they are the user's arrays
+
+
+@dataclass(frozen=True, eq=False)
+class Dataset:
+    """`Workspace.dataset` makes these. Whatever is out of reach is taken as it was stored."""
+
+    artifacts: Artifacts
+    record: DatasetRecord
+    listing: Listing  # a clip whose file is gone has the key that it had
+    scan: Scan | AacpipeError  # or why its files can't be read
+    records: Mapping[str, DatasetRecord] = field(default_factory=dict)  # of all the workspace's datasets
+    parts: Mapping[str, "Dataset"] = field(default_factory=dict)  # of a combination, by name
+    new_history: History | None = None  # unless the stored one holds
+    displaces: bool = False  # whether what is stored under its id is of another dataset
+    _feature_sets: dict[Path, FeatureSet] = field(default_factory=dict)
+    _tables: dict[Path, StoredTables] = field(default_factory=dict)
+    _array_inputs: dict[FeatureSettings, Inputs] = field(default_factory=dict)
+
+    @property
+    def id(self) -> str:
+        return self.record.id
+
+    @property
+    def name(self) -> str:
+        return self.record.name
+
+    @property
+    def path(self) -> Path | None:
+        return self.record.path
+
+    @property
+    def task(self) -> Task:
+        return self.record.task
+
+    @property
+    def is_available(self) -> bool:
+        """Whether the source files can be read."""
+        return isinstance(self.scan, Scan)
+
+    def scanned(self) -> Scan:
+        """Return what the source files hold, for work that can't do without them."""
+        if isinstance(self.scan, AacpipeError):
+            raise self.scan
+        return self.scan
+
+    @property
+    def corpus(self) -> Corpus:
+        return self.scanned().corpus()
+
+    @cached_property
+    def files(self) -> dict[ClipId, Path | Stretch]:
+        """The file or the stretch of each clip that is on disk."""
+        items = self.corpus.items if self.is_available else ()
+        return {(item.split, item.name): item.source for item in items if isinstance(item.source, Path | Stretch)}
+
+    @property
+    def label(self) -> str:
+        """Its name, or its id if another dataset has that name too."""
+        return (
+            self.id
+            if any(other.name == self.name and other.id != self.id for other in self.records.values())
+            else self.name
+        )
+
+    @property
+    def argument(self) -> Path | str:
+        """How a suggested command names it: by its path, or by its folder if that is gone or has several readings."""
+        readings = sum(other.path == self.path for other in self.records.values())
+        if self.path and is_reachable(self.path) and readings == 1:
+            return self.path
+        folder = self.artifacts.homes / self.id
+        return folder if self.id and folder.exists() else "DATASET"
+
+    @property
+    def home(self) -> Path:
+        return self.record.home_in(self.artifacts)
+
+    @property
+    def text(self) -> StoredTables:
+        path = self.home / TABLES_FILE
+        return self._tables.setdefault(path, StoredTables(path))
+
+    def feature_set(self, name: str, *, reread: bool = False) -> FeatureSet:
+        """Return a feature set with this dataset's index, which is read once unless `reread` is set."""
+        new = FeatureSet(self.artifacts, name, self.home)
+        if reread:
+            self._feature_sets[new.index_file] = new
+        return self._feature_sets.setdefault(new.index_file, new)
+
+    def history(self) -> History:
+        return self.new_history or read_history(self.artifacts, self.home, self.record.features)
+
+    def inputs(self, settings: FeatureSettings) -> Inputs:
+        """Key the dataset's own files, or the user's arrays in the folder that they were last extracted from."""
+        if not settings.array_folder:
+            return Inputs(self.listing.keys, self.scanned().listing.keys if self.is_available else {}, {})
+        if self.parts and self.is_available:
+            keys = gathered(self.parts, lambda part: part.inputs(settings).keys)
+            return Inputs(keys, gathered(self.parts, lambda part: part.inputs(settings).at_hand), {})
+        index = self.feature_set(settings.name).sound_index
+        return self.array_inputs(index.settings if index else settings)
+
+    def array_inputs(self, settings: FeatureSettings, *, reread: bool = False) -> Inputs:
+        """Key the user's arrays in the very folder that `settings` name."""
+        if reread or settings not in self._array_inputs:
+            assert settings.array_folder
+            others = [folder_name(record.path) for record in self.records.values() if record.path]
+            files = arrays_of(self.corpus, settings.array_folder, others) if self.is_available else {}
+            cache_file = key_cache(self.artifacts, self.path, settings.array_folder)
+            at_hand = keys_of_sources(files, cache_file, reread=reread)
+            keys = known_keys(self.listing, at_hand, self.history().keys_of(input_name(settings)))
+            self._array_inputs[settings] = Inputs(keys, at_hand, files)
+        return self._array_inputs[settings]
+
+    def usable_keys(self, settings: FeatureSettings) -> dict[ClipId, str]:
+        """Return the keys of `inputs`, less those that `extract` could make nothing of."""
+        index = self.feature_set(settings.name).sound_index
+        unusable = {index.keys[clip] for clip in index.problems} if index else set()
+        return {clip: key for clip, key in self.inputs(settings).keys.items() if key not in unusable}
+
+
+def names_in_whole(part_name: str, part: Listing) -> dict[ClipId, ClipId]:
+    """Return what the clips of a combination's part are called in the combination."""
+    return renamed(part_name, {clip: bool(texts) for clip, texts in part.texts.items()})
+
+
+def joined_listing(parts: Mapping[str, Listing]) -> Listing:
+    texts, digests, keys = {}, {}, {}
+    for part_name, part in parts.items():
+        for clip, name in names_in_whole(part_name, part).items():
+            texts[name], digests[name] = part.texts[clip], part.digests[clip]
+            if clip in part.keys:
+                keys[name] = part.keys[clip]
+    return Listing(texts, digests, keys)
+
+
+def gathered(
+    parts: Mapping[str, Dataset], values_of: Callable[[Dataset], Mapping[ClipId, Value]]
+) -> dict[ClipId, Value]:
+    """Join a mapping of each part into one, under the names that the clips have in the combination."""
+    joined: dict[ClipId, Value] = {}
+    for part_name, part in parts.items():
+        names = names_in_whole(part_name, part.listing)
+        joined |= {names[clip]: value for clip, value in values_of(part).items()}
+    return joined

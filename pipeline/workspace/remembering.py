@@ -1,0 +1,148 @@
+"""Storing what a command has found out about a dataset, and the copies of its files that users' scripts read."""
+
+import logging
+from collections.abc import Mapping
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from ..base.atomic import mirror, sole_writer
+from ..base.records import write_record
+from ..base.settings import fingerprint
+from ..corpora.corpus import ClipId
+from ..store.artifacts import Artifacts
+from ..store.datasets import NO_INODE, DatasetRecord, inode_at, read_datasets, write_dataset
+from ..store.features import feature_set_names
+from ..store.history import HISTORY_FILE, history_has, read_history, write_history
+from ..store.listings import LISTING_FILE, read_listing, write_listing
+from ..store.text import TABLES_FILE
+from .dataset import Dataset
+from .recognition import Match, is_displaced_by_arrays
+
+log = logging.getLogger(__name__)
+
+_COPIED = ("index.h5", "missing.csv", "failed.csv", "gone.csv", "tables.h5", "problems.csv")
+
+
+def remember(dataset: Dataset, features: str = "", **entries: Any) -> None:
+    """Store a dataset as the one last used. `features` names a set that was just extracted."""
+    artifacts, used = dataset.artifacts, [dataset, *dataset.parts.values()]
+    with sole_writer(artifacts.root):
+        upgrade(artifacts)
+        stored = {record.id: record for record in read_datasets(artifacts)}
+        for each in reversed(used):
+            last_features = _store(each, stored.get(each.id), features)
+        _forget_earlier_places(dataset)
+        known = artifacts.last_used()
+        entries["datasets"] = list(dict.fromkeys([*(each.id for each in used), *known.get("datasets", [])]))
+        entries["features"] = last_features or known.get("features", "")
+        if known | entries != known:
+            write_record(artifacts.record_file, known | entries)
+        refresh_copies(artifacts)
+
+
+def remember_keys(dataset: Dataset, input_name: str, keys: Mapping[ClipId, str]) -> None:
+    """Add the keys that clips were extracted under to the dataset's history."""
+    if history_has(dataset.home, input_name, keys):
+        return
+    with sole_writer(dataset.artifacts.root):
+        stored = read_history(dataset.artifacts, dataset.home, dataset.record.features)
+        if not keys.items() <= stored.keys_of(input_name).items():
+            write_history(dataset.home, stored.with_keys(input_name, keys))
+
+
+def keep_earlier_arrays(dataset: Dataset, input_name: str, at_hand: Mapping[ClipId, str]) -> None:
+    """Set aside what is stored of a dataset without files, if only its arrays show that another is in its place."""
+    if history_has(dataset.home, input_name, at_hand):
+        return
+    artifacts = dataset.artifacts
+    with sole_writer(artifacts.root):
+        upgrade(artifacts)
+        if stored := next((record for record in read_datasets(artifacts) if record.id == dataset.id), None):
+            history = read_history(artifacts, dataset.home, stored.features)
+            own = Match(dataset.listing, stored, history, True, stored.inode == dataset.record.inode)
+            if is_displaced_by_arrays(own, input_name, at_hand):
+                _set_aside(artifacts, stored)
+
+
+def upgrade(artifacts: Artifacts) -> None:
+    """Give each dataset of an earlier format a folder and a history. The caller holds the artifacts' lock."""
+    for record in read_datasets(artifacts):
+        home, folder = record.home_in(artifacts), artifacts.homes / record.id
+        if not (record.parts or (folder / HISTORY_FILE).exists()):
+            write_history(folder, read_history(artifacts, home, record.features))
+        if record.is_in_root:
+            _copy_stages([home], folder, artifacts)
+            write_listing(folder, read_listing(home))
+            write_dataset(artifacts, record)
+    if (known := artifacts.last_used()).pop("dataset", None):
+        write_record(artifacts.record_file, known)
+
+
+def refresh_copies(artifacts: Artifacts) -> None:
+    """Show each index and the tables at their usual places, from the dataset last used that has them."""
+    _copy_stages(artifacts.dataset_folders(), artifacts.root, artifacts)
+
+
+def _store(dataset: Dataset, stored: DatasetRecord | None, features: str) -> str:
+    """Write whatever has changed, the record last. Return the feature set that was extracted last."""
+    record, folder = dataset.record, dataset.artifacts.homes / dataset.id
+    has_changed = not stored or (stored.listing, stored.inode) != (record.listing, record.inode)
+    if stored and has_changed and dataset.displaces and feature_set_names(folder):
+        _set_aside(dataset.artifacts, stored)
+    if history := dataset.new_history:
+        earlier = None if has_changed else read_history(dataset.artifacts, folder, record.features)
+        for name, keys in earlier.keys.items() if earlier else ():  # an `extract` may have added to it since
+            history = history.with_keys(name, keys)
+        has_changed = history != earlier
+        if has_changed:
+            write_history(folder, history)
+    if has_changed or not (folder / LISTING_FILE).exists():
+        write_listing(folder, dataset.listing)
+    features = features or (stored or record).features
+    write_dataset(dataset.artifacts, replace(record, features=features))
+    return features
+
+
+def _forget_earlier_places(dataset: Dataset) -> None:
+    """Take a dataset's folder from the records of its earlier places, which don't know what has changed since."""
+    inodes = {part.record.inode for part in dataset.parts.values() or [dataset] if part.is_available}
+    for stored in read_datasets(dataset.artifacts):
+        place = dataset.records.get(stored.id, stored).path  # it may have moved together with the artifacts
+        if stored.inode in inodes and stored.inode != inode_at(place):
+            write_dataset(dataset.artifacts, replace(stored, inode=NO_INODE))
+
+
+def _set_aside(artifacts: Artifacts, record: DatasetRecord) -> None:
+    """Keep a dataset whose place another has taken. It may turn up elsewhere, and its features may be the only ones."""
+    folder = artifacts.homes / record.id
+    keys = sorted(read_history(artifacts, folder, record.features).listed_keys)
+    kept = replace(record, id=f"{record.id}-{fingerprint(keys)[:8]}", path=None, copy_of=record.id)
+    if kept.id in {other.id for other in read_datasets(artifacts)}:
+        return
+    _copy_stages([folder], artifacts.homes / kept.id, artifacts)
+    for name in (LISTING_FILE, HISTORY_FILE):
+        mirror(folder / name, artifacts.homes / kept.id / name, artifacts.root)
+    write_dataset(artifacts, kept)
+    log.warning(
+        "%s holds other clips than it did. The earlier ones' features are kept until you delete %s.",
+        record.path,
+        artifacts.homes / kept.id,
+    )
+
+
+def _copy_stages(homes: list[Path], target: Path, artifacts: Artifacts) -> None:
+    """Link each index and the tables, with their lists of problems, from the first home that has them."""
+    sources: dict[Path, Path | None] = dict.fromkeys(_stage_folders(target))
+    for home in reversed(homes):
+        sources |= {place: home / place for place in _stage_folders(home)}
+    for place, source in sources.items():
+        for name in _COPIED:
+            if source:
+                mirror(source / name, target / place / name, artifacts.root)
+            else:
+                (target / place / name).unlink(missing_ok=True)
+
+
+def _stage_folders(home: Path) -> list[Path]:
+    return [path.parent.relative_to(home) for path in (*home.glob("features/*/index.h5"), *home.glob(TABLES_FILE))]
