@@ -412,7 +412,8 @@ def extract(
     from .pipeline.workspace.workspace import Workspace
 
     chosen = Workspace(workspace.root, reread=request.verify).dataset(datasets, table)
-    result = extract(chosen, request.settings(chosen), request)
+    settings = request.settings(chosen)
+    result = extract(chosen, settings, request)
     _show(result, as_json, failed=result.failed)
     require_some_input(result, chosen)
 

@@ -42,8 +42,9 @@ from aacpipe.pipeline.base.devices import choose_device, keep_freed_memory
 from aacpipe.pipeline.base.errors import AacpipeError
 from aacpipe.pipeline.base.settings import build, merge
 from aacpipe.pipeline.base.tasks import TEXT_VERSION
-from aacpipe.pipeline.features.packing import packed_image, packed_text
-from aacpipe.pipeline.features.settings import FeatureSettings
+from aacpipe.pipeline.features.image import packed_image
+from aacpipe.pipeline.features.kinds import features_from
+from aacpipe.pipeline.features.text import packed_text
 from aacpipe.pipeline.store.artifacts import Artifacts
 from aacpipe.pipeline.store.datasets import DatasetRecord
 from aacpipe.pipeline.store.features import IndexEntry
@@ -67,7 +68,7 @@ def random_input(config, random):
         return packed_text(" ".join(f"w{word}" for word in random.integers(4, WORDS, 12)))
     if medium == "image":
         return packed_image(random.random((32, 192), np.float32))
-    shape = (4, 384) if features.is_pretrained else (3, features.n_mels) if features.is_log_mel else (1, 40)
+    shape = {"hf": (4, 384), "logmel-hpss": (3, 64)}.get(features.family, (1, 40))
     seconds = 4 if config.task.name == "speech" else 22
     return random.normal(-40, 10, (round(seconds / features.seconds_a_frame), *shape))
 
@@ -121,7 +122,7 @@ def stored_data(folder, config):
 
 def config_of(preset, **changes):
     values = merge(preset_values(preset), changes)
-    text = FeatureSettings(**values.get("features", {})).task.text
+    text = features_from(values.get("features", {}), preset).task.text
     tokens = {"tokens": "spaces"} if text.tokens != "words" else {}  # the made-up words have no pieces
     return build(Config, merge(values, {"text": tokens}), origin=preset)
 

@@ -47,11 +47,10 @@ def whisper(merged_steps=None):
 
     from aacpipe.pipeline.audio.decoding import audio_from_samples
     from aacpipe.pipeline.features.extractors import extractor_for
-    from aacpipe.pipeline.features.pretrained.files import pinned
-    from aacpipe.pipeline.features.settings import FeatureSettings
+    from aacpipe.pipeline.features.pretrained import Pretrained
 
     more = {"merged_steps": int(merged_steps)} if merged_steps else {}
-    extractor = extractor_for(pinned(FeatureSettings("hf:openai/whisper-tiny", **more)), "cpu")
+    extractor = extractor_for(Pretrained("hf:openai/whisper-tiny", **more).pinned(), "cpu")
     samples = np.random.default_rng(0).normal(0, 0.1, 160_000)
     return statistics.median(timed(extractor.from_audio, audio_from_samples(samples, 16_000))[0] for _ in range(20))
 

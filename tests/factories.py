@@ -14,7 +14,7 @@ from aacpipe.cli import main
 from aacpipe.model.inference.descriptions import Alternative, Description
 from aacpipe.model.report.page import ReportRequest, write_report
 from aacpipe.pipeline.base.outputs import Output
-from aacpipe.pipeline.features.settings import FeatureSettings
+from aacpipe.pipeline.features.kinds import features_from
 from aacpipe.pipeline.store.features import StoredFeatures
 from aacpipe.pipeline.workspace.workspace import Workspace
 
@@ -98,7 +98,7 @@ def datasets():
 
 
 def features_of(dataset, **settings):
-    return StoredFeatures(dataset.feature_set(FeatureSettings(**settings).name))
+    return StoredFeatures(dataset.feature_set(features_from(settings, "").name))
 
 
 def spawn(*arguments, before="", **options):

@@ -14,7 +14,6 @@ from ...pipeline.base.errors import AacpipeError, InputError
 from ...pipeline.base.progress import progress_bar, with_progress
 from ...pipeline.base.wording import counted, first_few
 from ...pipeline.base.workers import for_each_file
-from ...pipeline.features.extractors import suitable_jobs
 from ...pipeline.tables.problems import Problem, report_once, scratch_list
 from ...pipeline.tables.text_files import lines_of, read_lines
 from ..inference.captioner import Captioner, ClipFeatures
@@ -95,10 +94,10 @@ def _whole(
     """Yield each recording's description, or the cause of its failure."""
     waiting: deque[Path] = deque()
     failed, long = [], []
-    kinds = captioner.feature_settings
+    kinds, extractors = captioner.feature_settings, captioner.extractors()
 
     def readable() -> Iterator[ClipFeatures]:
-        outcomes = for_each_file(captioner.extractors().from_file, paths, suitable_jobs(kinds, jobs))
+        outcomes = for_each_file(extractors.from_file, paths, jobs or extractors.usual_jobs)
         for path, features, problem, _ in with_progress(outcomes, "Decoding", len(paths), unit=captioner.task.item):
             if features is None:
                 failed.append((path, problem))

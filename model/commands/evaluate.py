@@ -17,7 +17,7 @@ from ...pipeline.base.wording import aligned, counted
 from ...pipeline.corpora.combined import part_of
 from ...pipeline.corpora.corpus import ClipId
 from ...pipeline.corpora.splits import named_split, split_roles
-from ...pipeline.features.settings import FeatureSettings
+from ...pipeline.features.kinds import Features
 from ...pipeline.store.features import StoredFeatures
 from ...pipeline.workspace.dataset import Dataset
 from ...pipeline.workspace.staleness import require_fresh
@@ -147,7 +147,7 @@ def _is_complete(saved: Evaluation, scorer: OfficialScorer | None) -> bool:
 def _split_and_clips(
     workspace: Workspace,
     dataset: Dataset,
-    kinds: list[FeatureSettings],
+    kinds: list[Features],
     record: RunRecord | None,
     asked: str | None,
     part: str = "",
@@ -174,7 +174,7 @@ def _split_and_clips(
 
 
 def _clips_of_parts(
-    workspace: Workspace, dataset: Dataset, kinds: list[FeatureSettings], record: RunRecord | None, split: str
+    workspace: Workspace, dataset: Dataset, kinds: list[Features], record: RunRecord | None, split: str
 ) -> dict[str, tuple[str, list[ClipId]]]:
     """Each of several datasets is scored on that split, or else on the best that it has."""
     found: dict[str, tuple[str, list[ClipId]]] = {}

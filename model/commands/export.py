@@ -13,7 +13,7 @@ from ...pipeline.base.errors import AacpipeError
 from ...pipeline.base.paths import shortened
 from ...pipeline.base.wording import counted
 from ...pipeline.corpora.splits import split_roles
-from ...pipeline.features.settings import EXTRACTOR_VERSION
+from ...pipeline.features.kind import EXTRACTOR_VERSION
 from ...pipeline.store.artifacts import size_of
 from ...pipeline.workspace.workspace import Workspace
 from ..inference.exports import require_replaceable, write_export

@@ -10,14 +10,15 @@ from pathlib import Path
 from ...pipeline.base.atomic import PARTIAL_FILES, has_writer, sole_writer
 from ...pipeline.base.errors import AacpipeError
 from ...pipeline.base.records import read_record
+from ...pipeline.base.settings import build
 from ...pipeline.base.wording import counted
-from ...pipeline.features.settings import FeatureSettings
 from ...pipeline.store.artifacts import size_of
 from ...pipeline.store.compaction import compact, indexes_into, scattered_shards, wasted_space
 from ...pipeline.store.features import FeatureSet, feature_set_names
 from ...pipeline.workspace.dataset import Dataset
 from ...pipeline.workspace.remembering import refresh_copies, upgrade
 from ...pipeline.workspace.workspace import Workspace
+from ..config.settings import Config
 from ..runs.run import all_runs
 
 
@@ -47,7 +48,7 @@ def prune(workspace: Workspace, approve: Callable[[str], bool]) -> str:
         if [waste.what for waste in current] != [waste.what for waste in unused]:
             raise AacpipeError("The artifacts changed in the meantime, so nothing was deleted. Run prune again.")
         if current:
-            upgrade(workspace)  # an index of format 4 holds keys that a new one lacks
+            upgrade(workspace)
         for waste in leftovers + current:
             waste.free()
         if current:
@@ -84,7 +85,7 @@ def _unused_features(workspace: Workspace) -> Iterator[Waste]:
 def _sets_in_use(workspace: Workspace, known_keys: Mapping[Dataset, set[str]]) -> Iterator[str]:
     yield from (config.features.name for run in all_runs(workspace) if (config := run.config))
     for path in workspace.tunings.glob("*/trials.json"):
-        yield FeatureSettings(**(read_record(path) or {})["config"]["features"]).name
+        yield build(Config, (read_record(path) or {})["config"], origin=str(path)).features.name
     yield from workspace.last_used().get("embeddings", [])[:1]
     for folder in workspace.homes.glob("*"):
         if folder.name not in workspace.records():  # it has lost its record, so what it needs is not known

@@ -121,8 +121,12 @@ def _names(groups: list[list[_Scored]]) -> list[str]:
 
 def _differing_settings(groups: list[list[_Scored]]) -> list[str]:
     known = [group[0].settings for group in groups if group[0].record]
-    keys = [key for key in (known[0] if known else ()) if key not in (_SEED, "features.encoder_key")]
-    return [key for key in keys if len({json.dumps(each[key]) for each in known}) > 1]
+    keys = [
+        key
+        for key in dict.fromkeys(key for each in known for key in each)
+        if key not in (_SEED, "features.encoder_key")
+    ]
+    return [key for key in keys if len({json.dumps(each.get(key)) for each in known}) > 1]
 
 
 def _system(name: str, group: list[_Scored], differing: list[str]) -> System:
@@ -140,7 +144,7 @@ def _system(name: str, group: list[_Scored], differing: list[str]) -> System:
         clips=summaries[0]["clips"],
         scores=scores,
         sbert_model=summaries[0]["sbert_model"] if "sbert_sim" in scores else None,
-        settings={key: first.settings[key] for key in differing if first.record},
+        settings={key: first.settings[key] for key in differing if key in first.settings},
     )
 
 

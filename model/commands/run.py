@@ -8,7 +8,7 @@ from typing import Any
 
 from ...pipeline.base.errors import AacpipeError
 from ...pipeline.base.wording import counted
-from ...pipeline.features.settings import FeatureSettings
+from ...pipeline.features.kinds import Features
 from ...pipeline.stages.build_vocab import VocabResult, build_vocab, training_split_of
 from ...pipeline.stages.extract import MISSING, ExtractRequest, ExtractResult, extract, require_some_input
 from ...pipeline.workspace.dataset import Dataset
@@ -36,7 +36,7 @@ class WorkflowResult:
     bad_clips: str
 
     def as_json(self) -> dict[str, Any]:
-        stages = {"extract": asdict(self.extracted), "build-vocab": asdict(self.vocabulary)}
+        stages = {"extract": self.extracted.as_json(), "build-vocab": asdict(self.vocabulary)}
         return stages | {"train": self.trained.as_json(), "evaluate": self.evaluation.summary}
 
     def describe(self) -> str:
@@ -102,11 +102,11 @@ def prepare(dataset: Dataset, config: Config, jobs: int | None, device: str) -> 
     return extracted, vocabulary
 
 
-def _bad_clips(dataset: Dataset, features: FeatureSettings) -> Iterator[str]:
+def _bad_clips(dataset: Dataset, features: Features) -> Iterator[str]:
     task, set_name = dataset.task, features.name
     reasons = {
         "missing": f"without an {features.file_noun} file",
-        "failed": f"with unusable {'arrays' if features.array_folder else task.inputs}",
+        "failed": f"with unusable {features.inputs_noun}",
     }
     for feature_set in (part.feature_set(set_name) for part in dataset.parts.values() or [dataset]):
         lacking = Counter(

@@ -3,10 +3,11 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
+from typing import get_args
 from urllib.parse import unquote
 
 from ...pipeline.base.errors import DamagedArtifact
-from ...pipeline.features.settings import ANY_ENCODER, ARRAYS, FeatureSettings
+from ...pipeline.features.kinds import Features, features_from
 from ...pipeline.store.datasets import DatasetRecord, read_datasets
 from ...pipeline.store.features import feature_set_names
 from ...pipeline.workspace.dataset import Dataset
@@ -58,13 +59,13 @@ def _place(record: DatasetRecord, workspace: Workspace) -> str:
 
 def _feature_stages(dataset: Dataset) -> Iterator[StageStatus]:
     if not (names := feature_set_names(dataset.home)):
-        yield feature_status(dataset, FeatureSettings(dataset.task.features))
+        yield feature_status(dataset, features_from({"kind": dataset.task.features}, ""))
     for name in names:
         try:
             yield feature_status(dataset, dataset.feature_set(name).index.settings)
         except DamagedArtifact:
-            kind = {ANY_ENCODER: "hf:MODEL", ARRAYS: "npy:FOLDER"}.get(name.partition("-")[0])
-            flags = ["--features", kind] if kind else []
+            kinds = (kind for kind in get_args(Features) if kind.kind == name.rpartition("-")[0])
+            flags = [word for kind in kinds for word in ("--features", f"{kind.kind}:{kind.argument}".rstrip(":"))]
             command = dataset.artifacts.command("extract", dataset.argument, *flags)
             yield StageStatus("extract", name, "stale", "its index is damaged", command)
 

@@ -14,10 +14,11 @@ from ...pipeline.base.paths import expanded
 from ...pipeline.base.settings import build, differences, merge, parse_assignments
 from ...pipeline.base.tasks import CAPTIONING, Task, TextSettings
 from ...pipeline.corpora.columns import TableOptions
+from ...pipeline.features.kinds import features_from
 from ...pipeline.store.artifacts import Artifacts
 from ...pipeline.store.datasets import DatasetRecord
+from ...pipeline.store.features import read_extracted
 from ...pipeline.workspace.dataset import Dataset
-from ...pipeline.workspace.feature_choice import features_to_read
 from ...pipeline.workspace.workspace import Workspace
 from ..config.preset_files import (
     DEFAULT_PRESET,
@@ -120,8 +121,10 @@ class TrainRequest:
         values = merge(base, asked)
 
         source = str(self.config_file or ("--features" if self.features and not self.assignments else "--set"))
-        features = features_to_read(artifacts, values.get("features", {}), origin=source)
-        if features.array_folder and "kind" not in asked.get("features", {}):  # each dataset may have its own folder
+        features = features_from(values.get("features", {}), source).to_read(
+            values.get("features", {}), read_extracted(artifacts)
+        )
+        if features.input_folder and "kind" not in asked.get("features", {}):  # each dataset may have its own folder
             features = index.settings if (index := dataset.feature_set(features.name).sound_index) else features
         text = _text_in_use(dataset, features.task, own or (origin if features.task is not CAPTIONING else None))
         config = build(Config, merge({"text": asdict(text)}, values) | {"features": asdict(features)}, origin=source)
@@ -197,7 +200,7 @@ def require_same_shapes(origin: Config, config: Config) -> None:
         network = {key: value for key, value in asdict(each.network).items() if key not in free}
         has_ctc = bool(each.loss.ctc_weight)
         own = each.features
-        features = f"arrays of {own.layers} by {own.width}" if own.array_folder else own.name  # from any folder
+        features = own.shape
         return {"features": features, "network": network, "tokens": each.text.tokens, "ctc": has_ctc}
 
     if changed := differences(shaping(origin), shaping(config)):

@@ -12,7 +12,7 @@ from typing import Any
 
 from ...pipeline.base.errors import AacpipeError, suggestion
 from ...pipeline.base.settings import build, check_keys, flatten, merge, nested
-from ...pipeline.features.settings import FeatureSettings
+from ...pipeline.features.kinds import features_from
 from .settings import Config
 
 log = logging.getLogger(__name__)
@@ -128,5 +128,5 @@ def preset_list() -> PresetList:
 
 def preset_settings(name: str) -> PresetSettings:
     values = preset_values(name)
-    task = build(FeatureSettings, values.get("features", {}), origin=name).task
+    task = features_from(values.get("features", {}), name).task
     return PresetSettings(build(Config, merge({"text": asdict(task.text)}, values), origin=name))

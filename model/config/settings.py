@@ -7,7 +7,8 @@ from typing import Any, Literal
 from ...pipeline.base.errors import AacpipeError
 from ...pipeline.base.settings import bounded
 from ...pipeline.base.tasks import CAPTIONING, Task, TextSettings
-from ...pipeline.features.settings import ANY_ENCODER, FeatureSettings
+from ...pipeline.features.kinds import Features
+from ...pipeline.features.logmel import LogMel
 
 
 class UnsuitableSettings(AacpipeError):
@@ -167,7 +168,7 @@ class DecodingSettings:
 
 @dataclass(frozen=True)
 class Config:
-    features: FeatureSettings = field(default_factory=FeatureSettings)
+    features: Features = field(default_factory=LogMel)
     text: TextSettings = field(default_factory=TextSettings)
     data: DataSettings = field(default_factory=DataSettings)
     augmentation: AugmentationSettings = field(default_factory=AugmentationSettings)
@@ -183,10 +184,7 @@ class Config:
     @property
     def identity(self) -> dict[str, Any]:
         """The settings as plain values. An encoder counts by its content, not by where it lies."""
-        values = asdict(self)
-        if self.features.are_embeddings:
-            values["features"] |= {"kind": ANY_ENCODER, "revision": ""}
-        return values
+        return asdict(self) | {"features": self.features.identity}
 
     def __post_init__(self) -> None:
         task, is_captioner = self.task, self.network.architecture != "encoder-decoder"
@@ -205,7 +203,7 @@ class Config:
         }
         if misfit := next((setting for setting, is_wrong in misfits.items() if is_wrong), None):
             raise ValueError(f"{misfit} does not suit the task '{task.name}'. Start from --preset {task.preset}.")
-        if self.network.architecture == "ntt" and not self.features.is_log_mel:
+        if self.network.architecture == "ntt" and not self.features.has_hpss:
             raise ValueError(
                 f"The paper's network can't read the features {self.features.kind}. Use --preset pretrained."
             )

@@ -109,7 +109,7 @@ def _ntt(config: Config, sizes: Sizes) -> Network:
 
 
 def _attention(config: Config, sizes: Sizes) -> Network:
-    return AttentionCaptioner(config.network, sizes, is_spectrogram=config.features.is_log_mel)
+    return AttentionCaptioner(config.network, sizes, is_spectrogram=config.features.has_hpss)
 
 
 def _encoder_decoder(config: Config, sizes: Sizes) -> Network:

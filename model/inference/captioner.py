@@ -15,8 +15,9 @@ import torch
 from ...pipeline.base.errors import AacpipeError, explaining_memory
 from ...pipeline.base.tasks import CAPTIONING
 from ...pipeline.features.arrays import NO_AUDIO
-from ...pipeline.features.packing import Inaudible, packed_text
-from ...pipeline.features.settings import FeatureSettings
+from ...pipeline.features.kind import Inaudible
+from ...pipeline.features.kinds import Features
+from ...pipeline.features.text import packed_text
 from ...pipeline.text.vocabulary import BOS, EOS, SPECIAL_WORDS, Vocabulary
 from ..config.settings import DecodingSettings
 from ..decoding.beam import Decoder, Ensemble, Hypothesis, beam_search, expected_counts, token_sums
@@ -29,11 +30,11 @@ from .descriptions import CAPTION_ONLY, SILENCE, Alternative, Attention, Descrip
 from .models import TrainedModel
 
 if TYPE_CHECKING:
-    from ...pipeline.features.extractors import EachKind
+    from ...pipeline.features.extractors import Extractors
 
 log = logging.getLogger(__name__)
 
-ClipFeatures = Mapping[FeatureSettings, np.ndarray]  # time-major, for each kind that some member reads
+ClipFeatures = Mapping[Features, np.ndarray]  # time-major, for each kind that some member reads
 Member = CropAverage | WholeClips
 
 _LONGEST_USUAL_SECONDS = 30
@@ -58,7 +59,7 @@ class Captioner:
 
     @property
     def takes_arrays(self) -> bool:
-        return any(kind.array_folder for kind in self.feature_settings)
+        return any(kind.input_folder for kind in self.feature_settings)
 
     @property
     def is_calibrated(self) -> bool:
@@ -143,13 +144,13 @@ class Captioner:
         source_tokens = [model.source_words[token] for token in source] if model.source_words else []
         return Attention([*tokens, SPECIAL_WORDS[EOS]], source_tokens, weights)
 
-    def extractors(self) -> "EachKind":
+    def extractors(self) -> "Extractors":
         """Worker processes can run its methods without loading torch."""
-        from ...pipeline.features.extractors import EachKind  # stored features need no audio package
+        from ...pipeline.features.extractors import Extractors  # stored features need no audio package
 
         if self.takes_arrays and self.feature_settings[1:]:
             raise AacpipeError("These runs read different features, and one file can't give all. `evaluate` can do it.")
-        return EachKind(self.feature_settings, str(self.models[0].network.device))
+        return Extractors(self.feature_settings, str(self.models[0].network.device))
 
     def features_of(self, given: Any) -> ClipFeatures:
         if self.task.medium == "text":

@@ -4,6 +4,8 @@ import shlex
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+import yaml
+
 from ...pipeline.base.wording import counted, markdown_table, plain_markdown
 from ...pipeline.text.vocabulary import SPECIAL_WORDS
 from ..runs.manifest import Manifest, Member
@@ -35,12 +37,11 @@ def model_card(name: str, manifest: Manifest, models: Sequence[TrainedModel]) ->
     purpose, tags, example, command, unit, limits = _USES[task.name]
     words, limits = counted(len(models[0].words) - len(SPECIAL_WORDS), unit), limits.format(inputs=task.inputs)
     scores = [_score_table(each, task.item) for each in manifest.scores]
-    if models[0].config.features.array_folder:
-        example, limits = "embedding.npy", f"{limits} It takes the embeddings of an encoder that is not included."
-    if any(model.config.features.is_pretrained for model in models):
-        limits += " `encoders/` holds unchanged copies of pretrained encoders, to which their own licences apply."
+    limits = " ".join(filter(None, [limits, *dict.fromkeys(model.config.features.card_note for model in models)]))
+    example = "embedding.npy" if models[0].config.features.input_folder else example
+    metadata = yaml.safe_dump({"library_name": "aacpipe", "tags": tags.split()})
     parts = [
-        "\n".join(["---", "library_name: aacpipe", "tags:", *(f"- {tag}" for tag in tags.split()), "---"]),
+        f"---\n{metadata}---",
         f"# {plain_markdown(name)}",
         f"{what} that {purpose}, with a vocabulary of {words}. It was trained with aacpipe.",
         f"```sh\naacpipe {command} {shlex.quote(example)} --run {shlex.quote(name)}\n```",
@@ -66,7 +67,7 @@ def _training_table(member: Member, model: TrainedModel) -> str:
         "Training data": known.get("dataset") or "not recorded",
         "Splits": ", ".join(known.get("splits", [])),
         f"{model.config.task.item.capitalize()}s": f"{known['clips']:,}" if known else "",
-        "Median length": f"{member.clip_seconds:.1f} s" if member.clip_seconds and not features.array_folder else "",
+        "Median length": f"{member.clip_seconds:.1f} s" if member.clip_seconds and not features.input_folder else "",
         "Steps": f"{known['steps']:,} of {known['planned_steps']:,}" if known else "",
         "Chosen at step": f"{known['chosen_step']:,}" if known else "",
         "Confidence": "calibrated on its validation clips" if model.calibration else "",

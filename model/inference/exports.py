@@ -16,9 +16,8 @@ from ...pipeline.base.atomic import publish
 from ...pipeline.base.content_keys import key_of_bytes, key_of_file
 from ...pipeline.base.errors import AacpipeError, DamagedArtifact
 from ...pipeline.base.records import FORMAT_VERSION
-from ...pipeline.features.pretrained.files import verified_folder
-from ...pipeline.features.pretrained.layout import encoder_files
-from ..runs.manifest import Manifest, Member, encoder_folder
+from ...pipeline.store import upgrade
+from ..runs.manifest import Manifest, Member
 from ..runs.run import EXPORT_FILE, EXPORT_WEIGHTS
 from .card import model_card
 from .models import TrainedModel
@@ -38,7 +37,8 @@ def read_export(folder: Path, device: torch.device) -> list[TrainedModel]:
             raise DamagedArtifact(f"{path} is damaged or gone. Copy or export the folder again.")
         return content
 
-    tensors, vocabularies = safetensors.torch.load(verified(EXPORT_WEIGHTS)), json.loads(verified(_VOCABULARIES))
+    tensors = safetensors.torch.load(verified(EXPORT_WEIGHTS))
+    vocabularies = upgrade.vocabularies(json.loads(verified(_VOCABULARIES)))
 
     def under(prefix: str) -> dict[str, torch.Tensor]:
         return {name.removeprefix(prefix): each for name, each in tensors.items() if name.startswith(prefix)}
@@ -50,7 +50,7 @@ def read_export(folder: Path, device: torch.device) -> list[TrainedModel]:
             "extractor_version": member.extractor_version,
             "words": vocabularies["words"],
             "keywords": keywords,
-            "source_words": vocabularies["source_words"][index] if "source_words" in vocabularies else [],
+            "source_words": vocabularies["source_words"][index],
             "clip_seconds": member.clip_seconds,
             "weights": under(f"{index}."),
             **{table: under(f"{table}.{index}.") for table in _TABLES},
@@ -98,10 +98,10 @@ def _fill(folder: Path, models: Sequence[TrainedModel], manifest: Manifest, name
     vocabularies["words"] = models[0].words
     publish(folder / _VOCABULARIES, json.dumps({"format_version": FORMAT_VERSION, **vocabularies}, indent=0).encode())
     publish(folder / _CARD, model_card(name, manifest, models).encode(errors="replace"))
-    for features in {model.config.features for model in models if model.config.features.is_pretrained}:
-        (folder / encoder_folder(features)).mkdir(parents=True, exist_ok=True)
-        for path in encoder_files(verified_folder(features)):
-            shutil.copyfile(path, folder / encoder_folder(features) / path.name)
+    for features in {model.config.features for model in models}:
+        for place, original in features.files_to_export().items():
+            (folder / place).parent.mkdir(parents=True, exist_ok=True)
+            shutil.copyfile(original, folder / place)
     replace(manifest, files=_keys_of_files(folder)).write(folder)
 
 

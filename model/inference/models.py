@@ -14,8 +14,10 @@ import torch
 from ...pipeline.base.errors import AacpipeError, DamagedArtifact, explaining_memory
 from ...pipeline.base.records import FORMAT_VERSION, check_version
 from ...pipeline.base.settings import build
-from ...pipeline.features.packing import unpacked_image, unpacked_text
-from ...pipeline.features.settings import EXTRACTOR_VERSION
+from ...pipeline.features.image import unpacked_image
+from ...pipeline.features.kind import EXTRACTOR_VERSION
+from ...pipeline.features.text import unpacked_text
+from ...pipeline.store import upgrade
 from ...pipeline.text.vocabulary import EOS, Vocabulary
 from ..config.settings import Config
 from ..decoding.guidance import Guide
@@ -60,7 +62,7 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
             "from its resume.pt; without a sound resume.pt it needs --restart."
         ) from error
     check_version(path, content.get("format_version") if isinstance(content, dict) else None)
-    return content
+    return upgrade.checkpoint(content)
 
 
 @dataclass(frozen=True)
@@ -71,10 +73,10 @@ class TrainedModel:
     words: list[str]
     keywords: list[str]
     network: Network
-    clip_seconds: float | None = None  # the median length of its training clips; format 1 has none
+    clip_seconds: float | None = None  # the median length of its training clips
     source_words: Sequence[str] = ()  # of the language that it translates from
-    calibration: Calibration | None = None  # formats 1 to 3 have none
-    guide: Guide | None = None  # nor this; only captioners do
+    calibration: Calibration | None = None
+    guide: Guide | None = None  # only captioners have these two
 
     @classmethod
     def untrained(
@@ -100,25 +102,25 @@ class TrainedModel:
     @classmethod
     def from_content(cls, content: Mapping[str, Any], path: Path, device: torch.device) -> "TrainedModel":
         """`content` is a `description` with its `weights`."""
-        if (version := content.get("extractor_version", EXTRACTOR_VERSION)) != EXTRACTOR_VERSION:
+        if (version := content["extractor_version"]) != EXTRACTOR_VERSION:
             raise AacpipeError(
                 f"{path} has learned from features of extractor version {version}, but this aacpipe computes those "
                 f"of version {EXTRACTOR_VERSION}. Use the aacpipe that trained it."
             )
         try:
             config, weights = build(Config, content["config"], origin=str(path)), content["weights"]
-            shape, source_words = weights["feature_mean"].shape, content.get("source_words", ())
+            shape, source_words = weights["feature_mean"].shape, content["source_words"]
             # Initialising weights must not disturb the caller's generator.
             with torch.random.fork_rng(devices=[]), explaining_memory("Free some."):
                 model = cls.untrained(config, content["words"], content["keywords"], shape, source_words)
             model.network.load_state_dict(weights)
-            calibration = Calibration(**content["calibration"]) if content.get("calibration") else None
-            guide = Guide(**content["guide"]) if content.get("guide") else None
+            calibration = Calibration(**content["calibration"]) if content["calibration"] else None
+            guide = Guide(**content["guide"]) if content["guide"] else None
         except (KeyError, RuntimeError, TypeError, AttributeError) as error:
             raise DamagedArtifact(f"{path} is not a model file. Name a run, or its model.pt.") from error
         with explaining_memory("Free some, or choose another --device."):
             model.network.to(device).eval()
-        return replace(model, clip_seconds=content.get("clip_seconds"), calibration=calibration, guide=guide)
+        return replace(model, clip_seconds=content["clip_seconds"], calibration=calibration, guide=guide)
 
     def description(self) -> dict[str, Any]:
         return {

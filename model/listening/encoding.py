@@ -13,15 +13,15 @@ import numpy as np
 import xxhash
 from platformdirs import user_cache_path
 
-from ...pipeline.base.content_keys import content_keys
 from ...pipeline.base.errors import AacpipeError, InputError
 from ...pipeline.base.progress import with_progress
 from ...pipeline.base.settings import fingerprint
 from ...pipeline.corpora.times import Span
-from ...pipeline.features.keys import key_of_recording
 from ...pipeline.store.artifacts import Artifacts
 from ...pipeline.store.features import FeatureSet
 from ...pipeline.store.hdf5 import Column, read_columns, write_columns
+from ...pipeline.store.upgrade import earlier_keys
+from ...pipeline.workspace.scanning import keys_of_sources
 from ..inference.captioner import Captioner, ClipFeatures
 
 
@@ -54,7 +54,7 @@ def add_encodings(folder: Path, encodings: Mapping[str, Moments]) -> None:
         write_columns(folder / f"{fingerprint(list(encodings))}.h5", columns, {})
 
 
-_VERSION = 1  # raise it when the same model would encode a recording differently
+_VERSION = 2  # raise it when the same model would encode a recording differently
 _TERMS_KEPT = 128
 _SAVE_SECONDS = 30  # the most work that a kill can cost
 _LONGEST_CLIP = 2  # times the model's usual length; a longer recording is cut into moments
@@ -66,8 +66,10 @@ def encodings_of(
     """Each file's moments, or why it can't be used."""
     cache = (artifacts.cache if artifacts.root.is_dir() else user_cache_path("aacpipe")) / "search"
     absolute = [path.absolute() for path in paths]
-    key_cache = cache / f"files-{fingerprint(str(absolute[:1]))}.json"
-    keys = dict(zip(paths, content_keys(absolute, key_cache, key_of_recording), strict=True))
+    key_cache = cache / f"keys-{fingerprint(str(absolute[:1]))}.json"
+    keys = dict.fromkeys(paths, "") | keys_of_sources(
+        dict(zip(paths, absolute, strict=True)), key_cache, earlier_keys(artifacts)
+    )
     folder = cache / _key_of(captioner)
     known: dict[str, Moments | str] = {"": "it cannot be opened", **read_encodings(folder, set(keys.values()))}
     if pending := {key: path for key, path in zip(keys.values(), absolute, strict=True) if key not in known}:
@@ -128,7 +130,6 @@ def _short_clips(
 ) -> Iterator[tuple[str, float, ClipFeatures, str]]:
     """Each file's key, seconds, features and problem. Features that `extract` has stored are not computed again."""
     from ...pipeline.base.workers import for_each_file
-    from ...pipeline.features.extractors import suitable_jobs
 
     sets = {kind: FeatureSet(artifacts, kind.name) for kind in captioner.feature_settings}
     locations = {kind: each.stored_arrays() if each.shards.is_dir() else {} for kind, each in sets.items()}
@@ -137,7 +138,7 @@ def _short_clips(
         keys = {path: key for key, path in pending.items() if (key in stored) == is_stored}
         longest = _LONGEST_CLIP * captioner.usual_seconds
         read = partial(captioner.extractors().from_short_file, longest=longest, is_stored=is_stored)
-        for path, clip, problem, _ in for_each_file(read, list(keys), suitable_jobs(sets, jobs)):
+        for path, clip, problem, _ in for_each_file(read, list(keys), jobs or captioner.extractors().usual_jobs):
             seconds, features = clip or (math.inf, {})
             if is_stored and math.isfinite(seconds):
                 features.update(

@@ -6,23 +6,19 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 from ...pipeline.base.errors import AacpipeError
-from ...pipeline.corpora.array_files import find_arrays
-from ...pipeline.corpora.audio_files import find_audio
-from ...pipeline.corpora.layouts.im2latex import find_images
-from ...pipeline.features.settings import FeatureSettings
+from ...pipeline.features.kinds import Features
 
 STANDARD_INPUT = Path("-")
-_FINDERS = {"audio": find_audio, "image": find_images, ".npy": find_arrays}
 
 
-def name_files(inputs: Sequence[Path], features: FeatureSettings) -> dict[Path, str]:
+def name_files(inputs: Sequence[Path], features: Features) -> dict[Path, str]:
     """A file goes by its name, and one in a folder by its path there. If two would share a name, all go by path."""
-    names, find = {}, _FINDERS[features.file_noun]
+    names = {}
     for given in inputs:
         if given == STANDARD_INPUT or not given.is_dir():
             names[given] = given.name
             continue
-        found = [path.relative_to(given) for path in find(given)]
+        found = [path.relative_to(given) for path in features.find_files(given)]
         if not found:
             raise AacpipeError(f"{given} holds no {features.file_noun} files.")
         names |= {given / path: path.as_posix() for path in found}

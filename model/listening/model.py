@@ -14,7 +14,7 @@ from ...pipeline.base.errors import AacpipeError
 from ...pipeline.base.paths import expanded
 from ...pipeline.base.settings import build, from_flags
 from ...pipeline.store.artifacts import DEFAULT_FOLDER, Artifacts
-from ...pipeline.workspace.feature_choice import with_moved_encoder
+from ...pipeline.store.features import read_extracted
 from ..config.settings import DecodingSettings
 from ..inference.captioner import Captioner, ClipFeatures
 from ..inference.descriptions import CAPTION_ONLY, Description, Detail, Segment
@@ -171,5 +171,5 @@ def load_with(workspace: Artifacts, runs: Sequence[str], device: str, assignment
 
 
 def _with_encoder_found(artifacts: Artifacts, model: TrainedModel) -> TrainedModel:
-    features = with_moved_encoder(artifacts, model.config.features)
+    features = model.config.features.relocated(read_extracted(artifacts))
     return replace(model, config=replace(model.config, features=features))

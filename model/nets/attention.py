@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from ...pipeline.features.settings import CHANNELS
+from ...pipeline.features.kinds import CHANNELS
 from ..config.settings import LossSettings, NetworkSettings
 from . import losses
 from .batch import Batch, Masked, mixed, within

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
-from ...pipeline.features.settings import CHANNELS
+from ...pipeline.features.kinds import CHANNELS
 from ..config.settings import LossSettings, NetworkSettings
 from . import blocks, losses
 from .batch import Batch, mixed

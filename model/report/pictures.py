@@ -21,8 +21,10 @@ from ...pipeline.base.errors import DamagedArtifact
 from ...pipeline.base.progress import with_progress
 from ...pipeline.base.tasks import CAPTIONING
 from ...pipeline.corpora.corpus import ClipId
-from ...pipeline.features.packing import unpacked_image, unpacked_text
-from ...pipeline.features.settings import LOG_MEL, FeatureSettings
+from ...pipeline.features.image import unpacked_image
+from ...pipeline.features.kinds import Features
+from ...pipeline.features.logmel import LogMel
+from ...pipeline.features.text import unpacked_text
 from ...pipeline.store.features import StoredFeatures, feature_set_names
 from ...pipeline.workspace.dataset import Dataset
 from .results import Results
@@ -82,8 +84,10 @@ def draw_spectrograms(
 ) -> dict[ClipId, Shown]:
     """Draw from stored features, first those that `prefer` names, and else from the audio. Some may have neither."""
     size, shown = picture_size(len(clips)), dict.fromkeys(clips, Shown())
-    for name in (name for name in [*prefer, *feature_set_names(dataset.home)] if name.startswith(f"{LOG_MEL}-")):
+    for name in [*prefer, *feature_set_names(dataset.home)]:
         feature_set = dataset.feature_set(name)
+        if not (feature_set.sound_index and feature_set.index.settings.has_hpss):
+            continue
         for clip in [clip for clip in clips if not shown[clip].png and clip in feature_set.entries]:
             key, location, _ = feature_set.entries[clip]
             with suppress(DamagedArtifact):
@@ -105,7 +109,7 @@ def picture_size(clips: int) -> tuple[int, int]:
     return round(FULL_SIZE[0] * scale), round(FULL_SIZE[1] * scale)
 
 
-def draw(frames: np.ndarray, settings: FeatureSettings, size: tuple[int, int]) -> Shown:
+def draw(frames: np.ndarray, settings: Features, size: tuple[int, int]) -> Shown:
     """`frames` is (frames, parts, bands)."""
     decibels = frames if settings.in_decibels else 20 * np.log10(np.expm1(frames) + 1e-5)
     cells = _shrunk(_shrunk(decibels, size[0], axis=0), size[1], axis=2)
@@ -145,9 +149,7 @@ def _matrix_png(weights: np.ndarray) -> bytes:
 
 
 def _from_audio(size: tuple[int, int], audio: Audio) -> Shown:
-    from ...pipeline.features.logmel import LogMelExtractor
-
-    return draw(LogMelExtractor(FeatureSettings()).from_audio(audio), FeatureSettings(), size)
+    return draw(LogMel().extractor("cpu").from_audio(audio), LogMel(), size)
 
 
 _PICTURES: dict[str, Callable[..., Shown]] = {

@@ -1,6 +1,5 @@
 """The result of `evaluate`, which a run keeps for each dataset and split."""
 
-import csv
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
@@ -15,6 +14,7 @@ from ...pipeline.base.outputs import keep_a_copy
 from ...pipeline.base.records import read_record, write_record
 from ...pipeline.base.wording import counted
 from ...pipeline.corpora.corpus import ClipId
+from ...pipeline.store import upgrade
 from ...pipeline.tables.formats import as_csv
 from ...pipeline.workspace.dataset import Dataset, names_in_whole
 from ...pipeline.workspace.workspace import Workspace
@@ -42,7 +42,7 @@ class Evaluation:
     @classmethod
     def read(cls, path: Path) -> "Evaluation":
         try:
-            stored = read_record(path, checksum=True) or {}
+            stored = read_record(path) or {}
             return cls(inputs=Fingerprints(**stored.pop("inputs")), **stored)
         except (KeyError, TypeError) as error:
             raise DamagedArtifact(f"{path} is damaged.") from error
@@ -94,12 +94,9 @@ class Evaluation:
         return list(map(list, zip(prediction_names(self.captions), self.captions.values(), strict=True)))
 
     def _is_held_by(self, path: Path) -> bool:
-        """Whether a file holds just these predictions, with formulas guarded or, as in earlier artifacts, not."""
-        if key_of_file(path) == key_of_bytes(self.as_csv()):
-            return True
-        with suppress(OSError, ValueError, csv.Error), path.open(encoding="utf-8", newline="") as file:
-            return list(csv.reader(file)) == [list(PREDICTION_COLUMNS), *self._rows]
-        return False
+        """Tell whether a file holds just these predictions."""
+        is_same = key_of_file(path) == key_of_bytes(self.as_csv())
+        return is_same or upgrade.holds_unguarded(path, [PREDICTION_COLUMNS, *self._rows])
 
     def as_json(self) -> dict[str, Any]:
         return self.summary

@@ -8,8 +8,6 @@ from ...pipeline.base.errors import DamagedArtifact
 from ...pipeline.base.paths import shortened
 from ...pipeline.base.records import read_record, write_record
 from ...pipeline.base.settings import build, fingerprint
-from ...pipeline.features.pretrained.files import local_folder
-from ...pipeline.features.settings import FeatureSettings
 from ..config.settings import Config
 from .run import EXPORT_FILE, name_of_model
 
@@ -23,12 +21,8 @@ class Member:
     training: dict[str, Any]  # for the model card: what it learned from, as far as that is known
 
     def config_in(self, folder: Path) -> Config:
-        """The config, with the export's own copy of the encoder in place of the original."""
-        features = self.config.features
-        if not features.is_pretrained:
-            return self.config
-        copy = folder.resolve() / encoder_folder(features)
-        return replace(self.config, features=replace(features, kind=f"hf:{copy}", revision=""))
+        """Return the config, with the export's own copy of any encoder in place of the original."""
+        return replace(self.config, features=self.config.features.in_export(folder))
 
 
 @dataclass(frozen=True)
@@ -57,15 +51,9 @@ class Manifest:
         return stored.pop("fingerprint", None) != fingerprint(stored)
 
 
-def encoder_folder(features: FeatureSettings) -> Path:
-    return Path("encoders", features.encoder_key[:16])
-
-
 def without_paths(config: Config) -> Config:
     """Where things lay on this machine is nobody else's business."""
-    features, init = config.features, config.training.init
-    if folder := features.array_folder or local_folder(features.encoder):
-        features = replace(features, kind=f"{features.kind.partition(':')[0]}:{folder.name}")
+    features, init = config.features.without_paths(), config.training.init
     training = replace(config.training, init=init and name_of_model(Path(init)))
     weights = [entry.rpartition("=") for entry in config.data.weights]
     names = shortened(name for name, _, _ in weights)

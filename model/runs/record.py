@@ -9,7 +9,8 @@ from typing import Any
 
 from ...pipeline.base.settings import build, fingerprint
 from ...pipeline.base.tasks import TEXT_VERSION, Task
-from ...pipeline.features.settings import EXTRACTOR_VERSION, FeatureSettings
+from ...pipeline.features.kind import EXTRACTOR_VERSION
+from ...pipeline.features.kinds import Features
 from ...pipeline.workspace.dataset import Dataset
 from ...pipeline.workspace.workspace import Workspace
 from ..config.settings import Config, DataSettings
@@ -30,7 +31,7 @@ class Fingerprints:
     origin: str = ""  # the content key of its weights; empty if they are gone, and in formats 1 to 4
 
     @classmethod
-    def current(cls, dataset: Dataset, features: FeatureSettings, splits: Collection[str]) -> "Fingerprints":
+    def current(cls, dataset: Dataset, features: Features, splits: Collection[str]) -> "Fingerprints":
         audio, text = (
             fingerprint(sorted((*clip, digest) for clip, digest in digests.items() if clip[0] in splits))
             for digests in (dataset.usable_keys(features), dataset.listing.digests)

@@ -8,6 +8,7 @@ import zipfile
 from collections import OrderedDict
 from contextlib import suppress
 from dataclasses import asdict, dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -15,6 +16,7 @@ from ...pipeline.base.content_keys import key_of_file
 from ...pipeline.base.errors import AacpipeError, DamagedArtifact, suggestion
 from ...pipeline.base.records import read_record, write_record
 from ...pipeline.base.settings import build
+from ...pipeline.store import upgrade
 from ...pipeline.store.artifacts import Artifacts
 from ..config.settings import Config
 from .record import RunRecord
@@ -60,23 +62,19 @@ class Run:
         return self.folder / "run.json"
 
     def read(self) -> RunRecord | None:
-        """A record that is damaged or gone is taken from the resume file, which has a copy from format 4 on."""
+        """Return the run's record, from the resume file if run.json is damaged or gone."""
         if record := self.sound_record():
             return record
         stored = _plain_values(self.resume_file).get("record")
         return RunRecord.of(stored, self.resume_file) if stored else None
 
     def sound_record(self) -> RunRecord | None:
-        stored = None
+        """Return the record in run.json, unless that is damaged or gone."""
         with suppress(DamagedArtifact):
-            stored = read_record(self.record_file, checksum=True)
-        with suppress(AacpipeError, KeyError, TypeError, AttributeError):
-            record = RunRecord.of(stored or {}, self.record_file)
-            if record.dataset_id or not (saved := _plain_values(self.resume_file)):
-                return record
-            # Earlier formats have no checksum, so they are held against the checkpoint.
-            config = build(Config, saved["config"], origin=str(self.resume_file))
-            return record if config.identity == record.config.identity and record.step <= saved["step"] else None
+            stored = read_record(self.record_file) or {}
+            with suppress(AacpipeError, KeyError, TypeError, AttributeError):
+                if upgrade.run_record_holds(stored, partial(_plain_values, self.resume_file)):
+                    return RunRecord.of(stored, self.record_file)
         return None
 
     @property

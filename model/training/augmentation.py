@@ -5,7 +5,7 @@ import math
 import numpy as np
 import torch
 
-from ...pipeline.features.settings import FeatureSettings
+from ...pipeline.features.kinds import Features
 from ..config.settings import AugmentationSettings
 
 _LONGEST_TIME_MASK_SECONDS = {"captioning": 0.8, "speech": 0.1}  # a mask must not hide a whole event or word
@@ -17,7 +17,7 @@ _ROLL_OFF_DB = 50  # a band
 
 
 class Augmenter:
-    def __init__(self, settings: AugmentationSettings, features: FeatureSettings, mean: np.ndarray) -> None:
+    def __init__(self, settings: AugmentationSettings, features: Features, mean: np.ndarray) -> None:
         """Masks are filled with the `mean` frame."""
         self._settings, self._features, self._mean = settings, features, mean.astype(np.float32)
 

@@ -20,8 +20,9 @@ from ...pipeline.corpora.corpus import ClipId
 from ...pipeline.corpora.names import stem_key
 from ...pipeline.corpora.splits import split_roles
 from ...pipeline.corpora.times import without_span
-from ...pipeline.features.settings import FeatureSettings
+from ...pipeline.features.kinds import Features
 from ...pipeline.store.features import StoredFeatures
+from ...pipeline.store.text import read_tables
 from ...pipeline.tables.problems import Problem, report_once
 from ...pipeline.text.idf import normalised
 from ...pipeline.text.tables import TextTables, joined
@@ -39,7 +40,7 @@ _SMALLEST_SHARE_OF_USUAL_DEVIATION = 0.1  # embeddings have no unit
 
 @dataclass(frozen=True)
 class TrainingData:
-    settings: FeatureSettings
+    settings: Features
     features: StoredFeatures
     text: TextTables
     training: list[ClipId]  # sorted, so that the order of a table's rows changes nothing
@@ -57,7 +58,11 @@ class TrainingData:
     @classmethod
     def as_stored(cls, dataset: Dataset, config: Config) -> "TrainingData":
         features = StoredFeatures(dataset.feature_set(config.features.name))
-        text = dataset.text.with_cooccurrence() if config.network.architecture == "ntt" else dataset.text.tables
+        text = (
+            read_tables(dataset.text.path, with_cooccurrence=True)
+            if config.network.architecture == "ntt"
+            else dataset.text.tables
+        )
         if len(text.words) == len(SPECIAL_WORDS) and not config.training.init:
             raise AacpipeError(
                 f"No word occurs {text.settings.min_word_count} times in the training captions. "
@@ -151,7 +156,7 @@ class TrainingData:
 
     def feature_statistics(self) -> tuple[np.ndarray, np.ndarray]:
         """The mean and standard deviation of each band."""
-        if not self.settings.has_statistics:
+        if not self.settings.seconds_a_frame:
             return np.zeros((1, 1)), np.ones((1, 1))
         mean, deviation = self.features.statistics(self.training)
         if self.settings.in_decibels:

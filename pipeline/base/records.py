@@ -13,17 +13,17 @@ FORMAT_VERSION = 5
 
 
 def write_record(path: Path, record: Mapping[str, Any], *, checksum: bool = False) -> None:
-    """A `checksum` is for a record that nobody is meant to edit."""
+    """Store a record with the format version, and with a `checksum` if nobody is meant to edit it."""
     content = {"format_version": FORMAT_VERSION, **record} | ({"checksum": fingerprint(record)} if checksum else {})
     publish(path, json.dumps(content, indent=2).encode() + b"\n")
 
 
-def read_record(path: Path, *, checksum: bool = False) -> dict[str, Any] | None:
+def read_record(path: Path) -> dict[str, Any] | None:
     """Return the record without its version, or None if there is no such file."""
     try:
         record = dict(json.loads(path.read_bytes()))
-        check_version(path, version := record.pop("format_version", None))
-        if checksum and version >= 4 and record.pop("checksum", None) != fingerprint(record):
+        check_version(path, record.pop("format_version", None))
+        if "checksum" in record and record.pop("checksum") != fingerprint(record):
             raise ValueError("its checksum is wrong")
     except FileNotFoundError:
         return None

@@ -1,13 +1,18 @@
-"""Strict settings: nested mappings in, frozen dataclasses out, and a message for every key that doesn't fit."""
+"""Strict settings: nested mappings in, frozen dataclasses out, and a message for every key that doesn't fit.
+
+A section may be a union of dataclasses, of which its setting `kind` names one.
+"""
 
 import hashlib
 import json
 import math
+import re
 import tomllib
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import Field, field, fields, is_dataclass
 from difflib import get_close_matches
-from typing import Any, Literal, TypeVar, get_args, get_origin, get_type_hints
+from types import UnionType
+from typing import Any, Literal, TypeVar, get_args, get_origin
 
 from .errors import AacpipeError, suggestion
 
@@ -22,7 +27,7 @@ def bounded(default: Any, low: float, high: float = math.inf) -> Any:
     return field(default=default, metadata={"range": (low, high)})
 
 
-def build(kind: type[Settings], values: Mapping[str, Any], *, origin: str) -> Settings:
+def build(kind: type[Settings] | UnionType, values: Mapping[str, Any], *, origin: str) -> Settings:
     """Make a `kind` from its defaults and `values`. Errors name `origin`, where the values came from."""
     check_keys(kind, values, origin=origin)
     try:
@@ -31,7 +36,7 @@ def build(kind: type[Settings], values: Mapping[str, Any], *, origin: str) -> Se
         raise AacpipeError(f"{origin}: {error}") from None
 
 
-def check_keys(kind: type, values: Mapping[str, Any], *, origin: str) -> None:
+def check_keys(kind: Any, values: Mapping[str, Any], *, origin: str) -> None:
     known = setting_types(kind)
     for key in flatten(values):
         if key not in known:
@@ -45,7 +50,7 @@ def from_flags(
     return build(kind, merge(vars(base or kind()), section_values(kind, assignments, section)), origin="--set")
 
 
-def section_values(kind: type, assignments: Iterable[str], section: str) -> dict[str, Any]:
+def section_values(kind: Any, assignments: Iterable[str], section: str) -> dict[str, Any]:
     return parse_assignments(kind, (assignment.removeprefix(f"{section}.") for assignment in assignments))
 
 
@@ -63,7 +68,7 @@ def parse_assignments(kind: type, assignments: Iterable[str]) -> dict[str, Any]:
 
 
 def full_key(kind: type, key: str, *, origin: str) -> str:
-    """A setting's dotted name, from one that may lack its section."""
+    """Return a setting's dotted name, from one that may lack its section."""
     matches = [name for name in setting_types(kind) if name.endswith(f".{key}")]
     if len(matches) > 1:
         raise AacpipeError(f"{origin}: say which one, {' or '.join(matches)}.")
@@ -85,11 +90,11 @@ def nested(flat: Mapping[str, Any]) -> dict[str, Any]:
 def setting_types(kind: Any) -> dict[str, Any]:
     """Map the dotted name of every setting to its type."""
     types: dict[str, Any] = {}
-    for name, hint in get_type_hints(kind).items():
-        if is_dataclass(hint):
-            types |= {f"{name}.{key}": inner for key, inner in setting_types(hint).items()}
+    for spec in (spec for variant in _variants(kind) for spec in fields(variant)):
+        if _variants(spec.type):
+            types |= {f"{spec.name}.{key}": inner for key, inner in setting_types(spec.type).items()}
         else:
-            types[name] = hint
+            types[spec.name] = spec.type
     return types
 
 
@@ -119,15 +124,15 @@ def differences(old: Mapping[str, Any], new: Mapping[str, Any]) -> list[str]:
 
 
 def as_flags(settings: Any, *, base: Any = None, besides: Collection[str] = ()) -> list[str]:
-    """The `--set` options that turn a flat dataclass's defaults, or `base`, into `settings`."""
-    usual = vars(base or type(settings)())
+    """Return the `--set` options that turn a flat dataclass's defaults, or `base`, into `settings`."""
+    usual = vars(base) if base else _defaults(settings)
     changed = [name for name, value in vars(settings).items() if value != usual[name]]
     assignments = [f"{name}={json.dumps(getattr(settings, name))}" for name in changed if name not in besides]
     return [word for assignment in assignments for word in ("--set", assignment)]
 
 
 def fingerprint(value: Any) -> str:
-    """A short digest of anything that JSON can hold."""
+    """Return a short digest of anything that JSON can hold."""
     return hashlib.sha256(_as_json(value).encode()).hexdigest()[:16]
 
 
@@ -145,14 +150,38 @@ def _parse_value(text: str, hint: Any) -> Any:
         return [word.strip() for word in text.strip("[]").split(",")] if get_origin(hint) is tuple else text
 
 
-def _build(kind: Any, values: Mapping[str, Any], prefix: str) -> Any:
-    hints = get_type_hints(kind)
-    given = [spec for spec in fields(kind) if spec.name in values]
-    return kind(**{spec.name: _check(prefix + spec.name, values[spec.name], hints[spec.name], spec) for spec in given})
+def _variants(hint: Any) -> tuple[Any, ...]:
+    """Return the dataclasses that a section may be, or none for the type of a single setting."""
+    return tuple(filter(is_dataclass, get_args(hint) if isinstance(hint, UnionType) else [hint]))
+
+
+def _defaults(kind: Any) -> dict[str, Any]:
+    return {spec.name: spec.default for spec in fields(kind)}
+
+
+def _build(section: Any, values: Mapping[str, Any], prefix: str) -> Any:
+    variants = _variants(section)
+    kind = _named_variant(variants, values) if variants[1:] else section
+    stated = [spec for spec in fields(kind) if spec.name in values]
+    return kind(**{spec.name: _check(prefix + spec.name, values[spec.name], spec.type, spec) for spec in stated})
+
+
+def _named_variant(variants: Sequence[Any], values: Mapping[str, Any]) -> Any:
+    """Return the dataclass that `kind` names. The others' settings are ignored if they are at their defaults."""
+    name = str(values.get("kind", variants[0].kind))
+    named = (one for one in variants if re.fullmatch(re.escape(one.kind) + "(?s::.+)?" * bool(one.argument), name))
+    if not (kind := next(named, None)):
+        *others, last = (f"{variant.kind}:{variant.argument}".rstrip(":") for variant in variants)
+        raise ValueError(f"kind cannot be {name!r}. It is {', '.join(others)} or {last}.")
+    defaults = [default for variant in variants for default in _defaults(variant).items()]
+    for key, value in values.items():
+        if key not in _defaults(kind) and (key, value) not in defaults:
+            raise ValueError(f"{key} is no setting of the features {name}.")
+    return kind
 
 
 def _check(key: str, value: Any, hint: Any, spec: Field) -> Any:
-    if is_dataclass(hint):
+    if _variants(hint):
         return _build(hint, value, f"{key}.")
     if type(None) in get_args(hint):  # None is only ever the default
         hint = get_args(hint)[0]

@@ -23,7 +23,7 @@ from ..corpora.splits import split_roles
 from ..corpora.times import file_of, without_span
 from ..tables.problems import Problem, report_once
 from ..workspace.dataset import Dataset
-from ..workspace.scanning import key_cache, key_function, keys_of_sources
+from ..workspace.scanning import key_cache, keys_of_sources
 from .scenes import MIXER_VERSION, LabelledSound, excerpt
 
 log = logging.getLogger(__name__)
@@ -87,9 +87,7 @@ def sounds_by_split(sounds: Mapping[ClipId, LabelledSound], dataset: Dataset) ->
         log.warning("Leaving out %s: only splits for training, validation and testing are used.", ", ".join(others))
     recordings: dict[str, list[ClipId]] = defaultdict(list)  # by content, so that copies stay together too
     files = {clip: file_of(dataset.files[clip]) for clip in sounds if clip[0] in roles}
-    for clip, key in keys_of_sources(
-        files, key_cache(dataset.artifacts, dataset.path), key_function(CAPTIONING)
-    ).items():
+    for clip, key in keys_of_sources(files, key_cache(dataset.artifacts, dataset.path)).items():
         recordings[key].append(clip)
 
     votes = {key: Counter(roles[split] for split, _ in clips) for key, clips in sorted(recordings.items())}

@@ -1,1 +1,1 @@
-"""Audio in, arrays out."""
+"""Samples in, frames out: one module for each kind of features, and those that compute them."""

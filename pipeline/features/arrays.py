@@ -1,31 +1,102 @@
 """The user's own embeddings, from .npy files. Nothing in them is ever unpickled."""
 
 from collections import Counter
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import Any, Self
 
 import numpy as np
 
 from ..base.errors import AacpipeError, InputError, first_line
+from ..base.paths import expanded
+from ..base.settings import bounded
 from ..corpora.array_files import find_arrays
 from ..corpora.names import is_audio_name
-from .settings import FeatureSettings
+from .kind import Embeddings, Extracted, Extractor
 
 NO_AUDIO = "this model has learned from your own embeddings, so it takes their .npy arrays and no audio"
 MOST_VALUES = 64_000_000  # storing an array takes about 16 bytes of memory a value
 _MOST_SAMPLED = 100  # files
 
 
-class ArrayExtractor:
-    def __init__(self, settings: FeatureSettings) -> None:
-        self.settings = settings
+@dataclass(frozen=True)
+class Arrays(Embeddings, Extractor):
+    """The folder's name stands for the encoder. So it may move, and two encoders of one width lie side by side."""
+
+    kind: str = "npy"
+    width: int = bounded(0, 0)
+
+    argument = "FOLDER"
+    found_settings = ("encoder_key", "layers", "width")
+    card_note = "It takes the embeddings of an encoder that is not included."
+    file_noun, inputs_noun = ".npy", "arrays"
+
+    def __post_init__(self) -> None:
+        if not self.place:
+            raise ValueError("kind cannot be 'npy'. Name the folder of your arrays, as npy:FOLDER.")
+
+    def extractor(self, device: str) -> Extractor:
+        return self
+
+    @property
+    def name(self) -> str:
+        return self._named_after("encoder_key", "layers", "width", "frame_seconds")
+
+    @property
+    def shape(self) -> str:
+        return f"arrays of {self.layers} by {self.width}"
+
+    @property
+    def input_folder(self) -> Path:
+        return Path(self.place)
+
+    def find_files(self, folder: Path) -> list[Path]:
+        return find_arrays(folder)
+
+    @property
+    def provenance(self) -> str:
+        return f" from {self.place}"
+
+    def to_read(self, stated: Mapping[str, Any], extracted: Extracted) -> Self:
+        """Take the shape from the arrays or, if their folder is gone, from the set that was made of them."""
+        if self.encoder_key:
+            return self.relocated(extracted)
+        folder = Path(expanded(self.place)).resolve()
+        place: dict[str, Any] = {"kind": f"npy:{folder}", "encoder_key": folder.name or "npy"}
+        known = next((vars(stored) for stored in extracted.sets.values() if stored.kind == place["kind"]), None)
+        if not (known := _usual_shape(folder, find_arrays(folder)) if folder.is_dir() else known):
+            raise AacpipeError(
+                f"There is no folder {folder}. Give --features npy:FOLDER the one that holds your arrays."
+            )
+        return replace(self, **{key: value for key, value in known.items() if key not in stated} | place)
+
+    def pinned(self, key_cache: Path | None = None) -> Self:
+        """Refuse a folder that was filled anew by another encoder, which would otherwise fail clip by clip."""
+        if files := find_arrays(self.input_folder):
+            layers, width = _usual_shape(self.input_folder, files).values()
+            if (layers, width) != (self.layers, self.width):
+                raise AacpipeError(
+                    f"The arrays in {self.place} have the layers and width {layers} and {width}, not "
+                    f"{self.layers} and {self.width}. Train a new run on them, with --features {self.kind}."
+                )
+        return self
+
+    def relocated(self, extracted: Extracted) -> Self:
+        if self.input_folder.is_absolute() and self.input_folder.is_dir():  # an export has only the folder's name
+            return self
+        return extracted.sets.get(self.name, replace(self, kind=f"npy:{self.input_folder.resolve()}"))
+
+    def without_paths(self) -> Self:
+        return replace(self, kind=f"npy:{self.input_folder.name}")
 
     def from_file(self, path: Path) -> np.ndarray:
         return self.from_array(_mapped(path), path)
 
     def from_array(self, array: np.ndarray, origin: object) -> np.ndarray:
         layers, frames, width = _shape_of(array, origin)
-        if (layers, width) != (wanted := (self.settings.layers, self.settings.width)):
-            usual = f"({f'{wanted[0]}, ' if wanted[0] > 1 else ''}frames, {wanted[1]})"
+        if (layers, width) != (self.layers, self.width):
+            usual = f"({self.layers}, frames, {self.width})" if self.layers > 1 else f"(frames, {self.width})"
             raise InputError(origin, f"its shape is {array.shape}, but the layers and width must be as in {usual}")
         with np.errstate(over="ignore"):
             values = np.array(array.reshape(layers, frames, width).transpose(1, 0, 2), np.float32, order="C")
@@ -34,8 +105,8 @@ class ArrayExtractor:
         return values
 
 
-def usual_shape(folder: Path, files: list[Path]) -> dict[str, int]:
-    """The layers and width of most of the files, going by an even sample."""
+def _usual_shape(folder: Path, files: list[Path]) -> dict[str, Any]:
+    """Return the layers and width of most of the files, going by an even sample."""
     shapes, why = Counter[tuple[int, int]](), "It needs one for each clip."
     for path in files[:: len(files) // _MOST_SAMPLED + 1]:
         try:
@@ -48,34 +119,19 @@ def usual_shape(folder: Path, files: list[Path]) -> dict[str, int]:
     return dict(zip(("layers", "width"), shapes.most_common(1)[0][0], strict=True))
 
 
-def require_usual_shape(settings: FeatureSettings) -> None:
-    """A folder that was filled anew by another encoder would otherwise fail clip by clip."""
-    if not (settings.array_folder and (files := find_arrays(settings.array_folder))):
-        return
-    layers, width = usual_shape(settings.array_folder, files).values()
-    if (layers, width) != (settings.layers, settings.width):
-        raise AacpipeError(
-            f"The arrays in {settings.array_folder} have the layers and width {layers} and {width}, not "
-            f"{settings.layers} and {settings.width}. Train a new run on them, with --features {settings.kind}."
-        )
-
-
 def _mapped(path: Path) -> np.ndarray:
     try:
         return np.lib.format.open_memmap(path, mode="r")
     except OSError as error:
         raise InputError(path, f"it cannot be opened ({error.strerror})") from error
     except Exception as error:  # a damaged header raises whatever its parser does
-        cause = (
-            NO_AUDIO
-            if is_audio_name(path.name) or not path.suffix
-            else f"it is no plain .npy array ({first_line(error)})"
-        )
+        is_audio = is_audio_name(path.name) or not path.suffix
+        cause = NO_AUDIO if is_audio else f"it is no plain .npy array ({first_line(error)})"
         raise InputError(path, cause) from error
 
 
 def _shape_of(array: np.ndarray, origin: object) -> tuple[int, ...]:
-    """(layers, frames, width)."""
+    """Check an array, and return its layers, frames and width."""
     if array.dtype.kind != "f":
         raise InputError(origin, f"it holds {array.dtype}, not floats")
     if not (1 <= array.ndim <= 3 and array.size):

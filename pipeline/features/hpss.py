@@ -1,11 +1,60 @@
-"""Harmonic-percussive separation as `librosa.decompose.hpss` does it by default, fused with the mel projection."""
+"""Computing the log-mel features: HPSS as `librosa.decompose.hpss` does it by default, fused with the mel projection.
+
+The work is a chain of generators over blocks, so memory holds the result and a few seconds of audio, however long the
+recording is.
+"""
+
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from ..audio.decoding import Audio, resampled
+from .kind import AudioExtractor, require_finite
 from .median import REACH, kernel, sliding_median
-from .settings import CHANNELS
+from .spectra import magnitudes, window_and_mel_bank
 
+POWER_FLOOR = 1e-10  # -100 dB
+CHANNELS = 3  # the mixture, its harmonic part, its percussive part
+_FRAMES_AT_ONCE = 64
 _TINY = np.finfo(np.float32).tiny
+
+
+class LogMelExtractor(AudioExtractor):
+    """Keeps the window and the mel bank, so that workers need not load librosa."""
+
+    def __init__(self, sample_rate: int, n_fft: int, hop_length: int, n_mels: int) -> None:
+        self.sample_rate, self.hop_length, self.highest_hertz = sample_rate, hop_length, sample_rate / 2
+        self.window, bank = window_and_mel_bank(sample_rate, n_fft, n_mels)
+        self.bank = MelBank(bank)
+
+    def from_audio(self, audio: Audio) -> np.ndarray:
+        # Once glibc has seen a block this large freed, it stops returning the smaller ones below to the system and
+        # faulting them in again, which took a third of the time. The block is never touched, so it costs nothing.
+        np.empty(16 << 20, np.uint8)
+        with np.errstate(over="ignore", invalid="ignore"):
+            spectra = magnitudes(resampled(audio, self.sample_rate), self.window, self.hop_length)
+            power = np.concatenate([separated_mel_power(block, self.bank) for block in _with_context(spectra)])
+        require_finite(power, audio)
+        np.log10(np.maximum(power, POWER_FLOOR, out=power), out=power)
+        power *= 10
+        return power
+
+
+def _with_context(blocks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+    """Regroup frames into blocks that carry the median's reach on both sides, mirrored at the recording's ends."""
+    held: list[np.ndarray] = []
+    missing_before = REACH
+    for block in blocks:
+        held.append(block)
+        if sum(map(len, held)) < _FRAMES_AT_ONCE + 2 * REACH:
+            continue
+        frames = np.concatenate([np.concatenate(held)[REACH - 1 :: -1], *held] if missing_before else held)
+        missing_before = 0
+        while len(frames) > _FRAMES_AT_ONCE + 2 * REACH:
+            yield frames[: _FRAMES_AT_ONCE + 2 * REACH]
+            frames = frames[_FRAMES_AT_ONCE:]
+        held = [frames]
+    yield np.pad(np.concatenate(held), ((missing_before, REACH), (0, 0)), mode="symmetric")
 
 
 class MelBank:
@@ -19,7 +68,7 @@ class MelBank:
 
 
 def separated_mel_power(with_context: np.ndarray, bank: MelBank) -> np.ndarray:
-    """Magnitudes (15 + frames + 15, bins) to the mel power of the mixture and its two parts (frames, 3, mels)."""
+    """Turn magnitudes (15 + frames + 15, bins) into the mel power of each channel, (frames, 3, mels)."""
     magnitude = with_context[REACH:-REACH]
     frames, bins = magnitude.shape
     across_bins = np.empty((bins + 2 * REACH, frames), np.float32)

@@ -26,14 +26,7 @@ Order = Callable[[Value, Value], tuple[Value, Value]]
 
 def kernel(signature: str, **options: Any) -> Callable[[Callable], Callable]:
     """Compile on import, so that a parent process fills numba's disk cache before its workers read it."""
-
-    def compile_function(function: Callable) -> Callable:
-        try:
-            return numba.njit(signature, cache=True, nogil=True, error_model="numpy", **options)(function)
-        except Exception:  # no writable cache folder, a full disk or a damaged cache: all only cost time
-            return numba.njit(signature, nogil=True, error_model="numpy", **options)(function)
-
-    return compile_function
+    return numba.njit(signature, cache=True, nogil=True, error_model="numpy", **options)
 
 
 def sliding_median(padded: np.ndarray) -> np.ndarray:
@@ -47,7 +40,7 @@ def sliding_median(padded: np.ndarray) -> np.ndarray:
 
 
 def _merge(left: Sequence[Value], right: Sequence[Value], order: Order) -> list[Value]:
-    """Batcher's odd-even merge of two sorted runs whose lengths are powers of two."""
+    """Merge two sorted runs whose lengths are powers of two, by Batcher's odd-even network."""
     if not left or not right:
         return [*left, *right]
     if len(left) == len(right) == 1:
@@ -58,7 +51,7 @@ def _merge(left: Sequence[Value], right: Sequence[Value], order: Order) -> list[
 
 
 def _tile_medians(values: Sequence[Value], order: Order) -> list[Value]:
-    """The medians of the 16 windows in 46 values, using only `order(a, b) -> (smaller, larger)`."""
+    """Return the medians of the 16 windows in 46 values, using only `order(a, b) -> (smaller, larger)`."""
 
     @cache
     def sorted_run(start: int, length: int) -> list[Value]:

@@ -1,12 +1,8 @@
 """The short-time Fourier transform, a block at a time, and librosa's window and mel bank for it."""
 
-import atexit
-import shutil
-import tempfile
-import warnings
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 
-import numba
 import numpy as np
 import scipy.fft
 from joblib import Memory
@@ -15,7 +11,7 @@ from platformdirs import user_cache_path
 
 
 def magnitudes(blocks: Iterable[np.ndarray], window: np.ndarray, hop: int) -> Iterator[np.ndarray]:
-    """The centred, zero-padded STFT's magnitudes, as blocks of (frames, bins)."""
+    """Yield the centred, zero-padded STFT's magnitudes, as blocks of (frames, bins)."""
     size = len(window)
     margin = np.zeros(size // 2, np.float32)
     pending = margin
@@ -28,21 +24,13 @@ def magnitudes(blocks: Iterable[np.ndarray], window: np.ndarray, hop: int) -> It
 
 
 def window_and_mel_bank(sample_rate: int, n_fft: int, n_mels: int) -> tuple[np.ndarray, np.ndarray]:
-    """Loading librosa takes longer than a hundred clips, so they are kept on disk."""
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", module="joblib")  # a cache that can't be written only costs time
-        try:
-            return Memory(user_cache_path("aacpipe"), verbose=0).cache(_from_librosa)(sample_rate, n_fft, n_mels)
-        except OSError:
-            return _from_librosa(sample_rate, n_fft, n_mels)
+    """Return librosa's Hann window and mel bank, from the user's cache: loading librosa takes a hundred clips' time."""
+    with suppress(OSError):  # a home that can't be written to only costs that time
+        return Memory(user_cache_path("aacpipe"), verbose=0).cache(_from_librosa)(sample_rate, n_fft, n_mels)
+    return _from_librosa(sample_rate, n_fft, n_mels)
 
 
 def _from_librosa(sample_rate: int, n_fft: int, n_mels: int) -> tuple[np.ndarray, np.ndarray]:
-    try:
-        from librosa import filters
-    except RuntimeError:  # librosa insists on a writable folder for numba's cache
-        folder = tempfile.mkdtemp(prefix="aacpipe-")
-        atexit.register(shutil.rmtree, folder, ignore_errors=True)
-        numba.config.CACHE_DIR = folder  # type: ignore[attr-defined]
-        from librosa import filters
+    from librosa import filters
+
     return filters.get_window("hann", n_fft).astype(np.float32), filters.mel(sr=sample_rate, n_fft=n_fft, n_mels=n_mels)

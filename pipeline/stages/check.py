@@ -168,7 +168,7 @@ def _unlisted(corpus: Corpus) -> Iterator[Finding]:
 
 
 def inspect_image(path: Path) -> Inspection:
-    from ..features.image import read_ink
+    from ..features.ink import read_ink
 
     ink = read_ink(path)
     return Inspection(0, f"{ink.shape} {xxhash.xxh3_128_hexdigest(ink.tobytes())}", {})

@@ -1,44 +1,35 @@
 """The `extract` stage: features for each input whose content the store has not seen."""
 
 import logging
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, cast
-
-import numpy as np
+from typing import Any
 
 from ..base.atomic import remove_partial_files, sole_writer
 from ..base.content_keys import cached_key_function, key_of_file
-from ..base.errors import AacpipeError, DamagedArtifact
+from ..base.errors import AacpipeError
 from ..base.progress import with_progress
 from ..base.settings import section_values
 from ..base.wording import counted
 from ..corpora.corpus import ClipId
 from ..corpora.times import Stretch, file_of
-from ..features.arrays import require_usual_shape
-from ..features.packing import packed_text
-from ..features.pretrained.files import pinned
-from ..features.settings import ARRAYS, FeatureSettings
+from ..features.kinds import Features, features_from
+from ..features.text import packed_text
 from ..store.compaction import salvage
-from ..store.features import FeatureSet, IndexEntry
+from ..store.features import FeatureSet, IndexEntry, read_extracted
 from ..store.history import input_name
 from ..tables.problems import Problem, report_once, report_problems
 from ..workspace.dataset import Dataset, Inputs, gathered
-from ..workspace.feature_choice import encoders_to_remember, features_to_extract, lasting_origin
 from ..workspace.remembering import keep_earlier_arrays, remember, remember_keys
-from ..workspace.scanning import key_cache, key_function, key_of_source
+from ..workspace.scanning import key_cache, keys_for
 from ..workspace.staleness import gone_clips, listed_keys
-
-if TYPE_CHECKING:
-    from ..features.pretrained.embeddings import EmbeddingExtractor
 
 log = logging.getLogger(__name__)
 
 MISSING = "no such file"
-_WORTH_A_FORECAST = 10  # clips
+_COUNTS = ("extracted", "reused", "missing", "failed", "gone")
 
 
 @dataclass(frozen=True)
@@ -50,44 +41,47 @@ class ExtractRequest:
     verify: bool = False
     device: str = "auto"
 
-    def settings(self, dataset: Dataset) -> FeatureSettings:
-        given = section_values(FeatureSettings, self.assignments, "features")
+    def settings(self, dataset: Dataset) -> Features:
+        given = section_values(Features, self.assignments, "features")
         given["kind"] = self.kind or given.get("kind") or dataset.scanned().outline.task.features
-        return features_to_extract(dataset.artifacts, given, origin="--set" if self.assignments else "--features")
+        asked = features_from(given, "--set" if self.assignments else "--features")
+        return asked.to_extract(given, read_extracted(dataset.artifacts))
 
 
 @dataclass(frozen=True)
 class ExtractResult:
-    feature_set: str
-    kind: str
-    revision: str  # of an encoder: its commit on the hub, or the key of a folder's content
+    settings: Features  # with all that `extract` has found out
     extracted: int = 0
     reused: int = 0
     missing: int = 0
     failed: int = 0
     gone: int = 0  # of the reused, those whose files are no longer there
 
+    def as_json(self) -> dict[str, Any]:
+        settings, counts = self.settings, {name: getattr(self, name) for name in _COUNTS}
+        return {"feature_set": settings.name, "kind": settings.kind, "revision": settings.shown_revision, **counts}
+
     def describe(self) -> str:
-        encoder = f" ({self.kind} at {self.revision[:8]})" if self.revision else ""
+        revision = self.settings.shown_revision
+        encoder = f" ({self.settings.kind} at {revision[:8]})" if revision else ""
         return (
-            f"Features {self.feature_set}{encoder}: {self.extracted:,} extracted, {self.reused:,} reused, "
+            f"Features {self.settings.name}{encoder}: {self.extracted:,} extracted, {self.reused:,} reused, "
             f"{self.missing:,} missing, {self.failed:,} failed."
         )
 
 
-def extract(dataset: Dataset, asked: FeatureSettings, request: ExtractRequest) -> ExtractResult:
+def extract(dataset: Dataset, asked: Features, request: ExtractRequest) -> ExtractResult:
     """Bring one feature set up to date. Bad clips are reported and counted; they don't stop the others."""
     outline, artifacts = dataset.scanned().outline, dataset.artifacts
     outline.require_medium_of(asked.task)
     if dataset.parts:
         return _extract_each(dataset, asked, request)
     outline.warn_of_unused()
-    settings, task = pinned(asked, artifacts.encoder_keys_cache), asked.task
-    require_usual_shape(settings)
+    settings, task = asked.pinned(artifacts.encoder_keys_cache), asked.task
     inputs = (
-        dataset.array_inputs(settings, reread=request.verify) if settings.array_folder else dataset.inputs(settings)
+        dataset.array_inputs(settings, reread=request.verify) if settings.input_folder else dataset.inputs(settings)
     )
-    result = ExtractResult(settings.name, settings.kind, settings.shown_revision)
+    result = ExtractResult(settings)
     if not (inputs.keys or _sources(dataset, settings, inputs)):  # so it isn't remembered
         missing = [Problem(*clip) for clip in dataset.listing.digests]
         report_once(f"No {settings.file_noun} file for {counted(len(missing), task.item)}", missing)
@@ -105,18 +99,18 @@ def extract(dataset: Dataset, asked: FeatureSettings, request: ExtractRequest) -
         used = {clip: key for clip, key in inputs.keys.items() if clip not in feature_set.index.problems}
         remember_keys(dataset, input_name(settings), used)
         result = replace(result, reused=reused, **_report(feature_set, settings, inputs))
-        remember(dataset, settings.name, **encoders_to_remember(artifacts, asked, settings))
+        remember(dataset, settings.name, **settings.notes(asked, read_extracted(artifacts)))
     return replace(result, extracted=len(feature_set.index.keys) - reused - result.missing - result.failed)
 
 
-def _sources(dataset: Dataset, settings: FeatureSettings, inputs: Inputs) -> Mapping[ClipId, Path | Stretch | str]:
+def _sources(dataset: Dataset, settings: Features, inputs: Inputs) -> Mapping[ClipId, Path | Stretch | str]:
     """Return the arrays, files or sentences that are there to make features of."""
-    if settings.array_folder:
+    if settings.input_folder:
         return inputs.arrays
     return {(item.split, item.name): item.source for item in dataset.corpus.items if item.source}
 
 
-def _is_up_to_date(feature_set: FeatureSet, settings: FeatureSettings, keys: Mapping[ClipId, str]) -> bool:
+def _is_up_to_date(feature_set: FeatureSet, settings: Features, keys: Mapping[ClipId, str]) -> bool:
     """Tell without reading the dataset's tables. A clip that failed is tried again."""
     if not ((index := feature_set.sound_index) and index.settings == settings):
         return False
@@ -124,11 +118,11 @@ def _is_up_to_date(feature_set: FeatureSet, settings: FeatureSettings, keys: Map
         return False
     intact, damaged = feature_set.sort_shards()
     is_whole = not damaged and index.clips_by_shard.keys() <= {path.name for path in intact}
-    return is_whole and bool(index.moments) == settings.has_statistics and index.keys == keys
+    return is_whole and bool(index.moments) == bool(settings.seconds_a_frame) and index.keys == keys
 
 
 def _update(
-    dataset: Dataset, feature_set: FeatureSet, settings: FeatureSettings, inputs: Inputs, request: ExtractRequest
+    dataset: Dataset, feature_set: FeatureSet, settings: Features, inputs: Inputs, request: ExtractRequest
 ) -> int:
     """Store what is lacking, and write the index. Return how many clips had their features already."""
     sources = _sources(dataset, settings, inputs)
@@ -153,36 +147,30 @@ def _update(
         return IndexEntry(key, None, failures.get(key, "it cannot be opened") if clip in sources else MISSING)
 
     entries = {clip: entry(clip, key) for clip, key in listed_keys(dataset, inputs).items()}
-    recorded = settings
-    with suppress(DamagedArtifact):
-        recorded = lasting_origin(FeatureSet(dataset.artifacts, settings.name).settings(), settings)
-    feature_set.write_index(entries, recorded)
+    feature_set.write_index(entries, settings.to_record(read_extracted(dataset.artifacts)))
     return sum(each.key in before for each in entries.values())
 
 
-def _extract_each(whole: Dataset, asked: FeatureSettings, request: ExtractRequest) -> ExtractResult:
+def _extract_each(whole: Dataset, asked: Features, request: ExtractRequest) -> ExtractResult:
     """Each part gets its own index, and the whole one that is joined from those."""
     results = []
     for name, part in whole.parts.items():
         results.append(result := extract(part, asked, request))
         require_some_input(result, part)
         log.info("%s: %s", name, result.describe())
-    set_name = result.feature_set
+    set_name = result.settings.name
     with sole_writer(whole.feature_set(set_name).folder):
         entries = gathered(whole.parts, lambda each: each.feature_set(set_name, reread=True).entries)
         whole.feature_set(set_name, reread=True).write_index(entries, part.feature_set(set_name).index.settings)
         remember(whole, set_name)
-    counts: dict[str, Any] = {
-        key: sum(getattr(each, key) for each in results) for key in ("extracted", "reused", "missing", "failed", "gone")
-    }
-    return replace(result, **counts)
+    return ExtractResult(result.settings, *(sum(getattr(part, name) for part in results) for name in _COUNTS))
 
 
 def require_some_input(result: ExtractResult, dataset: Dataset) -> None:
     if not result.extracted + result.reused + result.failed:
-        if result.kind.startswith(ARRAYS):
+        if result.settings.input_folder:
             raise AacpipeError(
-                f"{result.kind} has an array for none of the {counted(result.missing, 'clip')} of {dataset.path}. "
+                f"{result.settings.kind} has an array for none of the {counted(result.missing, 'clip')} of {dataset.path}. "
                 "--features npy:FOLDER names the folder. Its files are named and nested like the audio, as "
                 "park/dog.npy for park/dog.wav."
             )
@@ -196,38 +184,30 @@ def require_some_input(result: ExtractResult, dataset: Dataset) -> None:
 def _extract_files(
     sources: dict[str, Path | Stretch],
     feature_set: FeatureSet,
-    settings: FeatureSettings,
+    settings: Features,
     dataset: Dataset,
     request: ExtractRequest,
 ) -> dict[str, str]:
     """Store the features of each source under its key, and return the causes of those that failed."""
-    from ..audio.stretches import for_each_recording
-    from ..base.workers import CRASHES, Outcome, for_each_file
-    from ..features.base import AudioExtractor
-    from ..features.extractors import extractor_for, suitable_jobs
+    from ..base.workers import CRASHES
+    from ..features.extractors import extractor_for  # a run with nothing to do loads no decoder
 
     keys = {source: key for key, source in sources.items()}
     failures = {}
     crashed = feature_set.folder / ".crashed"  # stays if a file takes this process down, or a worker
-    extractor, jobs = extractor_for(settings, request.device), suitable_jobs([settings], request.jobs)
-    scheduler, wary = request.scheduler, crashed.exists()
+    extractor, wary = extractor_for(settings, request.device), crashed.exists()
     crashed.touch()
-    if settings.is_pretrained and len(keys) >= _WORTH_A_FORECAST and not (scheduler or wary):
-        log.info("%s", cast("EmbeddingExtractor", extractor).forecast(list(keys)))
-    outcomes: Iterator[Outcome[Any, np.ndarray]]
-    if isinstance(extractor, AudioExtractor):
-        outcomes = for_each_recording(extractor.from_audio, keys, jobs, scheduler=scheduler, wary=wary)
-    else:
-        outcomes = for_each_file(extractor.from_file, list(map(file_of, keys)), jobs, scheduler=scheduler, wary=wary)
+    if not (request.scheduler or wary):
+        extractor.announce(list(keys))
+    outcomes = extractor.outcomes(keys, request.jobs or settings.usual_jobs, scheduler=request.scheduler, wary=wary)
 
-    key_of = key_of_file if settings.array_folder else key_function(settings.task)
-    cache_file = key_cache(dataset.artifacts, dataset.path, settings.array_folder)
-    current_key = lru_cache(maxsize=1)(cached_key_function(cache_file, key_of))  # a file's stretches come together
+    cache_file = key_cache(dataset.artifacts, dataset.path, settings.input_folder)
+    current_key = lru_cache(maxsize=1)(cached_key_function(cache_file, key_of_file))  # a file's stretches come together
     with feature_set.writer(settings) as writer:
         for source, features, problem, _ in with_progress(outcomes, "Extracting", len(keys), unit=settings.task.item):
             if features is None:
                 failures[keys[source]] = problem
-            elif key_of_source(source, current_key(file_of(source))) != keys[source]:
+            elif keys[source] not in keys_for(source, current_key(file_of(source))):
                 failures[keys[source]] = "it changed while it was being read"  # these aren't that key's features
             else:
                 writer.add(keys[source], features)
@@ -236,7 +216,7 @@ def _extract_files(
     return failures
 
 
-def _report(feature_set: FeatureSet, settings: FeatureSettings, inputs: Inputs) -> dict[str, Any]:
+def _report(feature_set: FeatureSet, settings: Features, inputs: Inputs) -> dict[str, Any]:
     """Warn of the clips that lack a file or features, and count them."""
     problems, folder, task = feature_set.index.problems, feature_set.index_file.parent, settings.task
     missing = [Problem(*clip) for clip, problem in problems.items() if problem == MISSING]

@@ -1,14 +1,23 @@
 """Where each thing lives in an artifacts folder."""
 
 import os
+import re
 import shlex
+from collections.abc import Iterator
+from dataclasses import asdict
+from itertools import count
 from pathlib import Path
 from typing import Any
 
+from ..base.paths import is_reachable
 from ..base.records import read_record
+from ..base.settings import fingerprint
+from ..corpora.columns import TableOptions
 
 DEFAULT_FOLDER = Path("artifacts")
-DATASET_FILE = "dataset.json"  # in a dataset's folder
+# In a dataset's folder.
+DATASET_FILE, LISTING_FILE, TABLES_FILE = "dataset.json", "listing.h5", "text/tables.h5"
+_STAGE_FILES = ("features/*/index.h5", "features/*/*.csv", TABLES_FILE, "text/problems.csv")
 
 
 class Artifacts:
@@ -25,14 +34,10 @@ class Artifacts:
         return read_record(self.record_file) or {}
 
     def dataset_folders(self) -> list[Path]:
-        """Return the folder of each dataset, from the one last used on. Formats 1 to 3 have none."""
+        """Return the folder of each dataset, from the one last used on."""
         order = {name: place for place, name in enumerate(self.last_used().get("datasets", []))}
         folders = sorted(path.parent for path in self.homes.glob(f"*/{DATASET_FILE}"))
         return sorted(folders, key=lambda folder: order.get(folder.name, len(order)))
-
-    def dataset_homes(self) -> list[Path]:
-        """Return `dataset_folders`, or else the root if that holds the one dataset of formats 1 to 3."""
-        return self.dataset_folders() or ([self.root] if "dataset" in self.last_used() else [])
 
     def hint_if_unused(self) -> str:
         """For messages about something missing, whose likeliest cause is another working directory."""
@@ -46,6 +51,26 @@ class Artifacts:
         return f"`{shlex.join(map(str, ['aacpipe', *words, *location]))}`"
 
 
+def stage_files(home: Path) -> list[Path]:
+    """Return the indexes and tables in a folder, with their lists of problems, as paths from there."""
+    return [path.relative_to(home) for pattern in _STAGE_FILES for path in home.glob(pattern)]
+
+
 def size_of(path: Path) -> int:
     """In bytes, of a file or of all those in a folder."""
     return sum(each.stat().st_size for each in [path, *path.rglob("*")] if each.is_file())
+
+
+def real_place(path: Path) -> Path:
+    """Resolve links, which may lead elsewhere tomorrow. A linked table belongs to the folder that it is seen in."""
+    return path.resolve() if is_reachable(path) and path.is_dir() else path.parent.resolve() / path.name
+
+
+def ids_for(path: Path, options: TableOptions) -> Iterator[str]:
+    """Yield the ids that a new dataset may get, in order of preference."""
+    for number in count():
+        yield f"{safe_name(path.name)}-{fingerprint([str(path), asdict(options), number])[:8]}"
+
+
+def safe_name(name: str) -> str:
+    return re.sub(r"\W+", "-", name, flags=re.ASCII).strip("-")[:40] or "data"

@@ -5,9 +5,10 @@ from contextlib import suppress
 from pathlib import Path
 
 from ..base.errors import DamagedArtifact
-from ..features.settings import FeatureSettings
-from .features import FeatureSet, IndexEntry, feature_set_names
+from ..features.kinds import Features
+from .features import FeatureSet, IndexEntry, feature_set_names, stored_settings
 from .shards import SHARD_BYTES, Location, shard_contents, shard_record
+from .upgrade import dataset_homes
 
 _WORTH_MERGING = 10
 
@@ -31,7 +32,7 @@ def scattered_shards(feature_set: FeatureSet) -> list[Path]:
 def indexes_into(feature_set: FeatureSet) -> list[FeatureSet]:
     """Return the set with each index that points into it, also where a dataset has lost its record."""
     artifacts, name = feature_set.artifacts, feature_set.name
-    homes = sorted({*artifacts.homes.glob("*"), *artifacts.dataset_homes()})
+    homes = sorted({*artifacts.homes.glob("*"), *dataset_homes(artifacts)})
     return [FeatureSet(artifacts, name, home) for home in homes if name in feature_set_names(home)]
 
 
@@ -41,7 +42,7 @@ def compact(feature_set: FeatureSet, wanted: Collection[str]) -> None:
     wasteful = {path: (shard_contents(path), {}) for path in scattered_shards(feature_set)} | wasteful
     if not wasteful:
         return
-    with feature_set.writer(FeatureSettings(**shard_record(min(wasteful))["settings"])) as writer:
+    with feature_set.writer(stored_settings(shard_record(min(wasteful)), min(wasteful))) as writer:
         for kept, _ in wasteful.values():
             for key, location in kept.items():
                 writer.add(key, feature_set.reader.read(location))
@@ -55,7 +56,7 @@ def compact(feature_set: FeatureSet, wanted: Collection[str]) -> None:
         path.unlink()
 
 
-def salvage(feature_set: FeatureSet, settings: FeatureSettings, damaged: Path, besides: Container[str]) -> None:
+def salvage(feature_set: FeatureSet, settings: Features, damaged: Path, besides: Container[str]) -> None:
     """Replace a damaged shard by one of the arrays that are still sound, which may have no other copy."""
     with feature_set.writer(settings) as writer, suppress(DamagedArtifact, UnicodeError):
         for key, location in shard_contents(damaged).items():

@@ -1,20 +1,19 @@
 """What an artifacts folder records of each dataset: where it was, and how it is read."""
 
 import json
-import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
-from itertools import count
 from pathlib import Path
 from typing import Any
 
 from ..base.errors import DamagedArtifact
 from ..base.paths import inode_of, is_reachable
 from ..base.records import read_record, write_record
-from ..base.settings import build, fingerprint
+from ..base.settings import build
 from ..base.tasks import CAPTIONING, TASKS, Task
 from ..corpora.columns import TableOptions
-from .artifacts import DATASET_FILE, Artifacts
+from .artifacts import DATASET_FILE, Artifacts, real_place
+from .upgrade import root_datasets
 
 NO_INODE = -1
 
@@ -31,25 +30,20 @@ class DatasetRecord:
     inode: int = 0  # of its folder, which renaming keeps; 0 if it is unknown, NO_INODE if that is another's now
     copy_of: str = ""  # the id that it had until another dataset took its place
     beside: str = ""  # its path from the folder that holds the artifacts, if it lies in that
-    is_in_root: bool = False  # formats 1 to 3 kept their one dataset's files there
 
     @property
     def name(self) -> str:
         return "+".join(self.parts) or (self.path.name if self.path else self.id)
 
-    def home_in(self, artifacts: Artifacts) -> Path:
-        """Return the folder of its listing, indexes and tables."""
-        folder = artifacts.homes / self.id
-        return artifacts.root if self.is_in_root and not (folder / DATASET_FILE).exists() else folder
-
 
 def read_datasets(artifacts: Artifacts) -> list[DatasetRecord]:
     """Return the records of all datasets, from the one last used on."""
-    files = [folder / DATASET_FILE for folder in artifacts.dataset_folders()]
-    records = [_parsed(path.parent.name, stored, path) for path in files if (stored := read_record(path)) is not None]
-    if not records and (only := (known := artifacts.last_used()).get("dataset")):
-        return [_parsed("", only | {"features": known.get("features", "")}, artifacts.record_file)]
-    return records
+    stored = {folder.name: read_record(folder / DATASET_FILE) for folder in artifacts.dataset_folders()}
+    return [
+        _parsed(dataset_id, record, artifacts.homes / dataset_id / DATASET_FILE)
+        for dataset_id, record in (stored or root_datasets(artifacts)).items()
+        if record is not None
+    ]
 
 
 def write_dataset(artifacts: Artifacts, record: DatasetRecord) -> None:
@@ -68,11 +62,6 @@ def write_dataset(artifacts: Artifacts, record: DatasetRecord) -> None:
     content |= {"task": record.task.name, "features": record.features, "listing": record.listing}
     if content != read_record(file := artifacts.homes / record.id / DATASET_FILE):
         write_record(file, content)
-
-
-def real_place(path: Path) -> Path:
-    """Resolve links, which may lead elsewhere tomorrow. A linked table belongs to the folder that it is seen in."""
-    return path.resolve() if is_reachable(path) and path.is_dir() else path.parent.resolve() / path.name
 
 
 def folder_of(path: Path) -> Path:
@@ -94,16 +83,4 @@ def _parsed(folder_name: str, stored: dict[str, Any], file: Path) -> DatasetReco
         options = build(TableOptions, stored["options"], origin=str(file))
     except (KeyError, TypeError, ValueError) as error:
         raise DamagedArtifact(f"{file} is damaged. Delete it and run the command again.") from error
-    if folder_name or not path:
-        return DatasetRecord(folder_name, path, options, task, **plain)
-    return DatasetRecord(next(ids_for(path, options)), path, options, task, is_in_root=True, **plain)
-
-
-def ids_for(path: Path, options: TableOptions) -> Iterator[str]:
-    """Yield the ids that a new dataset may get, in order of preference."""
-    for number in count():
-        yield f"{safe_name(path.name)}-{fingerprint([str(path), asdict(options), number])[:8]}"
-
-
-def safe_name(name: str) -> str:
-    return re.sub(r"\W+", "-", name, flags=re.ASCII).strip("-")[:40] or "data"
+    return DatasetRecord(folder_name, path, options, task, **plain)

@@ -1,6 +1,5 @@
 """A feature set: the shards made with one choice of settings, and a dataset's index into them."""
 
-import json
 import os
 import unicodedata
 from collections import Counter, defaultdict
@@ -17,13 +16,15 @@ import numpy as np
 from ..base.errors import AacpipeError, DamagedArtifact, suggestion
 from ..base.paths import expanded
 from ..corpora.corpus import ClipId
-from ..features.packing import unpacked_image
-from ..features.settings import EXTRACTOR_VERSION, FeatureSettings
+from ..features.image import unpacked_image
+from ..features.kind import EXTRACTOR_VERSION, Extracted
+from ..features.kinds import Features, features_from
 from .artifacts import DEFAULT_FOLDER, Artifacts
 from .datasets import read_datasets
 from .hdf5 import Column, read_columns, write_columns
 from .listings import Listing, read_listing
 from .shards import Location, ShardReader, ShardWriter, current_locations, shard_contents, sort_shards
+from .upgrade import dataset_homes, index_columns
 
 _NOWHERE = Location("", 0, 0, 0)
 
@@ -38,7 +39,7 @@ class IndexEntry(NamedTuple):
 class Index:
     """Its mappings are made on first use, since most commands need one or two, of perhaps 400,000 clips."""
 
-    settings: FeatureSettings
+    settings: Features
     columns: dict[str, Any]
 
     @cached_property
@@ -68,13 +69,8 @@ class Index:
 
     @property
     def moments(self) -> dict[str, np.ndarray]:
-        """Of each split's audio; formats 1 to 3 have none."""
-        return dict(zip(self.columns.get("moments_split", []), self.columns.get("moments", []), strict=True))
-
-    @cached_property
-    def former_keys(self) -> dict[ClipId, str]:
-        """Of clips that had features once, and were then unlisted or became unusable. Only format 4 has them."""
-        return {(split, name): key for split, name, key in map(json.loads, self.columns.get("former", []))}
+        """The sums of each split's frames and of their squares, if they are stored."""
+        return dict(zip(self.columns["moments_split"], self.columns["moments"], strict=True))
 
 
 class FeatureSet:
@@ -84,7 +80,7 @@ class FeatureSet:
         self.folder = artifacts.features / name
         self.shards = self.folder / "shards"
         self.home = home or next(
-            (at for at in artifacts.dataset_homes() if name in feature_set_names(at)), artifacts.homes
+            (at for at in dataset_homes(artifacts) if name in feature_set_names(at)), artifacts.homes
         )
         self.index_file = self.home / "features" / name / "index.h5"
         self.reader = ShardReader(self.shards)
@@ -109,16 +105,16 @@ class FeatureSet:
                 if self._moved.get(key, location) == location:
                     raise
 
-    def writer(self, settings: FeatureSettings) -> ShardWriter:
-        return ShardWriter(self.shards, _record(settings), with_moments=settings.has_statistics)
+    def writer(self, settings: Features) -> ShardWriter:
+        return ShardWriter(self.shards, _record(settings), with_moments=bool(settings.seconds_a_frame))
 
-    def settings(self) -> FeatureSettings:
-        return FeatureSettings(**read_columns(self.index_file, [])[1]["settings"])
+    def settings(self) -> Features:
+        return stored_settings(read_columns(self.index_file, [])[1], self.index_file)
 
     @cached_property
     def index(self) -> Index:
         columns, record = read_columns(self.index_file)
-        return Index(FeatureSettings(**record["settings"]), columns)
+        return Index(stored_settings(record, self.index_file), index_columns(columns))
 
     @property
     def sound_index(self) -> Index | None:
@@ -131,12 +127,12 @@ class FeatureSet:
     def entries(self) -> dict[ClipId, IndexEntry]:
         return self.index.entries if self.sound_index else {}
 
-    def write_index(self, entries: dict[ClipId, IndexEntry], settings: FeatureSettings) -> None:
+    def write_index(self, entries: dict[ClipId, IndexEntry], settings: Features) -> None:
         """Nothing is written if nothing has changed."""
         earlier = self.sound_index or Index(settings, defaultdict(lambda: np.zeros(0)))
         stored, before = _by_split(entries), _by_split(earlier.entries)
         moments = {split: total for split, total in earlier.moments.items() if stored.get(split) == before[split]}
-        for split in sorted(stored.keys() - moments.keys()) if settings.has_statistics else ():
+        for split in sorted(stored.keys() - moments.keys()) if settings.seconds_a_frame else ():
             moments[split] = self.reader.moments(stored[split])
         if (settings, entries, moments.keys()) == (earlier.settings, earlier.entries, earlier.moments.keys()):
             return
@@ -185,7 +181,7 @@ class StoredFeatures(Mapping[ClipId, np.ndarray]):
     def captions(self, clip: ClipId) -> list[str]:
         """Public API: a clip's texts, exactly as its dataset had them when it was last used."""
         clip, listing = self._as_stored(clip), self._listing
-        is_same_clip = self._settings.array_folder or listing.keys.get(clip, self._keys[clip]) == self._keys[clip]
+        is_same_clip = self._settings.input_folder or listing.keys.get(clip, self._keys[clip]) == self._keys[clip]
         if clip not in listing.texts or not is_same_clip:
             command = self._set.artifacts.command("extract", "DATASET", *self._settings.flags)
             raise AacpipeError(f"No texts are stored for these features of {'/'.join(clip)}. Run {command}.")
@@ -249,7 +245,7 @@ def open_features(
 ) -> StoredFeatures:
     """Open the features that were extracted last, or those in the folder `features/<feature_set>`."""
     store = Artifacts(Path(expanded(artifacts)).absolute())
-    names = list(dict.fromkeys(name for home in store.dataset_homes() for name in feature_set_names(home)))
+    names = list(dict.fromkeys(name for home in dataset_homes(store) for name in feature_set_names(home)))
     if not names:
         raise AacpipeError(f"{store.root} holds no features. Run {store.command('extract', 'DATASET')}.")
     last = (record.features for record in read_datasets(store) if record.features in names)
@@ -264,7 +260,19 @@ def feature_set_names(home: Path) -> list[str]:
     return sorted(path.parent.name for path in home.glob("features/*/index.h5"))
 
 
-def _record(settings: FeatureSettings) -> dict[str, object]:
+def read_extracted(artifacts: Artifacts) -> Extracted:
+    known, sets = artifacts.last_used(), {}
+    for name in known.get("embeddings", []):
+        with suppress(DamagedArtifact):
+            sets[name] = FeatureSet(artifacts, name).settings()
+    return Extracted(sets, known.get("commits", {}), artifacts.encoder_keys_cache)
+
+
+def stored_settings(record: Mapping[str, Any], path: Path) -> Features:
+    return features_from(record["settings"], str(path))
+
+
+def _record(settings: Features) -> dict[str, object]:
     return {"settings": asdict(settings), "extractor_version": EXTRACTOR_VERSION}
 
 

@@ -14,11 +14,12 @@ import numpy as np
 from ..base.content_keys import key_of_texts
 from ..base.errors import DamagedArtifact
 from ..corpora.corpus import ClipId
-from ..features.settings import FeatureSettings
+from ..features.kinds import Features
 from .artifacts import Artifacts
 from .features import FeatureSet, feature_set_names
 from .hdf5 import Column, read_columns, write_columns
 from .listings import read_listing
+from .upgrade import former_keys
 
 HISTORY_FILE = "history.h5"  # in a dataset's folder
 OWN_FILES = "files"
@@ -45,9 +46,9 @@ class History:
         return {key for keys in self.keys.values() for clip, key in keys.items() if clip not in self.unlisted}
 
 
-def input_name(settings: FeatureSettings) -> str:
+def input_name(settings: Features) -> str:
     """Name the files that features are made from: the dataset's own, or one set of the user's arrays."""
-    return settings.name if settings.array_folder else OWN_FILES
+    return settings.name if settings.input_folder else OWN_FILES
 
 
 def write_history(home: Path, history: History) -> None:
@@ -94,11 +95,11 @@ def _fingerprint(keys: Mapping[ClipId, str]) -> str:
 
 
 def _from_indexes(artifacts: Artifacts, home: Path, last_features: str) -> History:
-    """Formats 1 to 4 have no history. Where their indexes differ, the one that was extracted last is right."""
+    """Rebuild a history. Where the indexes differ, the one that was extracted last is right."""
     listed, indexed, history = read_listing(home).digests, set[ClipId](), History()
     for name in sorted(feature_set_names(home), key=lambda name: name == last_features):
         if index := FeatureSet(artifacts, name, home).sound_index:
-            keys = {clip: key for clip, key in index.keys.items() if key} | index.former_keys
+            keys = {clip: key for clip, key in index.keys.items() if key} | former_keys(index.columns)
             history = history.with_keys(input_name(index.settings), keys)
             indexed.update(index.keys)
     digests = {clip: "" for keys in history.keys.values() for clip in keys} | dict(listed)

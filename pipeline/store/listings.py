@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from itertools import chain
@@ -11,10 +10,9 @@ from pathlib import Path
 from ..base.content_keys import key_of_texts
 from ..base.errors import DamagedArtifact
 from ..corpora.corpus import ClipId
-from .hdf5 import Column, read_columns, write_columns
-from .text import TABLES_FILE, read_tables
-
-LISTING_FILE = "listing.h5"  # in a dataset's folder
+from .artifacts import LISTING_FILE
+from .hdf5 import Column, write_columns
+from .upgrade import listing_columns
 
 
 @dataclass(frozen=True)
@@ -52,13 +50,10 @@ def write_listing(home: Path, listing: Listing) -> None:
 
 
 def read_listing(home: Path) -> Listing:
-    """Return the listing that is stored in a dataset's folder, or an empty one. Formats 1 to 4 have no keys."""
-    with suppress(DamagedArtifact):
-        columns, _ = read_columns(home / LISTING_FILE)
-        clips = list(zip(columns["split"], columns["name"], strict=True))
-        texts = json.loads(f"[{','.join(columns['texts'])}]")
-        return Listing.of_columns(clips, texts, columns["digest"], columns.get("key", []))
-    with suppress(DamagedArtifact):  # formats 1 to 3 have only the tables
-        tables = read_tables(home / TABLES_FILE)
-        return Listing({clip: tables.captions_of(clip) for clip in tables.digests}, tables.digests)
-    return Listing()
+    """Return the listing that is stored in a dataset's folder, or an empty one."""
+    try:
+        columns = listing_columns(home)
+    except DamagedArtifact:
+        return Listing()
+    clips = list(zip(columns["split"], columns["name"], strict=True))
+    return Listing.of_columns(clips, json.loads(f"[{','.join(columns['texts'])}]"), columns["digest"], columns["key"])

@@ -105,7 +105,7 @@ def _shards_in(folder: Path) -> list[Path]:
 class _Layout(NamedTuple):
     offset: int  # of `features`, in bytes
     row_shape: tuple[int, ...]
-    moments_offset: int | None  # formats 1 to 3 have none
+    moments_offset: int | None  # None if the shard has no sums
     starts: np.ndarray
 
 

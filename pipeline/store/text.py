@@ -1,6 +1,6 @@
 """A dataset's text tables in HDF5, which training reads."""
 
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, dataclass, fields
 from functools import cached_property
 from pathlib import Path
 
@@ -9,8 +9,7 @@ from ..corpora.corpus import ClipId
 from ..text.ragged import Ragged
 from ..text.tables import TextTables
 from .hdf5 import Column, column_names, read_columns, write_columns
-
-TABLES_FILE = "text/tables.h5"  # in a dataset's folder
+from .upgrade import table_columns, table_record
 
 
 @dataclass(frozen=True)
@@ -22,13 +21,13 @@ class TextSummary:
     vocabulary_size: int
     keyword_count: int
     digests: dict[ClipId, str]
-    medium: str = "audio"
+    medium: str
 
     @classmethod
     def read(cls, path: Path) -> "TextSummary":
         columns, record = read_columns(path, ["clip_split", "clip_name", "clip_digest"])
         digests = {(split, name): digest for split, name, digest in zip(*columns.values(), strict=True)}
-        return cls(TextSettings(**record.pop("settings")), digests=digests, **record)
+        return cls(TextSettings(**record.pop("settings")), digests=digests, **table_record(record))
 
     @classmethod
     def of(cls, tables: TextTables) -> "TextSummary":
@@ -48,21 +47,15 @@ def write_tables(path: Path, tables: TextTables) -> None:
     write_columns(path, columns, {"settings": asdict(tables.settings), "text_version": tables.text_version, **sizes})
 
 
-def read_tables(path: Path) -> TextTables:
-    """Less the co-occurrences, which are the largest table, and which only one loss needs."""
-    names = [name for name in column_names(path) if not name.startswith("cooccurrence")]
-    columns, record = read_columns(path, names)
-    for name in [spec.name for spec in fields(TextTables) if spec.type is Ragged]:
+def read_tables(path: Path, *, with_cooccurrence: bool = False) -> TextTables:
+    """Read the tables, by default without the co-occurrences, which are the largest and which only one loss needs."""
+    names = [name for name in column_names(path) if with_cooccurrence or not name.startswith("cooccurrence")]
+    stored, record = read_columns(path, names)
+    columns, record = table_columns(stored), table_record(record)
+    columns.setdefault("cooccurrence", None)
+    for name in [name.removesuffix("/values") for name in columns if name.endswith("/values")]:
         columns[name] = Ragged(columns.pop(f"{name}/values"), columns.pop(f"{name}/offsets"))
-    settings, medium = TextSettings(**record["settings"]), record.get("medium", "audio")
-    return TextTables(settings, record["text_version"], medium, cooccurrence=None, **columns)
-
-
-def read_cooccurrence(path: Path) -> Ragged:
-    columns = read_columns(path, [name for name in column_names(path) if name.startswith("cooccurrence")])[0]
-    if (dense := columns.get("cooccurrence")) is not None:  # formats 1 to 3
-        return Ragged.cut(dense.nonzero()[1], dense.sum(axis=1))
-    return Ragged(columns["cooccurrence/values"], columns["cooccurrence/offsets"])
+    return TextTables(TextSettings(**record["settings"]), record["text_version"], record["medium"], **columns)
 
 
 @dataclass
@@ -74,9 +67,6 @@ class StoredTables:
     @cached_property
     def tables(self) -> TextTables:
         return read_tables(self.path)
-
-    def with_cooccurrence(self) -> TextTables:
-        return replace(self.tables, cooccurrence=read_cooccurrence(self.path))
 
     @property
     def summary(self) -> TextSummary:

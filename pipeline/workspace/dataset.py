@@ -13,13 +13,14 @@ from ..corpora.array_files import arrays_of, folder_name
 from ..corpora.combined import renamed
 from ..corpora.corpus import ClipId, Corpus
 from ..corpora.times import Stretch
-from ..features.settings import FeatureSettings
-from ..store.artifacts import Artifacts
+from ..features.kinds import Features
+from ..store.artifacts import TABLES_FILE, Artifacts
 from ..store.datasets import DatasetRecord
 from ..store.features import FeatureSet
 from ..store.history import History, input_name, read_history
 from ..store.listings import Listing
-from ..store.text import TABLES_FILE, StoredTables
+from ..store.text import StoredTables
+from ..store.upgrade import home_of
 from .recognition import known_keys
 from .scanning import Scan, key_cache, keys_of_sources
 
@@ -48,7 +49,7 @@ class Dataset:
     displaces: bool = False  # whether what is stored under its id is of another dataset
     _feature_sets: dict[Path, FeatureSet] = field(default_factory=dict)
     _tables: dict[Path, StoredTables] = field(default_factory=dict)
-    _array_inputs: dict[FeatureSettings, Inputs] = field(default_factory=dict)
+    _array_inputs: dict[Features, Inputs] = field(default_factory=dict)
 
     @property
     def id(self) -> str:
@@ -107,7 +108,7 @@ class Dataset:
 
     @property
     def home(self) -> Path:
-        return self.record.home_in(self.artifacts)
+        return home_of(self.artifacts, self.id)
 
     @property
     def text(self) -> StoredTables:
@@ -124,9 +125,9 @@ class Dataset:
     def history(self) -> History:
         return self.new_history or read_history(self.artifacts, self.home, self.record.features)
 
-    def inputs(self, settings: FeatureSettings) -> Inputs:
+    def inputs(self, settings: Features) -> Inputs:
         """Key the dataset's own files, or the user's arrays in the folder that they were last extracted from."""
-        if not settings.array_folder:
+        if not settings.input_folder:
             return Inputs(self.listing.keys, self.scanned().listing.keys if self.is_available else {}, {})
         if self.parts and self.is_available:
             keys = gathered(self.parts, lambda part: part.inputs(settings).keys)
@@ -134,19 +135,19 @@ class Dataset:
         index = self.feature_set(settings.name).sound_index
         return self.array_inputs(index.settings if index else settings)
 
-    def array_inputs(self, settings: FeatureSettings, *, reread: bool = False) -> Inputs:
+    def array_inputs(self, settings: Features, *, reread: bool = False) -> Inputs:
         """Key the user's arrays in the very folder that `settings` name."""
         if reread or settings not in self._array_inputs:
-            assert settings.array_folder
+            assert settings.input_folder
             others = [folder_name(record.path) for record in self.records.values() if record.path]
-            files = arrays_of(self.corpus, settings.array_folder, others) if self.is_available else {}
-            cache_file = key_cache(self.artifacts, self.path, settings.array_folder)
+            files = arrays_of(self.corpus, settings.input_folder, others) if self.is_available else {}
+            cache_file = key_cache(self.artifacts, self.path, settings.input_folder)
             at_hand = keys_of_sources(files, cache_file, reread=reread)
             keys = known_keys(self.listing, at_hand, self.history().keys_of(input_name(settings)))
             self._array_inputs[settings] = Inputs(keys, at_hand, files)
         return self._array_inputs[settings]
 
-    def usable_keys(self, settings: FeatureSettings) -> dict[ClipId, str]:
+    def usable_keys(self, settings: Features) -> dict[ClipId, str]:
         """Return the keys of `inputs`, less those that `extract` could make nothing of."""
         index = self.feature_set(settings.name).sound_index
         unusable = {index.keys[clip] for clip in index.problems} if index else set()

@@ -10,18 +10,16 @@ from ..base.atomic import mirror, sole_writer
 from ..base.records import write_record
 from ..base.settings import fingerprint
 from ..corpora.corpus import ClipId
-from ..store.artifacts import Artifacts
+from ..store.artifacts import LISTING_FILE, Artifacts, stage_files
 from ..store.datasets import NO_INODE, DatasetRecord, inode_at, read_datasets, write_dataset
 from ..store.features import feature_set_names
 from ..store.history import HISTORY_FILE, history_has, read_history, write_history
-from ..store.listings import LISTING_FILE, read_listing, write_listing
-from ..store.text import TABLES_FILE
+from ..store.listings import write_listing
+from ..store.upgrade import move_files
 from .dataset import Dataset
 from .recognition import Match, is_displaced_by_arrays
 
 log = logging.getLogger(__name__)
-
-_COPIED = ("index.h5", "missing.csv", "failed.csv", "gone.csv", "tables.h5", "problems.csv")
 
 
 def remember(dataset: Dataset, features: str = "", **entries: Any) -> None:
@@ -66,17 +64,12 @@ def keep_earlier_arrays(dataset: Dataset, input_name: str, at_hand: Mapping[Clip
 
 
 def upgrade(artifacts: Artifacts) -> None:
-    """Give each dataset of an earlier format a folder and a history. The caller holds the artifacts' lock."""
+    """Prepare artifacts for a write, and store any history that is lacking. The caller holds their lock."""
+    move_files(artifacts)
     for record in read_datasets(artifacts):
-        home, folder = record.home_in(artifacts), artifacts.homes / record.id
+        folder = artifacts.homes / record.id
         if not (record.parts or (folder / HISTORY_FILE).exists()):
-            write_history(folder, read_history(artifacts, home, record.features))
-        if record.is_in_root:
-            _copy_stages([home], folder, artifacts)
-            write_listing(folder, read_listing(home))
-            write_dataset(artifacts, record)
-    if (known := artifacts.last_used()).pop("dataset", None):
-        write_record(artifacts.record_file, known)
+            write_history(folder, read_history(artifacts, folder, record.features))
 
 
 def refresh_copies(artifacts: Artifacts) -> None:
@@ -132,17 +125,11 @@ def _set_aside(artifacts: Artifacts, record: DatasetRecord) -> None:
 
 
 def _copy_stages(homes: list[Path], target: Path, artifacts: Artifacts) -> None:
-    """Link each index and the tables, with their lists of problems, from the first home that has them."""
-    sources: dict[Path, Path | None] = dict.fromkeys(_stage_folders(target))
-    for home in reversed(homes):
-        sources |= {place: home / place for place in _stage_folders(home)}
-    for place, source in sources.items():
-        for name in _COPIED:
-            if source:
-                mirror(source / name, target / place / name, artifacts.root)
-            else:
-                (target / place / name).unlink(missing_ok=True)
-
-
-def _stage_folders(home: Path) -> list[Path]:
-    return [path.parent.relative_to(home) for path in (*home.glob("features/*/index.h5"), *home.glob(TABLES_FILE))]
+    """Copy each index and the tables, with their lists of problems, from the first home that has them."""
+    names = {home: stage_files(home) for home in reversed(homes)}
+    first_homes = {name.parent: home for home in names for name in names[home]}
+    for name in set(stage_files(target)).union(*names.values()):
+        if name.parent in first_homes:
+            mirror(first_homes[name.parent] / name, target / name, artifacts.root)
+        else:
+            (target / name).unlink()

@@ -3,29 +3,32 @@
 import json
 import logging
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Iterable, Mapping
 from contextlib import suppress
 from dataclasses import asdict, astuple, dataclass, replace
 from functools import cache, partial
 from pathlib import Path
+from typing import TypeVar
 
 from ..base.atomic import publish
-from ..base.content_keys import content_keys, key_of_bytes, key_of_file
+from ..base.content_keys import UNREADABLE, content_keys, key_of_bytes, key_of_file
 from ..base.errors import AacpipeError
 from ..base.progress import noting_warnings
 from ..base.settings import fingerprint
-from ..base.tasks import TASKS, Task
+from ..base.tasks import TASKS
 from ..corpora.columns import TableOptions
-from ..corpora.corpus import ClipId, Corpus, Finding
+from ..corpora.corpus import Corpus, Finding
 from ..corpora.folders import Folders
 from ..corpora.reading import read_corpus
 from ..corpora.times import Stretch, file_of
-from ..features.keys import key_of_recording
 from ..store.artifacts import Artifacts
 from ..store.listings import Listing
+from ..store.upgrade import earlier_keys, mended_key, possible_keys
 from ..text.tables import text_digest
 
 log = logging.getLogger(__name__)
+
+Name = TypeVar("Name")
 
 
 @dataclass(frozen=True)
@@ -50,10 +53,11 @@ def scan(artifacts: Artifacts, path: Path, options: TableOptions, *, reread: boo
         corpus = read_corpus(path, options, folders)
     items = {(item.split, item.name): item for item in corpus.items}
     sources = {clip: item.source for clip, item in items.items() if item.source}
+    earlier = earlier_keys(artifacts) if corpus.task.medium == "audio" else ()
     listing = Listing(
         texts={clip: item.texts for clip, item in items.items()},
         digests={clip: text_digest(item) for clip, item in items.items()},
-        keys=keys_of_sources(sources, key_cache(artifacts, path), key_function(corpus.task), reread=reread),
+        keys=keys_of_sources(sources, key_cache(artifacts, path), earlier, reread=reread),
     )
     outline = replace(corpus, items=())
     if len(listing.keys) == len(sources):  # a file that can't be opened now may be later
@@ -62,35 +66,48 @@ def scan(artifacts: Artifacts, path: Path, options: TableOptions, *, reread: boo
 
 
 def keys_of_sources(
-    sources: Mapping[ClipId, Path | Stretch | str],
+    sources: Mapping[Name, Path | Stretch | str],
     cache_file: Path,
-    key_of: Callable[[Path], str] = key_of_file,
+    earlier: Collection[str] = (),
     *,
     reread: bool = False,
-) -> dict[ClipId, str]:
-    """Return the content key of each sentence, and of each file or stretch that can be read."""
-    files = list(dict.fromkeys(file_of(source) for source in sources.values() if not isinstance(source, str)))
-    file_keys = dict(zip(files, content_keys(files, cache_file if files else None, key_of, reread=reread), strict=True))
-    keys = {}
-    for clip, source in sources.items():
-        if isinstance(source, str):
-            keys[clip] = key_of_bytes(source.encode())
-        elif file_key := file_keys[file_of(source)]:
-            keys[clip] = key_of_source(source, file_key)
-    return keys
+) -> dict[Name, str]:
+    """Return the content key of each sentence, and of each file or stretch that can be read.
+
+    For recordings, `earlier` are the artifacts' `earlier_keys`.
+    """
+
+    def file_keys(names: Iterable[Name], cache_file: Path, key_of: Callable[[Path], str]) -> dict[Name, str]:
+        paths = {name: file_of(source) for name in names if not isinstance(source := sources[name], str)}
+        files = list(dict.fromkeys(paths.values()))
+        keys = dict(zip(files, content_keys(files, cache_file if files else None, key_of, reread=reread), strict=True))
+        return {name: keys[path] for name, path in paths.items()}
+
+    of_files = file_keys(sources, cache_file, key_of_file)
+    if earlier:
+        stored = [name for name, key in of_files.items() if any(k in earlier for k in keys_for(sources[name], key))]
+        of_files |= file_keys(stored, cache_file.with_suffix(".mended.json"), mended_key)
+    return {
+        name: key_of_source(source, of_files.get(name, ""))
+        for name, source in sources.items()
+        if of_files.get(name) != UNREADABLE
+    }
 
 
-def key_of_source(source: Path | Stretch, file_key: str) -> str:
-    return key_of_bytes(f"{file_key}{source.span}".encode()) if isinstance(source, Stretch) else file_key
+def key_of_source(source: Path | Stretch | str, file_key: str) -> str:
+    if isinstance(source, Path):
+        return file_key
+    return key_of_bytes((source if isinstance(source, str) else f"{file_key}{source.span}").encode())
 
 
-def key_function(task: Task) -> Callable[[Path], str]:
-    return key_of_recording if task.medium == "audio" else key_of_file
+def keys_for(source: Path | Stretch | str, file_key: str) -> list[str]:
+    """Return the keys that a source may be stored under, given that of its file's bytes."""
+    return [key_of_source(source, key) for key in possible_keys(file_key)]
 
 
 def key_cache(artifacts: Artifacts, dataset: Path | None, arrays: Path | None = None) -> Path:
     """Return the file that caches the keys of a dataset's own files, or of its arrays in a folder."""
-    return artifacts.cache / f"files-{fingerprint([str(dataset), str(arrays)] if arrays else str(dataset))}.json"
+    return artifacts.cache / f"keys-{fingerprint([str(dataset), str(arrays)] if arrays else str(dataset))}.json"
 
 
 # The code that reads and keys a dataset is watched with it, so that another release reads it anew.

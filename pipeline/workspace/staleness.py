@@ -12,7 +12,7 @@ from ..base.settings import as_flags
 from ..base.tasks import TEXT_VERSION, Task, TextSettings
 from ..base.wording import counted
 from ..corpora.corpus import ClipId
-from ..features.settings import FeatureSettings
+from ..features.kinds import Features
 from ..store.features import Index
 from .dataset import Dataset, Inputs
 
@@ -30,12 +30,10 @@ class StageStatus:
     command: str = ""  # what would make it fresh
 
 
-def feature_status(dataset: Dataset, settings: FeatureSettings) -> StageStatus:
+def feature_status(dataset: Dataset, settings: Features) -> StageStatus:
     feature_set, task = dataset.feature_set(settings.name), settings.task
     _warn_if_unreadable(dataset)
-    flags = settings.flags
-    if settings.is_log_mel and dataset.task is not task:
-        flags = ["--features", settings.kind, *flags]
+    flags = settings.flags[2:] if settings.kind == dataset.task.features else settings.flags
 
     def lacking(state: State, detail: str) -> StageStatus:
         return StageStatus("extract", settings.name, state, detail, _command(dataset, "extract", flags))
@@ -46,22 +44,14 @@ def feature_status(dataset: Dataset, settings: FeatureSettings) -> StageStatus:
         return lacking("missing", "extraction with these settings has not begun, or not finished")
     if not (index := feature_set.sound_index):
         return lacking("stale", "its index is damaged")
-    if changes := _changes(
-        index.keys,
-        listed_keys(dataset, dataset.inputs(settings)),
-        "arrays" if settings.array_folder else task.inputs,
-        task,
-    ):
+    if changes := _changes(index.keys, listed_keys(dataset, dataset.inputs(settings)), settings.inputs_noun, task):
         return lacking("stale", changes)
     intact, stored = {path.name for path in feature_set.sort_shards()[0]}, index.clips_by_shard
     if lost := sum(count for shard, count in stored.items() if shard not in intact):
         return lacking("stale", f"damaged or deleted shards held {counted(lost, task.item)}")
-    origin = f" through {settings.encoder}" if settings.encoder else ""
-    details = [
-        counted(stored.total(), task.item) + (f" from {folder}" if (folder := settings.array_folder) else origin)
-    ]
+    details = [counted(stored.total(), task.item) + settings.provenance]
     if index.problems:
-        details.append(f"{len(index.problems):,} without usable {'arrays' if folder else task.medium}")
+        details.append(f"{len(index.problems):,} without usable {settings.inputs_noun}")
     if gone := dataset.is_available and len(gone_clips(index, dataset.inputs(settings))):
         details.append(f"{gone:,} kept though the {settings.file_noun} files are gone")
     return StageStatus("extract", settings.name, "fresh", ", ".join(details))
@@ -95,7 +85,7 @@ def text_command(dataset: Dataset, settings: TextSettings) -> str:
     return _command(dataset, "build-vocab", as_flags(settings, base=dataset.task.text))
 
 
-def require_fresh(dataset: Dataset, features: Sequence[FeatureSettings], text: TextSettings | None = None) -> None:
+def require_fresh(dataset: Dataset, features: Sequence[Features], text: TextSettings | None = None) -> None:
     """Stop with the commands to run unless these stages are fresh. One that is being written is waited for."""
     for settings in features if dataset.is_available else ():
         dataset.scanned().outline.require_medium_of(settings.task)

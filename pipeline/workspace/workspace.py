@@ -10,10 +10,11 @@ from ..base.paths import is_reachable
 from ..base.settings import fingerprint
 from ..corpora.columns import TableOptions
 from ..corpora.combined import combined, names_for
-from ..store.artifacts import DEFAULT_FOLDER, Artifacts
-from ..store.datasets import DatasetRecord, folder_of, ids_for, inode_at, read_datasets, real_place, safe_name
+from ..store.artifacts import DEFAULT_FOLDER, Artifacts, ids_for, real_place, safe_name
+from ..store.datasets import DatasetRecord, folder_of, inode_at, read_datasets
 from ..store.history import read_history
 from ..store.listings import Listing, read_listing
+from ..store.upgrade import home_of
 from .dataset import Dataset, joined_listing
 from .recognition import Match, ancestors_among, continued, is_displaced, known_keys, with_unlisted
 from .scanning import Scan, scan
@@ -127,7 +128,7 @@ class Workspace(Artifacts):
         )
 
     def _match(self, listing: Listing, scanned: DatasetRecord, stored: DatasetRecord) -> Match:
-        history = read_history(self, stored.home_in(self), stored.features)
+        history = read_history(self, home_of(self, stored.id), stored.features)
         is_here = (stored.path, stored.options.audio_dir) == (scanned.path, scanned.options.audio_dir)
         is_same_folder = (
             stored.inode == inode_at(scanned.path) and stored.options.audio_dir == scanned.options.audio_dir
@@ -177,7 +178,7 @@ class Workspace(Artifacts):
         return self._scans[place]
 
     def _stored_listing(self, record: DatasetRecord) -> Listing:
-        home = record.home_in(self)
+        home = home_of(self, record.id)
         if (listing := read_listing(home)).keys:
             return listing
         return replace(listing, keys=known_keys(listing, {}, read_history(self, home, record.features).keys_of()))

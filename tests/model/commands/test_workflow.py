@@ -8,7 +8,7 @@ from factories import TINY, cli, cli_json, read_rows, replace_text, states, writ
 from aacpipe.model.commands.recipe import members
 from aacpipe.model.commands.train_request import TrainRequest
 from aacpipe.pipeline.base.errors import InputError
-from aacpipe.pipeline.features.logmel import LogMelExtractor
+from aacpipe.pipeline.features.hpss import LogMelExtractor
 
 FRESH = dict.fromkeys(["extract", "build-vocab", "train tiny", "evaluate tiny on evaluation"], "fresh")
 

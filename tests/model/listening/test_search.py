@@ -5,7 +5,7 @@ from factories import cli, cli_json
 from listener import sound, tape, write
 
 from aacpipe.model.inference.captioner import Captioner
-from aacpipe.pipeline.features.logmel import LogMelExtractor
+from aacpipe.pipeline.features.hpss import LogMelExtractor
 from aacpipe.pipeline.text.keywords import query_words
 
 

@@ -28,7 +28,7 @@ from aacpipe.model.report import pictures, sound
 from aacpipe.model.report.content import MAX_POINTS, read_curves
 from aacpipe.pipeline.audio.decoding import open_audio
 from aacpipe.pipeline.base.content_keys import key_of_file
-from aacpipe.pipeline.features.settings import FeatureSettings
+from aacpipe.pipeline.features.logmel import LogMel
 from aacpipe.pipeline.workspace.workspace import Workspace
 
 RUNS = Path("artifacts/runs")
@@ -191,7 +191,7 @@ def test_spectrograms_of_earlier_audio_are_not_shown(trained):
 
 def test_pictures_of_long_clips_and_large_splits_stay_small():
     frames = np.random.default_rng(0).uniform(-80, 0, (20_000, 3, 64)).astype(np.float32)
-    usual, tiny = (pictures.draw(frames, FeatureSettings(), pictures.picture_size(n)) for n in (1045, 50_000))
+    usual, tiny = (pictures.draw(frames, LogMel(), pictures.picture_size(n)) for n in (1045, 50_000))
     assert np.frombuffer(usual.png[16:24], ">u4").tolist() == [324, 192]
     assert np.frombuffer(tiny.png[16:24], ">u4").tolist() == [81, 48]
     assert usual.seconds == pytest.approx(1857.5, abs=0.1)

@@ -13,7 +13,8 @@ from aacpipe.model.training.group import Group
 from aacpipe.pipeline.base.settings import build, parse_assignments
 from aacpipe.pipeline.base.tasks import TextSettings
 from aacpipe.pipeline.corpora.corpus import Item
-from aacpipe.pipeline.features.settings import FeatureSettings
+from aacpipe.pipeline.features.logmel import LogMel
+from aacpipe.pipeline.features.pretrained import Pretrained
 from aacpipe.pipeline.text.building import make_tables
 from aacpipe.pipeline.text.vocabulary import PAD
 
@@ -64,7 +65,7 @@ def test_a_clip_brings_different_captions_up_to_the_limit():
         assert len(set(first_words) - {PAD}) == min(1 + frames % 4, 3)
 
 
-def augmented(clip, features=FeatureSettings(), seed=0, **settings):  # noqa: B008
+def augmented(clip, features=LogMel(), seed=0, **settings):  # noqa: B008
     return Augmenter(AugmentationSettings(**settings), features, MEAN)(clip.copy(), np.random.default_rng(seed))
 
 
@@ -91,7 +92,7 @@ def test_gain_and_equaliser_are_the_same_for_every_frame_and_channel():
 
 
 def test_a_share_of_the_clips_loses_its_top_bands():
-    augment = Augmenter(AugmentationSettings(low_pass=0.4), FeatureSettings(), MEAN)
+    augment = Augmenter(AugmentationSettings(low_pass=0.4), LogMel(), MEAN)
     random = np.random.default_rng(0)
     clips = np.array([augment(np.zeros((2, 3, 64), "f4"), random) for _ in range(2000)])
     assert not clips[..., :42].any()
@@ -104,7 +105,7 @@ def test_embeddings_are_spared_what_needs_a_spectrogram_and_a_lone_frame_survive
         {"band_mask": 8, "band_shift": 2, "gain_db": 6},
     )
     for seed in range(20):
-        changed = augmented(clip, FeatureSettings("hf:x"), seed, time_mask_share=1, time_stretch=0.3, **all_of_them)
+        changed = augmented(clip, Pretrained("hf:x"), seed, time_mask_share=1, time_stretch=0.3, **all_of_them)
         assert np.array_equal(changed, clip)
 
 

@@ -16,12 +16,12 @@ from numpy.lib.stride_tricks import sliding_window_view
 import aacpipe
 from aacpipe.pipeline.audio.decoding import Audio, audio_from_samples
 from aacpipe.pipeline.features.extractors import extractor_for
+from aacpipe.pipeline.features.logmel import LogMel
 from aacpipe.pipeline.features.median import sliding_median
-from aacpipe.pipeline.features.settings import FeatureSettings
 
 pytestmark = pytest.mark.filterwarnings("ignore:n_fft=.*too large")
 needs_ffmpeg = pytest.mark.skipif(not shutil.which("ffmpeg"), reason="needs ffmpeg to make its inputs")
-DEFAULTS = FeatureSettings()
+DEFAULTS = LogMel()
 
 
 def true_median(values, axis):
@@ -102,7 +102,7 @@ def test_extreme_signals_match_librosa(tmp_path, signal):
 
 @pytest.mark.slow
 def test_other_settings_match_librosa(tmp_path):
-    settings = FeatureSettings(sample_rate=16_000, n_fft=401, hop_length=160, n_mels=40)
+    settings = LogMel(sample_rate=16_000, n_fft=401, hop_length=160, n_mels=40)
     path = write_sound(tmp_path / "a.wav", seconds=7)
     assert_matches(extractor_for(settings).from_file(path).transpose(1, 2, 0), by_librosa(path, settings))
 

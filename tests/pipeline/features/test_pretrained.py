@@ -13,10 +13,10 @@ from factories import TINY, cli, cli_json, counts, finish, make_clotho, read_row
 import aacpipe
 from aacpipe.pipeline.audio.decoding import audio_from_samples
 from aacpipe.pipeline.base.errors import InputError
+from aacpipe.pipeline.features import encoders as embeddings
+from aacpipe.pipeline.features.encoder_files import RECOMMENDED_ENCODER
 from aacpipe.pipeline.features.extractors import extractor_for
-from aacpipe.pipeline.features.pretrained import embeddings
-from aacpipe.pipeline.features.pretrained.files import pinned
-from aacpipe.pipeline.features.settings import RECOMMENDED_ENCODER, FeatureSettings
+from aacpipe.pipeline.features.pretrained import Pretrained
 
 pytestmark = pytest.mark.slow
 
@@ -31,7 +31,7 @@ def data(here):
 
 
 def embed(folder, samples, rate, **settings):
-    extractor = extractor_for(pinned(FeatureSettings(f"hf:{folder}", **settings)), "cpu")
+    extractor = extractor_for(Pretrained(f"hf:{folder}", **settings).pinned(), "cpu")
     return extractor.from_audio(audio_from_samples(samples, rate))
 
 

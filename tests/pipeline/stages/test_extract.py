@@ -9,7 +9,7 @@ from factories import cli, cli_json, counts, make_clotho, read_rows, replace_tex
 
 import aacpipe
 from aacpipe.pipeline.base import content_keys
-from aacpipe.pipeline.features.logmel import LogMelExtractor
+from aacpipe.pipeline.features.hpss import LogMelExtractor
 from aacpipe.pipeline.store import shards
 
 

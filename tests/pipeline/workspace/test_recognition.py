@@ -11,7 +11,7 @@ from factories import TINY, cli, cli_json, counts, datasets, replace_text, state
 
 import aacpipe
 from aacpipe.pipeline.base import content_keys
-from aacpipe.pipeline.features.logmel import LogMelExtractor
+from aacpipe.pipeline.features.hpss import LogMelExtractor
 
 CLIPS = 6
 DOGS, CATS = ([f"A {animal} number {n}" for n in range(CLIPS)] for animal in ("dog", "cat"))

@@ -1,22 +1,36 @@
 """AST, CLAP and Whisper behind one call: some seconds of samples in, the states of some layers over time out."""
 
+import logging
 import math
+import time
 import warnings
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import soundfile
 import torch
 import transformers
 from torch import Tensor
-from torch.nn.functional import avg_pool1d, gelu
+from torch.nn.functional import adaptive_avg_pool1d, avg_pool1d, gelu
 
-from ...base.errors import AacpipeError, first_line
-from .layout import family_of
+from ..audio.decoding import LONGEST_CLIP_HOURS, Audio, resampled, windows
+from ..base.devices import choose_device
+from ..base.errors import AacpipeError, explaining_memory, first_line
+from ..base.wording import counted, duration
+from ..corpora.times import Stretch, file_of
+from .encoder_files import family_of
+from .kind import AudioExtractor, require_finite
 
+log = logging.getLogger(__name__)
+
+_WORTH_A_FORECAST, _LENGTHS_SAMPLED = 10, 200  # clips
+_SHORTEST_SECONDS = 0.1  # an encoder's own spectrogram needs a few frames
 _WHISPER_WINDOW_SECONDS = 10.24  # as AST's. Attention over all 30 s would only be slower
 
 
@@ -30,7 +44,7 @@ class Encoder(ABC):
 
     @abstractmethod
     def states(self, samples: np.ndarray, layers: int) -> Tensor:
-        """(steps, layers, width), where the steps span the samples evenly and leave out any padding."""
+        """Return (steps, layers, width), where the steps span the samples evenly and leave out any padding."""
 
     def _prepared(self, samples: np.ndarray, name: str, **options: Any) -> Tensor:
         inputs = self._processor(samples, sampling_rate=self.sample_rate, return_tensors="pt", **options)
@@ -38,7 +52,7 @@ class Encoder(ABC):
 
 
 class Ast(Encoder):
-    """Its patches lie on a grid of frequency by time. A step is the mean of a column."""
+    """AST's patches lie on a grid of frequency by time. A step is the mean of a column."""
 
     _HOP_SECONDS = 0.01
 
@@ -56,7 +70,7 @@ class Ast(Encoder):
 
 
 class Clap(Encoder):
-    """Its stages differ in width and resolution, so only the last is kept, whatever `layers` says."""
+    """CLAP's stages differ in width and resolution, so only the last is kept, whatever `layers` says."""
 
     def __init__(self, model: Any, processor: Any) -> None:
         super().__init__(model, processor)
@@ -72,7 +86,7 @@ class Clap(Encoder):
 
 
 class Whisper(Encoder):
-    """Its own `forward` insists on 30 s. Running its layers on just the sound is several times as fast."""
+    """Whisper's own `forward` insists on 30 s. Running its layers on just the sound is several times as fast."""
 
     pads_to_window = False
     merged_steps = 1
@@ -99,7 +113,7 @@ _FAMILIES: dict[str, tuple[type[Encoder], str]] = {
 
 
 def load_encoder(folder: Path, device: torch.device, merged_steps: int = 1) -> Encoder:
-    """No code from the folder is run."""
+    """Load the encoder in a folder, without running any code from there."""
     family = family_of(folder)
     kind, processor_class = _FAMILIES[family]
     if merged_steps > 1 and kind is not Whisper:
@@ -121,7 +135,7 @@ def load_encoder(folder: Path, device: torch.device, merged_steps: int = 1) -> E
 
 
 def _class_and_audio_part(family: str, config: Any) -> tuple[str, str]:
-    """The class whose names fit the checkpoint's, and the prefix of the audio encoder's weights in it."""
+    """Return the class whose names fit the checkpoint's, and the prefix of the audio encoder's weights in it."""
     if family != "CLAP":
         return {"AST": ("ASTModel", ""), "Whisper": ("WhisperModel", "encoder.")}[family]
     if config.model_type == "clap":
@@ -131,22 +145,81 @@ def _class_and_audio_part(family: str, config: Any) -> tuple[str, str]:
 
 
 def _evenly_spaced(states: Sequence[Tensor], wanted: int) -> Tensor:
-    """From each layer's (1, steps, width) to (steps, layers, width)."""
+    """Stack evenly spaced layers, up to the last, as (steps, layers, width)."""
     count = min(wanted, len(states))
     return torch.stack([states[len(states) * number // count - 1][0] for number in range(1, count + 1)], dim=1)
 
 
 @contextmanager
 def _quietly() -> Iterator[None]:
-    """Transformers lists the classifier's or the text model's weights as unused, which is as it should be."""
-    logging = transformers.logging
-    verbosity, shows_bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
-    logging.set_verbosity_error()
-    logging.disable_progress_bar()
+    """Silence Transformers, which lists the classifier's or the text model's weights as unused."""
+    reporting = transformers.logging
+    verbosity, shows_bars = reporting.get_verbosity(), reporting.is_progress_bar_enabled()
+    reporting.set_verbosity_error()
+    reporting.disable_progress_bar()
     try:
         with warnings.catch_warnings(action="ignore"):
             yield
     finally:
-        logging.set_verbosity(verbosity)
+        reporting.set_verbosity(verbosity)
         if shows_bars:
-            logging.enable_progress_bar()
+            reporting.enable_progress_bar()
+
+
+@dataclass
+class EmbeddingExtractor(AudioExtractor):
+    """Takes a recording of any length one window at a time. Each process loads the encoder once."""
+
+    settings: Any  # a `Pretrained`
+    device: str
+
+    def from_audio(self, audio: Audio) -> np.ndarray:
+        encoder = _encoder(self.settings, self.device)
+        frame = round(self.settings.frame_seconds * encoder.sample_rate)  # samples
+        frames_at_once = round(encoder.window_seconds * encoder.sample_rate) // frame
+        if not frames_at_once:
+            raise AacpipeError(f"frame_seconds is above the {encoder.window_seconds:g} s that this encoder hears.")
+        parts = []
+        for window in windows(resampled(audio, encoder.sample_rate), frames_at_once * frame, multiple_of=frame):
+            states = self._states(encoder, window)  # on the CPU: MPS can only pool sizes that divide
+            parts.append(adaptive_avg_pool1d(states.permute(1, 2, 0), len(window) // frame).permute(2, 0, 1).numpy())
+        return require_finite(np.concatenate(parts), audio)
+
+    def announce(self, sources: Sequence[Path | Stretch]) -> None:
+        """Forecast from the time that one window takes here, and from the lengths of some of the sources."""
+        if len(sources) < _WORTH_A_FORECAST:
+            return
+        encoder = _encoder(self.settings, self.device)
+        window, times = encoder.window_seconds, []
+        for _ in range(2):  # the first is slow
+            began = time.perf_counter()
+            self._states(encoder, np.zeros(round(window * encoder.sample_rate), np.float32))
+            times.append(time.perf_counter() - began)
+        sample = sources[:: math.ceil(len(sources) / _LENGTHS_SAMPLED)]
+        counts = np.array([_seconds_of(source, unknown=window) / window for source in sample])
+        total = min(times) * len(sources) * (np.ceil(counts) if encoder.pads_to_window else counts).mean()
+        remark = ", and as long for a shorter clip" if encoder.pads_to_window else ""
+        log.info(
+            f"{self.settings.place} takes {min(times):.2g} s here for {window:.0f} s of sound{remark}. "
+            f"In one process, that is about {duration(total)} for {counted(len(sources), 'clip')}."
+        )
+
+    @explaining_memory("Free some, or choose another --device.")
+    def _states(self, encoder: Encoder, window: np.ndarray) -> torch.Tensor:
+        lacking = max(round(_SHORTEST_SECONDS * encoder.sample_rate) - len(window), 0)
+        with torch.inference_mode(), np.errstate(over="ignore", invalid="ignore"):
+            return encoder.states(np.pad(window, (0, lacking)), self.settings.layers).cpu()
+
+
+def _seconds_of(source: Path | Stretch, unknown: float) -> float:
+    """Return the length of a source by its header, or `unknown` if it has none."""
+    start, end = source.span if isinstance(source, Stretch) else (0, math.inf)
+    with suppress(soundfile.SoundFileError, TypeError, UnicodeError):
+        if (seconds := soundfile.info(file_of(source)).duration) < LONGEST_CLIP_HOURS * 3600:
+            end = min(end, seconds)
+    return max(end - start, 0) if end < math.inf else unknown
+
+
+@lru_cache(maxsize=4)
+def _encoder(settings: Any, device: str) -> Encoder:
+    return load_encoder(settings.verified_folder(), choose_device(device), settings.merged_steps)

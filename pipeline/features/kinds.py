@@ -1,0 +1,20 @@
+"""The kinds of features that there are."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from ..base.settings import build
+from .arrays import Arrays
+from .image import Image
+from .logmel import LogMel
+from .pretrained import Pretrained
+from .speech import SpeechMel, SpeechSpectrogram
+from .text import Text
+
+Features = LogMel | SpeechMel | SpeechSpectrogram | Text | Image | Arrays | Pretrained  # the first is usual
+CHANNELS = 3
+
+
+def features_from(settings: Mapping[str, Any], origin: str) -> Features:
+    """Return the kind of features that the settings name. Errors name `origin`, where those came from."""
+    return build(Features, settings, origin=origin)

@@ -1,1 +1,0 @@
-"""Frame embeddings of a frozen Hugging Face encoder."""
