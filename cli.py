@@ -7,16 +7,14 @@ from __future__ import annotations
 
 import atexit
 import gc
-import inspect
 import io
 import json
 import logging
-import pkgutil
 import signal
 import sys
 from collections.abc import Callable, Sequence
-from dataclasses import asdict
-from functools import partial, wraps
+from dataclasses import asdict, fields
+from functools import partial, reduce, wraps
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -25,31 +23,19 @@ import click
 from .pipeline.base.errors import AacpipeError, explaining_memory
 
 if TYPE_CHECKING:
-    from .model.commands.caption_formats import CaptionRequest
-    from .model.commands.evaluate import EvaluateRequest
-    from .model.commands.recipe import RecipeRequest
-    from .model.commands.results import ResultsRequest
-    from .model.commands.score import ScoreRequest
-    from .model.commands.train_request import TrainRequest
-    from .model.commands.tune import TuneRequest
-    from .model.inference.captioner import Captioner
-    from .model.listening.model import Model
-    from .model.report.page import ReportRequest
     from .pipeline.base.outputs import Output
-    from .pipeline.compose.compose import ComposeRequest
     from .pipeline.corpora.columns import TableOptions
-    from .pipeline.stages.extract import ExtractRequest
     from .pipeline.workspace.workspace import Workspace
 
 log = logging.getLogger("aacpipe")
 
 
 class _OutputFile(click.Path):
-    """A file for a result. One that `is_checked` is refused here, before the work, if it would lose anything."""
+    """A file for a result, which is refused before the work if writing it would lose anything."""
 
-    def __init__(self, kind: str, *, is_checked: bool = True) -> None:
+    def __init__(self, kind: str) -> None:
         super().__init__(path_type=Path)
-        self._kind, self._is_checked = kind, is_checked
+        self._kind = kind
 
     def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
         from .pipeline.base.outputs import Output
@@ -57,7 +43,7 @@ class _OutputFile(click.Path):
         output = Output(Path(value), self._kind, force=bool(ctx and ctx.meta["force"]))
         if output.path.suffix.lower() in (".xls", ".xlsx"):
             self.fail("the output is no workbook, so give it another ending, such as .csv.", param, ctx)
-        if objection := self._is_checked and output.objection:
+        if objection := output.objection:
             self.fail(objection, param, ctx)
         return output
 
@@ -66,8 +52,6 @@ EXISTING = click.Path(exists=True, path_type=Path)
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
 FOLDER = click.Path(file_okay=False, path_type=Path)
 INTERRUPTED = 130
-TRAIN_A_NETWORK = ("demo", "run", "train", "tune", "recipe")
-RUN_A_NETWORK = (*TRAIN_A_NETWORK, "caption", "search", "predict", "evaluate", "export", "report", "results")
 
 
 class _Commands(click.Group):
@@ -104,25 +88,46 @@ class _Commands(click.Group):
             ctx.exit(INTERRUPTED)
 
 
-def _bundle(name: str, maker: str, *options: Callable, **fixed: object) -> Callable:
-    """Add options to a command, which receives as `name` what `maker` makes of the arguments that it has names for."""
-
-    def decorate(command: Callable) -> Callable:
-        @wraps(command)
-        def bundled(**arguments: Any) -> Any:
-            make = pkgutil.resolve_name(f"{__package__}.{maker}")
-            own = {key: arguments.pop(key) for key in inspect.signature(make).parameters if key in arguments}
-            return command(**arguments, **{name: make(**own, **fixed)})
-
-        for option in reversed(options):
-            option(bundled)
-        return bundled
-
-    return decorate
+def _options(*options: Callable) -> Callable:
+    """Join the decorators of some options into one."""
+    return lambda command: reduce(lambda decorated, option: option(decorated), reversed(options), command)
 
 
-def _output_option(kind: str, help: str, *, is_checked: bool = True) -> Callable:
-    return click.option("--output", "-o", type=_OutputFile(kind, is_checked=is_checked), help=help)
+def _as_table(command: Callable) -> Callable:
+    """Give a command those of its options that say how a dataset is read as one argument, `table`."""
+
+    @wraps(command)
+    def with_table(**options: Any) -> None:
+        from .pipeline.corpora.columns import TableOptions
+
+        stated = {field.name: options.pop(field.name) for field in fields(TableOptions) if field.name in options}
+        command(**options, table=TableOptions(**stated))
+
+    return with_table
+
+
+def _as_official(command: Callable) -> Callable:
+    """Give a command its options for further metrics as one argument, `official`."""
+
+    @wraps(command)
+    def with_official(
+        meteor: bool, spice: bool, java: str | None, sbert: str | None, fense: bool, **options: Any
+    ) -> None:
+        from .model.scoring.official import OfficialOptions
+
+        command(**options, official=OfficialOptions(meteor, spice, java, sbert, fense))
+
+    return with_official
+
+
+def _as_workspace(_: click.Context, __: click.Parameter, root: Path) -> Workspace:
+    from .pipeline.workspace.workspace import Workspace
+
+    return Workspace(root)
+
+
+def _output_option(kind: str, help: str) -> Callable:
+    return click.option("--output", "-o", type=_OutputFile(kind), help=help)
 
 
 def _set_option(example: str) -> Callable:
@@ -164,19 +169,21 @@ predictions_option = _output_option("captions", "Write file_name,caption_predict
 clip_scores_option = click.option(
     "--per-clip", type=_OutputFile("scores"), help="Write each clip's scores to this CSV file."
 )
-artifacts_option = _bundle(
+artifacts_option = click.option(
+    "--artifacts",
     "workspace",
-    "pipeline.workspace.workspace:Workspace",
-    click.option(
-        "--artifacts", "root", type=FOLDER, default="artifacts", show_default=True, help="Where results are kept."
-    ),
+    type=FOLDER,
+    default="artifacts",
+    show_default=True,
+    callback=_as_workspace,
+    help="Where results are kept.",
 )
-language_options = (
+common_options = _options(json_option, artifacts_option)
+language_options = _options(
     click.option("--source-language", metavar="SUFFIX", help="Of parallel text: from which files. [default: en]"),
     click.option("--target-language", metavar="SUFFIX", help="And to which, if there are several."),
 )
-_table_options = partial(_bundle, "table", "pipeline.corpora.columns:TableOptions")
-table_options = _table_options(
+table_options = _options(
     click.option("--name-column", help="The column of file names, if it can't be guessed."),
     click.option("--caption-column", "caption_columns", multiple=True, help="A column of captions. Can be repeated."),
     click.option("--split-column", help="The column of split names."),
@@ -197,15 +204,16 @@ table_options = _table_options(
         callback=lambda _, __, files: tuple(str(file.absolute()) for file in files),
         help="A file of clips to leave out, such as WavCaps'. Can be repeated.",
     ),
-    *language_options,
+    language_options,
+    _as_table,
 )
-schedule_options = (
+schedule_options = _options(
     _set_option("training.batch_size=16"),
     click.option("--max-steps", type=click.IntRange(1), help="Stop at this step for now. The schedule stays as it is."),
     click.option("--restart", is_flag=True, help="Start anew, keeping the earlier run under another name."),
     device_option,
 )
-preset_options = (
+preset_options = _options(
     click.option(
         "--preset",
         help="For captions compact, pretrained, or model1 to model6; else cfe-speech, cfe-translation or cfe-latex. "
@@ -226,12 +234,7 @@ preset_options = (
         help="Draw each clip of one of several datasets N times as often.",
     ),
 )
-_train_options = partial(_bundle, "request", "model.commands.train_request:TrainRequest")
-train_options = _train_options(*preset_options, *schedule_options)
-_caption_options = partial(
-    _bundle,
-    "request",
-    "model.commands.caption_formats:CaptionRequest.of",
+caption_options = _options(
     _output_option("captions", "A .csv, .json, .srt or .vtt file to write."),
     force_option,
     click.option(
@@ -243,9 +246,7 @@ _caption_options = partial(
     click.option("--window", type=float, metavar="SECONDS", help="The length of a part. [default: a training clip's]"),
     click.option("--alternatives", type=click.IntRange(0, 100), default=0, metavar="N", help="Show the N best texts."),
 )
-official_options = _bundle(
-    "official",
-    "model.scoring.official:OfficialOptions",
+official_options = _options(
     click.option("--meteor", is_flag=True, help="Add METEOR (needs Java and the extra java-metrics)."),
     click.option("--spice", is_flag=True, help="Add SPICE and SPIDEr (also needs `download spice` and Java 8 or 11)."),
     click.option("--java", help="The Java program or home to use."),
@@ -253,12 +254,13 @@ official_options = _bundle(
         "--sbert", metavar="MODEL", help="Add the similarity by this sentence model (needs the extra semantic)."
     ),
     click.option("--fense", is_flag=True, help="Add FENSE, and with --spice SPIDEr-FL (also needs `download fense`)."),
+    _as_official,
 )
-_model_options = partial(_bundle, "captioner", "model.listening.model:load_with", runs_option, device_option)
-model_options = _model_options(_set_option("beam=3"))
-score_options = _bundle(
-    "request",
-    "model.commands.score:ScoreRequest",
+model_options = _options(runs_option, device_option, _set_option("beam=3"))
+score_options = _options(
+    language_options,
+    _as_table,
+    official_options,
     click.option(
         "--task",
         type=click.Choice(["captioning", "speech", "translation", "latex"]),
@@ -271,6 +273,7 @@ score_options = _bundle(
 
 
 def _show(result: Any, as_json: bool = False, *, failed: object = False) -> None:
+    """Print a command's result, and end with the exit code 1 if anything `failed`."""
     if as_json:
         click.echo(json.dumps(result.as_json() if hasattr(result, "as_json") else asdict(result)))
     else:
@@ -289,11 +292,8 @@ def main(context: click.Context) -> None:
 
     Start with `aacpipe demo`, then `aacpipe run DATASET --preset compact`.
     """
-    from .pipeline.base.devices import keep_freed_memory
     from .pipeline.base.progress import log_to_stderr
 
-    if context.invoked_subcommand in RUN_A_NETWORK:
-        keep_freed_memory()
     atexit.register(gc.freeze)  # or Python spends half a second on torch's objects before it ends
     context.call_on_close(partial(gc.set_threshold, *gc.get_threshold()))
     gc.set_threshold(50_000)  # a large dataset is millions of objects, and none of them is in a cycle
@@ -316,29 +316,28 @@ def demo(device: str, workspace: Workspace) -> None:
 
 @main.command()
 @required_datasets
-@train_options
+@preset_options
+@schedule_options
 @click.option("--seeds", type=click.IntRange(1), metavar="N", help="Train N runs, as NAME-seed0 and so on.")
 @jobs_option
 @table_options
-@json_option
-@artifacts_option
+@common_options
 def run(
     datasets: Sequence[Path],
-    request: TrainRequest,
     seeds: int | None,
     jobs: int | None,
     table: TableOptions,
     as_json: bool,
     workspace: Workspace,
+    **options: Any,
 ) -> None:
     """Do whatever is stale: extract, build-vocab, train, evaluate. Several datasets are trained on together."""
     from .model.commands.run import run_seeds, run_stages
+    from .model.commands.train_request import TrainRequest
 
-    chosen = request.dataset(workspace, datasets, table)
-    result = (
-        run_seeds(workspace, chosen, request, seeds, jobs) if seeds else run_stages(workspace, chosen, request, jobs)
-    )
-    _show(result, as_json)
+    request = TrainRequest(**options)
+    plan = request.plan(workspace, request.dataset(workspace, datasets, table))
+    _show(run_seeds(plan, seeds, jobs) if seeds else run_stages(plan, jobs), as_json)
 
 
 @main.command()
@@ -348,128 +347,120 @@ def run(
 @jobs_option
 @table_options
 @json_option
-@click.option("--artifacts", hidden=True, expose_value=False)  # so that scripts can pass it to every command
-def check(
-    datasets: Sequence[Path], output: Output | None, jobs: int | None, table: TableOptions, as_json: bool
-) -> None:
+def check(datasets: Sequence[Path], table: TableOptions, as_json: bool, **options: Any) -> None:
     """Report what is wrong with a dataset, or with several that are to be trained on together."""
     from .pipeline.corpora.reading import read_corpus
     from .pipeline.stages.check import check
 
-    result = check([read_corpus(each, table) for each in datasets], output=output, jobs=jobs)
+    result = check([read_corpus(path, table) for path in datasets], **options)
     _show(result, as_json, failed=result.serious)
 
 
 @main.command()
 @click.argument("dataset", type=EXISTING)
-@_bundle(
-    "request",
-    "pipeline.compose.compose:ComposeRequest",
-    click.argument("folder", metavar="OUT", type=FOLDER),
-    click.option(
-        "--phrases", type=EXISTING_FILE, help="A table of label,phrase rows. [default: the labels' own words]"
-    ),
-    click.option("--scenes", type=click.IntRange(1), default=2000, show_default=True, help="In all splits together."),
-    click.option("--seed", type=click.IntRange(0), default=0, help="Another seed gives other scenes."),
-    click.option("--force", is_flag=True, help="Replace OUT's captions even if they were edited."),
-    jobs_option,
-)
+@click.argument("folder", metavar="OUT", type=FOLDER)
+@click.option("--phrases", type=EXISTING_FILE, help="A table of label,phrase rows. [default: the labels' own words]")
+@click.option("--scenes", type=click.IntRange(1), default=2000, show_default=True, help="In all splits together.")
+@click.option("--seed", type=click.IntRange(0), default=0, help="Another seed gives other scenes.")
+@click.option("--force", is_flag=True, help="Replace OUT's captions even if they were edited.")
+@jobs_option
 @table_options
-@json_option
-@artifacts_option
-def compose(dataset: Path, request: ComposeRequest, table: TableOptions, as_json: bool, workspace: Workspace) -> None:
+@common_options
+def compose(dataset: Path, table: TableOptions, as_json: bool, workspace: Workspace, **options: Any) -> None:
     """Mix labelled sounds into scenes with captions, as a dataset in the folder OUT."""
-    from .pipeline.compose.compose import compose
+    from .pipeline.compose.compose import ComposeRequest, compose
 
-    _show(compose(workspace, workspace.dataset([dataset], table), request), as_json)
+    _show(compose(workspace, workspace.dataset([dataset], table), ComposeRequest(**options)), as_json)
 
 
 @main.command()
 @optional_datasets
-@_bundle(
-    "request",
-    "pipeline.stages.extract:ExtractRequest",
-    click.option(
-        "--features",
-        "kind",
-        help="logmel-hpss, hf:MODEL for a pretrained encoder, npy:FOLDER for your own embeddings, speech-mel, "
-        "speech-spectrogram, text or image. [default: the dataset's usual]",
-    ),
-    _set_option("n_mels=128"),
-    jobs_option,
-    click.option("--scheduler", metavar="ADDRESS", help="Spread the work over this Dask cluster."),
-    click.option("--verify", is_flag=True, help="Read all files and stored features again, and redo what is wrong."),
-    device_option,
+@click.option(
+    "--features",
+    "kind",
+    help="logmel-hpss, hf:MODEL for a pretrained encoder, npy:FOLDER for your own embeddings, speech-mel, "
+    "speech-spectrogram, text or image. [default: the dataset's usual]",
 )
+@_set_option("n_mels=128")
+@jobs_option
+@click.option("--scheduler", metavar="ADDRESS", help="Spread the work over this Dask cluster.")
+@click.option("--verify", is_flag=True, help="Read all files and stored features again, and redo what is wrong.")
+@device_option
 @table_options
-@json_option
-@artifacts_option
-def extract(
-    datasets: Sequence[Path], request: ExtractRequest, table: TableOptions, as_json: bool, workspace: Workspace
-) -> None:
+@common_options
+def extract(datasets: Sequence[Path], table: TableOptions, as_json: bool, workspace: Workspace, **options: Any) -> None:
     """Compute features for the clips that have none yet. DATASET defaults to the last one used."""
-    from .pipeline.stages.extract import extract, require_some_input
+    from .pipeline.stages.extract import ExtractRequest, extract, require_some_input
     from .pipeline.workspace.workspace import Workspace
 
-    chosen = Workspace(workspace.root, reread=request.verify).dataset(datasets, table)
-    settings = request.settings(chosen)
-    result = extract(chosen, settings, request)
+    request = ExtractRequest(**options)
+    dataset = Workspace(workspace.root, reread=request.verify).dataset(datasets, table)
+    result = extract(dataset, request.settings(dataset), request)
     _show(result, as_json, failed=result.failed)
-    require_some_input(result, chosen)
+    require_some_input(result, dataset)
 
 
 @main.command("build-vocab")
 @optional_datasets
 @_set_option("min_word_count=1")
 @table_options
-@json_option
-@artifacts_option
+@common_options
 def build_vocab(
     datasets: Sequence[Path], assignments: Sequence[str], table: TableOptions, as_json: bool, workspace: Workspace
 ) -> None:
     """Build vocabularies and sampling weights from text. DATASET defaults to the last one used."""
     from .pipeline.stages.build_vocab import asked_text_settings, build_vocab
 
-    chosen = workspace.dataset(datasets, table)
-    _show(build_vocab(chosen, asked_text_settings(chosen, assignments)), as_json)
+    dataset = workspace.dataset(datasets, table)
+    _show(build_vocab(dataset, asked_text_settings(dataset, assignments)), as_json)
 
 
 @main.command()
 @optional_datasets
-@train_options
-@json_option
-@artifacts_option
-def train(datasets: Sequence[Path], request: TrainRequest, as_json: bool, workspace: Workspace) -> None:
+@preset_options
+@schedule_options
+@common_options
+def train(datasets: Sequence[Path], as_json: bool, workspace: Workspace, **options: Any) -> None:
     """Train a model from the artifacts, or resume one. DATASET defaults to the run's own, or the last one used."""
     from .model.commands.train import train
+    from .model.commands.train_request import TrainRequest
     from .model.training.group import Group
 
-    result = train(workspace, request.dataset(workspace, datasets), request)
+    request = TrainRequest(**options)
+    result = train(request.plan(workspace, request.dataset(workspace, datasets)))
     if Group.from_environment().is_leader:
         _show(result, as_json)
 
 
 @main.command()
 @click.argument("audio", type=click.Path(exists=True, allow_dash=True, path_type=Path), nargs=-1, required=True)
-@_caption_options(
-    click.option("--events", is_flag=True, help="Find each sound, with its start and end, and leave out the quiet."),
-    click.option("--confidence", is_flag=True, help="Show about what share of such captions is right."),
-    click.option("--min-confidence", type=float, default=0, metavar="P", help="Below this, write [unsure]."),
-    click.option("--least-sure-first", is_flag=True, help="Sort by confidence, and show it."),
-    click.option("--keywords", type=click.IntRange(0), default=0, metavar="N", help="Show the N likeliest keywords."),
-)
+@caption_options
+@click.option("--events", is_flag=True, help="Find each sound, with its start and end, and leave out the quiet.")
+@click.option("--confidence", is_flag=True, help="Show about what share of such captions is right.")
+@click.option("--min-confidence", type=float, default=0, metavar="P", help="Below this, write [unsure].")
+@click.option("--least-sure-first", is_flag=True, help="Sort by confidence, and show it.")
+@click.option("--keywords", type=click.IntRange(0), default=0, metavar="N", help="Show the N likeliest keywords.")
 @jobs_option
-@json_option
-@artifacts_option
 @model_options
+@common_options
 def caption(
-    audio: Sequence[Path], captioner: Captioner, request: CaptionRequest, jobs: int | None, as_json: bool
+    audio: Sequence[Path],
+    runs: Sequence[str],
+    device: str,
+    assignments: Sequence[str],
+    jobs: int | None,
+    as_json: bool,
+    workspace: Workspace,
+    **options: Any,
 ) -> None:
     """Describe audio files, all those in folders, or - for standard input."""
     from .model.commands.caption import caption_files
+    from .model.commands.caption_formats import CaptionRequest
+    from .model.listening.model import load_with
 
-    captioner.require_audio()
-    result = caption_files(captioner, audio, request, jobs=jobs)
+    request, model = CaptionRequest.of(**options), load_with(workspace, runs, device, assignments)
+    model.require_audio()
+    result = caption_files(model, audio, request, jobs=jobs)
     _show(result, as_json, failed=result.captions.failures)
 
 
@@ -478,26 +469,33 @@ def caption(
 @click.argument("audio", type=EXISTING, nargs=-1, required=True)
 @click.option("--top", type=click.IntRange(1), default=10, show_default=True, metavar="N", help="How many to show.")
 @jobs_option
-@json_option
-@artifacts_option
-@_model_options()
-def search(query: str, audio: Sequence[Path], top: int, captioner: Model, jobs: int | None, as_json: bool) -> None:
+@runs_option
+@device_option
+@common_options
+def search(runs: Sequence[str], device: str, as_json: bool, workspace: Workspace, **options: Any) -> None:
     """Rank clips, and the moments of long recordings, by how well a phrase fits them."""
     from .model.commands.search import search_files
+    from .model.listening.model import load_with
 
-    result = search_files(captioner, query, audio, top=top, jobs=jobs)
+    result = search_files(load_with(workspace, runs, device), **options)
     _show(result, as_json, failed=result.found.failed)
 
 
 @main.command()
 @click.argument("inputs", nargs=-1, required=True)
-@_caption_options(otherwise="text")
+@caption_options
 @jobs_option
-@json_option
-@artifacts_option
 @model_options
+@common_options
 def predict(
-    inputs: Sequence[str], captioner: Captioner, request: CaptionRequest, jobs: int | None, as_json: bool
+    inputs: Sequence[str],
+    runs: Sequence[str],
+    device: str,
+    assignments: Sequence[str],
+    jobs: int | None,
+    as_json: bool,
+    workspace: Workspace,
+    **options: Any,
 ) -> None:
     """Transcribe speech, translate text, or read formulas.
 
@@ -505,54 +503,54 @@ def predict(
     for standard input.
     """
     from .model.commands.caption import predict
+    from .model.commands.caption_formats import CaptionRequest
+    from .model.listening.model import load_with
 
-    result = predict(captioner, inputs, request, jobs=jobs)
+    request = CaptionRequest.of(**options, otherwise="text")
+    result = predict(load_with(workspace, runs, device, assignments), inputs, request, jobs=jobs)
     _show(result, as_json, failed=result.captions.failures)
 
 
 @main.command()
 @optional_datasets
-@runs_option
+@model_options
 @official_options
-@_bundle(
-    "request",
-    "model.commands.evaluate:EvaluateRequest",
-    *(split_option, predictions_option, clip_scores_option, force_option, _set_option("beam=3"), device_option),
-)
-@json_option
-@artifacts_option
+@split_option
+@predictions_option
+@clip_scores_option
+@force_option
+@common_options
 def evaluate(
-    datasets: Sequence[Path], runs: Sequence[str], request: EvaluateRequest, as_json: bool, workspace: Workspace
+    datasets: Sequence[Path], runs: Sequence[str], as_json: bool, workspace: Workspace, **options: Any
 ) -> None:
     """Decode a split and score the result. DATASET defaults to the last one used."""
-    from .model.commands.evaluate import evaluate
+    from .model.commands.evaluate import EvaluateRequest, evaluate
     from .model.runs.choice import dataset_to_score
 
-    _show(evaluate(workspace, runs, dataset_to_score(workspace, runs, datasets), request), as_json)
+    _show(evaluate(workspace, runs, dataset_to_score(workspace, runs, datasets), EvaluateRequest(**options)), as_json)
 
 
 @main.command()
 @optional_datasets
-@_bundle(
-    "request",
-    "model.report.page:ReportRequest",
-    shown_runs_option,
-    _output_option("report", "[default: report.html in the artifacts]", is_checked=False),
-    click.option(
-        "--audio",
-        type=click.Choice(["auto", "embed", "link", "none"]),
-        default="auto",
-        help="Put the sound into the page, or link to its files. [default: embed up to an hour]",
-    ),
-    *(force_option, split_option, jobs_option, device_option),
+@shown_runs_option
+@_output_option("report", "[default: report.html in the artifacts]")
+@click.option(
+    "--audio",
+    type=click.Choice(["auto", "embed", "link", "none"]),
+    default="auto",
+    help="Put the sound into the page, or link to its files. [default: embed up to an hour]",
 )
-@json_option
-@artifacts_option
-def report(datasets: Sequence[Path], request: ReportRequest, as_json: bool, workspace: Workspace) -> None:
+@force_option
+@split_option
+@jobs_option
+@device_option
+@common_options
+def report(datasets: Sequence[Path], as_json: bool, workspace: Workspace, **options: Any) -> None:
     """Write one offline HTML page with curves, scores and every clip. DATASET defaults to the last one used."""
-    from .model.report.page import write_report
+    from .model.report.page import ReportRequest, write_report
     from .model.runs.choice import dataset_to_score
 
+    request = ReportRequest(**options)
     _show(write_report(workspace, dataset_to_score(workspace, request.runs, datasets), request), as_json)
 
 
@@ -560,8 +558,7 @@ def report(datasets: Sequence[Path], request: ReportRequest, as_json: bool, work
 @runs_option
 @click.option("--output", "-o", type=FOLDER, help="The folder to write. [default: exports/RUN in the artifacts]")
 @device_option
-@json_option
-@artifacts_option
+@common_options
 def export(runs: Sequence[str], output: Path | None, device: str, as_json: bool, workspace: Workspace) -> None:
     """Write a run or an ensemble as one portable folder, with a model card."""
     from .model.commands.export import export
@@ -571,8 +568,7 @@ def export(runs: Sequence[str], output: Path | None, device: str, as_json: bool,
 
 @main.command()
 @optional_datasets
-@json_option
-@artifacts_option
+@common_options
 def status(datasets: Sequence[Path], as_json: bool, workspace: Workspace) -> None:
     """Show which stages are fresh, and why the others are not. DATASET defaults to the last one used."""
     from .model.commands.status import status
@@ -583,108 +579,99 @@ def status(datasets: Sequence[Path], as_json: bool, workspace: Workspace) -> Non
 @main.command()
 @click.argument("predictions", type=EXISTING_FILE)
 @click.argument("references", type=EXISTING)
-@_table_options(*language_options)
-@official_options
 @score_options
 @clip_scores_option
 @force_option
 @json_option
-def score(predictions: Path, request: ScoreRequest, per_clip: Output | None, as_json: bool) -> None:
+def score(predictions: Path, per_clip: Output | None, as_json: bool, **options: Any) -> None:
     """Score any system's predictions against a table, a file of lines or a dataset."""
-    from .model.commands.score import score_files
+    from .model.commands.score import ScoreRequest, score_files
 
-    _show(score_files(predictions, request, per_clip), as_json)
+    _show(score_files(predictions, ScoreRequest(**options), per_clip), as_json)
 
 
 @main.command()
 @click.argument("a")
 @click.argument("b")
 @click.argument("references", type=EXISTING, required=False)
-@_table_options(*language_options)
-@official_options
 @score_options
 @click.option("--trials", type=click.IntRange(1), default=10_000, show_default=True, help="Random swaps to try.")
 @device_option
-@json_option
-@artifacts_option
-def compare(
-    a: str, b: str, request: ScoreRequest, trials: int, device: str, as_json: bool, workspace: Workspace
-) -> None:
+@common_options
+def compare(a: str, b: str, trials: int, device: str, as_json: bool, workspace: Workspace, **options: Any) -> None:
     """Test whether two systems really differ in score. Each is a run, or a file to hold against REFERENCES."""
     from .model.commands.compare import compare
+    from .model.commands.score import ScoreRequest
 
-    _show(compare(workspace, a, b, request, trials, device), as_json)
+    _show(compare(workspace, a, b, ScoreRequest(**options), trials, device), as_json)
 
 
 @main.command()
 @optional_datasets
 @official_options
-@_bundle(
-    "request",
-    "model.commands.results:ResultsRequest",
-    shown_runs_option,
-    click.option(
-        "--format",
-        type=click.Choice(["text", "csv", "markdown", "latex", "json"], case_sensitive=False),
-        help="[default: by the ending of -o, or text]",
-    ),
-    _output_option("results", "A .csv, .md, .tex or .json file to write."),
-    *(force_option, split_option, device_option),
+@shown_runs_option
+@click.option(
+    "--format",
+    type=click.Choice(["text", "csv", "markdown", "latex", "json"], case_sensitive=False),
+    help="[default: by the ending of -o, or text]",
 )
-@json_option
-@artifacts_option
-def results(datasets: Sequence[Path], request: ResultsRequest, as_json: bool, workspace: Workspace) -> None:
+@_output_option("results", "A .csv, .md, .tex or .json file to write.")
+@force_option
+@split_option
+@device_option
+@common_options
+def results(datasets: Sequence[Path], as_json: bool, workspace: Workspace, **options: Any) -> None:
     """Show runs side by side, with seeds folded into mean ± deviation. DATASET defaults to each run's own."""
-    from .model.commands.results import results
+    from .model.commands.results import ResultsRequest, results
 
-    _show(results(workspace, datasets, request), as_json)
+    _show(results(workspace, datasets, ResultsRequest(**options)), as_json)
 
 
 @main.command()
 @optional_datasets
-@_train_options(*preset_options, _set_option("training.epochs=3"), device_option)
-@_bundle(
-    "search",
-    "model.commands.tune:TuneRequest",
-    click.option("--space", type=EXISTING_FILE, required=True, help="A TOML file of the settings to vary."),
-    click.option("--trials", type=click.IntRange(1), default=30, show_default=True, help="In all, with earlier ones."),
-    click.option(
-        "--minutes", type=click.FloatRange(0, 1e6, min_open=True), default=10.0, help="Of each. [default: 10]"
-    ),
-    _output_option("settings", "[default: tunings/NAME/best.toml in the artifacts]", is_checked=False),
-    *(force_option, jobs_option),
-)
+@preset_options
+@_set_option("training.epochs=3")
+@device_option
+@click.option("--space", type=EXISTING_FILE, required=True, help="A TOML file of the settings to vary.")
+@click.option("--trials", type=click.IntRange(1), default=30, show_default=True, help="In all, with earlier ones.")
+@click.option("--minutes", type=click.FloatRange(0, 1e6, min_open=True), default=10.0, help="Of each. [default: 10]")
+@_output_option("settings", "[default: tunings/NAME/best.toml in the artifacts]")
+@force_option
+@jobs_option
 @table_options
-@json_option
-@artifacts_option
-def tune(
-    datasets: Sequence[Path], search: TuneRequest, table: TableOptions, as_json: bool, workspace: Workspace
-) -> None:
+@common_options
+def tune(datasets: Sequence[Path], table: TableOptions, as_json: bool, workspace: Workspace, **options: Any) -> None:
     """Search settings at random, and write the best as a config. With DATASET, do the earlier stages first."""
-    from .model.commands.tune import tune
+    from .model.commands.train_request import TrainRequest
+    from .model.commands.tune import TuneRequest, tune
 
-    _show(tune(workspace, datasets, table, search), as_json)
+    of_search = {name: options.pop(name) for name in ("space", "trials", "minutes", "output", "jobs")}
+    _show(tune(workspace, datasets, table, TuneRequest(TrainRequest(**options), **of_search)), as_json)
 
 
 @main.command()
 @click.argument("recipe")
 @click.argument("dataset", type=EXISTING)
-@_train_options(click.option("--name", help="A prefix for the members' names."), *schedule_options)
+@click.option("--name", help="A prefix for the members' names.")
+@schedule_options
 @official_options
-@_bundle(
-    "plan",
-    "model.commands.recipe:RecipeRequest",
-    click.option("--form", "forms", multiple=True, help="Lay this form over every member: short or pooled."),
-    *(split_option, predictions_option, force_option, jobs_option),
-)
+@click.option("--form", "forms", multiple=True, help="Lay this form over every member: short or pooled.")
+@split_option
+@predictions_option
+@force_option
+@jobs_option
 @table_options
-@json_option
-@artifacts_option
-def recipe(dataset: Path, plan: RecipeRequest, table: TableOptions, as_json: bool, workspace: Workspace) -> None:
+@common_options
+def recipe(
+    recipe: str, dataset: Path, table: TableOptions, as_json: bool, workspace: Workspace, **options: Any
+) -> None:
     """Train and score one of the paper's ensembles: table1, or submission1 to submission4."""
-    from .model.commands.recipe import follow_recipe
+    from .model.commands.recipe import RecipeRequest, follow_recipe
+    from .model.commands.train_request import TrainRequest
 
-    _show(follow_recipe(workspace, workspace.dataset([dataset], table), plan), as_json)
+    of_recipe = {name: options.pop(name) for name in ("forms", "split", "output", "official", "jobs")}
+    request = RecipeRequest(recipe, TrainRequest(**options), **of_recipe)
+    _show(follow_recipe(workspace, workspace.dataset([dataset], table), request), as_json)
 
 
 @main.command()
@@ -692,9 +679,9 @@ def recipe(dataset: Path, plan: RecipeRequest, table: TableOptions, as_json: boo
 @json_option
 def preset(name: str | None, as_json: bool) -> None:
     """Print all settings of a preset, as a file for --config. Without NAME, list the presets."""
-    from .model.config.preset_files import preset_list, preset_settings
+    from .model.config.preset_files import shown_preset
 
-    _show(preset_settings(name) if name else preset_list(), as_json)
+    _show(shown_preset(name), as_json)
 
 
 @main.command()

@@ -12,8 +12,7 @@ import aacpipe
 from aacpipe.model.commands.train_request import TrainRequest
 from aacpipe.model.training.data import TrainingData
 from aacpipe.model.training.group import Group
-from aacpipe.model.training.learner import Learner
-from aacpipe.pipeline.base.devices import keep_freed_memory
+from aacpipe.model.training.learner import Learner, Start
 from aacpipe.pipeline.workspace.workspace import Workspace
 
 
@@ -21,9 +20,11 @@ def speed(workspace, options):
     """Whole training steps. The presets take turns on the same batches, so the machine's drift touches all alike."""
     learners = {}
     for preset in options.names:
-        config = TrainRequest(preset=preset, name="benchmark").config(workspace, workspace.dataset())
+        config = TrainRequest(preset=preset, name="benchmark").plan(workspace, workspace.dataset()).config
         learners[preset] = Learner(
-            config, TrainingData.read(workspace.dataset(), config), torch.device(options.device), Group()
+            Start.untrained(config, TrainingData.read(workspace.dataset(), config)),
+            torch.device(options.device),
+            Group(),
         )
     seconds = {preset: [] for preset in learners}
     for _ in range(1 + options.steps):
@@ -64,7 +65,6 @@ def main():
     parser.add_argument("--steps", type=int, default=20)
     parser.add_argument("--device", default="cpu")
     options = parser.parse_args()
-    keep_freed_memory()
     {"speed": speed, "entropy": entropy}[options.claim](Workspace(options.artifacts), options)
 
 

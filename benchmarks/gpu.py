@@ -37,8 +37,8 @@ from aacpipe.model.config.settings import Config
 from aacpipe.model.inference.captioner import Captioner
 from aacpipe.model.training.data import TrainingData
 from aacpipe.model.training.group import Group
-from aacpipe.model.training.learner import Learner
-from aacpipe.pipeline.base.devices import choose_device, keep_freed_memory
+from aacpipe.model.training.learner import Learner, Start
+from aacpipe.pipeline.base.devices import choose_device
 from aacpipe.pipeline.base.errors import AacpipeError
 from aacpipe.pipeline.base.settings import build, merge
 from aacpipe.pipeline.base.tasks import TEXT_VERSION
@@ -129,7 +129,7 @@ def config_of(preset, **changes):
 
 def outputs(config, data, device):
     """Of the untrained network: a batch's losses and gradients, and what it foresees for a clip, token by token."""
-    learner = Learner(config, data, device, Group())
+    learner = Learner(Start.untrained(config, data), device, Group())
     model, [batch] = learner.model, learner.batches.training_batch(0, Group())
     losses = learner.network(batch.to(device), 0, learner.loss_tables, config.loss)
     losses["loss"].backward()
@@ -146,7 +146,7 @@ def outputs(config, data, device):
 
 def seconds_a_step(config, data, device, seconds):
     """With its batch's assembly, as in training."""
-    learner = Learner(config, data, device, Group())
+    learner = Learner(Start.untrained(config, data), device, Group())
     with closing(learner.batches_until(10**6)) as batches:
         for _ in range(3):
             learner.learn_from(next(batches))["loss"].item()
@@ -177,7 +177,6 @@ def report_on(preset, folder, device, seconds):
 @click.option("--device", default="cuda", show_default=True)
 @click.option("--seconds", default=5.0, show_default=True, help="To time each preset in each precision.")
 def main(presets, device, seconds):
-    keep_freed_memory()
     logging.getLogger("aacpipe").setLevel(logging.ERROR)  # an untrained network's output is cut off, of course
     device, failed = choose_device(device), []
     print(f"torch {torch.__version__} on {torch.cuda.get_device_name(device) if device.type == 'cuda' else device}")

@@ -71,7 +71,6 @@ def prepare(side):
     import torch
 
     from aacpipe.model.nets import blocks, convolution
-    from aacpipe.pipeline.base.devices import keep_freed_memory
 
     def textbook_block(self, images):
         return torch.nn.functional.max_pool2d(self.norm(self.convolution(images)).relu(), 2)
@@ -81,8 +80,6 @@ def prepare(side):
         blocks.in_cached_slices = lambda layers, images: layers(images)
         blocks.as_images = lambda spectrograms: spectrograms.transpose(1, 2).contiguous()
         torch.optim.AdamW = partial(lambda adamw, *args, fused, **kwargs: adamw(*args, **kwargs), torch.optim.AdamW)
-    else:
-        keep_freed_memory()  # as the command line does
 
 
 def training_step(side, artifacts, device, precision):
@@ -90,13 +87,13 @@ def training_step(side, artifacts, device, precision):
     from aacpipe.model.config.settings import Config, TrainingSettings
     from aacpipe.model.training.data import TrainingData
     from aacpipe.model.training.group import Group
-    from aacpipe.model.training.learner import Learner
+    from aacpipe.model.training.learner import Learner, Start
     from aacpipe.pipeline.base.devices import choose_device
     from aacpipe.pipeline.workspace.workspace import Workspace
 
     config = Config(training=TrainingSettings(precision="float32" if side == "plain" else precision))
     data = TrainingData.read(Workspace(Path(artifacts)).dataset(), config)
-    learner = Learner(config, data, choose_device(device), Group())
+    learner = Learner(Start.untrained(config, data), choose_device(device), Group())
     assembly, steps, losses = [], [], []
     for _ in range(100 if device != "cpu" else 7 if side == "plain" else 20):
         seconds, batch = timed(learner.batches.training_batch, learner.step, learner.group)

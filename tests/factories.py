@@ -122,7 +122,7 @@ def saying(captions):
 
 
 def config_of(request):
-    return request.config(Workspace(), Workspace().dataset())
+    return request.plan(Workspace(), Workspace().dataset()).config
 
 
 def report_of(*runs, root="artifacts", output=None, **options):

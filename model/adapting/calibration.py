@@ -6,6 +6,7 @@ from itertools import chain
 
 import numpy as np
 import torch
+from torch.nn.functional import binary_cross_entropy_with_logits
 
 from ...pipeline.base.settings import fingerprint
 from ...pipeline.corpora.corpus import ClipId
@@ -27,19 +28,19 @@ Naming = Mapping[str, set[str]]  # the keywords of each word
 
 @torch.inference_mode()
 def calibrate(model: TrainedModel, sources: Sequence[TrainingData]) -> Calibration | None:
-    """`sources` are the run's data, and any that a fine-tuning replays. It takes ten validation clips."""
-    unseen = [(each, [] if each.validates_on_training else each.validation) for each in sources]
+    """Fit a calibration to the run's data and any that it replays, if those have ten validation clips."""
+    unseen = [(data, [] if data.validates_on_training else data.validation) for data in sources]
     if len(validation := _sample(unseen, _VALIDATION_CLIPS)) < FEWEST_TO_CHOOSE_BY:
         return None
-    training, captioner = _sample([(each, each.training) for each in sources], _TRAINING_CLIPS), Captioner([model])
+    training, captioner = _sample([(data, data.training) for data in sources], _TRAINING_CLIPS), Captioner([model])
     naming = _naming(training, set(model.keywords))
     calibration = _unscaled(captioner, training, naming)
 
     parts, captions = [], list[list[str]]()
     for batch, [member] in captioner.encoded(_features(validation)):
-        best = [own[0] for own in captioner.decoded([member], len(batch))]
+        best = [hypotheses[0] for hypotheses in captioner.decoded([member], len(batch))]
         parts.append(calibration.evidence(member.steps(), member.keyword_probabilities().cpu(), best))
-        captions += ([model.words[token] for token in each.tokens] for each in best)
+        captions += ([model.words[token] for token in hypothesis.tokens] for hypothesis in best)
     evidence = torch.cat(parts)
     calibration = calibration._replace(mean=evidence.mean(0), deviation=evidence.std(0).clamp(min=0.05))
     right = [is_right(words, data.text, clip, naming) for words, (data, clip) in zip(captions, validation, strict=True)]
@@ -48,36 +49,44 @@ def calibrate(model: TrainedModel, sources: Sequence[TrainingData]) -> Calibrati
 
 
 def _unscaled(captioner: Captioner, training: Clips, naming: Naming) -> Calibration:
-    steps = [own for _, [member] in captioner.encoded(_features(training)) for own in member.steps()]
+    steps = [of_clip for _, [member] in captioner.encoded(_features(training)) for of_clip in member.steps()]
     centre, [model] = torch.cat(steps).mean(0), captioner.models
-    familiar = torch.cat([directions(own, centre) for own in steps])
+    familiar = torch.cat([directions(of_clip, centre) for of_clip in steps])
     familiar = familiar[np.random.default_rng(0).permutation(len(familiar))[:_FAMILIAR_STEPS]].half()
     places = {keyword: place for place, keyword in enumerate(model.keywords)}
-    pairs = sorted((token, places[each]) for token, word in enumerate(model.words) for each in naming[word])
+    pairs = sorted((token, places[keyword]) for token, word in enumerate(model.words) for keyword in naming[word])
     return Calibration(centre, familiar, torch.tensor(pairs, dtype=torch.int64).view(-1, 2), *torch.ones(3, 1))
 
 
 def is_right(words: Sequence[str], text: TextTables, clip: ClipId, naming: Naming) -> bool:
-    """It names no keyword that the references and tags lack, and half or more of those that most references name."""
+    """Tell whether a caption names no keyword that its clip lacks, and half of those that most references name."""
 
     def named(words: Iterable[str]) -> set[str]:
         return {keyword for word in words for keyword in naming[word]} if text.keywords else set(words)
 
-    references = Counter(chain.from_iterable(map(named, own := _references(text, clip))))
-    agreed, said = {keyword for keyword, count in references.items() if 2 * count > len(own)}, named(words)
+    captions = _references(text, clip)
+    references = Counter(chain.from_iterable(map(named, captions)))
+    agreed, said = {keyword for keyword, count in references.items() if 2 * count > len(captions)}, named(words)
     return said <= references.keys() | _keywords(text, clip) and 2 * len(said & agreed) >= len(agreed)
 
 
+@torch.inference_mode(False)
 def platt_scaling(scores: np.ndarray, right: np.ndarray) -> tuple[float, float]:
-    """A logistic's slope and offset (Platt, 1999). A prior keeps the slope sensible where few captions are wrong."""
-    targets = np.where(right, (right.sum() + 1) / (right.sum() + 2), 1 / ((~right).sum() + 2))
-    inputs, prior = np.stack([scores, np.ones_like(scores)], axis=1), np.array([_PRIOR_SLOPE, 0])
-    precision, fitted = np.diag([4, 0.01]), prior
-    step = np.linalg.inv(inputs.T @ inputs / 4 + precision)  # by a bound on the curvature, so it never overshoots
-    for _ in range(500):
-        chances = (1 + np.tanh(inputs @ fitted / 2)) / 2
-        fitted = fitted - step @ (inputs.T @ (chances - targets) + precision @ (fitted - prior))
-    return max(float(fitted[0]), 0.05), float(fitted[1])
+    """Fit a logistic's slope and offset (Platt, 1999). A prior keeps the slope sensible if few captions are wrong."""
+    targets = torch.tensor(np.where(right, (right.sum() + 1) / (right.sum() + 2), 1 / ((~right).sum() + 2)))
+    fitted = torch.tensor([_PRIOR_SLOPE, 0], dtype=torch.float64, requires_grad=True)
+
+    def loss() -> torch.Tensor:
+        fitted.grad, (slope, offset) = None, fitted
+        misfit = binary_cross_entropy_with_logits(
+            slope * torch.tensor(scores).double() + offset, targets, reduction="sum"
+        )
+        (total := misfit + 2 * (slope - _PRIOR_SLOPE) ** 2 + 0.005 * offset**2).backward()
+        return total
+
+    torch.optim.LBFGS([fitted], max_iter=100, line_search_fn="strong_wolfe").step(loss)
+    slope, offset = fitted.tolist()
+    return max(slope, 0.05), offset
 
 
 def _sample(sources: Sequence[tuple[TrainingData, list[ClipId]]], most: int) -> Clips:
@@ -89,14 +98,15 @@ def _features(clips: Clips) -> Iterator[ClipFeatures]:
 
 
 def _naming(clips: Clips, keywords: set[str]) -> Naming:
-    """A keyword's own forms name it, and so does a word that hardly comes without it, as "infant" with "baby"."""
+    """Find each word's keywords: its lemma, and any that it hardly comes without, as "baby" by "infant"."""
     beside: dict[str, Counter[str]] = defaultdict(Counter)
     uses, tagged = Counter[str](), Counter[str]()
     for data, clip in clips:
-        tagged.update(own := _keywords(data.text, clip))
+        of_clip = _keywords(data.text, clip)
+        tagged.update(of_clip)
         for word in set(chain(*_references(data.text, clip))):
             uses[word] += 1
-            beside[word].update(own)
+            beside[word].update(of_clip)
     telling = {keyword for keyword in keywords if tagged[keyword] < _COMMON * len(clips)}
     naming: dict[str, set[str]] = defaultdict(set)
     for word in (word for word in uses if uses[word] >= _FEWEST_USES):
@@ -108,9 +118,9 @@ def _naming(clips: Clips, keywords: set[str]) -> Naming:
 
 
 def _references(text: TextTables, clip: ClipId) -> list[list[str]]:
-    return [[text.words[token] for token in text.caption_tokens[own]] for own in text.clip_captions[text.rows[clip]]]
+    return [[text.words[token] for token in text.caption_tokens[row]] for row in text.clip_captions[text.rows[clip]]]
 
 
 def _keywords(text: TextTables, clip: ClipId) -> set[str]:
-    of_captions = (text.caption_keywords[own] for own in text.clip_captions[text.rows[clip]])
+    of_captions = (text.caption_keywords[row] for row in text.clip_captions[text.rows[clip]])
     return {text.keywords[keyword] for keyword in chain(text.meta_keywords[text.rows[clip]], *of_captions)}

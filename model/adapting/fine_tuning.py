@@ -1,133 +1,132 @@
-"""What `--init` adds to a training: the data that its origin learned from, and scores before and after."""
+"""What `--init` adds to a run: a start from the origin's weights, guards against forgetting, and scores to compare."""
 
 import logging
-from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
-from itertools import compress
-from typing import TYPE_CHECKING, NamedTuple
+from collections.abc import Sequence
+from dataclasses import replace
 
 import numpy as np
+import torch
+from torch import Tensor
 
-from ...pipeline.base.errors import AacpipeError
 from ...pipeline.base.settings import fingerprint
-from ...pipeline.base.tasks import Task
-from ...pipeline.base.wording import aligned
-from ...pipeline.workspace.dataset import Dataset
-from ...pipeline.workspace.workspace import Workspace
+from ...pipeline.base.wording import counted
+from ...pipeline.text.vocabulary import SPECIAL_WORDS
 from ..config.settings import Config
-from ..runs.record import EarlierData, Effect, RunRecord
-from ..runs.run import MODEL_FILE, Run, find_model_file
-from ..scoring.metric import figure, title
+from ..inference.models import TrainedModel
+from ..runs.record import FEWEST_TO_CHOOSE_BY, Effect
+from ..scoring.metric import METRICS
 from ..training.data import TrainingData
-
-if TYPE_CHECKING:
-    from ..inference.models import TrainedModel
+from ..training.learner import Learner, Start
+from ..training.validation import main_score, token_figures
+from .guide import guide_of
+from .replay import Replayed, with_replay
 
 log = logging.getLogger(__name__)
 
-_MOST_SCORED = 200  # clips of each kind
+_FEWEST_TO_HEAR_ANEW = 200  # clips; with fewer, the network's front stays as it is
+_MOST_SCORED, _MOST_FOR_PULLING_BACK = 200, 96  # clips
+_GIVEN_UP = 0.05  # of each score, for pulling back
 
 
-class Earlier(NamedTuple):
-    source: EarlierData
-    name: str
-    data: TrainingData
-
-
-@dataclass(frozen=True)
 class FineTuning:
-    dataset: Dataset
-    data: TrainingData
-    earlier: list[Earlier]
+    def __init__(
+        self, config: Config, origin: TrainedModel, name: str, data: TrainingData, replayed: Sequence[Replayed]
+    ) -> None:
+        """`name` is that of the new dataset, and `data` is its own."""
+        self._config, self._origin, self._name, self._data, self.replayed = config, origin, name, data, replayed
 
-    @classmethod
-    def begin(cls, workspace: Workspace, dataset: Dataset, data: TrainingData, config: Config) -> "FineTuning":
-        """Find the origin's data, and that of its own origin in turn."""
-        path, sources = find_model_file(workspace, config.training.init), []
-        if record := Run(path.parent).read() if path.name == MODEL_FILE else None:
-            own = record.own_dataset(workspace, needs_no_files=True)
-            sources = [EarlierData(own.id if own else "", record.config.data), *record.earlier_data]
-        found = list(_read_all(workspace, sources, dataset, config))
-        if config.data.replay and not (found and all(found)):
-            log.warning(
-                "These artifacts lack data that '%s' learned from, so the model may forget what %s doesn't show. "
-                "If you have that data, name it as a further DATASET, with --set replay=0.",
-                config.training.init,
-                dataset.name,
-            )
-        return cls(dataset, data, list(filter(None, found)))
+    def start(self) -> Start:
+        """Start from the origin, with its words and keywords besides those of the data."""
+        config, origin, new = self._config, self._origin, self._data
+        text = new.text.with_more_words(origin.words, new.training_splits)
+        data = replace(new, text=replace(text, source_words=list(origin.source_words)))
+        data = with_replay(data, self.replayed, config)
+        torch.manual_seed(config.training.seed)
+        model = grown(origin, config, data.text.words, data.text.keywords)
+        model = replace(model, guide=guide_of(model, data, origin))
+        start = Start(model, data, new.feature_statistics()[0], keeps_last=len(new.validation) < FEWEST_TO_CHOOSE_BY)
+        # With nothing to replay, the origin's weights are all that is left of what it learned. And even beside replay,
+        # a few clips that are drawn again and again claim whatever was recorded like them.
+        is_few, is_mixed = len(new.training) < _FEWEST_TO_HEAR_ANEW, len(data.training) > len(new.training)
+        if not config.data.replay or (self.replayed and not (is_few and is_mixed)):
+            return start
+        anchor = {name: weights.clone() for name, weights in model.network.state_dict().items()}
+        return replace(start, anchor=anchor, frozen=getattr(model.network, "front", None) if is_few else None)
 
-    @classmethod
-    def resume(cls, workspace: Workspace, dataset: Dataset, data: TrainingData, record: RunRecord) -> "FineTuning":
-        found = list(_read_all(workspace, record.earlier_data, dataset, record.config))
-        earlier = [each for each in found if each and each.source in record.earlier_data]
-        if record.config.data.replay and not record.finished and len(earlier) < len(found):
-            raise AacpipeError(
-                f"The data of '{record.config.training.init}' that this run mixes in has changed or is gone. "
-                "Give the run another --name, or pass --restart."
-            )
-        return cls(dataset, data, earlier)
+    def announce(self, start: Start) -> None:
+        config = self._config
+        new_words = counted(len(start.model.words) - len(self._origin.words), "new word")
+        log.info("Starting from '%s', with %s.", config.training.init, new_words)
+        if config.data.replay and (names := " and ".join(old.name for old in self.replayed if old.data.training)):
+            log.info("Against forgetting, %.0f%% of the clips are drawn from %s.", 100 * config.data.replay, names)
+        if start.keeps_last:
+            clips = counted(len(self._data.validation), config.task.item)
+            log.info("A validation of %s is too small to choose a model by, so the last step's is kept.", clips)
 
-    def before(self, origin: "TrainedModel") -> list[Effect]:
-        return [Effect(*key, len(data.validation), _score(origin, data)) for key, data in self._samples().items()]
+    def effects_before(self, device: torch.device) -> list[Effect]:
+        self._origin.network.to(device)
+        samples = self._samples().items()
+        return [Effect(*key, len(sample.validation), main_score(self._origin, sample)) for key, sample in samples]
 
-    def after(self, model: "TrainedModel", effects: Sequence[Effect]) -> list[Effect]:
-        samples = self._samples()
-        return [
-            replace(each, after=_score(model, own) if (own := samples.get((each.dataset, each.role))) else None)
-            for each in effects
-        ]
+    def effects_after(self, model: TrainedModel, effects: Sequence[Effect]) -> list[Effect]:
+        scores = {key: main_score(model, sample) for key, sample in self._samples().items()}
+        return [replace(effect, after=scores.get((effect.dataset, effect.role))) for effect in effects]
 
     def _samples(self) -> dict[tuple[str, str], TrainingData]:
-        """Each with the clips to score as its validation clips."""
-        samples = {(self.dataset.label, "new, training"): replace(self.data, validation=self.data.training)}
-        if not self.data.validates_on_training:
-            samples[self.dataset.label, "new, validation"] = self.data
-        samples |= {(each.name, "old, validation"): each.data for each in self.earlier if each.data.validation}
+        """Return the data to score by its dataset and role, with the clips to score as its validation clips."""
+        samples = {(self._name, "new, training"): replace(self._data, validation=self._data.training)}
+        if not self._data.validates_on_training:
+            samples[self._name, "new, validation"] = self._data
+        samples |= {(old.name, "old, validation"): old.data for old in self.replayed if old.data.validation}
         return {
             key: replace(data, validation=sorted(data.validation, key=fingerprint)[:_MOST_SCORED])
             for key, data in samples.items()
         }
 
 
-def effects_as_text(effects: Sequence[Effect], task: Task) -> str:
-    rows = [[title(task.metric), f"{task.item}s", "before", "after"]]
-    for each in effects:
-        scores = ("" if score is None else figure(task.metric, score, 3) for score in (each.before, each.after))
-        rows.append([f"{each.dataset} ({each.role})", f"{each.clips:,}", *scores])
-    return "\n".join(aligned(rows))
+def pull_back(learner: Learner) -> None:
+    """Move the weights towards the learner's anchor, as far as the scores on the new training clips allow.
+
+    Weights between a model and its fine-tuning know some of both (Wortsman et al., 2022).
+    """
+    model, data = learner.model, learner.data
+    new_clips = (clip for clip in data.training if clip[0] in data.training_splits)
+    sample = replace(data, validation=sorted(new_clips, key=fingerprint)[:_MOST_FOR_PULLING_BACK])
+    network, sign = model.network.eval(), -1 if METRICS[model.config.task.metric].lower_is_better else 1
+    tuned = {name: weights.clone() for name, weights in network.state_dict().items()}
+    anchor = {name: old.to(learner.device) for name, old in learner.anchor.items() if old.is_floating_point()}
+
+    def scores_at(percent: int) -> np.ndarray:
+        network.load_state_dict(tuned | {name: anchor[name].lerp(tuned[name], percent / 100) for name in anchor})
+        _, accuracy = token_figures(model, learner.batches.validation_batches(sample.validation))
+        return np.array([accuracy, sign * main_score(model, sample)])
+
+    full, percent = scores_at(100), 100
+    while percent > 10 and (scores_at(percent - 5) >= full - _GIVEN_UP * abs(full)).all():
+        percent -= 5
+    scores_at(percent)
+    learner.anchor = {}  # so that resuming the finished run doesn't pull it back again
+    log.info("Against forgetting, %d%% of the change to the weights is kept.", percent)
 
 
-def _read_all(
-    workspace: Workspace, sources: Sequence[EarlierData], new: Dataset, config: Config
-) -> Iterator[Earlier | None]:
-    """From what is stored of each, the latest first. A clip that a later dataset has may be corrected there."""
-    taken, seen = set(new.inputs(config.features).keys.values()), set()
-    for source in sources:
-        if source.dataset_id not in seen:
-            seen.add(source.dataset_id)
-            yield _read(workspace, source, config, taken)
+@torch.no_grad()
+def grown(origin: TrainedModel, config: Config, words: list[str], keywords: list[str]) -> TrainedModel:
+    """Return a model with the weights of `origin`. Its keywords are `keywords`, and after them the origin's others."""
+    keywords = list(dict.fromkeys([*keywords, *origin.keywords]))
+    model = TrainedModel.untrained(config, words, keywords, origin.network.feature_mean.shape, origin.source_words)
+    network, learned = model.network, origin.network.state_dict()
+    rows = dict.fromkeys(network.word_parameters(), (words, origin.words, len(SPECIAL_WORDS)))
+    rows |= dict.fromkeys(network.keyword_parameters(), (keywords, origin.keywords, 0))
+
+    for name, tensor in network.state_dict(keep_vars=True).items():
+        if name in learned:  # an origin without keywords lacks their blocks
+            tensor.copy_(_regrouped(learned[name], tensor, *rows[tensor]) if tensor in rows else learned[name])
+    return model
 
 
-def _read(workspace: Workspace, source: EarlierData, config: Config, taken: set[str]) -> Earlier | None:
-    """Without the clips whose keys are `taken`, to which it then adds its own."""
-    old = workspace.open(source.dataset_id) if source.dataset_id in workspace.records() else None
-    try:
-        data = TrainingData.as_stored(old, replace(config, data=source.settings)) if old else None
-    except AacpipeError:
-        return None
-    if not (old and data) or data.text.settings.tokens != config.text.tokens:
-        return None
-    keys = {clip: entry.key for clip, entry in old.feature_set(config.features.name).entries.items()}
-    is_kept, digests = np.array([keys[clip] not in taken for clip in data.training]), data.text.digests
-    training, weights = list(compress(data.training, is_kept)), None if data.weights is None else data.weights[is_kept]
-    validation = [clip for clip in data.validation if keys[clip] not in taken]
-    taken.update(keys.values())
-    source = replace(source, fingerprint=fingerprint([(*clip, keys[clip], digests[clip]) for clip in training]))
-    return Earlier(source, old.label, replace(data, training=training, validation=validation, weights=weights))
-
-
-def _score(model: "TrainedModel", data: TrainingData) -> float:
-    from ..training.validation import main_score
-
-    return main_score(model, data)
+def _regrouped(learned: Tensor, fresh: Tensor, names: Sequence[str], known: Sequence[str], special: int) -> Tensor:
+    """Return a row for each name. A new one starts near the mean of the known, neither favoured nor ruled out."""
+    position = {name: row for row, name in enumerate(known)}
+    mean = learned[special:].mean(dim=0)
+    rows = [learned[position[name]] if name in position else mean + fresh[row] for row, name in enumerate(names)]
+    return torch.stack(rows)

@@ -3,22 +3,32 @@
 A caption's end counts as one of its words, so breaking off in mid-phrase loses the n-grams that lead to a proper end.
 """
 
+import logging
 import math
+from dataclasses import replace
 
 import numpy as np
 import torch
 from torch import Tensor
 
 from ...pipeline.base.progress import with_progress
+from ...pipeline.base.wording import counted
 from ...pipeline.text.vocabulary import BOS, EOS, PAD, UNK
 from ..config.settings import Config
+from ..inference.models import TrainedModel
 from ..nets.attention import AttentionCaptioner
 from ..nets.batch import Batch
 from ..nets.losses import output_word_loss
 from ..nets.transformer import Memory
+from ..runs.metrics import MetricsLog
+from ..runs.record import FEWEST_TO_CHOOSE_BY, Validation
 from ..scoring.cider import CiderReward
 from ..training.batches import BatchSource
 from ..training.data import TrainingData
+from ..training.learner import Learner
+from ..training.validation import validate
+
+log = logging.getLogger(__name__)
 
 _SAMPLES = 6  # captions of each clip, which are one another's baseline
 _CLIPS_A_STEP = 16
@@ -29,10 +39,31 @@ _WORD_LOSS_WEIGHT = 0.5  # without the usual loss beside it, the vocabulary shri
 _STREAM = 2  # keeps these random numbers apart from those of the batches and of dropout
 
 
-def self_critical_steps(config: Config, data: TrainingData) -> int:
-    """Return the length of the phase: as the settings say, but at most five epochs and half of the run's own steps."""
-    settings, most = config.training, _MOST_EPOCHS * len(data.training) // _CLIPS_A_STEP
-    return min(settings.self_critical_steps, most, math.ceil(settings.total_steps(data.epoch) / 2))
+def refined(
+    model: TrainedModel, before: Validation, learner: Learner, metrics: MetricsLog
+) -> tuple[TrainedModel, Validation]:
+    """Return the model after self-critical training, with its validation, or as it was if that doesn't help."""
+    settings, data = model.config.training, learner.data
+    if not isinstance(model.network, AttentionCaptioner):
+        log.info("Self-critical training is left out, as it is for the attention network.")
+        return model, before
+    if len(data.validation) < FEWEST_TO_CHOOSE_BY:
+        log.info("Self-critical training is left out, as there are too few validation clips to tell if it helps.")
+        return model, before
+    if (before.cider_d or 0) >= settings.self_critical_below:
+        return model, before
+    most = _MOST_EPOCHS * len(data.training) // _CLIPS_A_STEP
+    steps = min(settings.self_critical_steps, most, math.ceil(learner.total_steps / 2))
+    trained = replace(model, network=(network := model.network.copy()))
+    train_self_critically(network, model.config, data, learner.batches, steps)
+    after = replace(validate(trained, data, learner.batches, before.step), self_critical_steps=steps)
+    network.eval()
+    metrics.add({"step": learner.step + steps, **after.as_metrics()})
+    helped = (after.cider_d or 0) > (before.cider_d or 0)
+    verdict = "" if helped else " That is no better, so it is undone."
+    message = "Self-critical training of step %d, for %s: validation %s.%s"
+    log.info(message, after.step, counted(steps, "step"), after.describe(), verdict)
+    return (trained, after) if helped else (model, before)
 
 
 def train_self_critically(
@@ -57,7 +88,7 @@ def train_self_critically(
 def _reward_of(data: TrainingData) -> CiderReward:
     text, clips = data.text, data.training[:: len(data.training) // _MOST_COUNTED + 1]
     captions = (text.clip_captions[text.rows[clip]] for clip in clips)
-    return CiderReward([[[*text.caption_tokens[each].tolist(), EOS] for each in own] for own in captions])
+    return CiderReward([[[*text.caption_tokens[row].tolist(), EOS] for row in rows] for rows in captions])
 
 
 def _loss(
@@ -67,7 +98,7 @@ def _loss(
     with torch.no_grad():
         audio = network.hear(batch.features, batch.frames)
         samples = _sampled(network, network.decoder.memory(*audio), random).unflatten(0, (-1, _SAMPLES))
-    scores = torch.tensor([reward(*map(_unpadded, own)) for own in zip(samples.cpu(), references, strict=True)])
+    scores = torch.tensor([reward(*map(_unpadded, pair)) for pair in zip(samples.cpu(), references, strict=True)])
     advantages = (scores - scores.mean(1, keepdim=True)) / (scores.std(1, keepdim=True) + 1e-3)
 
     inputs = torch.cat([torch.full_like(samples[..., :1], BOS), samples[..., :-1]], dim=-1)
@@ -75,12 +106,12 @@ def _loss(
     surprise = torch.nn.functional.cross_entropy(network.output(states[is_word]), samples[is_word], reduction="none")
     policy = (advantages.to(network.device)[..., None].expand_as(samples)[is_word] * surprise).mean()
 
-    given = network.read(batch.inputs, *audio).flatten(1, 2), batch.targets.flatten(1)
-    return policy + _WORD_LOSS_WEIGHT * output_word_loss(network.output, *given, batch.text_share, smoothing)
+    taught = network.read(batch.inputs, *audio).flatten(1, 2), batch.targets.flatten(1)
+    return policy + _WORD_LOSS_WEIGHT * output_word_loss(network.output, *taught, batch.text_share, smoothing)
 
 
 def _sampled(network: AttentionCaptioner, memory: Memory, random: np.random.Generator) -> Tensor:
-    """(clips × samples, words), each with its EOS and then PAD."""
+    """Sample captions, as (clips × samples, words). Each ends in EOS and then PAD."""
     words, past = [torch.full((len(memory.mask) * _SAMPLES,), BOS, device=network.device)], None
     is_open = torch.ones_like(words[0], dtype=torch.bool)
     while len(words) <= network.settings.max_words and is_open.any():

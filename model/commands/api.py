@@ -10,6 +10,7 @@ from typing import Any
 from ...pipeline.base.errors import AacpipeError, suggestion
 from ...pipeline.base.paths import expanded
 from ...pipeline.base.progress import log_to_stderr
+from ...pipeline.base.records import Result
 from ...pipeline.base.settings import flatten
 from ...pipeline.base.tasks import CAPTIONING, TASKS
 from ...pipeline.store.artifacts import DEFAULT_FOLDER
@@ -21,17 +22,6 @@ from .score import ScoreRequest, score_rows
 from .train_request import TrainRequest
 
 Place = str | os.PathLike[str]
-
-
-class Result(dict[str, Any]):
-    """What the command prints with --json. It shows itself as the command does without."""
-
-    def __init__(self, content: Mapping[str, Any], text: str = "") -> None:
-        super().__init__(content)
-        self._text = text
-
-    def __repr__(self) -> str:
-        return self._text
 
 
 def run(
@@ -68,8 +58,8 @@ def run(
     )
     workspace = Workspace(Path(expanded(artifacts)))
     with log_to_stderr(logging.WARNING if quiet else logging.INFO):
-        chosen = request.dataset(workspace, paths)
-        done = run_seeds(workspace, chosen, request, seeds) if seeds else run_stages(workspace, chosen, request)
+        plan = request.plan(workspace, request.dataset(workspace, paths))
+        done = run_seeds(plan, seeds) if seeds else run_stages(plan)
     return Result(done.as_json(), done.describe())
 
 

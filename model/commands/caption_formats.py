@@ -10,12 +10,12 @@ from ...pipeline.base.errors import AacpipeError
 from ...pipeline.base.outputs import Output
 from ...pipeline.tables.formats import as_csv
 from ...pipeline.tables.table import as_cell, escaped
-from ..inference.descriptions import CAPTION_ONLY, Description, Detail, Segment
+from ..inference.descriptions import Description, Detail, Segment
 from ..scoring.scores import PREDICTION_COLUMNS
 
 OF_ONE_RECORDING = ("srt", "vtt", "audacity")
 
-_BY_ENDING = {".csv": "csv", ".tsv": "csv", ".json": "json", ".srt": "srt", ".vtt": "vtt"}
+_BY_ENDING = {".csv": "csv", ".tsv": "csv", ".json": "json", ".srt": "srt", ".vtt": "vtt", ".txt": "text"}
 VTT_HEADER = "WEBVTT - sound captions by aacpipe\n\n"
 
 
@@ -50,9 +50,7 @@ class CaptionRequest:
         if timestamps and events:
             raise AacpipeError("--timestamps describes all of a recording, and --events only its sounds. Choose one.")
         if output and not format:
-            # Plain captions are CSV even in a .txt file, which scripts may rely on.
-            endings = _BY_ENDING | {".txt": "text"} if timed or detail != CAPTION_ONLY else _BY_ENDING
-            format = endings.get(output.path.suffix.lower(), otherwise)
+            format = _BY_ENDING.get(output.path.suffix.lower(), otherwise)
         format = format or "text"
         title = "A label track" if format == "audacity" else format.upper()
         if (alternatives or keywords) and format not in ("text", "json"):

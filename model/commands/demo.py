@@ -48,7 +48,7 @@ def demo(workspace: Workspace, *, device: str = "auto") -> Demo:
     folder = workspace.root / _DATASET
     log.info("Making %d clips in %s. Their sounds and captions are synthetic.", sum(_CLIPS.values()), folder)
     contents = make_synthetic_dataset(folder, _CLIPS)
-    stages = run_stages(workspace, workspace.dataset([folder]), TrainRequest(preset=RUN, device=device))
+    stages = run_stages(TrainRequest(preset=RUN, device=device).plan(workspace, workspace.dataset([folder])))
     sounds = {folder / split / name: heard for (split, name), heard in contents.items() if split == "evaluation"}
     captions = load(RUN, artifacts=workspace.root, device=device).caption(list(sounds))
     return Demo(workspace, stages, sounds, dict(zip(sounds, captions, strict=True)))

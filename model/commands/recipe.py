@@ -17,7 +17,7 @@ from ..runs.evaluations import Evaluation
 from ..scoring.metric import METRICS, not_computed, title
 from ..scoring.official import OfficialOptions, OfficialScorer
 from .evaluate import EvaluateRequest, evaluate
-from .run import prepare
+from .run import update_inputs
 from .train import train
 from .train_request import TrainRequest
 
@@ -91,11 +91,12 @@ def follow_recipe(workspace: Workspace, dataset: Dataset, plan: RecipeRequest) -
     scoring = EvaluateRequest(split, official=OfficialScorer(plan.official), device=plan.request.device)
     if split and split not in (splits := {item.split for item in dataset.corpus.items}):
         raise AacpipeError(f"{dataset.path} has no split '{split}' with audio. {suggestion(split, splits)}")
-    prepare(dataset, requests[0].config(workspace, dataset), plan.jobs, plan.request.device)
+    members_plans = [request.plan(workspace, dataset) for request in requests]
+    update_inputs(members_plans[0], plan.jobs)
     trained = []
-    for number, request in enumerate(requests, start=1):
-        log.info("Member %d of %d: %s", number, len(requests), request.name)
-        trained.append(train(workspace, dataset, request, renew=True))
+    for number, member in enumerate(members_plans, start=1):
+        log.info("Member %d of %d: %s", number, len(requests), member.run.name)
+        trained.append(train(member, renew=True))
     names = [each.run.name for each in trained]
     stem = "-".join(filter(None, [plan.request.name, plan.recipe, *plan.forms, split]))
     folder = workspace.root / "recipes" / (dataset.id if len(workspace.records()) > 1 else "")

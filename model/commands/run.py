@@ -12,8 +12,6 @@ from ...pipeline.features.kinds import Features
 from ...pipeline.stages.build_vocab import VocabResult, build_vocab, training_split_of
 from ...pipeline.stages.extract import MISSING, ExtractRequest, ExtractResult, extract, require_some_input
 from ...pipeline.workspace.dataset import Dataset
-from ...pipeline.workspace.workspace import Workspace
-from ..config.settings import Config
 from ..runs.choice import seeds_of
 from ..runs.evaluations import Evaluation
 from ..runs.run import Run
@@ -22,7 +20,7 @@ from .evaluate import fresh_evaluation
 from .results import ResultsRequest, results
 from .results_formats import ResultsTable
 from .train import TrainResult, train
-from .train_request import TrainRequest
+from .train_request import Plan
 
 log = logging.getLogger(__name__)
 
@@ -43,16 +41,12 @@ class WorkflowResult:
         return "\n\n".join(filter(None, [self.trained.describe(), self.evaluation.describe(), self.bad_clips]))
 
 
-def run_stages(
-    workspace: Workspace, dataset: Dataset, request: TrainRequest, jobs: int | None = None
-) -> WorkflowResult:
-    request = request.suited_to(dataset.task, workspace)
-    extracted, vocabulary = prepare(dataset, request.config(workspace, dataset), jobs, request.device)
-    trained = train(workspace, dataset, request, renew=True)
-    evaluation = fresh_evaluation(workspace, trained.run.name, dataset, None, request.device)
-    return WorkflowResult(
-        extracted, vocabulary, trained, evaluation, "\n".join(_bad_clips(dataset, trained.record.config.features))
-    )
+def run_stages(plan: Plan, jobs: int | None = None) -> WorkflowResult:
+    plan, extracted, vocabulary = update_inputs(plan, jobs)
+    trained = train(plan, renew=True)
+    evaluation = fresh_evaluation(plan.workspace, plan.run.name, plan.dataset, None, plan.request.device)
+    bad_clips = "\n".join(_bad_clips(plan.dataset, plan.config.features))
+    return WorkflowResult(extracted, vocabulary, trained, evaluation, bad_clips)
 
 
 @dataclass(frozen=True)
@@ -68,38 +62,37 @@ class SeedsResult:
         return "\n\n".join(filter(None, [trained, self.table.describe(), self.runs[-1].bad_clips]))
 
 
-def run_seeds(
-    workspace: Workspace, dataset: Dataset, request: TrainRequest, seeds: int, jobs: int | None = None
-) -> SeedsResult:
-    """One run for each seed, counting up from the request's own. Each is named NAME-seedN."""
-    request = request.suited_to(dataset.task, workspace)
-    base, first = request.run(workspace), request.config(workspace, dataset).training.seed
-    members = [Run.named(workspace, f"{base.name}-seed{seed}") for seed in range(first, first + seeds)]
-    elders = [each for each in (base, *seeds_of(workspace, base.name)) if each.config]
-    if elders and request.is_default and not request.assignments and not all(each.config for each in members):
+def run_seeds(plan: Plan, seeds: int, jobs: int | None = None) -> SeedsResult:
+    """Do one run for each seed, counting up from the plan's own. Each is named NAME-seedN."""
+    workspace, request, first = plan.workspace, plan.request, plan.config.training.seed
+    members = [Run.named(workspace, f"{plan.run.name}-seed{seed}") for seed in range(first, first + seeds)]
+    elders = [run for run in (plan.run, *seeds_of(workspace, plan.run.name)) if run.config]
+    if elders and request.is_default and not request.assignments and not all(run.config for run in members):
         raise AacpipeError(
             f"New seeds don't inherit from '{elders[0].name}'. Give the options that it was trained with."
         )
     runs: list[WorkflowResult] = []
     for seed, member in enumerate(members, first):
         log.info("Seed %d, run %d of %d.", seed, len(runs) + 1, seeds)
-        runs.append(run_stages(workspace, dataset, replace(request, name=member.name, seed=seed), jobs))
-    names = [each.trained.run.name for each in runs]
-    return SeedsResult(runs, results(workspace, (), ResultsRequest(names, device=request.device)))
+        runs.append(run_stages(replace(request, name=member.name, seed=seed).plan(workspace, plan.dataset), jobs))
+    return SeedsResult(
+        runs, results(workspace, (), ResultsRequest([run.name for run in members], device=request.device))
+    )
 
 
-def prepare(dataset: Dataset, config: Config, jobs: int | None, device: str) -> tuple[ExtractResult, VocabResult]:
-    """Bring up to date what a run with this config reads."""
+def update_inputs(plan: Plan, jobs: int | None) -> tuple[Plan, ExtractResult, VocabResult]:
+    """Bring up to date what a run reads. The plan comes back with what `extract` has found out about its features."""
     if Group.from_environment().size > 1:
         raise AacpipeError("Only `train` runs under torchrun. Run `extract` and `build-vocab` first, on their own.")
+    dataset, config = plan.dataset, plan.config
     dataset.corpus.require_medium_of(config.task)
     training_split_of(dataset.corpus)  # a dataset without one is refused before it becomes the one last used
-    extracted = extract(dataset, config.features, ExtractRequest(jobs=jobs, device=device))
+    extracted = extract(dataset, config.features, ExtractRequest(jobs=jobs, device=plan.request.device))
     require_some_input(extracted, dataset)
     log.info(extracted.describe())
     vocabulary = build_vocab(dataset, config.text)
     log.info(vocabulary.describe())
-    return extracted, vocabulary
+    return replace(plan, config=replace(config, features=extracted.settings)), extracted, vocabulary
 
 
 def _bad_clips(dataset: Dataset, features: Features) -> Iterator[str]:

@@ -13,9 +13,10 @@ from ...pipeline.store.features import feature_set_names
 from ...pipeline.workspace.dataset import Dataset
 from ...pipeline.workspace.staleness import StageStatus, State, feature_status, text_status
 from ...pipeline.workspace.workspace import Workspace
+from ..adapting.origin import origin_key
 from ..runs.evaluations import Evaluation, evaluation_files
 from ..runs.record import OTHER_ORIGIN, RunRecord
-from ..runs.run import Run, all_runs, is_sound_checkpoint, origin_key
+from ..runs.run import Run, all_runs, is_sound_checkpoint
 from ..scoring.metric import figure, title
 
 

@@ -17,9 +17,8 @@ from ...pipeline.base.records import read_record, write_record
 from ...pipeline.base.settings import build, differences
 from ...pipeline.base.wording import aligned, counted
 from ...pipeline.corpora.columns import TableOptions
-from ...pipeline.workspace.dataset import Dataset
 from ...pipeline.workspace.workspace import Workspace
-from ..config.preset_files import DEFAULT_PRESET, as_config_file
+from ..config.preset_files import as_config_file
 from ..config.settings import Config, UnsuitableSettings
 from ..config.space import draw, read_space, with_values
 from ..runs.choice import dataset_for
@@ -27,13 +26,11 @@ from ..runs.record import Fingerprints
 from ..runs.run import Run
 from ..scoring.metric import METRICS, figure, title
 from ..training.data import TrainingData
-from .run import prepare
-from .train import inputs_of, train_run
-from .train_request import TrainRequest
+from .run import update_inputs
+from .train import inputs_of, train
+from .train_request import Plan, TrainRequest, default_preset
 
 log = logging.getLogger(__name__)
-
-_SIGNATURE = "# The best settings that `aacpipe tune` found"
 
 
 @dataclass(frozen=True)
@@ -54,7 +51,7 @@ class Trial:
     score: float | None = None  # the task's main metric
     word_loss: float | None = None
     failure: str = ""
-    verdict: str = ""  # formats 1 to 3 have none
+    verdict: str = ""
 
 
 @dataclass(frozen=True)
@@ -90,17 +87,19 @@ class Tuning:
 def tune(workspace: Workspace, paths: Sequence[Path], options: TableOptions, search: TuneRequest) -> Tuning:
     """Go on until there are enough trials. The best config so far is written after each."""
     dataset = workspace.dataset(paths, options if paths else None)
-    request = search.request.suited_to(dataset.task, workspace)
-    folder = workspace.tunings / request.run(workspace).name
+    folder = workspace.tunings / search.request.run(workspace, dataset.task).name
+    first_trial = Run(folder / "trial-1")
     if not paths:  # a search that goes on keeps its dataset
-        dataset = dataset_for(workspace, Run(folder / "trial-1").read())
-    output = search.output.checked() if search.output else Output(folder / "best.toml", "settings")
-    base = request.config(workspace, dataset)
-    space = read_space(search.space, base)
+        dataset = dataset_for(workspace, first_trial.read())
+    output = search.output or Output(folder / "best.toml", "settings")
+    request = replace(search.request, max_seconds=60 * search.minutes)
+    stored = read_record(folder / "trials.json") if any(folder.glob("trial-*")) else None
+    plan = request.plan(workspace, dataset, begun=stored and build(Config, stored["config"], origin=str(folder)))
+    space = read_space(search.space, plan.config)
     if paths:
-        prepare(dataset, base, search.jobs, request.device)
-    data = TrainingData.read(dataset, base)
-    inputs = inputs_of(dataset, base, data)
+        plan, *_ = update_inputs(plan, search.jobs)
+    base, data = plan.config, TrainingData.read(dataset, plan.config)
+    inputs = inputs_of(plan, data)
     terms = {"config": asdict(base), "space": space, "minutes": search.minutes, "inputs": asdict(inputs)}
 
     with sole_writer(folder, wait=False):
@@ -109,8 +108,10 @@ def tune(workspace: Workspace, paths: Sequence[Path], options: TableOptions, sea
             write_record(folder / "trials.json", terms | {"trials": list(map(asdict, tuning.trials))})
             if best := tuning.best:
                 chosen = with_values(base, best.values, origin=str(folder))
-                config = as_config_file(chosen, request.preset or DEFAULT_PRESET)
-                output.write(f"{_SIGNATURE}, in trial {best.number}.\n{config}".encode())
+                config = as_config_file(chosen, request.preset or default_preset(base.task))
+                output.write(
+                    f"# The best settings that `aacpipe tune` found, in trial {best.number}.\n{config}".encode()
+                )
             if (number := len(tuning.trials) + 1) > search.trials:
                 break
             if not (drawn := draw(space, base.training.seed, [each.values for each in tuning.trials])):
@@ -119,10 +120,7 @@ def tune(workspace: Workspace, paths: Sequence[Path], options: TableOptions, sea
             trial = Trial(number, drawn)
             values = ", ".join(f"{key}={value}" for key, value in trial.values.items())
             log.info("Trial %d of %d: %s", number, search.trials, values)
-            budgeted = replace(request, max_seconds=60 * search.minutes)
-            tuning.trials.append(
-                _attempt(workspace, dataset, Run(folder / f"trial-{number}"), base, trial, budgeted, data)
-            )
+            tuning.trials.append(_attempt(replace(plan, run=Run(folder / f"trial-{number}")), trial, data))
     if not tuning.best:
         raise AacpipeError(f"All {counted(len(tuning.trials), 'trial')} failed. The last: {tuning.trials[-1].failure}")
     return tuning
@@ -144,29 +142,21 @@ def _earlier_trials(folder: Path, terms: dict[str, Any], base: Config) -> list[T
     return trials
 
 
-def _attempt(
-    workspace: Workspace,
-    dataset: Dataset,
-    run: Run,
-    base: Config,
-    trial: Trial,
-    request: TrainRequest,
-    data: TrainingData,
-) -> Trial:
-    """Settings that don't go together, diverge or exhaust a GPU fail their trial alone."""
+def _attempt(plan: Plan, trial: Trial, data: TrainingData) -> Trial:
+    """Train and score a trial. Settings that don't go together, diverge or exhaust a GPU fail it alone."""
     from ..inference.models import TrainedModel
     from ..training.validation import main_score
 
     try:
-        config = with_values(base, trial.values, origin=f"trial {trial.number}")
+        config = with_values(plan.config, trial.values, origin=f"trial {trial.number}")
     except AacpipeError as error:
         return _failed(trial, error)
     try:
-        record = train_run(workspace, dataset, run, config, request).record
+        record = train(replace(plan, config=config)).record
     except (UnsuitableSettings, OutOfMemory) as error:
         return _failed(trial, error)
     assert record.best, "a run that stops is validated"
-    score = main_score(TrainedModel.read(run.model_file, choose_device(request.device)), data)
+    score = main_score(TrainedModel.read(plan.run.model_file, choose_device(plan.request.device)), data)
     return replace(trial, steps=record.step, score=score, word_loss=record.best.word_loss, verdict=record.verdict)
 
 

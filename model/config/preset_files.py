@@ -1,70 +1,72 @@
 """Presets and config files. A preset's name may end in forms, each laid over it: `model4-single-short`."""
 
-import json
 import logging
 import re
 import tomllib
-from collections.abc import Callable, Mapping
-from dataclasses import asdict, dataclass
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from itertools import product
 from pathlib import Path
 from typing import Any
 
 from ...pipeline.base.errors import AacpipeError, suggestion
+from ...pipeline.base.records import Result
 from ...pipeline.base.settings import build, check_keys, flatten, merge, nested
 from ...pipeline.features.kinds import features_from
 from .settings import Config
 
 log = logging.getLogger(__name__)
 
-DEFAULT_PRESET = "model1"
+DEFAULT_PRESET, TUNED_FORM = "model1", "tuned"
 
 _PRESETS = Path(__file__).parent / "presets"
 _FORMS = _PRESETS / "forms"
-_EARLIER = _PRESETS / "earlier"
 _ABOVE_EPOCHS = ("steps", "fewest_steps")
 
 
 def preset_names() -> tuple[list[str], list[str]]:
-    """Those of the presets, and those of the forms."""
+    """Return the names of the presets, and those of the forms."""
     presets, forms = (sorted(path.stem for path in folder.glob("*.toml")) for folder in (_PRESETS, _FORMS))
     return presets, forms
 
 
-def editions() -> list[str]:
-    """Those of earlier releases in which some preset differs, the latest first."""
-    return sorted((path.name for path in _EARLIER.iterdir()), reverse=True)
+def full_name(name: str) -> str:
+    """Spell a preset with its forms in the usual way. The paper writes "Model1single" for model1-single."""
+    return "-".join(path.stem for path in _files_of(name))
 
 
-def preset_values(name: str, edition: str = "") -> dict[str, Any]:
-    presets, forms = preset_names()
-    # The paper writes "Model1single", so the hyphens and the case are optional.
-    match = re.fullmatch(rf"({'|'.join(presets)})((?:[-_]?(?:{'|'.join(forms)}))*)", name.lower())
-    if not match:
-        known = presets + [f"{preset}-{form}" for preset, form in product(presets, forms)]
-        raise AacpipeError(f"There is no preset '{name}'. {suggestion(name, known)}")
-    values = file_values(_PRESETS / f"{match[1]}.toml", edition=edition)
-    if edition and (earlier := _EARLIER / edition / f"{match[1]}.toml").exists():
-        values = merge(values, read_toml(earlier))
-    for form in re.findall("|".join(forms), match[2]):
-        values = merge(values, file_values(_FORMS / f"{form}.toml"))
+def preset_values(*names: str) -> dict[str, Any]:
+    """Return the settings of some presets, each laid over the one before."""
+    values: dict[str, Any] = {}
+    for path in (path for name in names for path in _files_of(name)):
+        extends, of_file = file_values(path)
+        values = merge(merge(values, preset_values(extends)) if extends else values, of_file)
     return values
 
 
-def fine_tuning_values(start: Config) -> dict[str, Any]:
-    """The settings of the model to start from, on a schedule for a small dataset. Its data is no longer meant."""
-    kept = {section: values for section, values in asdict(start).items() if section not in ("text", "data")}
-    return merge(kept, file_values(_FORMS / "tuned.toml"))
+def _files_of(name: str) -> list[Path]:
+    presets, forms = preset_names()
+    if not (match := re.fullmatch(rf"({'|'.join(presets)})((?:[-_]?(?:{'|'.join(forms)}))*)", name.lower())):
+        known = presets + [f"{preset}-{form}" for preset, form in product(presets, forms)]
+        raise AacpipeError(f"There is no preset '{name}'. {suggestion(name, known)}")
+    return [_PRESETS / f"{match[1]}.toml", *(_FORMS / f"{form}.toml" for form in re.findall("|".join(forms), match[2]))]
 
 
-def file_values(
-    path: Path, adjust: Callable[[dict[str, Any]], dict[str, Any]] = dict, edition: str = ""
-) -> dict[str, Any]:
-    """Read a TOML file of settings, laid over the preset that its `extends` names, if any."""
+def fine_tuning_values(origin: Config, presets: Sequence[str]) -> dict[str, Any]:
+    """Return an origin's settings, on the schedule of `presets` or else on one for a small dataset."""
+    kept = {section: values for section, values in asdict(origin).items() if section not in ("text", "data")}
+    _, tuned = file_values(_FORMS / f"{TUNED_FORM}.toml")
+    if not presets:
+        return merge(kept, tuned)
+    return merge({"data": tuned["data"]}, preset_values(*presets)) | {key: kept[key] for key in ("features", "network")}
+
+
+def file_values(path: Path) -> tuple[str | None, dict[str, Any]]:
+    """Read a TOML file of settings. Return the preset that it extends, if any, and its own settings."""
     values = read_toml(path)
-    base = values.pop("extends", None)
+    extends = values.pop("extends", None)
     check_keys(Config, values, origin=str(path))
-    return merge(preset_values(str(base), edition) if base else {}, adjust(values))
+    return extends and str(extends), values
 
 
 def read_toml(path: Path) -> dict[str, Any]:
@@ -74,24 +76,29 @@ def read_toml(path: Path) -> dict[str, Any]:
         raise AacpipeError(f"{path} is not valid TOML: {error}.") from error
 
 
+def preset_config(*names: str) -> Config:
+    values = preset_values(*names)
+    task = features_from(values.get("features", {}), names[0]).task
+    return build(Config, merge({"text": asdict(task.text)}, values), origin=names[0])
+
+
 def as_config_file(config: Config, preset: str) -> str:
-    """TOML that extends `preset` by whatever it takes to give `config`."""
-    usual = merge(asdict(Config()) | {"text": asdict(config.task.text)}, preset_values(preset))
-    changed = {key: value for key, value in flatten(asdict(config)).items() if value != flatten(usual)[key]}
+    """Return TOML that extends `preset` by whatever it takes to give `config`."""
+    usual = flatten(asdict(preset_config(preset)))
+    changed = {key: value for key, value in flatten(asdict(config)).items() if value != usual.get(key)}
     if "training.epochs" in changed:  # which would otherwise switch these off
         changed |= {f"training.{key}": value for key in _ABOVE_EPOCHS if (value := getattr(config.training, key))}
-    return f"extends = {json.dumps(preset)}\n{as_toml(nested(changed))}"
+    return as_toml({"extends": preset, **nested(changed)})
 
 
-def as_toml(sections: Mapping[str, Mapping[str, Any]]) -> str:
-    lines = []
-    for section, values in sections.items():
-        lines += ["", f"[{section}]", *(f"{k} = {json.dumps(v, ensure_ascii=False)}" for k, v in values.items())]
-    return "".join(f"{line}\n" for line in lines)
+def as_toml(values: Mapping[str, Any]) -> str:
+    import tomli_w  # training does without it
+
+    return tomli_w.dumps(values)
 
 
 def honouring_epochs(values: Mapping[str, Any], begun: Config | None = None) -> dict[str, Any]:
-    """A user who sets the epochs means them, whatever steps the preset asks for. A run that has `begun` keeps its."""
+    """Switch off a preset's number of steps if `values` state the epochs. A run that has `begun` keeps its steps."""
     if "epochs" not in (training := values.get("training", {})):
         return dict(values)
     is_resumed = begun and begun.training.epochs == training["epochs"]
@@ -102,31 +109,11 @@ def honouring_epochs(values: Mapping[str, Any], begun: Config | None = None) -> 
     return values
 
 
-@dataclass(frozen=True)
-class PresetList:
-    presets: list[str]
-    forms: list[str]
-
-    def describe(self) -> str:
-        return f"Presets: {', '.join(self.presets)}\nForms, to add as in model1-short: {', '.join(self.forms)}"
-
-
-@dataclass(frozen=True)
-class PresetSettings:
-    config: Config
-
-    def as_json(self) -> dict[str, Any]:
-        return asdict(self.config)
-
-    def describe(self) -> str:
-        return as_toml(asdict(self.config)).strip()
-
-
-def preset_list() -> PresetList:
-    return PresetList(*preset_names())
-
-
-def preset_settings(name: str) -> PresetSettings:
-    values = preset_values(name)
-    task = features_from(values.get("features", {}), name).task
-    return PresetSettings(build(Config, merge({"text": asdict(task.text)}, values), origin=name))
+def shown_preset(name: str | None) -> Result:
+    """Return what the `preset` command prints: a preset's settings, or without a name the list of presets."""
+    if name:
+        settings = asdict(preset_config(name))
+        return Result(settings, as_toml(settings).strip())
+    presets, forms = preset_names()
+    text = f"Presets: {', '.join(presets)}\nForms, to add as in model1-short: {', '.join(forms)}"
+    return Result({"presets": presets, "forms": forms}, text)

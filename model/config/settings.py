@@ -86,10 +86,18 @@ class NetworkSettings:
         if (is_captioner or "transformer" in (self.encoder, self.decoder)) and self.hidden % self.heads:
             raise ValueError(f"network.hidden ({self.hidden}) must be a multiple of network.heads ({self.heads}).")
 
+    @property
+    def shape(self) -> dict[str, Any]:
+        """The settings that decide which weights there are."""
+        free = {"frames", "dropout", "input_dropout"}
+        if self.architecture != "ntt":  # which has an output for each length
+            free.add("max_words")
+        return {key: value for key, value in asdict(self).items() if key not in free}
+
 
 @dataclass(frozen=True)
 class LossSettings:
-    """Section 2.4."""
+    """Section 2.4 of the NTT paper."""
 
     label_smoothing: float = bounded(0.1, 0, 1)
     caption_keyword_weight: float = bounded(1.0, 0)
@@ -105,7 +113,7 @@ class LossSettings:
 
 @dataclass(frozen=True)
 class TrainingSettings:
-    """Section 2.6."""
+    """Section 2.6 of the NTT paper."""
 
     init: str = ""  # the run or export to start from
     seed: int = bounded(0, 0, 2**32 - 1)
@@ -135,12 +143,12 @@ class TrainingSettings:
         return self.steps or max(self.epochs * self.epoch_steps(clips), self.fewest_steps)
 
     def steps_between_validations(self, clips: int) -> int:
-        """By default an epoch, or as many of them as `fewest_steps` made of each."""
+        """Return `validate_every`, or else an epoch, or as many epochs as `fewest_steps` made of each."""
         stretched_epoch = 0 if self.steps else self.fewest_steps // self.epochs
         return self.validate_every or max(self.epoch_steps(clips), stretched_epoch)
 
     def learning_rate_at(self, step: int, total_steps: int) -> float:
-        """`step` counts from 0."""
+        """Return the learning rate of a step, counted from 0."""
         warmup = min((step + 1) / self.warmup_steps, 1) if self.warmup_steps else 1
         decay = (1 + math.cos(math.pi * step / total_steps)) / 2 if self.schedule == "cosine" else 1
         if self.schedule == "staircase":

@@ -1,9 +1,9 @@
 """The settings to search, and the values that each may take."""
 
 import json
+import math
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
@@ -22,9 +22,7 @@ _FORMS = "Give a list of choices, or a range such as { low = 1e-4, high = 1e-2, 
 
 
 def read_space(path: Path, base: Config) -> Space:
-    """Each choice and each end of a range must suit `base`, so that a slip shows now and not hours in."""
-    if not find_spec("optuna"):
-        raise AacpipeError("tune needs Optuna. Run `pip install optuna`, or add the extra tune.")
+    """Read a space. Each choice and each end of a range must suit `base`, so that a slip shows now, not hours in."""
     space = {full_key(Config, key, origin=str(path)): values for key, values in _entries(read_toml(path))}
     if not space:
         raise AacpipeError(f"{path} names no setting to search. {_FORMS}")
@@ -32,8 +30,8 @@ def read_space(path: Path, base: Config) -> Space:
         if key.startswith(_SHARED_BY_TRIALS):
             raise AacpipeError(f"{path}: all trials share one set of data, so {key} can't vary. Fix it with --set.")
         try:
-            _distribution(key, values)
-        except (TypeError, ValueError, KeyError) as error:
+            _drawn(key, values, np.random.default_rng(0))
+        except (TypeError, ValueError, KeyError, ArithmeticError) as error:
             raise AacpipeError(
                 f"{path}: {key} = {json.dumps(values, default=str)} can't be searched. {_FORMS}"
             ) from error
@@ -43,16 +41,10 @@ def read_space(path: Path, base: Config) -> Space:
 
 
 def draw(space: Space, seed: int, earlier: Sequence[Mapping[str, Any]]) -> dict[str, Any] | None:
-    """Values that are new, if any are left. They follow from the seed and the earlier ones, so resuming is exact."""
-    import optuna
-
-    optuna.logging.set_verbosity(optuna.logging.WARNING)
-    own_seed = int(np.random.SeedSequence([seed, len(earlier) + 1]).generate_state(1)[0])
-    study = optuna.create_study(sampler=optuna.samplers.RandomSampler(own_seed))
-    distributions = {key: _distribution(key, values) for key, values in sorted(space.items())}
+    """Draw values that are new, if any are left. They follow from the seed and the trial, so resuming is exact."""
+    random = np.random.default_rng([seed, len(earlier) + 1])
     for _ in range(_DRAWS_A_TRIAL * (len(earlier) + 1)):
-        drawn = study.ask(distributions).params
-        values = {key: float(f"{value:.6g}") if isinstance(value, float) else value for key, value in drawn.items()}
+        values = {key: _drawn(key, space[key], random) for key in sorted(space)}
         if values not in earlier:
             return values
     return None
@@ -70,10 +62,22 @@ def _entries(table: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str, 
             yield prefix + name, values
 
 
-def _distribution(key: str, values: Any) -> Any:
-    from optuna import distributions
-
+def _drawn(key: str, values: Any, random: np.random.Generator) -> Any:
     if isinstance(values, list):
-        return distributions.CategoricalDistribution(values)
-    ranges = {int: distributions.IntDistribution, float: distributions.FloatDistribution}
-    return ranges[setting_types(Config)[key]](**values)
+        return values[random.integers(len(values))]
+    number_type = setting_types(Config)[key]
+    value = _in_range(random, number_type is int, **values)
+    return {int: round(value), float: float(f"{value:.6g}")}[number_type]
+
+
+def _in_range(
+    random: np.random.Generator, is_whole: bool, low: float, high: float, log: bool = False, step: float = 0
+) -> float:
+    if low > high or step < 0 or (log and step and (step, is_whole) != (1, True)):
+        raise ValueError("no range")
+    if log:
+        margin = 0.5 * is_whole  # so that rounding gives the ends their share
+        return min(max(math.exp(random.uniform(math.log(low - margin), math.log(high + margin))), low), high)
+    if step := step or is_whole:
+        return low + step * int(random.integers(int((high - low) / step + 1e-9) + 1))
+    return random.uniform(low, high)

@@ -164,7 +164,7 @@ def load(
 
 
 def load_with(workspace: Artifacts, runs: Sequence[str], device: str, assignments: Sequence[str] = ()) -> Model:
-    """The same under other decoding settings, given as `--set` takes them."""
+    """Load runs under other decoding settings, given as `--set` takes them."""
     captioner = load(runs, artifacts=workspace.root, device=device)
     decoding = from_flags(DecodingSettings, assignments, section="decoding", base=captioner.decoding)
     return Model(captioner.models, captioner.artifacts, decoding)

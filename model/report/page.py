@@ -56,7 +56,7 @@ class Report:
 
 
 def write_report(workspace: Workspace, dataset: Dataset, request: ReportRequest) -> Report:
-    output = (request.output or Output(workspace.root / "report.html", "report")).checked()
+    output = request.output or Output(workspace.root / "report.html", "report")
     results = gather_results(workspace, dataset, request.runs, request.split, request.device)
     sources = {clip: dataset.files[clip] for clip in results.references if clip in dataset.files}
 

@@ -11,6 +11,7 @@ from ...pipeline.base.settings import build, fingerprint
 from ...pipeline.base.tasks import TEXT_VERSION, Task
 from ...pipeline.features.kind import EXTRACTOR_VERSION
 from ...pipeline.features.kinds import Features
+from ...pipeline.store import upgrade
 from ...pipeline.workspace.dataset import Dataset
 from ...pipeline.workspace.workspace import Workspace
 from ..config.settings import Config, DataSettings
@@ -28,7 +29,7 @@ class Fingerprints:
     text: str
     extractor_version: int = EXTRACTOR_VERSION
     text_version: int = TEXT_VERSION
-    origin: str = ""  # the content key of its weights; empty if they are gone, and in formats 1 to 4
+    origin: str = ""  # the content key of its weights, if that is known
 
     @classmethod
     def current(cls, dataset: Dataset, features: Features, splits: Collection[str]) -> "Fingerprints":
@@ -58,8 +59,8 @@ class Validation:
     step: int
     cider_d: float | None  # of captioners
     word_loss: float  # per token, without smoothing or mix-up
-    accuracy: float | None = None  # the percentage of tokens that are the likeliest; formats 1 and 2 have none
-    self_critical_steps: int = 0  # that followed `step`; formats 1 to 4 don't tell
+    accuracy: float | None = None  # the percentage of tokens that are the likeliest
+    self_critical_steps: int = 0  # that followed `step`
 
     def as_metrics(self) -> dict[str, float]:
         figures = {"cider_d": self.cider_d, "word_loss": self.word_loss, "accuracy": self.accuracy}
@@ -108,14 +109,14 @@ class RunRecord:
     best: Validation | None = None  # that of the model file
     model_key: str = ""  # its content key
     diverged_at: int | None = None  # the step whose loss was not finite
-    dataset: str = ""  # its name, for the model card; format 1 has none
-    seconds: float = 0  # of training and validating; formats 1 and 2 have none
-    dataset_id: str = ""  # formats 1 to 3 have neither this
-    vocabulary_size: int = 0  # nor any of these
+    dataset: str = ""  # its name, for the model card
+    seconds: float = 0  # of training and validating
+    dataset_id: str = ""
+    vocabulary_size: int = 0
     earlier_data: Sequence[EarlierData] = ()
     effects: Sequence[Effect] = ()
-    effects_of: str = ""  # the key of the model that they were measured with
     stopped_early: bool = False
+    preset: str = ""  # that it began with, if that is known
 
     @classmethod
     def of(cls, stored: Mapping[str, Any], origin: Path) -> "RunRecord":
@@ -130,7 +131,7 @@ class RunRecord:
             ),
             "effects": tuple(Effect(**each) for each in stored.get("effects", ())),
         }
-        return cls(**{**stored, **parts})
+        return cls(**upgrade.run_record(stored) | parts)
 
     @property
     def finished(self) -> bool:
@@ -152,7 +153,7 @@ class RunRecord:
         """Open the dataset that the run was trained on, which may have changed since.
 
         One that another has displaced counts once it has turned up elsewhere, or if the caller `needs_no_files`.
-        A run of an earlier format, or from another workspace, is known by its data, or else by the name.
+        A run whose dataset has no id here is known by its data or, if it has no id at all, by the name.
         """
         records = list(workspace.records().values())
         if is_here := self.dataset_id in workspace.records():

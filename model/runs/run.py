@@ -144,18 +144,6 @@ def name_of_model(path: Path) -> str:
     return path.absolute().parent.name if path.name in (MODEL_FILE, EXPORT_FILE) else path.name.removesuffix(".pt")
 
 
-def origin_key(artifacts: Artifacts, init: str) -> str:
-    """Return the content key of the weights that a run's `training.init` names now, or nothing if they are gone."""
-    place = artifacts.runs / init  # which is `init` itself if that is an absolute path
-    files = (path for path in (place / MODEL_FILE, place / EXPORT_WEIGHTS, place) if init and path.is_file())
-    return next(map(key_of_file, files), "")
-
-
-def is_same_init(artifacts: Artifacts, earlier: str, init: str) -> bool:
-    """Whether two values of `training.init` name one model, which may have been moved."""
-    return earlier == init or (Path(earlier).name == Path(init).name and not origin_key(artifacts, earlier))
-
-
 def find_model_file(artifacts: Artifacts, run: str | os.PathLike[str]) -> Path:
     """`run` is a name under the artifacts, a run's folder, a model file, or an export, whose manifest is returned."""
     places = [artifacts.runs / run, Path(run), artifacts.exports / run]

@@ -18,11 +18,11 @@ _ROLL_OFF_DB = 50  # a band
 
 class Augmenter:
     def __init__(self, settings: AugmentationSettings, features: Features, mean: np.ndarray) -> None:
-        """Masks are filled with the `mean` frame."""
+        """Prepare to augment clips of these features. Masks are filled with the `mean` frame."""
         self._settings, self._features, self._mean = settings, features, mean.astype(np.float32)
 
     def __call__(self, clip: np.ndarray, random: np.random.Generator) -> np.ndarray:
-        """`clip` is as the network reads it, and may be changed in place."""
+        """Augment a clip as the network reads it, perhaps in place."""
         change = {"audio": self._sound, "image": self._image}.get(self._features.task.medium)
         return change(clip, random) if change else clip
 
@@ -58,7 +58,7 @@ class Augmenter:
 
 
 def low_passed(clip: np.ndarray, cutoff: float, floor_db: float) -> np.ndarray:
-    """Above the band `cutoff`, nothing is left but a floor of rounding noise."""
+    """Remove all but a floor of rounding noise above the band `cutoff`."""
     loss = _ROLL_OFF_DB * np.maximum(np.arange(clip.shape[2]) - cutoff, 0)
     return np.maximum(clip - loss.astype(np.float32), np.minimum(clip, np.float32(max(floor_db, -100))))
 

@@ -47,18 +47,18 @@ class BatchSource(ABC):
             weights = weights * [sizes[split] for split, _ in data.training]
         if not self._augmentation.idf_clip_sampling:
             weights = np.ones(len(weights))
-        self._clip_totals = np.cumsum(normalised(weights if data.weights is None else weights * data.weights))
+        self._clip_totals = np.cumsum(normalised(weights * data.draw_weights))
         self._substitute_totals = np.cumsum(self._text.replacement_distribution)
 
     @abstractmethod
     def training_batch(self, step: int, group: Group) -> list[Batch]:
-        """In several parts if it would not fit into memory as one."""
+        """Return this process's share of a step's batch, in several parts if it would not fit into memory as one."""
 
     @abstractmethod
     def plain_features(self, clip: ClipId) -> np.ndarray: ...
 
     def validation_batches(self, clips: Sequence[ClipId] = ()) -> Iterator[Batch]:
-        """Every caption of every validation clip, or of other `clips`, not augmented."""
+        """Yield every caption of every validation clip, or of other `clips`, without augmentation."""
         clips = sorted(clips or self._data.validation, key=self._data.features.frame_count, reverse=True)
         while clips:
             count = min(_VALIDATION_CLIPS_AT_ONCE, _clips_that_fit(self._load_of(clips[0])))
@@ -67,7 +67,7 @@ class BatchSource(ABC):
 
     def plain_batch(self, clips: Sequence[ClipId]) -> Batch:
         captions = [self._captions_of(clip) for clip in clips]
-        inputs = [[self._text.caption_tokens[caption] for caption in own] for own in captions]
+        inputs = [[self._text.caption_tokens[caption] for caption in rows] for rows in captions]
         return self._batch(clips, captions, [self.plain_features(clip) for clip in clips], inputs, np.ones(len(clips)))
 
     def draw_clips(self, count: int, random: np.random.Generator) -> list[ClipId]:
@@ -86,13 +86,13 @@ class BatchSource(ABC):
         return np.where(is_replaced, _draw(self._substitute_totals, len(tokens), random), tokens)
 
     def draw_shares(self, count: int, random: np.random.Generator) -> np.ndarray:
-        """β for each pair. Partners are alike in distribution, so the first may as well be the louder one."""
+        """Draw mix-up's β for each pair. Partners are alike in distribution, so the first may as well be the louder one."""
         alpha = self._augmentation.mixup_alpha
         shares = random.beta(alpha, alpha, count) if alpha else np.ones(count)
         return np.maximum(shares, 1 - shares)
 
     def _load_of(self, clip: ClipId) -> int:
-        """How many frames of a batch's memory it takes."""
+        """Return how many frames of a batch's memory a clip takes."""
         return len(self.plain_features(clip))
 
     def _random(self, step: int, group: Group) -> np.random.Generator:
@@ -102,27 +102,27 @@ class BatchSource(ABC):
         return self._text.clip_captions[self._text.rows[clip]]
 
     def _padded_lengths(self, features: Arrays, longest_caption: int) -> tuple[int, int]:
-        """Frames and words."""
+        """Return the numbers of frames and of words that a batch is padded to."""
         return max(map(len, features)), min(longest_caption, self._config.network.max_words)
 
     def _batch(
         self, clips: Sequence[ClipId], captions: Arrays, features: Arrays, words: Sequence[Arrays], shares: np.ndarray
     ) -> Batch:
-        """`captions` and `words` have one or more entries for each clip."""
+        """Assemble a batch. For each clip, `captions` has one or more rows of the tables, and `words` their inputs."""
         text = self._text
         frames, most = self._padded_lengths(features, text.caption_length[np.concatenate(captions)].max())
         inputs, targets = np.full((2, len(clips), max(map(len, captions)), most + 1), PAD, np.int64)
         caption_keywords, meta_keywords = np.zeros((2, len(clips), len(text.keywords)), np.float32)
         for row, clip in enumerate(clips):
             meta_keywords[row, text.meta_keywords[text.rows[clip]]] = 1
-            for place, (caption, given) in enumerate(zip(captions[row], words[row], strict=True)):
-                length = min(len(given), most)
-                inputs[row, place, : length + 1] = [BOS, *given[:length]]
+            for place, (caption, tokens) in enumerate(zip(captions[row], words[row], strict=True)):
+                length = min(len(tokens), most)
+                inputs[row, place, : length + 1] = [BOS, *tokens[:length]]
                 targets[row, place, :length] = text.caption_tokens[caption][:length]
-                if length == len(given):  # a cropped caption must not teach ending in mid-sentence
+                if length == len(tokens):  # a cropped caption must not teach ending in mid-sentence
                     targets[row, place, length] = EOS
                 caption_keywords[row, text.caption_keywords[caption]] = 1
-        lengths = np.minimum([len(own[0]) for own in words], most).astype(np.int64)
+        lengths = np.minimum([len(of_clip[0]) for of_clip in words], most).astype(np.int64)
         audio_share = shares.astype(np.float32)
         text_share = audio_share if self._augmentation.mixup_text else np.ones_like(audio_share)
         labels = inputs, targets, lengths, caption_keywords, meta_keywords, audio_share, text_share
@@ -144,7 +144,7 @@ class CropBatches(BatchSource):
         return [batch._replace(inputs=batch.inputs[:, 0], targets=batch.targets[:, 0], unrelated_words=unrelated)]
 
     def unrelated_words(self, clip: ClipId) -> np.ndarray:
-        """Those that never occurred with any of its meta keywords. A clip without any rules out none."""
+        """Mark the words that never occurred with any of a clip's meta keywords, if it has any."""
         keywords, together = self._text.meta_keywords[self._text.rows[clip]], self._text.cooccurrence
         assert together is not None or not len(keywords)
         unrelated = np.full(len(self._text.words), len(keywords) > 0)
@@ -185,14 +185,14 @@ class WholeClipBatches(BatchSource):
         if len(indices) > _clips_that_fit(self._frames[indices].max()):
             indices = indices[np.argsort(-self._frames[indices], kind="stable")]
         while len(indices):
-            own, indices = np.split(indices, [_clips_that_fit(self._frames[indices].max())])
-            parts.append(self._part([self._data.training[index] for index in own], random))
+            part, indices = np.split(indices, [_clips_that_fit(self._frames[indices].max())])
+            parts.append(self._part([self._data.training[index] for index in part], random))
         return parts
 
     def _part(self, clips: list[ClipId], random: np.random.Generator) -> Batch:
         captions = [self.draw_captions(clip, random) for clip in clips]
         features = [self._augment(self.plain_features(clip), random) for clip in clips]
-        inputs = [[self.replace_words(caption, random) for caption in own] for own in captions]
+        inputs = [[self.replace_words(caption, random) for caption in rows] for rows in captions]
         return self._batch(clips, captions, features, inputs, self.draw_shares(len(clips), random))
 
     def plain_features(self, clip: ClipId) -> np.ndarray:
@@ -232,7 +232,7 @@ class WholeClipBatches(BatchSource):
         return -(-self._data.features.frame_count(clip) // (_PIXELS_A_FRAME if self._medium == "image" else 1))
 
     def _size_class(self, clip: ClipId) -> int:
-        """A batch's images are of one height, and its translations of one length."""
+        """Return what a batch's clips should share: the height of an image, or the length of a translation."""
         if self._medium == "image":
             return -(-len(self.plain_features(clip)) // 8)
         return int(self._text.caption_length[self._captions_of(clip)[0]]) if self._medium == "text" else 0

@@ -3,8 +3,7 @@
 import logging
 import re
 from collections import Counter
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
@@ -24,8 +23,7 @@ from ...pipeline.features.kinds import Features
 from ...pipeline.store.features import StoredFeatures
 from ...pipeline.store.text import read_tables
 from ...pipeline.tables.problems import Problem, report_once
-from ...pipeline.text.idf import normalised
-from ...pipeline.text.tables import TextTables, joined
+from ...pipeline.text.tables import TextTables
 from ...pipeline.text.vocabulary import SPECIAL_WORDS
 from ...pipeline.workspace.dataset import Dataset
 from ...pipeline.workspace.staleness import require_fresh
@@ -98,34 +96,11 @@ class TrainingData:
 
     @property
     def held_out(self) -> list[ClipId]:
-        return (
-            [] if self.validates_on_training else [clip for clip in self.validation if clip[0] in self.training_splits]
-        )
+        return [clip for clip in self.validation if clip[0] in self.training_splits and not self.validates_on_training]
 
-    def with_replay(self, earlier: Sequence["TrainingData"], config: Config) -> "TrainingData":
-        """Mix in the data that a model learned from before, so that it makes up `data.replay` of the draws."""
-        share, own = config.data.replay, np.ones(len(self.training)) if self.weights is None else self.weights
-        earlier = [each for each in earlier if each.training]  # the new data may hold all of it
-        if not (share and earlier):
-            return self
-        data, weights = (
-            replace(self, epoch_clips=round(len(self.training) / (1 - share))),
-            [(1 - share) * normalised(own)],
-        )
-        most = config.training.total_steps(data.epoch) * config.training.batch_size  # that could ever be drawn
-        sizes = np.sqrt([len(each.training) for each in earlier])  # so that a few earlier corrections still count
-        for number, (each, portion) in enumerate(zip(earlier, share * normalised(sizes), strict=True)):
-            chosen = np.sort(np.random.default_rng(config.training.seed).permutation(len(each.training))[:most])
-            names = {
-                clip: (f"replayed {number}", "/".join(clip)) for clip in (each.training[place] for place in chosen)
-            }
-            text, features = (
-                joined(data.text, each.text, names, portion),
-                data.features.with_clips_of(each.features, names),
-            )
-            data = replace(data, text=text, features=features, training=[*data.training, *names.values()])
-            weights.append(portion * normalised(np.ones(len(chosen)) if each.weights is None else each.weights[chosen]))
-        return replace(data, weights=np.concatenate(weights))
+    @property
+    def draw_weights(self) -> np.ndarray:
+        return np.ones(len(self.training)) if self.weights is None else self.weights
 
     def describe(self) -> str:
         validation = f"{len(self.validation):,}{' held out' if self.held_out else ''}"
@@ -155,7 +130,7 @@ class TrainingData:
             log.warning("Training on '%s': this run's scores on that split will mean nothing.", test_split)
 
     def feature_statistics(self) -> tuple[np.ndarray, np.ndarray]:
-        """The mean and standard deviation of each band."""
+        """Return the mean and the standard deviation of each band."""
         if not self.settings.seconds_a_frame:
             return np.zeros((1, 1)), np.ones((1, 1))
         mean, deviation = self.features.statistics(self.training)
@@ -171,7 +146,7 @@ class TrainingData:
 
 
 def weights_by_part(settings: DataSettings, dataset: Dataset) -> dict[str, float]:
-    """A dataset goes by its name among the others, or by its path."""
+    """Return the weight of each dataset that has one. An entry gives its name among the others, or its path."""
     weights = {}
     for entry in settings.weights:
         name, _, number = entry.rpartition("=")
@@ -179,7 +154,7 @@ def weights_by_part(settings: DataSettings, dataset: Dataset) -> dict[str, float
             raise AacpipeError(f"--weight {entry}: write it as DATASET=N, with a number above 0.")
         if not dataset.parts:
             raise AacpipeError(f"--weight is for one of several datasets, but {dataset.name} is the only one.")
-        by_path = (part for part, each in dataset.parts.items() if each.path == Path(name).resolve())
+        by_path = (part for part in dataset.parts if dataset.parts[part].path == Path(name).resolve())
         if not (part := name if name in dataset.parts else next(by_path, None)):
             raise AacpipeError(f"--weight {entry}: there is no such dataset. {suggestion(name, dataset.parts)}")
         weights[part] = float(number)
@@ -189,21 +164,21 @@ def weights_by_part(settings: DataSettings, dataset: Dataset) -> dict[str, float
 def _divide(
     usable: list[ClipId], splits: list[str], validating: str | None, dataset: Dataset, config: Config
 ) -> tuple[list[ClipId], list[ClipId]]:
-    """The training clips and the validation clips. Each of several datasets gives some of both."""
+    """Return the training clips and the validation clips. Each of several datasets gives some of both."""
     wanted, split_off = config.data.validation_clips, hold_out_speakers if config.task is SPEECH else hold_out
     sides: list[tuple[list[ClipId], list[ClipId]]] = []
     of_tapes: list[ClipId] = []  # of all datasets, since two may label the same ones
     for part in dataset.parts or [""]:
         clips = [clip for clip in usable if not part or part_of(clip) == part]
-        own = [clip for clip in clips if clip[0] in splits]
+        trainable = [clip for clip in clips if clip[0] in splits]
         # Splits that are named outright are pooled as in the paper, which validates on clips out of the pool.
         unseen = [clip for clip in clips if clip[0] == validating and not config.data.splits]
-        if unseen or not own:
-            sides.append((own, unseen))
-        elif any(without_span(name) != name for _, name in own):
-            of_tapes += own
+        if unseen or not trainable:
+            sides.append((trainable, unseen))
+        elif any(without_span(name) != name for _, name in trainable):
+            of_tapes += trainable
         else:
-            sides.append(split_off(own, wanted))
+            sides.append(split_off(trainable, wanted))
     if of_tapes:
         sides.append(hold_out_recordings(of_tapes, wanted, of_parts=bool(dataset.parts)))
     training, validation = (sorted(chain(*side)) for side in zip(*sides, strict=True))
@@ -220,7 +195,7 @@ def hold_out(clips: list[ClipId], wanted: int) -> tuple[list[ClipId], list[ClipI
 def hold_out_recordings(
     clips: list[ClipId], wanted: int, *, of_parts: bool = False
 ) -> tuple[list[ClipId], list[ClipId]]:
-    """The stretches of one recording stay together, even if that holds out more than a tenth."""
+    """Hold out whole recordings with all their stretches, even if that takes more than a tenth."""
     recordings = {clip: stem_key(without_span(clip[1].partition("/")[2] if of_parts else clip[1])) for clip in clips}
     if len(sizes := Counter(recordings.values())) == 1:
         return clips, []
@@ -230,7 +205,7 @@ def hold_out_recordings(
 
 
 def hold_out_speakers(clips: list[ClipId], wanted: int) -> tuple[list[ClipId], list[ClipId]]:
-    """Whole folders, which speech corpora keep a speaker's clips in, so that validation meets new voices."""
+    """Hold out whole folders, which speech corpora keep a speaker's clips in, so that validation meets new voices."""
     sizes = Counter(_folder(clip) for clip in clips)
     held_out = _filling(sizes, room := min(wanted, len(clips) // 10))
     if room > 2 * sum(sizes[folder] for folder in held_out) or not held_out:  # the folders are too few to be speakers
@@ -239,6 +214,7 @@ def hold_out_speakers(clips: list[ClipId], wanted: int) -> tuple[list[ClipId], l
 
 
 def _filling(sizes: Counter[str], room: int) -> set[str]:
+    """Choose groups at random by name, for as long as they fit into `room`."""
     chosen = set()
     for group in sorted(sizes, key=fingerprint):
         if sizes[group] <= room:

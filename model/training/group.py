@@ -33,7 +33,7 @@ class Group:
         return self.rank == 0
 
     def share_of(self, batch_size: int) -> int:
-        """The batch is divided among the group, so the schedule is the same for any number of processes."""
+        """Return this process's share of a batch. Dividing it keeps the schedule the same for any size of group."""
         return batch_size // self.size + (self.rank < batch_size % self.size)
 
     @contextmanager
@@ -76,11 +76,11 @@ class Group:
         return bool(count)
 
     def synchronised(self, network: "torch.nn.Module") -> "torch.nn.Module":
-        """The network, wrapped so that its gradients are averaged over the group."""
+        """Wrap a network so that its gradients are averaged over the group."""
         from torch.nn.parallel import DistributedDataParallel
 
         return DistributedDataParallel(network) if self.size > 1 else network
 
     def unsynchronised(self, synchronised: Any) -> AbstractContextManager:
-        """Gradients add up in this process alone, since the others may have cut their share into fewer parts."""
+        """Let gradients add up in this process alone, since the others may have cut their share into fewer parts."""
         return synchronised.no_sync() if self.size > 1 else nullcontext()

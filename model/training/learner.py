@@ -1,10 +1,10 @@
 """A network with its optimiser. Every random choice follows from the seed and the step, so resuming is exact."""
 
 from collections import deque
-from collections.abc import Generator, Sequence
+from collections.abc import Generator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import nullcontext
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
@@ -12,8 +12,6 @@ import torch
 from torch import Tensor
 
 from ...pipeline.base.errors import AacpipeError
-from ...pipeline.base.tasks import CAPTIONING
-from ...pipeline.text.vocabulary import SPECIAL_WORDS
 from ..config.settings import Config
 from ..inference.models import TrainedModel
 from ..nets.batch import Batch
@@ -21,61 +19,52 @@ from ..nets.network import LossTables
 from .batches import batch_source
 from .data import TrainingData
 from .group import Group
-from .guide import guide_of
 from .optimisation import Optimisation
 
-_FEWEST_TO_HEAR_ANEW = 200  # clips
 _BATCHES_AHEAD = 2
 _DROPOUT_STREAM = 1  # keeps dropout's seed apart from the batch's
 
 
-class Learner:
-    def __init__(
-        self,
-        config: Config,
-        data: TrainingData,
-        device: torch.device,
-        group: Group,
-        origin: TrainedModel | None = None,
-        earlier: Sequence[TrainingData] = (),
-    ) -> None:
-        """With an `origin`, the network starts as that model, and knows its words and keywords besides the data's."""
-        self.settings, self.device, self.group = config.training, device, group
-        self.step, self.sources = 0, [data, *(earlier if config.data.replay else ())]
+@dataclass(frozen=True)
+class Start:
+    """What a fit begins with."""
 
-        torch.manual_seed(self.settings.seed)
-        (mean, deviation), own_clips = data.feature_statistics(), len(data.training)
-        if origin:
-            data = replace(data, text=data.text.with_more_words(origin.words, data.training_splits))
-            data = replace(data, text=replace(data.text, source_words=list(origin.source_words)))
-            data = data.with_replay(earlier, config)
-            model = grown(origin, config, data.text.words, data.text.keywords)
-        else:
-            text = data.text
-            model = TrainedModel.untrained(config, text.words, text.keywords, mean.shape, text.source_words)
-            model.network.feature_mean.copy_(torch.from_numpy(mean))
-            model.network.feature_deviation.copy_(torch.from_numpy(deviation))
-        self.total_steps = self.settings.total_steps(data.epoch)
-        self.data, self.batches = data, batch_source(data, config, mean)
+    model: TrainedModel
+    data: TrainingData
+    mean_frame: np.ndarray  # fills the masks of augmentation
+    frozen: torch.nn.Module | None = None  # a part of the network that doesn't learn
+    keeps_last: bool = False  # the last step's model is kept, rather than the best on validation
+    anchor: dict[str, Tensor] = field(default_factory=dict)  # weights that are needed after the last step
+
+    @classmethod
+    def untrained(cls, config: Config, data: TrainingData) -> "Start":
+        """Start with random weights, and the statistics of the data's features."""
+        text, (mean, deviation) = data.text, data.feature_statistics()
+        torch.manual_seed(config.training.seed)
+        model = TrainedModel.untrained(config, text.words, text.keywords, mean.shape, text.source_words)
+        model.network.feature_mean.copy_(torch.from_numpy(mean))
+        model.network.feature_deviation.copy_(torch.from_numpy(deviation))
+        return cls(model, data, mean)
+
+
+class Learner:
+    def __init__(self, start: Start, device: torch.device, group: Group) -> None:
+        model, data = start.model, start.data
+        self.settings, self.device, self.group = model.config.training, device, group
+        self.data, self.batches = data, batch_source(data, model.config, start.mean_frame)
+        self.step, self.total_steps = 0, self.settings.total_steps(data.epoch)
+        self.keeps_last, self.anchor = start.keeps_last or data.validates_on_training, start.anchor
         self.network = model.network.to(device).train()
-        # With nothing to replay, the origin's weights are all that is left of what it learned. And even beside replay,
-        # a few clips that are drawn again and again claim whatever was recorded like them.
-        is_few = own_clips < _FEWEST_TO_HEAR_ANEW
-        is_anchored = origin and config.data.replay and (not earlier or (is_few and len(data.training) > own_clips))
-        self.anchor = {name: each.clone() for name, each in self.network.state_dict().items()} if is_anchored else {}
-        self._frozen = torch.nn.Module()
-        if is_anchored and is_few:
-            self._frozen = getattr(self.network, "front", self._frozen).requires_grad_(False)
+        self._frozen = (start.frozen or torch.nn.Module()).requires_grad_(False)
         self._losses_of = group.synchronised(self.network)
         self._optimisation = Optimisation(self.network, self.settings)
-        guide = guide_of(model, data, origin) if config.task is CAPTIONING else None
         # What is validated and kept.
-        self.model = replace(model, network=self._optimisation.averaged, clip_seconds=data.median_seconds, guide=guide)
+        self.model = replace(model, network=self._optimisation.averaged, clip_seconds=data.median_seconds)
         tables = data.text.caption_keyword_prior, data.text.meta_keyword_prior
         self.loss_tables = LossTables(*(torch.tensor(table, dtype=torch.float32, device=device) for table in tables))
 
     def batches_until(self, last_step: int) -> Generator[list[Batch], None, None]:
-        """Those of the steps to come, each assembled in another thread while the ones before it are learned from."""
+        """Yield the batches of the steps to come, each assembled in another thread while earlier ones are learned."""
 
         def assembled(step: int) -> list[Batch]:
             return [part.ready_for(self.device) for part in self.batches.training_batch(step, self.group)]
@@ -112,32 +101,8 @@ class Learner:
 
     def restore(self, state: dict[str, Any]) -> None:
         now = self.model.description()
-        if any(state.get(key, []) != now[key] for key in ("words", "keywords", "source_words")):
+        if any(state[key] != now[key] for key in ("words", "keywords", "source_words")):
             raise AacpipeError("The vocabulary or the keywords have changed since this run began. Pass --restart.")
-        self.step = state["step"]
+        self.step, self.anchor = state["step"], state["anchor"]
         self.network.load_state_dict(state["weights"])
         self._optimisation.restore(state)
-        self.anchor = {name: each.to(self.device) for name, each in state.get("anchor", {}).items()}
-
-
-@torch.no_grad()
-def grown(origin: TrainedModel, config: Config, words: list[str], keywords: list[str]) -> TrainedModel:
-    """A model with the weights of `origin`. Its keywords are `keywords`, and after them the origin's others."""
-    keywords = list(dict.fromkeys([*keywords, *origin.keywords]))
-    model = TrainedModel.untrained(config, words, keywords, origin.network.feature_mean.shape, origin.source_words)
-    network, learned = model.network, origin.network.state_dict()
-    rows = dict.fromkeys(network.word_parameters(), (words, origin.words, len(SPECIAL_WORDS)))
-    rows |= dict.fromkeys(network.keyword_parameters(), (keywords, origin.keywords, 0))
-
-    for name, tensor in network.state_dict(keep_vars=True).items():
-        if name in learned:  # an origin without keywords lacks their blocks
-            tensor.copy_(_regrouped(learned[name], tensor, *rows[tensor]) if tensor in rows else learned[name])
-    return model
-
-
-def _regrouped(learned: Tensor, fresh: Tensor, names: Sequence[str], known: Sequence[str], special: int) -> Tensor:
-    """Known names keep their rows. A new one starts near the mean of those, so it is neither favoured nor ruled out."""
-    position = {name: row for row, name in enumerate(known)}
-    mean = learned[special:].mean(dim=0)
-    rows = [learned[position[name]] if name in position else mean + fresh[row] for row, name in enumerate(names)]
-    return torch.stack(rows)

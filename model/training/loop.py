@@ -10,25 +10,21 @@ from collections.abc import Iterator
 from contextlib import closing, contextmanager
 from dataclasses import asdict, replace
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from torch import Tensor
 
 from ...pipeline.base.atomic import publish
 from ...pipeline.base.content_keys import key_of_bytes
 from ...pipeline.base.progress import progress_bar
-from ...pipeline.base.tasks import CAPTIONING
 from ...pipeline.base.wording import counted, duration
-from ..adapting.calibration import calibrate
-from ..adapting.self_critical import self_critical_steps, train_self_critically
 from ..config.settings import UnsuitableSettings
-from ..inference.models import TrainedModel, as_checkpoint, read_checkpoint
-from ..nets.attention import AttentionCaptioner
+from ..inference.models import TrainedModel, as_checkpoint
 from ..runs.metrics import MetricsLog
 from ..runs.record import FEWEST_TO_CHOOSE_BY, RunRecord, Validation
 from ..runs.run import Run
 from .learner import Learner
-from .validation import is_better, pull_back, validate
+from .validation import is_better, validate
 
 log = logging.getLogger(__name__)
 
@@ -37,129 +33,120 @@ _STEPS_TIMED = 4
 _REPORT_SECONDS = 0.5  # reading a loss makes the CPU wait for a GPU, so fast steps are reported in bulk
 
 
+def fit(learner: Learner, monitor: "Monitor | None", last_step: int, stop: threading.Event) -> None:
+    """Take steps until `last_step`, until the monitor ends them, or until `stop` is set in any process."""
+    with (
+        progress_bar("Training", last_step, unit="step", done=learner.step) as bar,
+        closing(learner.batches_until(last_step)) as batches,
+    ):
+        while not learner.group.any(stop.is_set() or bool(monitor and monitor.is_over)):
+            losses = learner.learn_from(next(batches))
+            if monitor:
+                monitor.after_step(losses)
+                bar.set_postfix_str(monitor.latest_loss, refresh=False)
+            bar.update()
+
+
 class Snapshot(NamedTuple):
     validation: Validation
     weights: dict[str, Tensor]
 
-    @classmethod
-    def of(cls, model: TrainedModel, validation: Validation) -> "Snapshot":
-        return cls(validation, {name: each.to("cpu", copy=True) for name, each in model.network.state_dict().items()})
 
+class Monitor:
+    """Reports, validates and saves between a learner's steps. Only the leader of a group has one."""
 
-def fit(learner: Learner, run: Run, record: RunRecord, last_step: int, max_seconds: float = math.inf) -> RunRecord:
-    """Train from the run's checkpoint, if it has one, up to `last_step`, or until it has taken `max_seconds` in all."""
-    group = learner.group
-    saved = group.broadcast(read_checkpoint(run.resume_file) if group.is_leader and run.resume_file.exists() else None)
-    best = None
-    if saved:
-        learner.restore(saved)
-        best = saved["best"] and Snapshot(Validation(**saved["best"]["validation"]), saved["best"]["weights"])
-        log.info("Resuming from step %d.", learner.step)
-    supervisor = _Supervisor(learner, run, record, best, last_step) if group.is_leader else None
-    if saved and saved.get("record", {}).get("stopped_early"):  # and was killed before writing its other files
-        last_step = learner.step
-
-    with (
-        deferred_interrupts() as stop,
-        progress_bar("Training", last_step, unit="step", done=learner.step) as bar,
-        closing(learner.batches_until(last_step)) as batches,
-    ):
-        is_over = False
-        while learner.step < last_step and not is_over and not group.any(stop.is_set()):
-            losses = learner.learn_from(next(batches))
-            if supervisor:
-                supervisor.after_step(losses)
-                bar.set_postfix_str(supervisor.latest_loss, refresh=False)
-            is_over = group.any(bool(supervisor and (supervisor.has_stalled or supervisor.seconds >= max_seconds)))
-            bar.update()
-        bar.close()  # what follows may have a bar of its own
-        if supervisor:
-            record = supervisor.conclude() if is_over or learner.step >= last_step else supervisor.save()
-        record = group.broadcast(record)  # nobody leaves before the checkpoint is safe
-        if group.any(stop.is_set()):
-            log.info("Saved step %d. The same command goes on from here.", learner.step)
-            raise KeyboardInterrupt
-    return record
-
-
-class _Supervisor:
-    """Keeps the run's files in step with the learner."""
-
-    def __init__(self, learner: Learner, run: Run, record: RunRecord, best: Snapshot | None, last_step: int) -> None:
-        self._learner, self._run, self._record, self._best = learner, run, record, best
-        self._metrics = MetricsLog(run.metrics_file, run.folder / "tensorboard", learner.step)
-        self._last_step = last_step
+    def __init__(
+        self,
+        learner: Learner,
+        run: Run,
+        record: RunRecord,
+        saved: dict[str, Any] | None,
+        last_step: int,
+        max_seconds: float,
+    ) -> None:
+        self._learner, self._run, self._last_step, self._max_seconds = learner, run, last_step, max_seconds
+        self.record, self.latest_loss = record, ""
+        self.metrics = MetricsLog(run.metrics_file, run.folder / "tensorboard", learner.step)
+        self._interval = learner.settings.steps_between_validations(learner.data.epoch)
+        self._best: Snapshot | None = None
+        if best := saved and saved["best"]:
+            self._best = Snapshot(Validation(**best["validation"]), best["weights"])
+        self._is_validated = bool(self._best) and self._validation_is_due  # this step
         self._unreported: dict[int, dict[str, Tensor]] = {}
         self._saved_at = self._reported_at = time.monotonic()
         self._began_at = time.monotonic() - record.seconds
         self._step_ends = [time.monotonic()]
-        self.latest_loss = ""
 
     @property
-    def seconds(self) -> float:
-        return time.monotonic() - self._began_at
-
-    @property
-    def has_stalled(self) -> bool:
-        """A fine-tuning that is to be pulled back at its last step always gets there."""
-        learner, settings = self._learner, self._learner.settings
-        if not (settings.patience and self._best) or learner.anchor or learner.step == learner.total_steps:
-            return False
-        waited = learner.step - self._best.validation.step
-        return waited >= settings.patience * settings.steps_between_validations(learner.data.epoch)
+    def is_over(self) -> bool:
+        return self._learner.step >= self._last_step or self._has_stalled or self._seconds >= self._max_seconds
 
     def after_step(self, losses: dict[str, Tensor]) -> None:
-        self._unreported[self._learner.step] = losses
+        self._unreported[self._learner.step], self._is_validated = losses, False
         self._tell_duration()
         if time.monotonic() - self._reported_at > _REPORT_SECONDS:
             self._report()
-        first_model = self._validation_is_due() and not self._best
-        if self._validation_is_due():
+        had_model = bool(self._best)
+        if self._validation_is_due and self._learner.step < self._learner.total_steps:  # `chosen_model` does the last
             self._best = self._better_after_validating()
-        is_due = first_model or time.monotonic() - self._saved_at > CHECKPOINT_SECONDS
-        is_last = self._learner.step >= self._last_step or self.has_stalled
-        if is_due and not is_last:  # or a kill could leave it finished, but not calibrated
+        is_due = bool(self._best) != had_model or time.monotonic() - self._saved_at > CHECKPOINT_SECONDS
+        if is_due and not self.is_over:
             self.save()
 
-    def conclude(self) -> RunRecord:
-        """A stop between validations gets an extra one. That picks the model for now, but not for a continued run."""
-        chosen = self._best if self._validation_is_due() else self._better_after_validating()
-        model = self._learner.model
-        if self.has_stalled:
-            log.info(
-                "Stopping early, after %s without a better model.",
-                counted(model.config.training.patience, "validation"),
-            )
-            self._record = replace(self._record, stopped_early=True)
-        if chosen and model.config.task is CAPTIONING:
-            network = model.network.copy().eval()
-            network.load_state_dict(chosen.weights)
-            model = replace(model, network=network)
-            is_finished = self.has_stalled or self._learner.step == self._learner.total_steps
-            if is_finished and model.config.training.self_critical_steps:
-                chosen = self._better_after_self_criticism(model, chosen)
-                network.load_state_dict(chosen.weights)
-                network.eval()
-            model = replace(model, calibration=calibrate(model, self._learner.sources))
-        return self.save(chosen, model)
+    def chosen_model(self, *, takes_last: bool = False) -> tuple[TrainedModel, Validation]:
+        """Return a copy of the best model, once the fit is over.
 
-    def save(self, chosen: Snapshot | None = None, described: TrainedModel | None = None) -> RunRecord:
-        """The resume file comes first and is complete in itself: after a kill, the other two are made again from it."""
+        A stop between validations gets an extra one. That picks the model for now, but not for a continued run.
+        """
+        learner = self._learner
+        chosen = self._best if self._best and self._is_validated else self._better_after_validating(takes_last)
+        if self._validation_is_due:
+            self._best = chosen
+        if self._has_stalled:
+            validations = counted(learner.settings.patience, "validation")
+            log.info("Stopping early, after %s without a better model.", validations)
+        self.record = replace(self.record, step=learner.step, stopped_early=self._has_stalled)
+        network = learner.model.network.copy().eval()
+        network.load_state_dict(chosen.weights)
+        return replace(learner.model, network=network), chosen.validation
+
+    def save(self, model: TrainedModel | None = None, validation: Validation | None = None) -> RunRecord:
+        """Save the run, with this model or else the best so far.
+
+        The resume file comes first and is complete in itself: after a kill, the other two are made again from it.
+        """
         self._report()
-        state, chosen = self._learner.state(), chosen or self._best
-        if not all(value.isfinite().all() for value in state["weights"].values()):
-            raise self._divergence(self._learner.step)
-        best = self._best and {"validation": asdict(self._best.validation), "weights": self._best.weights}
-        self._record = replace(self._record, step=self._learner.step, diverged_at=None, seconds=round(self.seconds, 2))
+        learner, best = self._learner, self._best
+        state, chosen = learner.state(), Snapshot(validation, _weights_of(model)) if model and validation else best
+        if not all(weights.isfinite().all() for weights in state["weights"].values()):
+            raise self._divergence(learner.step)
+        self.record = replace(self.record, step=learner.step, diverged_at=None, seconds=round(self._seconds, 2))
         if chosen:
-            model = as_checkpoint((described or self._learner.model).description() | {"weights": chosen.weights})
-            self._record = replace(self._record, best=chosen.validation, model_key=key_of_bytes(model))
-        publish(self._run.resume_file, as_checkpoint(state | {"best": best, "record": asdict(self._record)}))
+            model_file = as_checkpoint((model or learner.model).description() | {"weights": chosen.weights})
+            self.record = replace(self.record, best=chosen.validation, model_key=key_of_bytes(model_file))
+        state["best"] = best and {"validation": asdict(best.validation), "weights": best.weights}
+        publish(self._run.resume_file, as_checkpoint(state | {"record": asdict(self.record)}))
         if chosen:
-            publish(self._run.model_file, model)
-        self._run.write(self._record)
+            publish(self._run.model_file, model_file)
+        self._run.write(self.record)
         self._saved_at = time.monotonic()
-        return self._record
+        return self.record
+
+    @property
+    def _seconds(self) -> float:
+        return time.monotonic() - self._began_at
+
+    @property
+    def _validation_is_due(self) -> bool:
+        return self._learner.step % self._interval == 0 or self._learner.step == self._learner.total_steps
+
+    @property
+    def _has_stalled(self) -> bool:
+        """Whether patience has run out. A fit with an anchor always goes on to its last step."""
+        learner, patience = self._learner, self._learner.settings.patience
+        if not (patience and self._best) or learner.anchor or learner.step == learner.total_steps:
+            return False
+        return learner.step - self._best.validation.step >= patience * self._interval
 
     def _tell_duration(self) -> None:
         ends, left = self._step_ends, self._learner.total_steps - self._learner.step
@@ -168,16 +155,8 @@ class _Supervisor:
         ends.append(time.monotonic())
         if left and (len(ends) > _STEPS_TIMED or self._learner.step == self._last_step):
             pace = statistics.median_low(later - earlier for earlier, later in pairwise(ends))  # the first is slow
-            log.info(
-                "At this pace, the %s to go take about %s, plus validation.",
-                counted(left, "step"),
-                duration(left * pace),
-            )
-
-    def _validation_is_due(self) -> bool:
-        learner = self._learner
-        every = learner.settings.steps_between_validations(learner.data.epoch)
-        return learner.step % every == 0 or learner.step == learner.total_steps
+            steps = counted(left, "step")
+            log.info("At this pace, the %s to go take about %s, plus validation.", steps, duration(left * pace))
 
     def _report(self) -> None:
         for step, losses in self._unreported.items():
@@ -185,59 +164,28 @@ class _Supervisor:
             if not math.isfinite(values["loss"]):
                 raise self._divergence(step)
             rate = self._learner.settings.learning_rate_at(step - 1, self._learner.total_steps)
-            self._metrics.add({"step": step, "learning_rate": rate, **values})
+            self.metrics.add({"step": step, "learning_rate": rate, **values})
             self.latest_loss = f"loss {values['loss']:.3f}"
         self._unreported.clear()
         self._reported_at = time.monotonic()
 
-    def _better_after_validating(self) -> Snapshot:
+    def _better_after_validating(self, takes_last: bool = False) -> Snapshot:
         self._report()
-        learner, best = self._learner, self._best
-        if is_pulled_back := bool(learner.anchor) and learner.step == learner.total_steps:
-            share = pull_back(learner.model, learner.anchor, learner.data, learner.batches)
-            log.info("Against forgetting, %.0f%% of the change to the weights is kept.", 100 * share)
+        learner, best, self._is_validated = self._learner, self._best, True
         result = validate(learner.model, learner.data, learner.batches, learner.step)
         if not math.isfinite(result.word_loss):
             raise self._divergence(learner.step)
-        self._metrics.add({"step": result.step, **result.as_metrics()})
-        is_few = len(learner.data.validation) < FEWEST_TO_CHOOSE_BY
-        takes_last = is_pulled_back or learner.data.validates_on_training or (is_few and bool(learner.settings.init))
+        self.metrics.add({"step": result.step, **result.as_metrics()})
+        takes_last |= learner.keeps_last
         improved = not best or takes_last or is_better(result, best.validation, learner.settings.select_by)
-        remark = " (best)" if improved and not (is_few or takes_last) else ""
-        remark = " (worse than chance)" if self._record.is_worse_than_chance(result) else remark
+        is_telling = not takes_last and len(learner.data.validation) >= FEWEST_TO_CHOOSE_BY
+        remark = " (best)" if improved and is_telling else ""
+        remark = " (worse than chance)" if self.record.is_worse_than_chance(result) else remark
         log.info("Step %d: validation %s, word loss %.3f%s", result.step, result.describe(), result.word_loss, remark)
-        if best and not improved:
-            return best
-        return Snapshot.of(learner.model, result)
-
-    def _better_after_self_criticism(self, model: TrainedModel, chosen: Snapshot) -> Snapshot:
-        data, batches, before = self._learner.data, self._learner.batches, chosen.validation.cider_d or 0
-        objections = {
-            "it is for the attention network": not isinstance(model.network, AttentionCaptioner),
-            "there are too few validation clips to tell if it helps": len(data.validation) < FEWEST_TO_CHOOSE_BY,
-            "CIDEr-D is above training.self_critical_below": before >= model.config.training.self_critical_below,
-        }
-        if objection := next((why for why, holds in objections.items() if holds), None):
-            log.info("Self-critical training is left out, as %s.", objection)
-            return chosen
-        assert isinstance(model.network, AttentionCaptioner)
-        steps = self_critical_steps(model.config, data)
-        train_self_critically(model.network, model.config, data, batches, steps)
-        result = replace(validate(model, data, batches, chosen.validation.step), self_critical_steps=steps)
-        self._metrics.add({"step": self._learner.step + steps, **result.as_metrics()})
-        helped = (result.cider_d or 0) > before
-        verdict = "" if helped else " That is no better, so it is undone."
-        log.info(
-            "Self-critical training of step %d, for %s: validation %s.%s",
-            result.step,
-            counted(steps, "step"),
-            result.describe(),
-            verdict,
-        )
-        return Snapshot.of(model, result) if helped else chosen
+        return best if best and not improved else Snapshot(result, _weights_of(learner.model))
 
     def _divergence(self, step: int) -> UnsuitableSettings:
-        self._run.write(replace(self._record, diverged_at=step))
+        self._run.write(replace(self.record, diverged_at=step))
         kept = f"The last good checkpoint stays in {self._run.folder}. " if self._run.resume_file.exists() else ""
         return UnsuitableSettings(
             f"Training diverged: the loss is not finite at step {step}. {kept}"
@@ -245,9 +193,13 @@ class _Supervisor:
         )
 
 
+def _weights_of(model: TrainedModel) -> dict[str, Tensor]:
+    return {name: weights.to("cpu", copy=True) for name, weights in model.network.state_dict().items()}
+
+
 @contextmanager
 def deferred_interrupts() -> Iterator[threading.Event]:
-    """A first Ctrl-C or SIGTERM sets the event, so that the step can be saved. A second one interrupts at once."""
+    """Set an event at the first Ctrl-C or SIGTERM, so that the step can be saved. A second one interrupts at once."""
     asked_to_stop = threading.Event()
     if threading.current_thread() is not threading.main_thread():
         yield asked_to_stop

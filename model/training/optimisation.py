@@ -75,26 +75,26 @@ class Muon(torch.optim.Optimizer):
         for weights in group["params"]:
             if weights.grad is not None:
                 alike[tuple(sorted(weights.flatten(1).shape))].append(weights)
-        for shape, own in alike.items():
-            directions = orthogonalised(torch.stack([_lying(self._look_ahead(weights)) for weights in own]))
-            for weights, direction in zip(own, directions, strict=True):
+        for shape, matrices in alike.items():
+            directions = orthogonalised(torch.stack([_wide(self._look_ahead(weights)) for weights in matrices]))
+            for weights, direction in zip(matrices, directions, strict=True):
                 upright = direction if len(direction) == len(weights) else direction.T
                 size = group["lr"] * _ADAMW_STEP_SIZE * max(shape) ** 0.5
                 weights.mul_(1 - group["lr"] * group["weight_decay"]).sub_(upright.reshape(weights.shape), alpha=size)
 
     def _look_ahead(self, weights: Any) -> Tensor:
-        """Nesterov's."""
+        """Return the Nesterov momentum update, as a matrix."""
         if "momentum" not in (state := self.state[weights]):
             state["momentum"] = torch.zeros_like(weights)
         return weights.grad.lerp(state["momentum"].lerp_(weights.grad, 1 - _MOMENTUM), _MOMENTUM).flatten(1)
 
 
-def _lying(matrix: Tensor) -> Tensor:
+def _wide(matrix: Tensor) -> Tensor:
     return matrix.T if len(matrix) > matrix.shape[1] else matrix
 
 
 def orthogonalised(matrices: Tensor) -> Tensor:
-    """Five Newton-Schulz steps, which keep the singular vectors and bring the singular values near one.
+    """Take five Newton-Schulz steps, which keep the singular vectors and bring the singular values near one.
 
     `matrices` is (count, rows, columns), with no more rows than columns. For wide ones it is less work to follow the
     small Gram matrix. That squares the rounding errors, so it is formed anew after two steps.
@@ -117,6 +117,6 @@ def _newton_schulz_factor(gram: Tensor) -> Tensor:
 
 
 def _hidden_matrices(network: Network) -> set[torch.Tensor]:
-    """Not those with a row for each word or keyword, where a step should touch only the rows that occurred."""
+    """Return the matrices for Muon. Those with a row for each word are left out, as a step should touch few rows."""
     by_row = set(network.row_parameters())
     return {parameter for parameter in network.parameters() if parameter.ndim > 1 and parameter not in by_row}

@@ -1,12 +1,10 @@
 """Judging a network on the validation clips. The total loss can't serve: it falls as the keyword weight decays."""
 
-from collections.abc import Mapping
-from dataclasses import replace
+from collections.abc import Iterable
 
 import numpy as np
 import torch
 
-from ...pipeline.base.settings import fingerprint
 from ...pipeline.base.tasks import CAPTIONING
 from ...pipeline.text.vocabulary import PAD
 from ..inference.captioner import Captioner
@@ -14,47 +12,23 @@ from ..inference.models import TrainedModel
 from ..nets.batch import Batch
 from ..runs.record import Validation
 from ..scoring.captions import main_metric
-from ..scoring.metric import METRICS
 from .batches import BatchSource
 from .data import TrainingData
 
-_GIVEN_UP = 0.05  # of each score
-
 
 def validate(model: TrainedModel, data: TrainingData, batches: BatchSource, step: int) -> Validation:
-    """Only captioners are decoded. The other tasks go by accuracy and perplexity, as the CFE paper does."""
+    """Judge a model. Only captioners are decoded; the other tasks go by their tokens, as in the CFE paper."""
     model.network.eval()
     score = main_score(model, data) if model.config.task is CAPTIONING else None
-    loss, right, tokens = np.sum([_token_sums(model, batch) for batch in batches.validation_batches()], axis=0)
+    word_loss, accuracy = token_figures(model, batches.validation_batches())
     model.network.train()
-    return Validation(step, score, float(loss / tokens), float(100 * right / tokens))
+    return Validation(step, score, word_loss, accuracy)
 
 
-def pull_back(
-    model: TrainedModel, anchor: Mapping[str, torch.Tensor], data: TrainingData, batches: BatchSource
-) -> float:
-    """Move the weights towards `anchor` as far as the training clips allow. Return how much of the change stays.
-
-    Weights between a model and its fine-tuning know some of both (Wortsman et al., 2022).
-    """
-    own = (clip for clip in data.training if clip[0] in data.training_splits)  # not the replayed ones
-    sample = replace(data, validation=sorted(own, key=fingerprint)[:96])
-    network, sign = model.network.eval(), -1 if METRICS[model.config.task.metric].lower_is_better else 1
-    tuned = {name: each.clone() for name, each in network.state_dict().items()}
-
-    def scores_at(share: float) -> np.ndarray:
-        mixed = {name: anchor[name].lerp(each, share) for name, each in tuned.items() if each.is_floating_point()}
-        network.load_state_dict(tuned | mixed)
-        _, right, tokens = np.sum(
-            [_token_sums(model, each) for each in batches.validation_batches(sample.validation)], axis=0
-        )
-        return np.array([right / tokens, sign * main_score(model, sample)])
-
-    full, percent = scores_at(1), 100
-    while percent > 10 and (scores_at((percent - 5) / 100) >= full - _GIVEN_UP * abs(full)).all():
-        percent -= 5
-    scores_at(percent / 100)
-    return percent / 100
+def token_figures(model: TrainedModel, batches: Iterable[Batch]) -> tuple[float, float]:
+    """Return the loss per token, and the percentage of tokens that are the model's likeliest."""
+    loss, right, tokens = np.sum([_token_sums(model, batch) for batch in batches], axis=0)
+    return float(loss / tokens), float(100 * right / tokens)
 
 
 def is_better(new: Validation, best: Validation, select_by: str) -> bool:
@@ -74,7 +48,7 @@ def main_score(model: TrainedModel, data: TrainingData) -> float:
 
 @torch.inference_mode()
 def _token_sums(model: TrainedModel, batch: Batch) -> tuple[float, int, int]:
-    """The loss, the tokens that were the likeliest, and all tokens."""
+    """Return the summed loss, and the counts of the tokens that were the likeliest and of all tokens."""
     batch = batch.to(model.network.device)
     is_token = batch.targets != PAD
     log_probabilities = model.network.next_words(batch.features, batch.frames, batch.inputs)[is_token]

@@ -1,7 +1,5 @@
-"""Where this process computes, and how it keeps its memory."""
+"""Choosing the device that this process computes on."""
 
-import ctypes
-import platform
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -9,12 +7,9 @@ if TYPE_CHECKING:
 
 from .errors import AacpipeError
 
-_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
-_LARGEST_SETTING = 2**31 - 1  # bytes
-
 
 def choose_device(name: str, local_rank: int | None = None) -> "torch.device":
-    """`auto` takes CUDA, then Apple's MPS, then the CPU. Under torchrun, each process takes the GPU of its rank."""
+    """Return the named device. `auto` is CUDA, else MPS, else the CPU; under torchrun, a GPU goes by the rank."""
     import torch
 
     gpus = torch.cuda.device_count() if torch.cuda.is_available() else 0  # it counts those of an unusable driver too
@@ -34,10 +29,3 @@ def choose_device(name: str, local_rank: int | None = None) -> "torch.device":
     if kind == "cuda" and local_rank is not None:
         torch.cuda.set_device(name)
     return torch.device(name)
-
-
-def keep_freed_memory() -> None:
-    """Stop glibc from returning large blocks and faulting them in again at every step. It affects the whole process."""
-    if platform.libc_ver()[0] == "glibc":
-        for parameter in (_M_MMAP_THRESHOLD, _M_TRIM_THRESHOLD):
-            ctypes.CDLL(None).mallopt(parameter, _LARGEST_SETTING)

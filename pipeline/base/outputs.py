@@ -2,13 +2,12 @@
 
 import logging
 import os
-import re
 from contextlib import suppress
 from dataclasses import dataclass
-from itertools import count
+from itertools import count, filterfalse
 from pathlib import Path
 
-from platformdirs import user_cache_path
+from platformdirs import user_cache_path, user_state_path
 
 from .atomic import publish
 from .content_keys import key_of_bytes, key_of_file
@@ -16,22 +15,11 @@ from .errors import AacpipeError
 
 log = logging.getLogger(__name__)
 
-# How each kind starts, for files that the ledger doesn't know: those of earlier releases, or of another machine.
-_STARTS = {
-    "captions": r'file_name.(start.end.)?caption_predicted|\{"(captions|segments)": \{|WEBVTT - .* by aacpipe'
-    r"|[^\t\n]+\t((\d\d:\d\d:\d\d\.\d{3}\t){2}|[^\t\n]*\n  ( *\d[\d.e-]*|keywords:)  )",
-    "scores": "file_name.caption_predicted.(bleu|wer)",
-    "findings": "finding.split",
-    "report": "<!doctype html>\n<!-- aacpipe report -->",
-    "results": "name.runs.seeds.dataset",
-    "settings": "# The best settings that `aacpipe tune` found",
-}
-
 
 @dataclass(frozen=True)
 class Output:
     path: Path
-    kind: str
+    kind: str  # such as captions or scores; a file of one kind is not replaced by another
     force: bool = False
 
     @property
@@ -47,15 +35,7 @@ class Output:
             return ""
         if any(entry.startswith(self.kind) for entry in self._written):
             return f"{path} was changed after aacpipe wrote it. Pass --force to replace it."
-        with path.open(encoding="utf-8", errors="replace") as file:
-            if re.match(_STARTS[self.kind], file.read(1 << 12)):
-                return ""
         return f"{path} holds something else, or aacpipe has no record of it. Choose another name, or pass --force."
-
-    def checked(self) -> "Output":
-        if objection := self.objection:
-            raise AacpipeError(objection)
-        return self
 
     def write(self, content: bytes) -> None:
         entries = [f"{self.kind}:{key_of_bytes(content)}"]
@@ -64,7 +44,7 @@ class Output:
         elif self.path.is_file() and not self.force:  # it is still ours if this process dies before replacing it
             entries.append(f"{self.kind}:{key_of_file(self.path)}")
         with suppress(AacpipeError):  # without a ledger, the next result keeps a copy of this one
-            publish(self._ledger, " ".join(entries).encode())
+            publish(self._ledger(user_state_path("aacpipe")), " ".join(entries).encode())
         publish(self.path, content)
 
     @property
@@ -72,19 +52,21 @@ class Output:
         is_empty = not (self.path.is_file() and self.path.stat().st_size)
         return self.force or is_empty or f"{self.kind}:{key_of_file(self.path)}" in self._written
 
-    @property
-    def _ledger(self) -> Path:
-        return user_cache_path("aacpipe") / "outputs" / key_of_bytes(os.fsencode(self.path.resolve()))
+    def _ledger(self, folder: Path) -> Path:
+        return folder / "outputs" / key_of_bytes(os.fsencode(self.path.resolve()))
 
     @property
     def _written(self) -> list[str]:
-        with suppress(OSError, ValueError):
-            return self._ledger.read_text().split()
+        """The kinds and keys of what aacpipe last wrote here."""
+        for folder in (user_state_path("aacpipe"), user_cache_path("aacpipe")):  # 0.1.0 kept its ledger in the cache
+            with suppress(OSError, ValueError):
+                return self._ledger(folder).read_text().split()
         return []
 
 
 def keep_a_copy(path: Path, *, unless: bytes) -> None:
+    """Copy a file to NAME.old-N before it is replaced, unless it holds just those bytes."""
     if path.is_file() and (content := path.read_bytes()) != unless:
-        copy = next(each for n in count(1) if not (each := path.with_name(f"{path.name}.old-{n}")).exists())
+        copy = next(filterfalse(Path.exists, (path.with_name(f"{path.name}.old-{number}") for number in count(1))))
         publish(copy, content)
         log.warning("%s may have been edited, so the earlier file is kept as %s.", path, copy)

@@ -40,3 +40,19 @@ def check_version(path: Path, version: object) -> None:
             f"{path} has format version {version}, from a newer aacpipe; this one reads up to {FORMAT_VERSION}. "
             "Upgrade aacpipe to use it."
         )
+
+
+class Result(dict[str, Any]):
+    """What a command prints with --json. It shows itself as the command does without."""
+
+    def __init__(self, content: Mapping[str, Any], text: str = "") -> None:
+        super().__init__(content)
+        self._text = text
+
+    def as_json(self) -> dict[str, Any]:
+        return dict(self)
+
+    def describe(self) -> str:
+        return self._text
+
+    __repr__ = describe

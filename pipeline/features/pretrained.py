@@ -100,7 +100,7 @@ class Pretrained(Embeddings):
                     return recorded
         return self
 
-    def notes(self, asked: Self, extracted: Extracted) -> dict[str, Any]:
+    def notes(self, asked: Any, extracted: Extracted) -> dict[str, Any]:
         entries = super().notes(asked, extracted)
         if asked.revision not in ("", self.revision):  # a branch or a tag
             entries["commits"] = {**extracted.commits, f"{asked.kind}@{asked.revision}": self.revision}

@@ -170,9 +170,9 @@ def require_some_input(result: ExtractResult, dataset: Dataset) -> None:
     if not result.extracted + result.reused + result.failed:
         if result.settings.input_folder:
             raise AacpipeError(
-                f"{result.settings.kind} has an array for none of the {counted(result.missing, 'clip')} of {dataset.path}. "
-                "--features npy:FOLDER names the folder. Its files are named and nested like the audio, as "
-                "park/dog.npy for park/dog.wav."
+                f"{result.settings.kind} has an array for none of the {counted(result.missing, 'clip')} of "
+                f"{dataset.path}. --features npy:FOLDER names the folder. Its files are named and nested like the "
+                "audio, as park/dog.npy for park/dog.wav."
             )
         way_out = "Put the audio beside the tables, or say where it is with --audio-dir."
         raise AacpipeError(

@@ -117,7 +117,8 @@ def table_record(record: dict[str, Any]) -> dict[str, Any]:
 def checkpoint(content: dict[str, Any]) -> dict[str, Any]:
     """Complete a model file or a resume file."""
     lacking: dict[str, Any] = dict.fromkeys(["clip_seconds", "calibration", "guide", "record"])
-    content = lacking | {"extractor_version": 1, "source_words": [], "anchor": {}} | content
+    lacking |= {"extractor_version": 1, "source_words": [], "anchor": {}}
+    content = lacking | content
     if content["format_version"] == 4 and content["record"] and content["step"] == content["record"]["total_steps"]:
         content["anchor"] = {}  # the weights of such a fine-tuning are pulled back already
     return content
@@ -126,6 +127,11 @@ def checkpoint(content: dict[str, Any]) -> dict[str, Any]:
 def vocabularies(stored: dict[str, Any]) -> dict[str, Any]:
     """Complete an export's vocabularies.json."""
     return {"source_words": [[] for _ in stored["keywords"]]} | stored
+
+
+def run_record(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """Drop what format 4 needed because it scored a fine-tuning after saving it."""
+    return {key: value for key, value in stored.items() if key != "effects_of"}
 
 
 def run_record_holds(stored: Mapping[str, Any], read_resume_file: Callable[[], Mapping[str, Any]]) -> bool:

@@ -10,7 +10,7 @@ import torch
 from factories import TINY, cli, cli_json, make_clotho, read_rows, replace_text, states, write_rows, write_sound
 
 from aacpipe.model.training.learner import Learner
-from aacpipe.pipeline.store.text import read_cooccurrence, read_tables, write_tables
+from aacpipe.pipeline.store.text import read_tables, write_tables
 from aacpipe.pipeline.text.vocabulary import UNK
 
 pytestmark = pytest.mark.slow
@@ -121,7 +121,7 @@ def test_an_origin_that_was_moved_is_known_by_its_weights(trained):
 
 def test_tables_from_before_rare_words_were_kept_are_built_again(mine):
     [path] = Path("own").glob("datasets/*/text/tables.h5")
-    write_tables(path, replace(read_tables(path), unknown_words=[], cooccurrence=read_cooccurrence(path)))
+    write_tables(path, replace(read_tables(path, with_cooccurrence=True), unknown_words=[]))
     assert "aacpipe build-vocab" in cli("train", "--init=artifacts/runs/tiny", *mine, code=1).stderr
     cli("build-vocab", "--artifacts=own", "--set=min_keyword_count=5")
     assert "5 new words" in cli("train", "--init=artifacts/runs/tiny", "--max-steps=1", *mine).stderr

@@ -9,13 +9,14 @@ import torch
 from factories import TINY, cli, cli_json, make_clotho
 
 import aacpipe
+from aacpipe.model.adapting import guide, self_critical
 from aacpipe.model.adapting.self_critical import train_self_critically
 from aacpipe.model.decoding.guidance import NO_KEYWORD
 from aacpipe.model.report.content import read_curves
 from aacpipe.model.runs.run import Run
 from aacpipe.model.scoring.cider import CiderReward, cider
 from aacpipe.model.scoring.ngrams import Ngrams
-from aacpipe.model.training import guide, loop
+from aacpipe.model.training import loop
 from aacpipe.model.training.batches import batch_source
 from aacpipe.model.training.data import TrainingData
 from aacpipe.model.training.validation import main_score
@@ -67,7 +68,8 @@ def test_it_is_kept_only_if_validation_gains_and_a_lost_model_comes_back(listene
 
     cli("train", "--name=plain", *BRIEFLY, "--set=self_critical_steps=0", "--set=validate_every=4")
     real_validate, plain = loop.validate, weights("plain")
-    monkeypatch.setattr(loop, "validate", validate)
+    for module in (loop, self_critical):
+        monkeypatch.setattr(module, "validate", validate)
     assert (
         "Self-critical" not in cli("train", "--name=more", *BRIEFLY, "--set=validate_every=4", "--max-steps=1").stderr
     )
@@ -90,7 +92,9 @@ def test_it_says_why_it_is_left_out(trained):
 
 
 def test_a_model_that_scores_high_already_is_left_alone(listener):
-    assert "is above training.self_critical_below" in cli("train", *BRIEFLY, "--set=self_critical_below=0").stderr
+    for limit in (0, 10):
+        result = cli("train", *BRIEFLY, f"--name=below{limit}", f"--set=self_critical_below={limit}")
+        assert ("Self-critical training of step" in result.stderr) == bool(limit)
 
 
 def test_a_word_is_as_rare_as_its_clips_are_drawn(listener, monkeypatch):

@@ -47,7 +47,7 @@ def test_an_interrupted_search_ends_as_an_unbroken_one_and_its_config_trains_the
     assert cli_json("train", "--config=best.toml")["best"]["word_loss"] == whole["best"]["word_loss"]
     assert cli_json("evaluate", "--run=best", "--split=val")["bleu"] == whole["best"]["score"]
     assert "minutes was 10.0, now 1.0" in cli(*TUNE, "--minutes=1", code=1).stderr
-    assert "holds something else" in cli(*TUNE, "-o", "space.toml", code=1).stderr
+    assert "holds something else" in cli(*TUNE, "-o", "space.toml", code=2).stderr
     replace_text(ready / "data" / "val.de", "!", "?")
     assert "the translations of train or val changed" in cli(*TUNE, "data", code=1).stderr
 

@@ -16,7 +16,7 @@ from aacpipe.model.training import loop
 from aacpipe.model.training.batches import CropBatches
 from aacpipe.model.training.data import TrainingData
 from aacpipe.model.training.group import Group
-from aacpipe.model.training.learner import Learner
+from aacpipe.model.training.learner import Learner, Start
 from aacpipe.pipeline.base.errors import explaining_memory
 from aacpipe.pipeline.workspace.workspace import Workspace
 
@@ -240,7 +240,9 @@ def test_a_step_in_parts_has_the_gradient_of_the_whole_batch(learned, monkeypatc
     config, weights = config_of(TrainRequest("cfe-translation", assignments=(*plain, "batch_size=8"))), []
     for limit, parts in ((1 << 16, 1), (1, 8)):
         monkeypatch.setattr("aacpipe.model.training.batches._FRAMES_A_BATCH", limit)
-        learner = Learner(config, TrainingData.read(Workspace().dataset(), config), torch.device("cpu"), Group())
+        learner = Learner(
+            Start.untrained(config, TrainingData.read(Workspace().dataset(), config)), torch.device("cpu"), Group()
+        )
         monkeypatch.setattr(learner._optimisation, "apply_gradients", lambda *_: None)
         batch = learner.batches.training_batch(learner.step, learner.group)
         assert len(batch) == parts

@@ -30,7 +30,7 @@ def test_an_unedited_output_is_replaced_and_an_edited_one_only_by_force(trained,
         cli(*command.split())
     ours = path.read_bytes()
     path.write_bytes(ours + b"a correction\n")
-    told = cli(*command.split(), code=1 if command.startswith("report") else 2).stderr
+    told = cli(*command.split(), code=2).stderr
     assert f"{path} was changed after aacpipe wrote it. Pass --force to replace it." in told
     assert path.read_bytes() == ours + b"a correction\n"
     cli(*command.split(), "--force")
@@ -38,10 +38,22 @@ def test_an_unedited_output_is_replaced_and_an_edited_one_only_by_force(trained,
     assert list(Path().glob("out*")) == [path]
 
 
-def test_an_output_of_unknown_history_is_replaced_but_a_copy_is_kept(trained):
-    earlier = write_rows(Path("out.csv"), [["file_name", "caption_predicted"], ["e0.wav", "my words"]]).read_bytes()
-    assert "kept as out.csv.old-1" in cli(*CAPTION.split(), "-o", "out.csv").stderr
-    assert Path("out.csv.old-1").read_bytes() == earlier != Path("out.csv").read_bytes()
+def test_a_file_that_only_looks_like_an_output_is_refused(trained):
+    mine = write_rows(Path("out.csv"), [["file_name", "caption_predicted"], ["e0.wav", "my words"]]).read_bytes()
+    assert "no record of it" in cli(*CAPTION.split(), "-o", "out.csv", code=2).stderr
+    assert Path("out.csv").read_bytes() == mine
+
+
+def test_the_ledger_outlives_the_cache_and_one_in_the_cache_still_counts(here, monkeypatch):
+    for kind in ("cache", "state"):
+        monkeypatch.setenv(f"XDG_{kind.upper()}_HOME", str(here / kind))
+    output = Output(here / "out.csv", "captions")
+    output.write(b"first")
+    assert (output.objection, Path("cache").exists()) == ("", False)
+    Path("state").rename("cache")
+    assert not output.objection
+    shutil.rmtree("cache")
+    assert "no record of it" in output.objection
 
 
 def test_an_edit_during_the_work_is_kept(here):

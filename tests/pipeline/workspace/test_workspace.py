@@ -279,7 +279,7 @@ def test_copies_of_training_audio_in_another_dataset_are_warned_of(trained):
 def test_going_back_to_a_dataset_finds_its_columns_its_run_and_its_scores(dataset, monkeypatch):
     first = cli_json("run", make_other(column="heard"), "--caption-column=heard", "-j1", *TINY)
     second = cli_json("run", dataset, "-j1", *TINY)
-    monkeypatch.delattr("aacpipe.model.training.loop.fit")
+    monkeypatch.delattr("aacpipe.model.adapting.phases.fit")
     monkeypatch.delattr("aacpipe.model.commands.evaluate.evaluate")
     for path, then in [("other", first), (dataset, second), ("other", first)]:
         now = cli_json("run", path, *TINY)

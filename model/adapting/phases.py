@@ -1,0 +1,126 @@
+"""A run is a sequence: prepare, fit, refine, calibrate."""
+
+import logging
+from dataclasses import replace
+from typing import Any
+
+import torch
+
+from ...pipeline.base.errors import AacpipeError
+from ...pipeline.base.tasks import CAPTIONING
+from ...pipeline.workspace.dataset import Dataset
+from ...pipeline.workspace.staleness import text_command
+from ...pipeline.workspace.workspace import Workspace
+from ..config.settings import Config
+from ..inference.exports import read_models
+from ..inference.models import CPU, read_checkpoint
+from ..runs.record import Fingerprints, RunRecord
+from ..runs.run import Run, find_model_file
+from ..training.data import TrainingData
+from ..training.group import Group
+from ..training.learner import Learner, Start
+from ..training.loop import Monitor, deferred_interrupts, fit
+from .calibration import calibrate
+from .fine_tuning import FineTuning, pull_back
+from .guide import guide_of
+from .origin import require_same_shapes
+from .replay import find_replayed, reopen_replayed
+from .self_critical import refined
+
+log = logging.getLogger(__name__)
+
+
+class Training:
+    """One run in one process, from its start or its checkpoint on. Making it is the first phase, and writes nothing."""
+
+    def __init__(
+        self,
+        workspace: Workspace,
+        dataset: Dataset,
+        config: Config,
+        data: TrainingData,
+        resumed: Run | None,
+        device: torch.device,
+        group: Group,
+    ) -> None:
+        self._dataset, self._data = dataset, data
+        has_checkpoint = resumed and group.is_leader and resumed.resume_file.exists()
+        self._saved = group.broadcast(read_checkpoint(resumed.resume_file) if resumed and has_checkpoint else None)
+        self._tuning = self._fine_tuning(workspace, config, resumed, group) if config.training.init else None
+        self._start = self._tuning.start() if self._tuning else _from_scratch(config, data)
+        self._learner = Learner(self._start, device, group)
+
+    def new_record(self, inputs: Fingerprints, preset: str) -> RunRecord:
+        learner, data = self._learner, self._data
+        record = RunRecord(
+            config=learner.model.config,
+            inputs=inputs,
+            training_splits=data.training_splits,
+            training_clips=len(data.training),
+            held_out=data.held_out,
+            parameters=sum(parameter.numel() for parameter in learner.network.parameters()),
+            total_steps=learner.total_steps,
+            dataset=self._dataset.name,
+            dataset_id=self._dataset.id,
+            vocabulary_size=len(learner.model.words),
+            preset=preset,
+        )
+        if not self._tuning or self._saved or not learner.group.is_leader:
+            return record
+        self._tuning.announce(self._start)
+        sources = [old.source for old in self._tuning.replayed]
+        return replace(record, earlier_data=sources, effects=self._tuning.effects_before(learner.device))
+
+    def carry_out(self, run: Run, record: RunRecord, last_step: int, max_seconds: float) -> RunRecord:
+        """Train up to `last_step`, or until the run has taken `max_seconds` in all, and leave a usable model."""
+        learner, group = self._learner, self._learner.group
+        if self._saved:
+            learner.restore(self._saved)
+            log.info("Resuming from step %d.", learner.step)
+        monitor = Monitor(learner, run, record, self._saved, last_step, max_seconds) if group.is_leader else None
+        with deferred_interrupts() as stop:
+            fit(learner, monitor, last_step, stop)
+            if monitor:
+                record = self._conclude(monitor) if monitor.is_over else monitor.save()
+            record = group.broadcast(record)  # nobody leaves before the checkpoint is safe
+            if group.any(stop.is_set()):
+                log.info("Saved step %d. The same command goes on from here.", learner.step)
+                raise KeyboardInterrupt
+        return record
+
+    def _conclude(self, monitor: Monitor) -> RunRecord:
+        """Refine and calibrate the fitted model. All is saved at once, so no kill leaves a finished run without it."""
+        learner, config = self._learner, self._learner.model.config
+        is_anchored = bool(learner.anchor) and learner.step == learner.total_steps
+        if is_anchored:
+            pull_back(learner)
+        model, validation = monitor.chosen_model(takes_last=is_anchored)
+        if config.task is CAPTIONING:
+            if monitor.record.finished and config.training.self_critical_steps:
+                model, validation = refined(model, validation, learner, monitor.metrics)
+            replayed = self._tuning.replayed if self._tuning and config.data.replay else ()
+            model = replace(model, calibration=calibrate(model, [self._data, *(old.data for old in replayed)]))
+        if self._tuning:
+            monitor.record = replace(monitor.record, effects=self._tuning.effects_after(model, monitor.record.effects))
+        return monitor.save(model, validation)
+
+    def _fine_tuning(self, workspace: Workspace, config: Config, resumed: Run | None, group: Group) -> FineTuning:
+        if self._data.text.lacks_rare_words:
+            raise AacpipeError(f"Fine-tuning needs newer text tables. Run {text_command(self._dataset, config.text)}.")
+        # A run that goes on starts from itself, since its origin may be gone.
+        origin: Any = None
+        if group.is_leader:
+            path = resumed.resume_file if resumed else find_model_file(workspace, config.training.init)
+            origin = read_models(path, CPU)[0]
+            require_same_shapes(origin.config, config)
+        origin, record = group.broadcast((origin, resumed and resumed.read()))
+        if resumed:
+            replayed = reopen_replayed(workspace, self._dataset, record) if record else []
+        else:
+            replayed = find_replayed(workspace, self._dataset, config)
+        return FineTuning(config, origin, self._dataset.label, self._data, replayed)
+
+
+def _from_scratch(config: Config, data: TrainingData) -> Start:
+    start = Start.untrained(config, data)
+    return replace(start, model=replace(start.model, guide=guide_of(start.model, data)))

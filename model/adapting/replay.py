@@ -1,0 +1,119 @@
+"""Replay: a fine-tuning draws part of its clips from the data that its origin learned from, against forgetting."""
+
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+from itertools import compress
+from typing import NamedTuple
+
+import numpy as np
+
+from ...pipeline.base.errors import AacpipeError
+from ...pipeline.base.settings import fingerprint
+from ...pipeline.text.idf import normalised
+from ...pipeline.text.tables import joined
+from ...pipeline.workspace.dataset import Dataset
+from ...pipeline.workspace.workspace import Workspace
+from ..config.settings import Config
+from ..runs.record import EarlierData, RunRecord
+from ..runs.run import MODEL_FILE, Run, find_model_file
+from ..training.data import TrainingData
+
+log = logging.getLogger(__name__)
+
+
+class Replayed(NamedTuple):
+    source: EarlierData
+    name: str
+    data: TrainingData
+
+
+def find_replayed(workspace: Workspace, dataset: Dataset, config: Config) -> list[Replayed]:
+    """Find the data of a new fine-tuning's origin, and that of the origin's own origin in turn."""
+    path, sources = find_model_file(workspace, config.training.init), []
+    if path.name == MODEL_FILE and (record := Run(path.parent).read()):
+        origin_dataset = record.own_dataset(workspace, needs_no_files=True)
+        sources = [EarlierData(origin_dataset.id if origin_dataset else "", record.config.data), *record.earlier_data]
+    replayed, lacking = _read(workspace, sources, dataset, config)
+    if config.data.replay and (lacking or not replayed):
+        log.warning(
+            "These artifacts lack data that '%s' learned from, so the model may forget what %s doesn't show. "
+            "If you have that data, name it as a further DATASET, with --set replay=0.",
+            config.training.init,
+            dataset.name,
+        )
+    return replayed
+
+
+def reopen_replayed(workspace: Workspace, dataset: Dataset, record: RunRecord) -> list[Replayed]:
+    """Open the very data that a fine-tuning began with."""
+    replayed, _ = _read(workspace, record.earlier_data, dataset, record.config)
+    unchanged = [earlier for earlier in replayed if earlier.source in record.earlier_data]
+    if record.config.data.replay and not record.finished and len(unchanged) < len(record.earlier_data):
+        raise AacpipeError(
+            f"The data of '{record.config.training.init}' that this run mixes in has changed or is gone. "
+            "Give the run another --name, or pass --restart."
+        )
+    return unchanged
+
+
+def with_replay(data: TrainingData, replayed: Sequence[Replayed], config: Config) -> TrainingData:
+    """Mix the replayed clips into the data, so that they make up `data.replay` of the draws."""
+    share = config.data.replay
+    earlier = [old.data for old in replayed if old.data.training]  # the new data may hold all of a dataset
+    if not (share and earlier):
+        return data
+    weights = [(1 - share) * normalised(data.draw_weights)]
+    data = replace(data, epoch_clips=round(len(data.training) / (1 - share)))
+    most_draws = config.training.total_steps(data.epoch) * config.training.batch_size
+    sizes = np.sqrt([len(old.training) for old in earlier])  # so that a few earlier corrections still count
+    for number, (old, portion) in enumerate(zip(earlier, share * normalised(sizes), strict=True)):
+        places = np.sort(np.random.default_rng(config.training.seed).permutation(len(old.training))[:most_draws])
+        names = {old.training[place]: (f"replayed {number}", "/".join(old.training[place])) for place in places}
+        data = replace(
+            data,
+            text=joined(data.text, old.text, names, portion),
+            features=data.features.with_clips_of(old.features, names),
+            training=[*data.training, *names.values()],
+        )
+        weights.append(portion * normalised(old.draw_weights[places]))
+    return replace(data, weights=np.concatenate(weights))
+
+
+def _read(
+    workspace: Workspace, sources: Sequence[EarlierData], new: Dataset, config: Config
+) -> tuple[list[Replayed], bool]:
+    """Read what is stored of each source, and tell whether any is lacking.
+
+    The sources are in order from the latest on. A clip that a later dataset has too is left out, since its caption may
+    have been corrected there.
+    """
+    taken, replayed, lacking = set(new.inputs(config.features).keys.values()), [], False
+    for dataset_id in dict.fromkeys(source.dataset_id for source in sources):
+        source = next(source for source in sources if source.dataset_id == dataset_id)
+        if not (data := _stored_data(workspace, source, config)):
+            lacking = True
+            continue
+        dataset = workspace.open(dataset_id)
+        keys = dataset.feature_set(config.features.name).index.keys
+        is_kept = np.array([keys[clip] not in taken for clip in data.training])
+        data = replace(
+            data,
+            training=list(compress(data.training, is_kept)),
+            validation=[clip for clip in data.validation if keys[clip] not in taken],
+            weights=None if data.weights is None else data.weights[is_kept],
+        )
+        taken.update(keys.values())
+        digest = fingerprint([(*clip, keys[clip], data.text.digests[clip]) for clip in data.training])
+        replayed.append(Replayed(replace(source, fingerprint=digest), dataset.label, data))
+    return replayed, lacking
+
+
+def _stored_data(workspace: Workspace, source: EarlierData, config: Config) -> TrainingData | None:
+    if source.dataset_id not in workspace.records():
+        return None
+    try:
+        data = TrainingData.as_stored(workspace.open(source.dataset_id), replace(config, data=source.settings))
+    except AacpipeError:
+        return None
+    return data if data.text.settings.tokens == config.text.tokens else None
