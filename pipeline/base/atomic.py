@@ -1,55 +1,38 @@
-"""Publishing files whole: a reader sees the old file or the new one, whenever the writer dies."""
+"""Writing safely: a folder has one writer at a time, and a reader sees a file whole, whenever that writer dies."""
 
 import logging
 import os
 import secrets
-import stat
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from .errors import AacpipeError
 
+log = logging.getLogger(__name__)
+
+LOCK_NAME = ".lock"
 PARTIAL_FILES = f".{'[0-9a-f]' * 16}.partial"  # a glob pattern
+_COMPARED_BYTES = 1 << 16
 
 
-def publish(path: Path, content: bytes | memoryview) -> None:
+def publish(path: Path, content: bytes | memoryview, *, partial_name: str = "") -> None:
     """Write `content` under a temporary name, sync it, and rename it to `path`."""
     try:
-        if path.exists() and not stat.S_ISREG(path.stat().st_mode):
+        if path.exists() and not path.is_file():
             path.write_bytes(content)  # a pipe or a device must not be replaced
         else:
-            _replace(path.resolve(), content)
+            _replace(path.resolve(), content, partial_name)
     except OSError as error:
         raise AacpipeError(
             f"Cannot write {path}: {error.strerror}. Finished work is kept; mend this and run the same command again."
         ) from error
 
 
-def remove_partial_files(folder: Path) -> None:
-    """Remove what killed writers left in a folder. The caller holds the folder's lock."""
-    for path in folder.glob(PARTIAL_FILES):
-        path.unlink(missing_ok=True)
-
-
-def mirror(source: Path, path: Path, locked_folder: Path) -> None:
-    """Make `path` a hard link to `source`, or a copy where there are no links. Without a source it goes."""
-    if not source.exists():
-        path.unlink(missing_ok=True)
-    elif not (path.exists() and path.samefile(source)):
-        partial = partial_file(locked_folder)
-        try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            partial.hardlink_to(source)
-            partial.replace(path)
-        except OSError:
-            partial.unlink(missing_ok=True)
-            publish(path, source.read_bytes())
-
-
-def _replace(path: Path, content: bytes | memoryview) -> None:
+def _replace(path: Path, content: bytes | memoryview, partial_name: str) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = partial_file(path.parent)
+    partial = path.with_name(partial_name) if partial_name else partial_file(path.parent)
     try:
         with partial.open("wb") as file:
             file.write(content)
@@ -70,31 +53,46 @@ def partial_file(folder: Path) -> Path:
     return folder / f".{secrets.token_hex(8)}.partial"
 
 
-log = logging.getLogger(__name__)
+def remove_partial_files(folder: Path) -> None:
+    """Remove what killed writers left in a folder. The caller holds the folder's lock."""
+    for path in folder.glob(PARTIAL_FILES):
+        path.unlink(missing_ok=True)
 
-LOCK_NAME = ".lock"
+
+def mirror(source: Path, path: Path, locked_folder: Path | None = None) -> None:
+    """Make `path` a copy of `source` unless it is one, or remove it if there is no source. The caller holds a lock."""
+    if not source.exists():
+        path.unlink(missing_ok=True)
+    elif not path.exists() or _signature(path) != _signature(source):
+        # The folder may have another writer, which removes partial files of the usual names.
+        publish(path, source.read_bytes(), partial_name=".copy.partial")
+        with suppress(OSError):  # a drive that refuses this gets a new copy each time
+            os.utime(path, ns=(time.time_ns(), source.stat().st_mtime_ns))
+
+
+def _signature(path: Path) -> tuple[int, int, bytes]:
+    """Return a file's size, time and first bytes. Small files can share the first two where the clock is coarse."""
+    with path.open("rb") as file:
+        return path.stat().st_size, path.stat().st_mtime_ns, file.read(_COMPARED_BYTES)
 
 
 @contextmanager
 def sole_writer(folder: Path, *, wait: bool = True, lock_in: Path | None = None) -> Iterator[None]:
-    """Create `folder` and keep other writers out of it. One that may be renamed needs its `lock_in` another."""
+    """Create `folder` and keep other writers out of it. If it may be renamed, keep its lock in the folder `lock_in`."""
     from filelock import FileLock, Timeout
 
-    for each in (folder, lock_in or folder):
-        each.mkdir(parents=True, exist_ok=True)
-    lock = FileLock((lock_in or folder) / LOCK_NAME)
+    folder.mkdir(parents=True, exist_ok=True)
+    lock = FileLock((lock_in or folder) / LOCK_NAME)  # which creates its own folder
     try:
-        lock.acquire(blocking=False)
+        held = lock.acquire(blocking=False)
     except Timeout:
         if not wait:
             raise AacpipeError(f"Another process is writing to {folder}. Let it finish, or stop it.") from None
         log.info("Waiting for another process that is writing to %s", folder)
-        lock.acquire()
-    try:
+        held = lock.acquire()
+    with held:
         remove_partial_files(folder)
         yield
-    finally:
-        lock.release()
 
 
 def has_writer(folder: Path) -> bool:
@@ -105,7 +103,5 @@ def has_writer(folder: Path) -> bool:
     try:
         with FileLock(folder / LOCK_NAME, blocking=False):
             return False
-    except Timeout:
-        return True
-    except OSError:  # nobody writes to a read-only folder
-        return False
+    except OSError as error:  # nobody writes to a read-only folder
+        return isinstance(error, Timeout)
