@@ -1,7 +1,8 @@
-"""Files are known by their content, so moving or renaming one changes nothing."""
+"""Keying files by their content, so that moving or renaming one changes nothing."""
 
+import hashlib
 import json
-import marshal
+import math
 import os
 import time
 from collections.abc import Callable, Iterable, Sequence
@@ -31,14 +32,11 @@ def key_of_texts(texts: Iterable[str]) -> str:
 
 
 def key_of_file(path: Path) -> str:
-    digest = xxhash.xxh3_128()
     try:
         with path.open("rb", buffering=0) as file:
-            while block := file.read(1 << 18):
-                digest.update(block)
+            return hashlib.file_digest(file, xxhash.xxh3_128).hexdigest()
     except OSError:
         return UNREADABLE
-    return digest.hexdigest()
 
 
 def content_keys(
@@ -46,8 +44,8 @@ def content_keys(
 ) -> list[str]:
     """Key each file, reading only those whose stamp differs from the throw-away cache's, or with `reread` all."""
     cached = _read_cache(cache_file) if cache_file and not reread else {}
-    settled_before = time.time_ns() - _CLOCK_RESOLUTION_NS
-    stamps = [_stamp(path, settled_before) for path in paths]
+    now_ns = time.time_ns()
+    stamps = [stamp_of_file(path, now_ns) for path in paths]
     keys = [cached.get(stamp, UNREADABLE) for stamp in stamps]
     unknown = [index for index, key in enumerate(keys) if not key]
     with ThreadPoolExecutor(_READERS) as pool, progress_bar("Hashing", len(unknown), unit="file") as bar:
@@ -66,33 +64,26 @@ def content_keys(
 def cached_key_function(cache_file: Path, key_of: Callable[[Path], str]) -> Callable[[Path], str]:
     """Return a function that keys one file at a time, and reads it only if `content_keys` has not seen it as it is."""
     cached = _read_cache(cache_file)
-    return lambda path: cached.get(_stamp(path, time.time_ns() - _CLOCK_RESOLUTION_NS)) or key_of(path)
+    return lambda path: cached.get(stamp_of_file(path, time.time_ns())) or key_of(path)
+
+
+def stamp_of_file(path: str | Path, now_ns: float = math.inf) -> str:
+    """Return a text that changes when the file does. It is empty for a file that is gone, or too fresh at `now_ns`."""
+    try:
+        status = os.stat(path)  # noqa: PTH116 (a Path costs more than the call)
+    except OSError:
+        return ""
+    changed_ns = status.st_ctime_ns if os.name == "posix" else max(status.st_ctime_ns, status.st_mtime_ns)
+    if now_ns - changed_ns < _CLOCK_RESOLUTION_NS:
+        return ""
+    # The ctime shows edits that fake the mtime, and the inode a link that leads to another file now.
+    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino} {path}"
 
 
 def stamp_of_files(folder: str, names: Iterable[str], now_ns: int) -> str:
-    """What stays the same while all of them do; empty if that can't be told."""
-    try:
-        found = [os.stat(f"{folder}/{name}") for name in names]  # noqa: PTH116 (a Path costs more than the call)
-    except OSError:
-        return ""
-    times = [each.st_ctime_ns for each in found], [each.st_mtime_ns for each in found]
-    if max(times[0] if os.name == "posix" else times[0] + times[1], default=0) > now_ns - _CLOCK_RESOLUTION_NS:
-        return ""
-    return key_of_bytes(marshal.dumps([times, [(each.st_size, each.st_ino) for each in found]], 2))
-
-
-def _stamp(path: Path, settled_before: int) -> str:
-    """What stays the same while a file does; empty if that can't be told.
-
-    The ctime shows edits that fake the mtime, and the inode a link that leads to another file now.
-    """
-    try:
-        status = path.stat()
-    except OSError:
-        return ""
-    if (status.st_ctime_ns if os.name == "posix" else max(status.st_ctime_ns, status.st_mtime_ns)) > settled_before:
-        return ""
-    return f"{status.st_size} {status.st_mtime_ns} {status.st_ctime_ns} {status.st_ino} {os.fspath(path)}"
+    """Return one stamp for some files of a folder, which is empty if that of any of them is."""
+    stamps = [stamp_of_file(f"{folder}/{name}", now_ns) for name in names]
+    return key_of_texts(stamps) if all(stamps) else ""
 
 
 def _read_cache(cache_file: Path) -> dict[str, str]:
