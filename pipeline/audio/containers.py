@@ -1,9 +1,9 @@
 """Decoding with PyAV: M4A, video, and the MP3 files of which libsndfile would read only the start."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -21,13 +21,14 @@ _XING_SLACK = 2400  # samples: its own frame, the encoder's delay and the paddin
 
 
 def decode(source: Any, path: Path, faults: dict[str, str]) -> Iterator[Piece]:
-    """The first sound track, with silence wherever the file's own clock has none."""
+    """Yield the first sound track, with silence wherever the file's own clock has none."""
     import av
 
     with _opened(source, path) as container:
         seconds = (container.start_time or 0) / av.time_base
         may_jump = container.format.flags & av.format.Flags.ts_discont.value
-        form, converter, skipped = None, av.AudioResampler(), 0
+        converters: dict[tuple, av.AudioResampler] = defaultdict(lambda: av.AudioResampler("flt"))
+        skipped = 0
         for packet in container.demux(audio=0):
             try:
                 frames = packet.decode()
@@ -38,30 +39,27 @@ def decode(source: Any, path: Path, faults: dict[str, str]) -> Iterator[Piece]:
             for frame in frames:
                 gap = 0 if frame.time is None else frame.time - seconds
                 if gap > _SHORTEST_GAP_SECONDS and not (may_jump and gap > _LONGEST_BROADCAST_GAP_SECONDS):
-                    for start in range(0, count := round(gap * frame.rate), _BLOCK_SAMPLES):
-                        yield frame.rate, np.zeros((min(count - start, _BLOCK_SAMPLES), 1), np.float32)
+                    silence = round(gap * frame.rate)
+                    for start in range(0, silence, _BLOCK_SAMPLES):
+                        yield frame.rate, np.zeros((min(silence - start, _BLOCK_SAMPLES), 1), np.float32)
                 seconds += frame.samples / frame.rate + (gap if abs(gap) > _SHORTEST_GAP_SECONDS else 0)
-                if form != (form := (frame.format.name, frame.layout.name, frame.rate)):
-                    converter = av.AudioResampler("flt")
-                for each in converter.resample(frame):
-                    yield frame.rate, each.to_ndarray().reshape(each.samples, -1)
+                for floats in converters[frame.format.name, frame.layout.name, frame.rate].resample(frame):
+                    yield frame.rate, floats.to_ndarray().reshape(floats.samples, -1)
 
 
 def outlasts_its_header(path: Path, declared_samples: int, sample_rate: int) -> bool:
-    """Of an MP3. libsndfile believes the first Xing frame, or guesses from the first frame's bit rate."""
-    if (xing := _xing(path)) and path.stat().st_size - xing.start() - int.from_bytes(xing[1]) < 512:
+    """Whether an MP3 is longer than libsndfile thinks, which goes by the first Xing frame or the first bit rate."""
+    xing = xing_frame(path)
+    if xing and path.stat().st_size - xing.start() - int.from_bytes(xing[1]) < 512:  # it accounts for the whole file
         return False
     with suppress(InputError), _opened(None, path) as container:
-        seconds = sum((each.duration or 0) * each.time_base for each in container.demux(audio=0) if each.size)
+        seconds = sum((packet.duration or 0) * packet.time_base for packet in container.demux(audio=0) if packet.size)
         return seconds * sample_rate > declared_samples + (_XING_SLACK if xing else 0)
     return False
 
 
-def states_its_length(path: Path) -> bool:
-    return bool(_xing(path))
-
-
-def _xing(path: Path) -> re.Match[bytes] | None:
+def xing_frame(path: Path) -> re.Match[bytes] | None:
+    """Find the frame in which an MP3 states its length."""
     with path.open("rb") as file:
         return _XING.search(file.read(1 << 18))  # past a cover picture of the usual size
 
@@ -82,16 +80,11 @@ def has_gaps(path: Path) -> bool:
 def _opened(source: Any, path: Path) -> Iterator[Any]:
     import av
 
-    # The whitelist keeps a playlist in disguise from fetching anything.
-    open_container: Any = partial(av.open, source or f"file:{path}", options={"protocol_whitelist": "file"})
+    options: dict[str, Any] = {"options": {"protocol_whitelist": "file"}}  # or a playlist in disguise could fetch files
+    if int(av.__version__.split(".")[0]) < 19:  # later ones take tags in any encoding, and lack this option
+        options["metadata_errors"] = "replace"
     try:
-        try:
-            container = open_container()
-        except UnicodeDecodeError:  # of a tag. Only PyAV before 19 minds that, and only it has this option
-            if source:
-                source.seek(0)
-            container = open_container(metadata_errors="replace")
-        with container:
+        with av.open(source or f"file:{path}", **options) as container:
             if not container.streams.audio:
                 raise InputError(path, "it has no sound track")
             yield container

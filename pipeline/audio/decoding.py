@@ -4,7 +4,7 @@ import math
 import os
 import re
 from collections.abc import Generator, Iterable, Iterator
-from contextlib import closing, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, nullcontext, suppress
 from dataclasses import dataclass, field
 from functools import lru_cache
 from itertools import chain, groupby, islice
@@ -16,7 +16,7 @@ import soundfile
 import soxr
 
 from ..base.errors import InputError, first_line
-from ..base.progress import remark
+from ..base.workers import remark
 from . import containers
 from .containers import Piece
 from .parts import Part, PartFile, parts_of
@@ -47,25 +47,26 @@ class Audio:
 
     @property
     def checked_blocks(self) -> Iterator[np.ndarray]:
-        """Raises InputError at the first sign that this is no usable sound."""
-        samples, apart, mixed = 0, 0.0, 0.0
+        """Yield the blocks with their channels. Raise InputError at the first sign that this is no usable sound."""
+        samples, power_apart, power_mixed = 0, 0.0, 0.0
         for block in self.channel_blocks:
             samples += len(block)
             _check_duration(self.origin, samples / self.sample_rate)
             if not np.isfinite(block).all():
                 raise InputError(self.origin, "it holds NaN or infinite samples")
             if block.shape[1] > 1:  # channels that are unrelated give equal sums
-                some = block[::_SAMPLED_EVERY].astype(np.float64)
-                apart, mixed = apart + np.square(some).sum(), mixed + np.square(sum(some.T)).sum()
+                sampled = block[::_SAMPLED_EVERY].astype(np.float64)
+                power_apart += np.square(sampled).sum()
+                power_mixed += np.square(sum(sampled.T)).sum()
             yield block
         if not samples:
             raise InputError(self.origin, "it holds no samples")
-        if mixed < _CANCELLED_SHARE * apart and apart > SILENT_BELOW**2 * samples / _SAMPLED_EVERY:
+        if power_mixed < _CANCELLED_SHARE * power_apart and power_apart > SILENT_BELOW**2 * samples / _SAMPLED_EVERY:
             self.faults["cancelling channels"] = "its channels cancel out when they are averaged; keep only one of them"
 
     @property
     def blocks(self) -> Iterator[np.ndarray]:
-        """The mean of the channels."""
+        """Yield the blocks in mono, and then warn of any faults."""
         yield from map(mean_of_channels, self.checked_blocks)
         for detail in self.faults.values():
             remark(f"{self.origin}: {detail}.")
@@ -81,7 +82,10 @@ def audio_from_samples(samples: Any, sample_rate: float, *, origin: str = GIVEN_
     if array.dtype.kind != "f":
         half_range = 2.0 ** (8 * array.dtype.itemsize - 1)
         array = array / half_range - (array.dtype.kind == "u")
-    array = array[:, None] if array.ndim == 1 else array.T if array.shape[0] < array.shape[1] else array
+    if array.ndim == 1:
+        array = array[:, None]
+    elif array.shape[0] < array.shape[1]:
+        array = array.T
     step = _block_length(round(sample_rate), array.shape[1])
     starts = range(0, len(array) if array.size else 0, step)
     blocks = (array[start : start + step].astype(np.float32) for start in starts)
@@ -104,7 +108,8 @@ def is_audible(blocks: Iterable[np.ndarray], rate: int, highest_hertz: float = H
         hertz = np.fft.rfftfreq(size, 1 / rate)
         in_band, taper = (hertz >= _LOWEST_HERTZ) & (hertz <= highest_hertz), _taper(size)
         for start in (*range(0, len(samples) - size, math.ceil(size / 4)), len(samples) - size):
-            if np.ptp(frame := samples[start : start + size]) >= SILENT_BELOW:
+            frame = samples[start : start + size]
+            if np.ptp(frame) >= SILENT_BELOW:
                 heard = np.fft.irfft(np.fft.rfft((frame - frame.mean()) * taper) * in_band, size)
                 if np.abs(heard).max() >= SILENT_BELOW:
                     return True
@@ -129,10 +134,10 @@ def resampled(audio: Audio, rate: int) -> Iterator[np.ndarray]:
     stream = soxr.ResampleStream(audio.sample_rate, rate, 1, dtype="float32", quality="HQ")
     consumed = produced = 0
     for block in audio.blocks:
-        resampled = stream.resample_chunk(block)
+        samples = stream.resample_chunk(block)
         consumed += len(block)
-        produced += len(resampled)
-        yield resampled
+        produced += len(samples)
+        yield samples
     tail = stream.resample_chunk(np.zeros(0, np.float32), last=True)
     owed = math.ceil(consumed * (rate / audio.sample_rate)) - produced
     yield np.pad(tail, (0, max(owed - len(tail), 0)))[:owed]
@@ -161,13 +166,10 @@ class _Stream(soundfile.SoundFile):
         # soundfile seeks after every read if it can, which restarts the MP3 decoder and changes its output.
         return False
 
-    def __bool__(self) -> bool:  # or one without frames would be false
-        return True
-
 
 def needs_more_than_a_header(path: Path) -> bool:
     """Whether a file without `parts_of` is longer than it seems, or has gaps in its sound."""
-    with suppress(InputError), _failing_alone(path), _stream(path) or nullcontext() as stream:
+    with suppress(InputError), _failing_alone(path), _open_stream(path) as stream:
         return containers.has_gaps(path) if stream is None else _is_cut_short(stream, path)
     return False  # and decoding it will say what is wrong
 
@@ -183,7 +185,7 @@ def _pieces(path: Path, faults: dict[str, str]) -> Generator[Piece, None, None]:
             raise InputError(path, "its sample rate changes midway, or is not its header's; convert it with ffmpeg")
         for part in parts:
             view = PartFile(file, part) if len(parts) > 1 or part.header else None
-            with _stream(view or path) or nullcontext() as stream:
+            with _open_stream(view or path) as stream:
                 if stream is not None and not _is_cut_short(stream, path):
                     yield from _read_blocks(path, stream, part, faults)
                 else:
@@ -203,11 +205,12 @@ def _failing_alone(path: Path) -> Iterator[None]:
         raise InputError(path, f"the decoder fails on it ({type(error).__name__}: {first_line(error)})") from error
 
 
-def _stream(source: Path | PartFile) -> _Stream | None:
+def _open_stream(source: Path | PartFile) -> AbstractContextManager[_Stream | None]:
+    """Open a file with libsndfile. The context gives None if that can't read it."""
     try:
         return _Stream(os.fsencode(source) if isinstance(source, Path) and os.name == "posix" else source)
     except (soundfile.SoundFileError, TypeError):  # the TypeError is soundfile's answer to a name ending in .raw
-        return None
+        return nullcontext()
 
 
 def _is_cut_short(stream: _Stream, path: Path) -> bool:
@@ -215,7 +218,8 @@ def _is_cut_short(stream: _Stream, path: Path) -> bool:
 
 
 def _read_blocks(path: Path, stream: _Stream, part: Part, faults: dict[str, str]) -> Iterator[Piece]:
-    rate, declared, count = stream.samplerate, stream.frames if stream.frames < _UNKNOWN_LENGTH else 0, 0
+    rate, count = stream.samplerate, 0
+    declared = stream.frames if stream.frames < _UNKNOWN_LENGTH else 0
     _check_duration(path, declared / rate)
     length = _block_length(rate, stream.channels)
     is_16_bit = stream.subtype == "PCM_16"  # numpy scales these to the same floats in a fraction of the time
@@ -226,27 +230,28 @@ def _read_blocks(path: Path, stream: _Stream, part: Part, faults: dict[str, str]
     except soundfile.LibsndfileError as error:
         detail = error.error_string.removeprefix("Error : ").rstrip(".")
         raise InputError(path, f"it is truncated or damaged ({detail})") from error
-    is_short = count < 0.99 * declared and (stream.format != "MP3" or containers.states_its_length(path))
-    is_short |= any(not said or int(said) > int(true) for said, true in _CUT_SHORT.findall(stream.extra_info))
+    is_short = count < 0.99 * declared and (stream.format != "MP3" or containers.xing_frame(path) is not None)
+    is_short |= any(not stated or int(stated) > int(actual) for stated, actual in _CUT_SHORT.findall(stream.extra_info))
     if part.is_truncated if part.declared or part.actual else is_short:
         faults["truncated"] = f"it ends after {count / rate:.1f} s, sooner than it should"
 
 
 def _gathered(pieces: Iterable[Piece]) -> Iterator[Piece]:
-    """A codec's frames last some milliseconds, which is too little to be worth a call further on."""
+    """Join a codec's frames into blocks. Each lasts some milliseconds, too little to be worth a call further on."""
     for (rate, _), alike in groupby(pieces, key=lambda piece: (piece[0], piece[1].shape[1])):
         while frames := [frame for _, frame in islice(alike, _FRAMES_A_BLOCK)]:
             yield rate, np.concatenate(frames)
 
 
 def _at_one_rate(pieces: Iterable[Piece], rate: int) -> Iterator[np.ndarray]:
-    """The parts of a joined file may differ."""
-    for own_rate, alike in groupby(pieces, key=lambda piece: piece[0]):
+    """Yield the blocks at `rate`, resampling any part of a joined file that has another."""
+    for part_rate, alike in groupby(pieces, key=lambda piece: piece[0]):
         blocks = (block for _, block in alike)
-        if own_rate == rate:
+        if part_rate == rate:
             yield from blocks
         else:
-            yield from (block[:, None] for block in resampled(Audio("a part", own_rate, blocks), rate) if len(block))
+            part = Audio("a part", part_rate, blocks)
+            yield from (block[:, None] for block in resampled(part, rate) if len(block))
 
 
 def _block_length(sample_rate: int, channels: int) -> int:

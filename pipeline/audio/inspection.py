@@ -1,4 +1,4 @@
-"""Going through one recording or image for faults that don't stop it from being decoded."""
+"""Going through one recording for faults that don't stop it from being decoded."""
 
 from collections import deque
 from typing import NamedTuple
@@ -35,7 +35,7 @@ def inspect_recording(audio: Audio) -> Inspection:
 
     blocks, faults = map(measured, audio.checked_blocks), audio.faults
     audible = is_audible(blocks, audio.sample_rate)
-    deque(blocks, maxlen=0)  # the rest, after the first sound
+    deque(blocks, maxlen=0)  # measure the rest too, after the first sound
     if peak < SILENT_BELOW:
         faults["silent"] = "it never reaches -80 dB of full scale"
     elif "cancelling channels" not in faults and not audible:

@@ -20,16 +20,18 @@ class Samples(NamedTuple):
 
 
 @contextmanager
-def replayable(given: Any) -> Iterator[Path | Samples]:
-    """Decoders seek, and some work reads twice. So bytes, open files and pipes are copied to a temporary file."""
-    given = expanded(given) if isinstance(given, str | os.PathLike) else given
-    if isinstance(given, tuple) and len(given) == 2 and hasattr(given[1], "real") and not hasattr(given[1], "__len__"):
-        yield Samples(given[0], float(given[1]))
-    elif isinstance(given, str | os.PathLike) and not Path(given).is_fifo():
-        yield Path(given)
+def replayable(source: Any) -> Iterator[Path | Samples]:
+    """Yield a recording in a form that can be read twice. Bytes, open files and pipes go to a temporary file."""
+    source = Path(expanded(source)) if isinstance(source, str | os.PathLike) else source
+    is_pair = isinstance(source, tuple) and len(source) == 2
+    if is_pair and hasattr(source[1], "real") and not hasattr(source[1], "__len__"):  # a number of any library
+        yield Samples(source[0], float(source[1]))
+    elif isinstance(source, Path) and not source.is_fifo():
+        yield source
     else:
-        with _as_stream(given) as stream, TemporaryDirectory(prefix="aacpipe-") as folder:
-            with (copy := Path(folder, "audio")).open("wb") as file:
+        with _as_stream(source) as stream, TemporaryDirectory(prefix="aacpipe-") as folder:
+            copy = Path(folder, "audio")
+            with copy.open("wb") as file:
                 shutil.copyfileobj(stream, file)
             try:
                 yield copy
@@ -43,18 +45,18 @@ def opened(recording: Path | Samples) -> AbstractContextManager[Audio]:
     return open_audio(recording) if isinstance(recording, Path) else nullcontext(audio_from_samples(*recording))
 
 
-def _as_stream(given: Any) -> AbstractContextManager[Any]:
-    if isinstance(given, bytes | bytearray | memoryview):
-        return io.BytesIO(given)
-    if isinstance(given, str | os.PathLike):
-        return Path(given).open("rb")
-    if isinstance(given, io.TextIOBase):
+def _as_stream(source: Any) -> AbstractContextManager[Any]:
+    if isinstance(source, bytes | bytearray | memoryview):
+        return io.BytesIO(source)
+    if isinstance(source, Path):
+        return source.open("rb")
+    if isinstance(source, io.TextIOBase):
         raise AacpipeError("The file is open for text. Open it with 'rb'.")
-    if getattr(given, "closed", False):
+    if getattr(source, "closed", False):
         raise AacpipeError("The file is closed. Give it while it is open, or give its path.")
-    if not hasattr(given, "read"):
+    if not hasattr(source, "read"):
         raise AacpipeError(
-            f"Cannot caption a {type(given).__name__}. "
+            f"Cannot caption a {type(source).__name__}. "
             "Give a path, (samples, sample_rate), bytes, an open file, or a list of these."
         )
-    return nullcontext(given)
+    return nullcontext(source)

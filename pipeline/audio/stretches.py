@@ -4,7 +4,6 @@ import math
 import os
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, takewhile, zip_longest
@@ -14,6 +13,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from ..base.content_keys import stamp_of_file
 from ..base.errors import InputError
 from ..base.workers import Outcome, attempt, stream_each_file
 from ..corpora.corpus import BAD_TIMES
@@ -30,6 +30,8 @@ _STRETCHES_A_CLUSTER_TASK = 512  # a Dask worker can send nothing before its tas
 
 @dataclass(frozen=True)
 class _Tape:
+    """A recording, with the stretches that one task takes from it."""
+
     path: Path
     spans: tuple[Span, ...]  # by their starts
 
@@ -46,22 +48,23 @@ def for_each_recording(
     wary: bool = False,
 ) -> Iterator[Outcome[Source, Result]]:
     """Yield the outcome of `work` on the sound of each distinct source, as soon as it is there. See `for_each_file`."""
-    waiting, spans = dict.fromkeys(sources), defaultdict(list)
+    waiting = dict.fromkeys(sources)
     files: list[Path | _Tape] = []
+    spans_by_path = defaultdict(list)
     for source in waiting:
         if isinstance(source, Stretch):
-            spans[source.path].append(source.span)
+            spans_by_path[source.path].append(source.span)
         else:
             files.append(source)
-    for path, own in spans.items():
-        own.sort()
-        size = _STRETCHES_A_CLUSTER_TASK if scheduler else len(own)
-        files += (_Tape(path, tuple(own[first : first + size])) for first in range(0, len(own), size))
+    for path, spans in spans_by_path.items():
+        spans.sort()
+        size = _STRETCHES_A_CLUSTER_TASK if scheduler else len(spans)
+        files += (_Tape(path, tuple(spans[first : first + size])) for first in range(0, len(spans), size))
     for outcome in stream_each_file(partial(_play, work), files, jobs, scheduler=scheduler, wary=wary):
-        meant = [outcome.path]
-        if isinstance(tape := outcome.path, _Tape):  # its failure is that of the stretches that it never came to
-            meant = [Stretch(tape.path, span) for span in tape.spans if outcome.problem]
-        for source in meant:
+        settled = [outcome.path]
+        if isinstance(outcome.path, _Tape):  # its failure is that of the stretches that it never came to
+            settled = [Stretch(outcome.path.path, span) for span in outcome.path.spans if outcome.problem]
+        for source in settled:
             if source in waiting:
                 del waiting[source]
                 yield outcome._replace(path=source)
@@ -74,29 +77,23 @@ def _play(work: Callable[[Audio], Result], file: Path | _Tape) -> Iterator[Outco
         with open_audio(path) as audio:
             return work(audio)
 
-    def on_stretch(audio: Audio, _: Stretch) -> Result:
+    def on_stretch(audio: Audio, path: Path) -> Result:
         result = work(audio)
-        if _stamp(file) != stamp:  # the caller may have checked the file after an earlier stretch
-            raise InputError(audio.origin, "it changed while it was being read")
+        if stamp_of_file(path) != stamp:  # the caller may have checked the file after an earlier stretch
+            raise InputError(path, "it changed while it was being read")
         return result
 
     if isinstance(file, Path):
-        yield attempt(on_whole, file)
+        yield attempt(file, on_whole, file)
         return
-    stamp, problem = _stamp(file), ""
+    stamp, problem = stamp_of_file(file.path), ""
     try:
         with open_audio(file.path) as tape:
             for span, audio in zip(file.spans, _cuts(tape, file.spans), strict=True):
-                yield attempt(partial(on_stretch, audio), Stretch(file.path, span))
+                yield attempt(Stretch(file.path, span), on_stretch, audio, file.path)
     except InputError as error:
         problem = error.cause
     yield Outcome(file, None, problem)
-
-
-def _stamp(file: os.PathLike[str]) -> tuple[int, int] | None:
-    with suppress(OSError):
-        return (status := Path(file).stat()).st_size, status.st_mtime_ns
-    return None
 
 
 def cut_out(audio: Audio, spans: Sequence[Span]) -> Iterator[np.ndarray]:
@@ -113,27 +110,28 @@ def _cuts(audio: Audio, spans: Sequence[Span]) -> Iterator[Audio]:
 
 
 class _Reel:
-    """Decodes forwards, and keeps what the next stretch needs. Of a long overlap, most waits on disk."""
+    """A recording that is decoded forwards, keeping what the next stretch needs. A long overlap waits on disk."""
 
     def __init__(self, audio: Audio, folder: Path) -> None:
         self._audio, self._folder, self._blocks = audio, folder, iter(audio.channel_blocks)
-        self._kept: deque[tuple[int, int, np.ndarray | Path]] = deque()  # with its first sample and its end
+        self._kept: deque[tuple[int, int, np.ndarray | Path]] = deque()  # each block's first sample, end and samples
         self._decoded = 0  # samples
         self._failure: InputError | None = None
 
     def cut(self, stretch: Stretch, next_start: float) -> Audio:
         faults: dict[str, str] = {}
-        return Audio(str(stretch), self._audio.sample_rate, self._between(stretch, next_start, faults), faults)
+        return Audio(str(stretch), self._audio.sample_rate, self._blocks_of(stretch, next_start, faults), faults)
 
-    def _between(self, stretch: Stretch, next_start: float, faults: dict[str, str]) -> Iterator[np.ndarray]:
+    def _blocks_of(self, stretch: Stretch, next_start: float, faults: dict[str, str]) -> Iterator[np.ndarray]:
         rate = self._audio.sample_rate
-        start, end, needed = (round(min(at * rate, 2**62)) for at in (*stretch.span, next_start))
+        start, end, keep_from = (round(min(seconds * rate, 2**62)) for seconds in (*stretch.span, next_start))
         while self._kept and self._kept[0][1] <= start:
-            if isinstance(dropped := self._kept.popleft()[2], Path):
-                dropped.unlink()
+            *_, block = self._kept.popleft()
+            if isinstance(block, Path):
+                block.unlink()
         earlier_faults = dict(self._audio.faults)
-        kept = [(first, block) for first, _, block in takewhile(lambda each: each[0] < end, self._kept)]
-        for first, block in chain(kept, self._decode(end, needed)):
+        kept = [(first, block) for first, _, block in takewhile(lambda entry: entry[0] < end, self._kept)]
+        for first, block in chain(kept, self._decode(end, keep_from)):
             samples = np.load(block) if isinstance(block, Path) else block
             if len(part := samples[max(start - first, 0) : end - first]):
                 yield part
@@ -144,7 +142,8 @@ class _Reel:
             faults[BAD_TIMES] = f"it ends past the end of the recording, at {length:.2f} s"
         faults.update(self._audio.faults.items() - earlier_faults.items())
 
-    def _decode(self, end: int, needed: int) -> Iterator[tuple[int, np.ndarray]]:
+    def _decode(self, end: int, keep_from: int) -> Iterator[tuple[int, np.ndarray]]:
+        """Yield further blocks up to the sample `end`, each with its first sample."""
         while self._decoded < end:
             if self._failure:
                 raise self._failure
@@ -156,12 +155,13 @@ class _Reel:
                 self._failure = error
                 raise
             first, self._decoded = self._decoded, self._decoded + len(block)
-            if self._decoded > needed:
+            if self._decoded > keep_from:
                 self._kept.append((first, self._decoded, self._parked(first, block)))
             yield first, block
 
     def _parked(self, first: int, block: np.ndarray) -> np.ndarray | Path:
         if len(self._kept) < _BLOCKS_IN_MEMORY:
             return block
-        np.save(path := self._folder / f"{first}.npy", block)
+        path = self._folder / f"{first}.npy"
+        np.save(path, block)
         return path

@@ -28,15 +28,15 @@ class DamagedArtifact(AacpipeError):
 
 
 class OutOfMemory(AacpipeError):
-    """Of the machine, or of a GPU."""
+    """The machine or a GPU has run out of memory."""
 
 
 @contextmanager
 def explaining_memory(way_out: str) -> Iterator[None]:
-    """Also a decorator. Only CUDA has an error class for this: the CPU's allocator and MPS raise a RuntimeError."""
+    """Turn running out of memory into an error that names the `way_out`. This also serves as a decorator."""
     try:
         yield
-    except (MemoryError, RuntimeError) as error:
+    except (MemoryError, RuntimeError) as error:  # torch has an error class of its own only for CUDA
         if isinstance(error, RuntimeError) and not _NO_MEMORY.search(str(error)):
             raise
         where = "The GPU" if re.search("CUDA|MPS|CUBLAS|CUDNN", str(error)) else "This machine"
@@ -54,12 +54,12 @@ def needing_extra(extra: str, package: str, purpose: str) -> Iterator[None]:
 
 
 def first_line(error: Exception) -> str:
-    """Of a library's error, whose further lines are seldom for our users."""
+    """Return the first line of a library's error. The others are seldom meant for our users."""
     return next(iter(str(error).strip().splitlines()), type(error).__name__).rstrip(".")
 
 
-def suggestion(given: str, known: Iterable[str]) -> str:
+def suggestion(name: str, known: Iterable[str]) -> str:
     """Return a sentence that points from a wrong name to the likely one, or else to all of them."""
     known = sorted(known)
-    close = get_close_matches(given, known, n=1)
+    close = get_close_matches(name, known, n=1)
     return f"Did you mean '{close[0]}'?" if close else f"Choose from: {', '.join(known) or 'nothing yet'}."

@@ -7,8 +7,8 @@ from collections.abc import Iterable
 from contextlib import ExitStack, suppress
 from pathlib import Path
 
-# On any system, since artifacts travel. A combination puts a dataset's name before its clips' names.
-_ABSOLUTE = re.compile(r"(?:(?P<part>[^/\\:]+/)|file:)?(?:[A-Za-z]:)?[/\\]+(?P<path>.*)", re.DOTALL)
+# These match any system's paths, since artifacts travel. A combination puts a dataset's name before each clip's.
+_ABSOLUTE = re.compile(r"(?:(?P<dataset>[^/\\:]+/)|file:)?(?:[A-Za-z]:)?[/\\]+(?P<path>.*)", re.DOTALL)
 _ABSOLUTE_IN_TEXT = re.compile(r"(?<![\w.~])([A-Za-z]:)?[/\\]\S")
 _FS_IOC_GETVERSION = 0x80087601
 
@@ -20,15 +20,14 @@ def expanded(path: str | os.PathLike[str]) -> str:
 
 def shortened(names: Iterable[str]) -> dict[str, str]:
     """Map each absolute path to as few of its last parts as keep the names apart, and any other name to itself."""
-    found = {name: _ABSOLUTE.fullmatch(name) for name in names}
-    paths = {
-        name: (path["part"] or "", re.split(r"[/\\]+", path["path"].rstrip("/\\")))
-        for name, path in found.items()
-        if path
-    }
-    short = {name: name for name in found}
-    for depth in range(1, max((len(steps) for _, steps in paths.values()), default=0) + 1):
-        short |= {name: part + "/".join(steps[-depth:]) for name, (part, steps) in paths.items()}
+    short = {name: name for name in names}
+    paths = {}
+    for name in short:
+        if match := _ABSOLUTE.fullmatch(name):
+            paths[name] = match["dataset"] or "", re.split(r"[/\\]+", match["path"].rstrip("/\\"))
+    deepest = max((len(steps) for _, steps in paths.values()), default=0)
+    for depth in range(1, deepest + 1):
+        short |= {name: dataset + "/".join(steps[-depth:]) for name, (dataset, steps) in paths.items()}
         if len(set(short.values())) == len(short):
             break
     return short
@@ -41,7 +40,7 @@ def before_any_path(message: str) -> str:
 
 
 def is_reachable(path: Path) -> bool:
-    """As `Path.exists`, which raises if a folder on the way is closed to this user."""
+    """Whether a path exists for this user. `Path.exists` raises if a folder on the way is closed."""
     return os.access(path, os.F_OK)
 
 
@@ -52,6 +51,7 @@ def inode_of(folder: Path) -> int:
         import fcntl
 
         with suppress(OSError), ExitStack() as stack:
-            stack.callback(os.close, descriptor := os.open(folder, os.O_RDONLY))
+            descriptor = os.open(folder, os.O_RDONLY)
+            stack.callback(os.close, descriptor)
             generation = fcntl.ioctl(descriptor, _FS_IOC_GETVERSION, generation)
     return folder.stat().st_ino + (int.from_bytes(generation, "little") << 64)

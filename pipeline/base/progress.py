@@ -1,37 +1,34 @@
 """Progress on stderr: a live bar on a terminal, an occasional plain line in a log file."""
 
+import io
 import logging
 import sys
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
-from contextvars import ContextVar
 from typing import TypeVar
 
 from tqdm import tqdm
 
 log = logging.getLogger(__name__)
 
-Thing = TypeVar("Thing")
-LOG_FILE_INTERVAL_SECONDS = 10
-_remarks: ContextVar[list[str] | None] = ContextVar("remarks", default=None)
+Item = TypeVar("Item")
+_LOG_LINE_SECONDS = 10  # between the lines of one bar
 
 tqdm.set_lock(threading.RLock())  # its default is a process lock, which a kill would leave behind
 
 
-class _Lines:
-    """Turns the redraws of a bar into log lines."""
+class _LogLines(io.TextIOBase):
+    """A file that turns the redraws of a bar into log lines."""
 
-    def write(self, text: str) -> None:
+    def write(self, text: str) -> int:
         if text.strip():
             log.info(text.strip())
-
-    def flush(self) -> None:
-        pass
+        return len(text)
 
 
 class _AboveBars(logging.Handler):
-    """Writes without breaking a bar, and gives each warning once, however many stages come across its cause."""
+    """A handler that writes without breaking a bar, and gives each warning once, however many stages raise it."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -65,37 +62,19 @@ def progress_bar(label: str, total: int | None, *, unit: str = "clip", done: int
     if sys.stderr.isatty():
         return tqdm(**shared, dynamic_ncols=True, disable=total == 0 or not log.isEnabledFor(logging.INFO))
     line = "{desc}: {n_fmt}/{total_fmt}, {elapsed} elapsed, ETA {remaining}{postfix}"
-    return tqdm(**shared, file=_Lines(), bar_format=line, delay=2, mininterval=LOG_FILE_INTERVAL_SECONDS, miniters=1)
+    return tqdm(**shared, file=_LogLines(), bar_format=line, delay=2, mininterval=_LOG_LINE_SECONDS, miniters=1)
 
 
-def with_progress(items: Iterable[Thing], label: str, total: int, *, unit: str = "clip") -> Iterator[Thing]:
+def with_progress(items: Iterable[Item], label: str, total: int, *, unit: str = "clip") -> Iterator[Item]:
     with progress_bar(label, total, unit=unit) as bar:
         for item in items:
             yield item
             bar.update()
 
 
-def remark(warning: str) -> None:
-    """Warn of one file. In a worker process, which has no log of its own, this goes back with the result."""
-    if (kept := _remarks.get()) is None:
-        log.warning("%s", warning)
-    else:
-        kept.append(warning)
-
-
-@contextmanager
-def kept_remarks() -> Iterator[list[str]]:
-    kept: list[str] = []
-    token = _remarks.set(kept)
-    try:
-        yield kept
-    finally:
-        _remarks.reset(token)
-
-
 @contextmanager
 def noting_warnings(logger_name: str) -> Iterator[list[str]]:
-    """They are shown as usual too."""
+    """Yield a list that collects a logger's warnings. They are shown as usual too."""
     logger, notes = logging.getLogger(logger_name), list[str]()
     handler = logging.Handler(logging.WARNING)
     handler.emit = lambda record: notes.append(record.getMessage())  # type: ignore[method-assign]

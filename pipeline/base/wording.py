@@ -13,13 +13,15 @@ def counted(number: int, noun: str) -> str:
 def duration(seconds: float) -> str:
     if seconds >= 2 * 3600:
         return counted(round(seconds / 3600), "hour")
-    return counted(round(seconds / 60), "minute") if seconds >= 120 else counted(max(round(seconds), 1), "second")
+    if seconds >= 2 * 60:
+        return counted(round(seconds / 60), "minute")
+    return counted(max(round(seconds), 1), "second")
 
 
 def aligned(rows: Sequence[Sequence[str]]) -> list[str]:
     """Return a table's lines, with the first column flush left and the others flush right."""
-    first, *others = (max(map(len, column)) for column in zip(*rows, strict=True))
-    return ["  ".join([label.ljust(first), *map(str.rjust, cells, others)]).rstrip() for label, *cells in rows]
+    label_width, *widths = (max(map(len, column)) for column in zip(*rows, strict=True))
+    return ["  ".join([label.ljust(label_width), *map(str.rjust, cells, widths)]).rstrip() for label, *cells in rows]
 
 
 def markdown_table(rows: Sequence[Sequence[str]]) -> str:
@@ -28,12 +30,12 @@ def markdown_table(rows: Sequence[Sequence[str]]) -> str:
 
 
 def plain_markdown(text: str) -> str:
-    """Names stay text."""
+    """Escape a text so that Markdown shows it as it is, on one line."""
     return re.sub(r"[\\`*\[\]<>|&]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", " ".join(text.split()))
 
 
 def first_few(problems: Sequence[object], rest_in: object = None) -> str:
-    """An indented line for each of the first problems, and one that says where the others are."""
+    """Return an indented line for each of the first problems, and one that says where the others are."""
     lines = [f"  {problem}" for problem in problems[:SHOWN]]
     if len(problems) > SHOWN:
         lines.append(f"  ... and {len(problems) - SHOWN:,} more" + (f", listed in {rest_in}" if rest_in else ""))

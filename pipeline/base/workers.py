@@ -1,27 +1,25 @@
-"""Working through files on all cores, so that a file which crashes its worker fails alone."""
+"""Working through files on all cores or on a Dask cluster, so that a file which crashes its worker fails alone."""
 
 import logging
+import multiprocessing
 import os
 import pickle
 import signal
 import threading
 import time
-import warnings
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
 from concurrent.futures import FIRST_COMPLETED, BrokenExecutor, wait
-from contextlib import closing, contextmanager, suppress
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
+from contextvars import ContextVar
+from dataclasses import dataclass
 from functools import partial
-from importlib.util import find_spec
+from importlib.metadata import version
 from itertools import chain, islice
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, Generic, NamedTuple, TypeVar
 
-from joblib import Parallel, cpu_count, delayed
-from joblib.parallel import LokyBackend
-
-from .errors import AacpipeError, InputError
-from .progress import kept_remarks
+from .errors import AacpipeError, InputError, needing_extra
 from .wording import SHOWN
 
 log = logging.getLogger(__name__)
@@ -34,8 +32,10 @@ CRASHES = "it crashes the decoder, or memory ran out"
 
 _TASK_BYTES = 16 << 20
 _TASK_FILES = 32
-_TASKS_A_WORKER = 32  # in one round; results that outrun the disk can't pile up beyond a round
 _SEND_SECONDS = 0.5  # for which a worker keeps finished work to itself
+_CONNECT_SECONDS = 10
+_WAIT_FOR_A_WORKER_SECONDS = 60
+_remarks: ContextVar[list[str] | None] = ContextVar("remarks", default=None)
 
 
 class Outcome(NamedTuple, Generic[Input, Result]):
@@ -60,141 +60,168 @@ def for_each_file(
 
     Work for one process is done in this one, which saves starting another, unless it is `wary` of a crash.
     """
-    return stream_each_file(lambda path: [attempt(work, path)], paths, jobs, scheduler=scheduler, wary=wary)
+    return stream_each_file(lambda path: [attempt(path, work, path)], paths, jobs, scheduler=scheduler, wary=wary)
 
 
 def stream_each_file(
     stream: Stream[File], paths: Sequence[File], jobs: int | None, *, scheduler: str | None, wary: bool
 ) -> Iterator[Outcome]:
     """Yield the outcomes of each file's parts as they are finished. After a worker's death, some may come twice."""
-    remarked: set[str] = set()
+    warnings: set[str] = set()
     with closing(_outcomes(stream, paths, jobs, scheduler, wary)) as outcomes:
         for outcome in outcomes:
             for warning in outcome.remarks:
-                remarked.add(warning)
-                log.warning(
-                    "%s", warning if len(remarked) <= SHOWN else "More files have faults. `aacpipe check` lists all."
-                )
+                warnings.add(warning)
+                log.warning(warning if len(warnings) <= SHOWN else "More files have faults. `aacpipe check` lists all.")
             yield outcome
 
 
-def attempt(work: Callable[[Input], Result], source: Input) -> Outcome[Input, Result]:
-    """Return the result of `work` on one source, or why that source can't be used."""
+def attempt(source: Input, work: Callable[..., Result], *arguments: object) -> Outcome[Input, Result]:
+    """Call `work`, and return its result as the outcome of `source`, or else why that source can't be used."""
+    remarks: list[str] = []
+    token = _remarks.set(remarks)
     try:
-        with kept_remarks() as remarks:
-            return Outcome(source, work(source), "", remarks)
+        return Outcome(source, work(*arguments), "", remarks)
     except InputError as error:
         return Outcome(source, None, error.cause)
     except MemoryError:
         return Outcome(source, None, "memory ran out")
+    finally:
+        _remarks.reset(token)
+
+
+def remark(warning: str) -> None:
+    """Warn of one file. Within an `attempt` the warning joins the outcome, since a worker has no log."""
+    remarks = _remarks.get()
+    if remarks is None:
+        log.warning(warning)
+    else:
+        remarks.append(warning)
 
 
 def _outcomes(
     stream: Stream[File], paths: Sequence[File], jobs: int | None, scheduler: str | None, wary: bool
 ) -> Generator[Outcome, None, None]:
-    tasks = list(_tasks(paths))
+    from joblib import cpu_count
+
+    tasks = list(_group_into_tasks(paths))
     workers = max(min(jobs or cpu_count(), len(tasks)), 2 if wary else 1)
     if scheduler:
-        if not find_spec("distributed"):
-            raise AacpipeError("--scheduler needs Dask. Run `pip install distributed`, or add the extra dask.")
-        from .cluster import cluster_backend
-
-        with cluster_backend(scheduler, Path(paths[0])) as backend:
-            workers = max(backend.effective_n_jobs(-1), 2)
-            yield from _Pool(partial(_on_cluster, stream, workers, backend), workers).run(tasks)
-    elif LokyBackend(nesting_level=0).effective_n_jobs(workers) > 1:  # a daemon process can start no others
-        yield from _Pool(partial(_on_processes, stream, workers), workers).run(tasks)
+        with _connect(scheduler, Path(paths[0])) as client:
+            workers = max(sum(client.nthreads().values()), 2)
+            yield from _Pool(stream, partial(_dask_executor, client), workers, is_local=False).run(tasks)
+    elif workers > 1 and not multiprocessing.current_process().daemon:  # a daemon can start no processes
+        yield from _Pool(stream, partial(_local_executor, workers), workers, is_local=True).run(tasks)
     else:
         for path in paths:
             yield from stream(path)
 
 
+@dataclass(frozen=True)
 class _Pool(Generic[File]):
-    def __init__(self, dispatch: Callable[[list[list[File]]], Iterator[Outcome]], workers: int) -> None:
-        self._dispatch, self._workers = dispatch, workers
+    stream: Stream[File]
+    open_executor: Callable[[], AbstractContextManager[Any]]  # which raises BrokenExecutor if a worker dies
+    workers: int
+    is_local: bool
 
     def run(self, tasks: list[list[File]]) -> Iterator[Outcome]:
-        round_size = self._workers * _TASKS_A_WORKER
-        for first in range(0, len(tasks), round_size):
-            remaining = yield from self._until_a_death(tasks[first : first + round_size])
-            while remaining:
-                log.warning("A worker died. Its clips are tried again, one at a time.")
-                for path in chain(*remaining[: self._workers]):
-                    yield from self._alone(path)
-                remaining = yield from self._until_a_death(remaining[self._workers :])
+        unfinished = yield from self._run_until_a_death(tasks)
+        while unfinished:
+            log.warning("A worker died. Its clips are tried again, one at a time.")
+            for path in chain(*unfinished[: self.workers]):
+                yield from self._run_alone(path)
+            unfinished = yield from self._run_until_a_death(unfinished[self.workers :])
 
-    def _until_a_death(self, tasks: list[list[File]]) -> Generator[Outcome, None, list[list[File]]]:
-        """Yield outcomes until all are there or a worker dies, and return what is left to do."""
-        done = set()
-        with suppress(BrokenExecutor):
-            for outcome in self._dispatch(tasks) if tasks else ():
-                done.add(outcome.path)
-                yield outcome
-        return [left for task in tasks if (left := [path for path in task if path not in done])]
-
-    def _alone(self, path: File) -> Iterator[Outcome]:
+    def _run_alone(self, path: File) -> Iterator[Outcome]:
         for _ in range(2):  # one more death may be chance
-            if not (yield from self._until_a_death([[path]])):
+            if not (yield from self._run_until_a_death([[path]])):
                 return
         yield Outcome(path, None, CRASHES)
 
+    def _run_until_a_death(self, tasks: list[list[File]]) -> Generator[Outcome, None, list[list[File]]]:
+        """Yield outcomes until all are there or a worker dies, and return what is left of the tasks."""
+        done = set()
+        with TemporaryDirectory(prefix="aacpipe-") as mailbox, suppress(BrokenExecutor), self.open_executor() as pool:
+            for outcome in self._dispatch(pool, tasks, Path(mailbox)):
+                done.add(outcome.path)
+                yield outcome
+        unfinished = ([path for path in task if path not in done] for task in tasks)
+        return [task for task in unfinished if task]
 
-def _on_cluster(stream: Stream[File], workers: int, backend: Any, tasks: list[list[File]]) -> Iterator[Outcome]:
-    warnings.filterwarnings("ignore", r"\d+ tasks .*(cancelled|not used)", UserWarning, "joblib")  # after Ctrl-C
-    parallel = Parallel(workers, backend=backend, return_as="generator_unordered", batch_size=1)
-    # Arguments are bound beforehand, or Dask would park them on one worker, whose death would lose them.
-    return chain.from_iterable(parallel(delayed(partial(_run_task, stream, task))() for task in tasks))
+    def _dispatch(self, executor: Any, tasks: list[list[File]], mailbox: Path) -> Iterator[Outcome]:
+        """Yield what the tasks return, and meanwhile what long ones send ahead through the mailbox."""
+        run_task = partial(_run_task, self.stream, mailbox if self.is_local else None)
+        futures = (executor.submit(partial(run_task, task)) for task in tasks)
+        with _interrupts_ignored():
+            # With more under way, results could pile up, and loky could not abort cleanly.
+            running = set(islice(futures, 2 * self.workers))
+        while running:
+            finished, running = wait(running, _SEND_SECONDS, FIRST_COMPLETED)
+            with suppress(BrokenExecutor):  # what is finished still counts
+                running.update(islice(futures, len(finished)))
+            for letter in sorted(mailbox.glob("*.sent")):
+                yield from pickle.loads(letter.read_bytes())
+                letter.unlink()
+            for future in sorted(finished, key=lambda future: future.exception() is not None):  # failures last
+                yield from future.result()
 
 
-def _on_processes(stream: Stream[File], workers: int, tasks: list[list[File]]) -> Iterator[Outcome]:
-    """Yield what tasks return, and meanwhile what long ones send ahead. `Parallel` itself only waits for the first."""
+def _group_into_tasks(paths: Sequence[File]) -> Iterator[list[File]]:
+    """Group files so that a task outweighs the cost of sending it. Portions of one file stay apart."""
+    task: list[File] = []
+    size = 0
+    for path in paths:
+        if size >= _TASK_BYTES or len(task) == _TASK_FILES or (task and os.fspath(task[-1]) == os.fspath(path)):
+            yield task
+            task, size = [], 0
+        task.append(path)
+        with suppress(OSError):
+            size += Path(path).stat().st_size
+    if task:
+        yield task
+
+
+def _run_task(stream: Stream[File], mailbox: Path | None, paths: list[File]) -> list[Outcome]:
+    """Return the outcomes of some files, apart from those that were sent ahead through the `mailbox` folder."""
+    unsent, sent_at = [], time.monotonic()
+    for outcome in chain.from_iterable(map(stream, paths)):
+        unsent.append(outcome)
+        if mailbox and time.monotonic() - sent_at >= _SEND_SECONDS:
+            letter = mailbox / f"{os.getpid()}-{time.monotonic_ns():020}"
+            with suppress(OSError):  # on a full disk they wait here
+                with letter.open("wb") as file:
+                    pickle.dump(unsent, file, pickle.HIGHEST_PROTOCOL)
+                letter.rename(letter.with_suffix(".sent"))
+                unsent = []
+            sent_at = time.monotonic()
+    return unsent
+
+
+@contextmanager
+def _local_executor(workers: int) -> Iterator[Any]:
+    """Yield joblib's processes, which it keeps for the next call, and whose threads it limits to their cores."""
+    from joblib.parallel import LokyBackend, Parallel
+
     backend = LokyBackend(nesting_level=0)
-    options = {"max_nbytes": None, "initializer": _follow_parent, "initargs": (os.getpid(),)}
-    with TemporaryDirectory(prefix="aacpipe-") as mailbox, Parallel(workers, backend=backend, **options):
-        started = (backend.submit(partial(_run_task, stream, task, Path(mailbox))) for task in tasks)
+    with Parallel(workers, backend=backend, max_nbytes=None, initializer=_follow_parent, initargs=(os.getpid(),)):
         try:
-            with _interrupts_ignored():
-                running = set(islice(started, 2 * workers))  # loky can't abort cleanly with more waiting
-            while running:
-                finished, running = wait(running, _SEND_SECONDS, FIRST_COMPLETED)
-                with suppress(BrokenExecutor):  # what is finished still counts
-                    running.update(islice(started, len(finished)))
-                for letter in sorted(Path(mailbox).glob("*.sent")):
-                    yield from pickle.loads(letter.read_bytes())
-                    letter.unlink()
-                for future in sorted(finished, key=lambda future: future.exception() is not None):
-                    yield from future.result()
+            yield backend
         except BaseException:
             backend.abort_everything(ensure_ready=False)
             raise
 
 
-def _run_task(stream: Stream[File], paths: list[File], mailbox: Path | None = None) -> list[Outcome]:
-    """Return the outcomes of some files, apart from those that were sent ahead through the `mailbox` folder."""
-    held, sent_at = [], time.monotonic()
-    for outcome in chain.from_iterable(map(stream, paths)):
-        held.append(outcome)
-        if mailbox and time.monotonic() - sent_at >= _SEND_SECONDS:
-            with suppress(OSError):  # on a full disk they wait here
-                with (letter := mailbox / f"{os.getpid()}-{time.monotonic_ns():020}").open("wb") as file:
-                    pickle.dump(held, file, pickle.HIGHEST_PROTOCOL)
-                letter.rename(letter.with_suffix(".sent"))
-                held = []
-            sent_at = time.monotonic()
-    return held
-
-
 @contextmanager
 def _interrupts_ignored() -> Iterator[None]:
-    """Processes that start meanwhile inherit this, so Ctrl-C can't break into their imports with a traceback."""
+    """Ignore Ctrl-C. Processes that start meanwhile inherit this, so it can't break into their imports."""
     if threading.current_thread() is not threading.main_thread():
         yield
         return
-    earlier = signal.signal(signal.SIGINT, signal.SIG_IGN)
+    handler = signal.signal(signal.SIGINT, signal.SIG_IGN)
     try:
         yield
     finally:
-        signal.signal(signal.SIGINT, earlier)
+        signal.signal(signal.SIGINT, handler)
 
 
 def _follow_parent(parent: int) -> None:
@@ -210,16 +237,38 @@ def _follow_parent(parent: int) -> None:
         threading.Thread(target=watch, daemon=True).start()
 
 
-def _tasks(paths: Sequence[File]) -> Iterator[list[File]]:
-    """Group files so that a task outweighs the cost of sending it. Portions of one file stay apart."""
-    task: list[File] = []
-    size = 0
-    for path in paths:
-        if size >= _TASK_BYTES or len(task) == _TASK_FILES or (task and os.fspath(task[-1]) == os.fspath(path)):
-            yield task
-            task, size = [], 0
-        task.append(path)
-        with suppress(OSError):
-            size += Path(path).stat().st_size
-    if task:
-        yield task
+@contextmanager
+def _connect(address: str, sample: Path) -> Iterator[Any]:
+    """Yield a Dask client, once each worker is known to have this aacpipe and to see a `sample` of the files."""
+    with needing_extra("dask", "distributed", "--scheduler"):
+        from distributed import Client
+    try:
+        client = Client(address, timeout=_CONNECT_SECONDS, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise AacpipeError(f"Cannot reach a Dask scheduler at {address}: {error}") from error
+    with client:
+        try:
+            client.wait_for_workers(1, timeout=_WAIT_FOR_A_WORKER_SECONDS)
+        except TimeoutError as error:
+            raise AacpipeError(f"The scheduler at {address} has no workers. Run `dask worker {address}`.") from error
+        for worker, installed in client.run(version, "aacpipe", on_error="return").items():
+            if installed != version("aacpipe"):
+                raise AacpipeError(f"The worker {worker} lacks aacpipe {version('aacpipe')}. Install it there.")
+        for worker, is_file in client.run(Path.is_file, sample, on_error="return").items():
+            if is_file is not True:
+                raise AacpipeError(f"The worker {worker} can't see {sample}. Mount the dataset there at the same path.")
+        yield client
+
+
+@contextmanager
+def _dask_executor(client: Any) -> Iterator[Any]:
+    from distributed import KilledWorker
+
+    executor = client.get_executor(pure=False)
+    try:
+        yield executor
+    except KilledWorker as error:  # Dask has already tried the task on several workers
+        executor.shutdown(wait=False)
+        raise BrokenExecutor from error
+    except Exception as error:
+        raise AacpipeError(f"The Dask cluster failed: {error!r}. Finished work is kept.") from error

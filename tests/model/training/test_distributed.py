@@ -61,7 +61,7 @@ def test_a_cluster_that_loses_a_worker_stores_what_a_local_run_does(dataset, clu
 
     with monkeypatch.context() as patch:
         own_process = os.getpid()  # the workers are sent this function, and so have another version
-        patch.setattr("aacpipe.pipeline.base.cluster.version", lambda _: "2" if os.getpid() == own_process else "1")
+        patch.setattr("aacpipe.pipeline.base.workers.version", lambda _: "2" if os.getpid() == own_process else "1")
         assert "lacks aacpipe" in cli("extract", dataset, "--scheduler", address, code=1).stderr
     monkeypatch.setattr(workers, "_TASK_FILES", 1)
     monkeypatch.setattr(ShardWriter, "add", add_and_kill)
@@ -72,9 +72,36 @@ def test_a_cluster_that_loses_a_worker_stores_what_a_local_run_does(dataset, clu
         assert np.array_equal(array, aacpipe.audio_features(dataset / split / name))
 
 
+def test_a_file_that_kills_dask_workers_fails_alone_and_a_lost_scheduler_is_named(here, monkeypatch):
+    distributed = pytest.importorskip("distributed", reason="needs the extra dask")
+    monkeypatch.setattr(workers, "_TASK_FILES", 2)
+    paths = [here / name for name in ("a", "fatal", "b", "c", "d", "e", "f", "g", "h", "i", "j", "k")]
+    paths[0].touch()
+
+    def work(path):
+        return os._exit(1) if path.name == "fatal" else path.name
+
+    options = {"host": "127.0.0.1", "dashboard_address": "127.0.0.1:0", "silence_logs": 50, "threads_per_worker": 1}
+    with distributed.LocalCluster(n_workers=1, scheduler_kwargs={"allowed_failures": 0}, **options) as local:
+        outcomes = list(workers.for_each_file(work, paths, None, scheduler=local.scheduler_address))
+        assert sorted(outcome.path for outcome in outcomes) == sorted(paths)
+        assert {outcome.path.name: outcome.problem for outcome in outcomes if not outcome.result} == {
+            "fatal": workers.CRASHES
+        }
+        outcomes = workers.for_each_file(str, paths, None, scheduler=local.scheduler_address)
+        next(outcomes)
+    with pytest.raises(aacpipe.AacpipeError, match="The Dask cluster failed"):
+        list(outcomes)
+
+
+def test_without_dask_the_extra_is_named(dataset, monkeypatch):
+    monkeypatch.setitem(sys.modules, "distributed", None)
+    assert "add the extra dask" in cli("extract", dataset, "--scheduler", "unused", code=1).stderr
+
+
 def test_a_scheduler_that_is_not_there_is_named(dataset, monkeypatch):
     pytest.importorskip("distributed", reason="needs the extra dask")
-    monkeypatch.setattr("aacpipe.pipeline.base.cluster._CONNECT_SECONDS", 0.5)
+    monkeypatch.setattr("aacpipe.pipeline.base.workers._CONNECT_SECONDS", 0.5)
     address = f"tcp://127.0.0.1:{free_port()}"
     assert (
         f"Cannot reach a Dask scheduler at {address}" in cli("extract", dataset, "--scheduler", address, code=1).stderr
