@@ -156,8 +156,8 @@ def test_a_file_that_takes_a_small_extraction_down_fails_alone_from_then_on(trai
     write_sound(Path("data/development/d0.wav"), seed=999)
     crashing_decoder = f"""
 import os, signal
-from aacpipe.pipeline.features import extractors
-class Crashing:
+from aacpipe.pipeline.features import extractors, kind
+class Crashing(kind.Extractor):
     def from_file(self, path):
         {KILL}
 extractors.extractor_for = lambda settings, device: Crashing()

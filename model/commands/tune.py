@@ -94,7 +94,8 @@ def tune(workspace: Workspace, paths: Sequence[Path], options: TableOptions, sea
     output = search.output or Output(folder / "best.toml", "settings")
     request = replace(search.request, max_seconds=60 * search.minutes)
     stored = read_record(folder / "trials.json") if any(folder.glob("trial-*")) else None
-    plan = request.plan(workspace, dataset, begun=stored and build(Config, stored["config"], origin=str(folder)))
+    begun = build(Config, stored["config"], origin=str(folder)) if stored else None
+    plan = request.plan(workspace, dataset, begun=begun)
     space = read_space(search.space, plan.config)
     if paths:
         plan, *_ = update_inputs(plan, search.jobs)

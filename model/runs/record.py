@@ -120,7 +120,7 @@ class RunRecord:
 
     @classmethod
     def of(cls, stored: Mapping[str, Any], origin: Path) -> "RunRecord":
-        parts = {
+        parts: dict[str, Any] = {
             "config": build(Config, stored["config"], origin=str(origin)),
             "inputs": Fingerprints(**stored["inputs"]),
             "held_out": [tuple(clip) for clip in stored["held_out"]],

@@ -86,7 +86,7 @@ class BatchSource(ABC):
         return np.where(is_replaced, _draw(self._substitute_totals, len(tokens), random), tokens)
 
     def draw_shares(self, count: int, random: np.random.Generator) -> np.ndarray:
-        """Draw mix-up's β for each pair. Partners are alike in distribution, so the first may as well be the louder one."""
+        """Draw mix-up's β for each pair. Partners are drawn alike, so the first may as well be the louder one."""
         alpha = self._augmentation.mixup_alpha
         shares = random.beta(alpha, alpha, count) if alpha else np.ones(count)
         return np.maximum(shares, 1 - shares)

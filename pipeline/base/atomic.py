@@ -59,7 +59,7 @@ def remove_partial_files(folder: Path) -> None:
         path.unlink(missing_ok=True)
 
 
-def mirror(source: Path, path: Path, locked_folder: Path | None = None) -> None:
+def mirror(source: Path, path: Path) -> None:
     """Make `path` a copy of `source` unless it is one, or remove it if there is no source. The caller holds a lock."""
     if not source.exists():
         path.unlink(missing_ok=True)

@@ -37,7 +37,7 @@ def move_files(artifacts: Artifacts) -> None:
     for dataset_id, record in root_datasets(artifacts).items():
         folder = artifacts.homes / dataset_id
         for name in stage_files(artifacts.root):
-            mirror(artifacts.root / name, folder / name, artifacts.root)
+            mirror(artifacts.root / name, folder / name)
         with suppress(DamagedArtifact):
             write_columns(folder / LISTING_FILE, listing_columns(artifacts.root), {})
         write_record(folder / DATASET_FILE, record)

@@ -74,7 +74,7 @@ def upgrade(artifacts: Artifacts) -> None:
 
 def refresh_copies(artifacts: Artifacts) -> None:
     """Show each index and the tables at their usual places, from the dataset last used that has them."""
-    _copy_stages(artifacts.dataset_folders(), artifacts.root, artifacts)
+    _copy_stages(artifacts.dataset_folders(), artifacts.root)
 
 
 def _store(dataset: Dataset, stored: DatasetRecord | None, features: str) -> str:
@@ -113,9 +113,9 @@ def _set_aside(artifacts: Artifacts, record: DatasetRecord) -> None:
     kept = replace(record, id=f"{record.id}-{fingerprint(keys)[:8]}", path=None, copy_of=record.id)
     if kept.id in {other.id for other in read_datasets(artifacts)}:
         return
-    _copy_stages([folder], artifacts.homes / kept.id, artifacts)
+    _copy_stages([folder], artifacts.homes / kept.id)
     for name in (LISTING_FILE, HISTORY_FILE):
-        mirror(folder / name, artifacts.homes / kept.id / name, artifacts.root)
+        mirror(folder / name, artifacts.homes / kept.id / name)
     write_dataset(artifacts, kept)
     log.warning(
         "%s holds other clips than it did. The earlier ones' features are kept until you delete %s.",
@@ -124,12 +124,12 @@ def _set_aside(artifacts: Artifacts, record: DatasetRecord) -> None:
     )
 
 
-def _copy_stages(homes: list[Path], target: Path, artifacts: Artifacts) -> None:
+def _copy_stages(homes: list[Path], target: Path) -> None:
     """Copy each index and the tables, with their lists of problems, from the first home that has them."""
     names = {home: stage_files(home) for home in reversed(homes)}
     first_homes = {name.parent: home for home in names for name in names[home]}
     for name in set(stage_files(target)).union(*names.values()):
         if name.parent in first_homes:
-            mirror(first_homes[name.parent] / name, target / name, artifacts.root)
+            mirror(first_homes[name.parent] / name, target / name)
         else:
             (target / name).unlink()

@@ -16,7 +16,7 @@ import aacpipe
 from aacpipe.model.commands.train_request import TrainRequest
 from aacpipe.model.training.data import TrainingData
 from aacpipe.model.training.group import Group
-from aacpipe.model.training.learner import Learner
+from aacpipe.model.training.learner import Learner, Start
 from aacpipe.pipeline.base import workers
 from aacpipe.pipeline.store.shards import ShardWriter
 from aacpipe.pipeline.workspace.workspace import Workspace
@@ -127,7 +127,9 @@ def test_two_processes_train_one_run_and_resume_it_exactly(trained, monkeypatch)
     config = config_of(TrainRequest(name="pieces"))
     monkeypatch.setattr(Group, "synchronised", lambda self, network: network)
     alone = [
-        Learner(config, TrainingData.read(Workspace().dataset(), config), torch.device("cpu"), Group(r, 2))
+        Learner(
+            Start.untrained(config, TrainingData.read(Workspace().dataset(), config)), torch.device("cpu"), Group(r, 2)
+        )
         for r in (0, 1)
     ]
     for learner in alone:

@@ -1,6 +1,7 @@
 """All of a recording is read, on its own clock, and what can't be heard is called so."""
 
 import io
+import json
 import shutil
 import struct
 import subprocess
@@ -13,7 +14,8 @@ from factories import cli, cli_json, counts, states
 
 import aacpipe
 from aacpipe.pipeline.audio.decoding import is_audible, open_audio
-from aacpipe.pipeline.base import content_keys
+from aacpipe.pipeline.store import upgrade
+from aacpipe.pipeline.workspace import scanning
 
 RATE = 16_000
 needs_ffmpeg = pytest.mark.skipif(not shutil.which("ffmpeg"), reason="needs ffmpeg to make its inputs")
@@ -131,12 +133,28 @@ def test_only_the_files_that_were_misread_are_extracted_again(here, monkeypatch)
         saved(f"sounds/{name}", content)
     make_video("sounds/fine.mkv", "-f lavfi -i sine=d=9")
     make_video("sounds/late.mkv", "-itsoffset 3 -f lavfi -i sine=d=6")
-    with monkeypatch.context() as patch:  # as an earlier release keyed them
-        patch.setattr("aacpipe.pipeline.workspace.scanning.key_of_recording", content_keys.key_of_file)
-        counts("sounds", "-j1")
-    shutil.rmtree("artifacts/cache", ignore_errors=True)
+    examined, examine = [], upgrade.mended_key
+    monkeypatch.setattr(scanning, "mended_key", lambda path: examined.append(path.name) or examine(path))
+    counts("sounds", "-j1")
+    assert examined == []
+
+    def as_of_format(version):
+        record = Path("artifacts/aacpipe.json")
+        record.write_text(json.dumps(json.loads(record.read_text()) | {"format_version": version}))
+        Path("artifacts/earlier-keys.h5").unlink(missing_ok=True)
+        shutil.rmtree("artifacts/cache", ignore_errors=True)
+
+    as_of_format(3)  # which stored every file under the key of its bytes
     assert states()["extract"] == "stale"
     assert counts("-j1") == (len(misread) + 1, len(sound) + 1, 0, 0)
+
+    cli("prune", "--yes")
+    as_of_format(4)  # which stored the mended ones under keys of their own
+    saved("sounds/new.mp3", 3 * sound["fine.mp3"])
+    assert counts("-j1") == (1, len(misread) + len(sound) + 2, 0, 0)
+    shutil.rmtree("artifacts/cache", ignore_errors=True)
+    assert states()["extract"] == "fresh"
+    assert "new.mp3" not in examined
 
 
 @pytest.mark.parametrize("weights", [(1, -1), (1, -0.9), (1, -1, 0, 0)])

@@ -112,7 +112,7 @@ def test_a_damaged_shard_costs_only_its_clips(dataset, here, monkeypatch):
 
 def test_a_damaged_index_or_cache_costs_no_clip(dataset, here):
     counts(dataset)
-    next(here.glob("artifacts/features/*/index.h5")).write_bytes(b"junk")
+    next(here.glob("artifacts/datasets/*/features/*/index.h5")).write_bytes(b"junk")
     write_rows(here / "artifacts/cache/audio.json", [["junk"]])
     assert states()["extract"] == "stale"
     assert counts(dataset) == (0, 43, 0, 0)

@@ -98,8 +98,8 @@ def test_an_open_store_works_in_child_processes(trained, method):
 @pytest.mark.parametrize(
     ("artifact", "command"),
     [
-        ("features/*/index.h5", "extract"),
-        ("text/tables.h5", "build-vocab"),
+        ("datasets/*/features/*/index.h5", "extract"),
+        ("datasets/*/text/tables.h5", "build-vocab"),
         ("aacpipe.json", "status"),
         ("runs/tiny/run.json", "train --name tiny"),
         ("runs/tiny/model.pt", "caption data/evaluation --run tiny"),

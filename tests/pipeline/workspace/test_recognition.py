@@ -416,7 +416,8 @@ def test_a_dataset_is_forgotten_with_its_folder(also):
     shutil.rmtree(next(each.home for each in datasets() if each.name == "data"))
     assert "6 clips that no dataset has" in cli("prune", "--yes").stdout
     assert (stored(), Path("artifacts/text/tables.h5").exists()) == (other, False)
-    assert next(Path("artifacts").glob("features/*/index.h5")).samefile(next(datasets()[0].home.glob("*/*/index.h5")))
+    copy, index = (next(folder.glob("features/*/index.h5")) for folder in (Path("artifacts"), datasets()[0].home))
+    assert copy.read_bytes() == index.read_bytes()
 
     shutil.rmtree(datasets()[0].home)
     with pytest.raises(aacpipe.AacpipeError, match="holds no features"):

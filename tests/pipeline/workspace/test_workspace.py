@@ -313,11 +313,6 @@ def test_the_usual_places_show_the_dataset_last_used(trained, monkeypatch):
     cli("extract", make_other(), "-j1")
     cli("build-vocab")
     assert shown() == (25, 25, 25)
-
-    def no_links(*_):
-        raise OSError
-
-    monkeypatch.setattr(Path, "hardlink_to", no_links)  # as on a FAT drive
     cli("build-vocab", "data")
     assert shown() == (43, 43, 43)
 
