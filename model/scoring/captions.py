@@ -2,34 +2,27 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from itertools import islice
-from typing import Any, NamedTuple
+from typing import Any
 
 from ...pipeline.base.errors import AacpipeError
 from ...pipeline.base.tasks import CAPTIONING, Task
 from ...pipeline.base.wording import counted, first_few
-from .bleu import bleu
 from .cider import cider
-from .metric import RANDOMISATION_TRIALS, Metric
-from .ngrams import Ngrams
+from .metric import RANDOMISATION_TRIALS, Metric, Metrics, bootstrap_intervals, randomisation_p_values
+from .ngrams import Ngrams, bleu
 from .official import Official, OfficialScorer
 from .ptb import tokenize_captions
-from .rouge import rouge_l
 from .scores import Comparison, Scores
 from .transcripts import is_unspaced, spaced_caption, transcript_metrics
 
 log = logging.getLogger(__name__)
 
 FEW_CLIPS = 50
+_ROUGE_RECALL_WEIGHT = 1.2**2
 
 Predictions = Mapping[str, str]
 References = Mapping[str, Sequence[str]]
-
-
-class _Measured(NamedTuple):
-    metrics: dict[str, Metric]
-    vocabulary: int
 
 
 def score_captions(
@@ -38,13 +31,11 @@ def score_captions(
     *,
     task: Task = CAPTIONING,
     official: Official = None,
-    more: Mapping[str, Metric] | None = None,
+    more: Metrics | None = None,
     seed: int = 0,
 ) -> Scores:
     """Return every metric, and any `more`, with its interval. Each clip of `references` needs a prediction."""
-    [(metrics, vocabulary)], notes = _measure_systems([predictions], references, task, official)
-    scores = Scores.of({**metrics, **(more or {})}, {name: predictions[name] for name in references}, seed=seed)
-    return replace(scores, vocabulary=vocabulary, **notes)
+    return Scorer(references, task, official).score(predictions, more, seed)
 
 
 def compare_captions(
@@ -58,16 +49,25 @@ def compare_captions(
     seed: int = 0,
 ) -> Comparison:
     """Test every metric's difference between two systems by paired approximate randomisation."""
-    (first, second), notes = _measure_systems([a, b], references, task, official)
-    found = Comparison.of(first.metrics, second.metrics, trials=trials, seed=seed)
-    return replace(found, vocabularies=(first.vocabulary, second.vocabulary), **notes)
+    scorer = Scorer(references, task, official)
+    (metrics_a, vocabulary_a), (metrics_b, vocabulary_b) = scorer.measure(a), scorer.measure(b)
+    p_values = randomisation_p_values(metrics_a, metrics_b, trials, seed)
+    return Comparison(
+        a={name: metrics_a[name].corpus for name in p_values},
+        b={name: metrics_b[name].corpus for name in p_values},
+        p_values=p_values,
+        trials=trials,
+        vocabularies=(vocabulary_a, vocabulary_b),
+        **scorer.conditions(),
+    )
 
 
 def main_metric(task: Task, predictions: Predictions, references: References) -> Metric:
-    """The one that sums up a model, without intervals or warnings."""
+    """Return the metric that sums up a model, without intervals or warnings."""
+    scorer = Scorer(references, task, warns=False)
     if task is CAPTIONING:
-        return cider(Ngrams(tokenize_predictions(predictions, references), tokenize_references(references)))
-    return _measure_systems([predictions], references, task, None)[0][0].metrics[task.metric]
+        return cider(Ngrams(scorer.predicted(predictions), scorer.referenced))
+    return scorer.measure(predictions)[0][task.metric]
 
 
 def refuse_caption_metrics(task: Task, official: Official) -> None:
@@ -78,61 +78,89 @@ def refuse_caption_metrics(task: Task, official: Official) -> None:
         )
 
 
-def python_metrics(predicted: Sequence[str], referenced: Sequence[Sequence[str]]) -> dict[str, Metric]:
+class Scorer:
+    """Measures systems against one set of references, which it tokenises once."""
+
+    def __init__(self, references: References, task: Task, official: Official = None, *, warns: bool = True) -> None:
+        refuse_caption_metrics(task, official)
+        if not references:
+            raise AacpipeError("There is nothing to score: no clip has a reference caption.")
+        if bare := [name for name, group in references.items() if not group or isinstance(group, str)]:
+            raise AacpipeError(f"Every clip needs a list of reference captions. These have none:\n{first_few(bare)}")
+        if warns and task is CAPTIONING and len(references) < FEW_CLIPS:
+            reason = "it weighs words by their rarity among the scored clips, and is 0 on one"
+            log.warning("CIDEr-D means little on %s: %s.", counted(len(references), "clip"), reason)
+        self._references, self._task, self._warns = references, task, warns
+        self._official = OfficialScorer.of(official)
+        self._by_character = is_unspaced(references.values())
+        texts = iter(self._tokenized([text for group in references.values() for text in group]))
+        self.referenced = [list(islice(texts, len(group))) for group in references.values()]
+
+    def predicted(self, predictions: Predictions) -> list[str]:
+        """Return the tokenised prediction of each clip, in the order of the references."""
+        if missing := [name for name in self._references if name not in predictions]:
+            raise AacpipeError(f"There is no prediction for {counted(len(missing), 'clip')}:\n{first_few(missing)}")
+        return self._tokenized([predictions[name] for name in self._references])
+
+    def measure(self, predictions: Predictions) -> tuple[Metrics, int]:
+        """Return a system's metrics, and how many different words it uses."""
+        predicted = self.predicted(predictions)
+        vocabulary = len({word for text in predicted for word in text.split()})
+        if self._task is not CAPTIONING:
+            return transcript_metrics(self._task, predicted, self.referenced), vocabulary
+        empty = [name for name, words in zip(self._references, predicted, strict=True) if not words]
+        if empty and self._warns:
+            log.warning("Scoring %s without a word:\n%s", counted(len(empty), "prediction"), first_few(empty))
+        metrics = python_metrics(predicted, self.referenced)
+        metrics |= self._official.in_java(predicted, self.referenced, metrics["cider_d"])
+        as_written = [predictions[name] for name in self._references]
+        metrics |= self._official.by_meaning(as_written, list(self._references.values()), metrics)
+        return metrics, vocabulary
+
+    def score(self, predictions: Predictions, more: Metrics | None = None, seed: int = 0) -> Scores:
+        metrics, vocabulary = self.measure(predictions)
+        metrics |= more or {}
+        return Scores(
+            corpus={name: metric.corpus for name, metric in metrics.items()},
+            intervals=bootstrap_intervals(metrics, seed=seed),
+            predictions={name: predictions[name] for name in self._references},
+            per_clip={name: metric.per_clip.tolist() for name, metric in metrics.items()},
+            vocabulary=vocabulary,
+            **self.conditions(),
+        )
+
+    def conditions(self) -> dict[str, Any]:
+        """Return the fields that `Scores` and `Comparison` share."""
+        return {
+            "clips": len(self._references),
+            "noun": self._task.item,
+            "by_character": self._by_character,
+            "sbert_model": self._official.options.sbert if "sbert_sim" in self._official.available else None,
+            "unavailable": self._official.unavailable,
+        }
+
+    def _tokenized(self, texts: list[str]) -> list[str]:
+        if self._task is not CAPTIONING:
+            return texts  # their metrics have tokenisers of their own
+        return tokenize_captions(list(map(spaced_caption, texts)) if self._by_character else texts)
+
+
+def python_metrics(predicted: Sequence[str], referenced: Sequence[Sequence[str]]) -> Metrics:
     """Measure tokenised captions by the metrics that need no Java."""
     ngrams = Ngrams(predicted, referenced)
-    return {**bleu(ngrams), "rouge_l": rouge_l(predicted, referenced), "cider_d": cider(ngrams)}
+    rouge_l = Metric.mean_of(list(map(_rouge_l, predicted, referenced)))
+    return {**bleu(ngrams), "rouge_l": rouge_l, "cider_d": cider(ngrams)}
 
 
-def tokenize_predictions(predictions: Predictions, references: References) -> list[str]:
-    """Return one tokenised prediction for each clip of `references`, in that order."""
-    if missing := [name for name in references if name not in predictions]:
-        raise AacpipeError(f"There is no prediction for {counted(len(missing), 'clip')}:\n{first_few(missing)}")
-    return _tokenized([predictions[name] for name in references], references)
+def _rouge_l(prediction: str, references: Sequence[str]) -> float:
+    """Return one clip's ROUGE-L (Lin 2004). The official one splits at plain spaces, so an empty caption is a word."""
+    from rapidfuzz.distance import LCSseq  # training does without it
 
-
-def tokenize_references(references: References) -> list[list[str]]:
-    if not references:
-        raise AacpipeError("There is nothing to score: no clip has a reference caption.")
-    if bare := [name for name, group in references.items() if not group or isinstance(group, str)]:
-        raise AacpipeError(f"Every clip needs a list of reference captions. These have none:\n{first_few(bare)}")
-    tokenized = iter(_tokenized([caption for group in references.values() for caption in group], references))
-    return [list(islice(tokenized, len(group))) for group in references.values()]
-
-
-def _tokenized(captions: list[str], references: References) -> list[str]:
-    return tokenize_captions(list(map(spaced_caption, captions)) if is_unspaced(references.values()) else captions)
-
-
-def _measure_systems(
-    systems: Sequence[Predictions], references: References, task: Task, official: Official
-) -> tuple[list[_Measured], dict[str, Any]]:
-    """With what the result has to say of all of them."""
-    refuse_caption_metrics(task, official)
-    notes: dict[str, Any] = {"noun": task.item, "by_character": is_unspaced(references.values())}
-    if task is not CAPTIONING:
-        in_order = ([system[name] for name in references] for system in systems)
-        wanted = list(references.values())
-        return [_Measured(transcript_metrics(task, each, wanted), vocabulary_of(each)) for each in in_order], notes
-    referenced = tokenize_references(references)
-    tokenized = [tokenize_predictions(predictions, references) for predictions in systems]
-    if len(references) < FEW_CLIPS:
-        message = "CIDEr-D means little on %s: it weighs words by their rarity among the scored clips, and is 0 on one."
-        log.warning(message, counted(len(references), "clip"))
-    scorer = OfficialScorer.of(official)
-    measured = []
-    for predictions, predicted in zip(systems, tokenized, strict=True):
-        if extra := [name for name in predictions if name not in references]:
-            log.warning("Ignoring %s without references:\n%s", counted(len(extra), "prediction"), first_few(extra))
-        if empty := [name for name, words in zip(references, predicted, strict=True) if not words]:
-            log.warning("Scoring %s without a word:\n%s", counted(len(empty), "prediction"), first_few(empty))
-        metrics = python_metrics(predicted, referenced)
-        metrics |= scorer.in_java(predicted, referenced, metrics["cider_d"])
-        metrics |= scorer.by_meaning([predictions[name] for name in references], list(references.values()), metrics)
-        measured.append(_Measured(metrics, vocabulary_of(predicted)))
-    sbert_model = scorer.options.sbert if "sbert_sim" in scorer.available else None
-    return measured, notes | {"unavailable": scorer.unavailable, "sbert_model": sbert_model}
-
-
-def vocabulary_of(texts: Sequence[str]) -> int:
-    return len({word for text in texts for word in text.split()})
+    predicted, precision, recall = prediction.split(" "), 0.0, 0.0
+    for reference in references:
+        words = reference.split(" ")
+        common = LCSseq.similarity(predicted, words)
+        precision, recall = max(precision, common / len(predicted)), max(recall, common / len(words))
+    if not recall:
+        return 0.0
+    return (1 + _ROUGE_RECALL_WEIGHT) * precision * recall / (recall + _ROUGE_RECALL_WEIGHT * precision)

@@ -1,21 +1,24 @@
 """The shape of every metric: statistics that add up over clips, and a formula that turns their sum into a score.
 
-Resampling a corpus then costs one matrix product, whatever the metric.
+Resampling a corpus then costs one matrix product, whatever the metric. Intervals and p-values come from that.
 """
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import ArrayLike
 
-from ...pipeline.base.wording import counted
+BOOTSTRAP_SAMPLES = 1000
+RANDOMISATION_TRIALS = 10_000
+CELLS_PER_BATCH = 1 << 22  # draws x clips held in memory at once
+TIE_TOLERANCE = 1e-12  # a rounding error must not turn a tie into evidence
 
 
 class Display(NamedTuple):
     title: str
-    is_percent: bool = False  # or as coarse: two decimals say enough
+    is_percent: bool = False  # or on a scale as coarse, so that two decimals say enough
     lower_is_better: bool = False
 
 
@@ -60,8 +63,12 @@ class Metric:
         return self.formula(self.statistics)
 
 
+Metrics = dict[str, Metric]  # by their keys in METRICS
+Interval = tuple[float, float]
+
+
 def title(metric: str, sbert_model: str | None = None) -> str:
-    """A similarity means nothing without the name of its model."""
+    """Return a metric's name for people. A similarity means nothing without the name of its model."""
     if metric == "sbert_sim" and sbert_model:
         return f"SBERT ({sbert_model})"
     return METRICS[metric].title if metric in METRICS else metric
@@ -75,64 +82,37 @@ def not_computed(unavailable: Mapping[str, str]) -> list[str]:
     return [f"Not computed: {', '.join(map(title, unavailable))}"] if unavailable else []
 
 
-def clip_count(scored: int, missing: int, noun: str = "clip") -> str:
-    return f"only {scored:,} of {scored + missing:,} {noun}s" if missing else counted(scored, noun)
-
-
-BOOTSTRAP_SAMPLES = 1000
-RANDOMISATION_TRIALS = 10_000
-CELLS_PER_BATCH = 1 << 22  # draws x clips held in memory at once
-TIE_TOLERANCE = 1e-12  # a rounding error must not turn a tie into evidence
-
-Interval = tuple[float, float]
-
-
-def bootstrap_intervals(
-    metrics: Mapping[str, Metric], *, samples: int = BOOTSTRAP_SAMPLES, seed: int = 0
-) -> dict[str, Interval]:
+def bootstrap_intervals(metrics: Metrics, *, seed: int = 0) -> dict[str, Interval]:
     """Return each metric's 95% percentile interval over corpora of clips drawn with replacement."""
     random = np.random.default_rng(seed)
-    clips = _clip_count(metrics)
-    scores: dict[str, list[np.ndarray]] = {name: [] for name in metrics}
-    tables = {id(each.statistics): each.statistics for each in metrics.values()}  # the orders of BLEU share one
-    for size in _batch_sizes(samples, clips):
-        times_drawn = np.empty((size, clips))
-        for row in times_drawn:
-            row[:] = np.bincount(random.integers(clips, size=clips), minlength=clips)
-        sums = {key: times_drawn @ table for key, table in tables.items()}
+    scores: dict[str, list[float]] = {name: [] for name in metrics}
+    for samples, clips in _batch_shapes(BOOTSTRAP_SAMPLES, metrics):
+        drawn = (random.integers(clips, size=clips) for _ in range(samples))
+        times_drawn = np.array([np.bincount(sample, minlength=clips) for sample in drawn], float)
         for name, metric in metrics.items():
-            scores[name].append(metric.formula(sums[id(metric.statistics)]))
-    bounds = {name: np.percentile(np.concatenate(batches), [2.5, 97.5]) for name, batches in scores.items()}
-    return {name: (float(low), float(high)) for name, (low, high) in bounds.items()}
+            scores[name].extend(metric.formula(times_drawn @ metric.statistics))
+    return {name: tuple(np.percentile(scores[name], [2.5, 97.5]).tolist()) for name in metrics}
 
 
-def randomisation_p_values(
-    a: Mapping[str, Metric], b: Mapping[str, Metric], *, trials: int = RANDOMISATION_TRIALS, seed: int = 0
-) -> dict[str, float]:
-    """Return, for each metric, how often swapping the systems' outputs clip by clip opens as wide a gap.
+def randomisation_p_values(a: Metrics, b: Metrics, trials: int, seed: int = 0) -> dict[str, float]:
+    """Return, for each metric of both systems, how often swapping their outputs clip by clip opens as wide a gap.
 
     The test is two-sided, and counts the observed assignment as one of the trials, so p is never 0.
     """
     random = np.random.default_rng(seed)
-    clips = _clip_count(a)
-    as_wide = dict.fromkeys(a, 0)
-    for size in _batch_sizes(trials, clips):
-        swapped = random.integers(2, size=(size, clips)).astype(float)
-        for name in a:
-            gaps = _gaps_after_swapping(a[name], b[name], swapped)
-            as_wide[name] += int(np.sum(gaps >= abs(a[name].corpus - b[name].corpus) - TIE_TOLERANCE))
+    as_wide = {name: 0 for name in a if name in b}
+    for shape in _batch_shapes(trials, a):
+        swapped = random.integers(2, size=shape).astype(float)
+        for name in as_wide:
+            one, other = a[name], b[name]
+            moved = swapped @ (other.statistics - one.statistics)  # (trials, k)
+            gaps = one.formula(one.statistics.sum(axis=0) + moved) - other.formula(other.statistics.sum(axis=0) - moved)
+            as_wide[name] += int(np.sum(np.abs(gaps) >= abs(one.corpus - other.corpus) - TIE_TOLERANCE))
     return {name: (count + 1) / (trials + 1) for name, count in as_wide.items()}
 
 
-def _gaps_after_swapping(a: Metric, b: Metric, swapped: np.ndarray) -> np.ndarray:
-    moved = swapped @ (b.statistics - a.statistics)  # (trials, k)
-    return np.abs(a.formula(a.statistics.sum(axis=0) + moved) - b.formula(b.statistics.sum(axis=0) - moved))
-
-
-def _clip_count(metrics: Mapping[str, Metric]) -> int:
-    return len(next(iter(metrics.values())).statistics)
-
-
-def _batch_sizes(total: int, clips: int) -> Iterator[int]:
+def _batch_shapes(draws: int, metrics: Metrics) -> list[tuple[int, int]]:
+    """Split a table of draws by clips into batches that fit in memory, and return their shapes."""
+    clips = len(next(iter(metrics.values())).statistics)
     size = max(1, CELLS_PER_BATCH // clips)
-    return (min(size, total - start) for start in range(0, total, size))
+    return [(min(size, draws - start), clips) for start in range(0, draws, size)]

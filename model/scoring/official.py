@@ -1,19 +1,18 @@
 """The metrics that are only computed on request, since they need Java or a model. Their absence is never an error."""
 
 import logging
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial
+from typing import Any
 
 from ...pipeline.base.errors import AacpipeError
-from ...pipeline.downloads.scorers import find_corenlp
-from . import semantic
-from .java import find_java, major_version, official_folder
-from .meteor import meteor
-from .metric import Metric, title
-from .spice import require_javascript, spice
+from . import java, semantic
+from .metric import Metric, Metrics, title
 
 log = logging.getLogger(__name__)
+
+_DERIVED_FROM = {"spider": ["spice"], "fer": ["fense"], "spider_fl": ["spice", "fense"]}
 
 
 @dataclass(frozen=True)
@@ -37,17 +36,28 @@ class OfficialScorer:
 
     def __init__(self, options: OfficialOptions | None) -> None:
         self.options = options or OfficialOptions()
-        self._sentence_models: dict[str, semantic.SentenceModel] = {}  # by metric
-        java = partial(find_java, self.options.java)
-        needs: dict[str, list[Callable[[], object]]] = {
-            "meteor": [lambda: official_folder("meteor"), lambda: major_version(java())],
-            "spice": [lambda: official_folder("spice"), lambda: require_javascript(java()), find_corenlp],
-            "sbert_sim": [self._load_sbert],
-            "fense": [self._load_fense],
+        find_java = partial(java.find_java, self.options.java)
+        find_spice_java = partial(find_java, with_javascript=True)  # or the jar would fail only after all its work
+        loaders: dict[str, list[Callable[[], Any]]] = {
+            "meteor": [partial(java.official_jar, "meteor/meteor-1.5.jar"), find_java],
+            "spice": [partial(java.official_jar, "spice/spice-1.0.jar"), find_spice_java, java.corenlp_class_path],
+            "sbert_sim": [partial(semantic.SentenceModel, str(self.options.sbert))],
+            "fense": [semantic.Fense],
         }
-        self._failures = {name: reason for name in self.options.metrics if (reason := _complaints(needs[name]))}
-        for name, reason in self._failures.items():
-            log.warning("%s will be left out. %s", title(name), reason)
+        self._tools: dict[str, list[Any]] = {}  # what the loaders gave, for each available metric
+        self._failures: dict[str, str] = {}
+        for name in self.options.metrics:
+            tools, reasons = [], []
+            for load in loaders[name]:
+                try:
+                    tools.append(load())
+                except AacpipeError as error:
+                    reasons.append(str(error))
+            if reasons:
+                self._failures[name] = " ".join(reasons)
+                log.warning("%s will be left out. %s", title(name), self._failures[name])
+            else:
+                self._tools[name] = tools
 
     @classmethod
     def of(cls, official: "Official") -> "OfficialScorer":
@@ -55,60 +65,43 @@ class OfficialScorer:
 
     @property
     def available(self) -> list[str]:
-        return [name for name in self.options.metrics if name not in self._failures]
+        return list(self._tools)
 
     @property
     def unavailable(self) -> dict[str, str]:
-        needs = {"spider": ["spice"], "fer": ["fense"]}
-        needs |= {"spider_fl": ["spice", "fense"]} if self.options.spice and self.options.fense else {}
-        lacking = {name: [title(each) for each in own if each in self._failures] for name, own in needs.items()}
-        return self._failures | {name: f"It needs {' and '.join(own)}." for name, own in lacking.items() if own}
+        """The reason for each metric that was asked for in vain."""
+        reasons = dict(self._failures)
+        for name, parts in _DERIVED_FROM.items():
+            failed = [title(part) for part in parts if part in self._failures]
+            if failed and set(parts) <= set(self.options.metrics):
+                reasons[name] = f"It needs {' and '.join(failed)}."
+        return reasons
 
-    def in_java(
-        self, predictions: Sequence[str], references: Sequence[Sequence[str]], cider: Metric
-    ) -> dict[str, Metric]:
-        """Score tokenised captions."""
+    def in_java(self, predictions: Sequence[str], references: Sequence[Sequence[str]], cider: Metric) -> Metrics:
+        """Score tokenised captions by METEOR, SPICE and SPIDEr, as far as they are available."""
         metrics = {}
-        for name, measure in (("meteor", meteor), ("spice", spice)):
-            if name in self.available:
+        measures: dict[str, Callable[..., Metric]] = {"meteor": java.meteor, "spice": java.spice}
+        for name, measure in measures.items():
+            if name in self._tools:
                 log.info("Computing %s in Java", title(name))
                 try:
-                    metrics[name] = measure(predictions, references, find_java(self.options.java))
+                    metrics[name] = measure(predictions, references, *self._tools[name])
                 except AacpipeError as error:
+                    del self._tools[name]
                     self._failures[name] = str(error)
                     log.warning("%s failed and is left out. %s", title(name), error)
         if "spice" in metrics:
             metrics["spider"] = Metric.mean_of((cider.per_clip + metrics["spice"].per_clip) / 2)
         return metrics
 
-    def by_meaning(
-        self, predictions: Sequence[str], references: Sequence[Sequence[str]], others: Mapping[str, Metric]
-    ) -> dict[str, Metric]:
-        """Score captions as they are written."""
-        scores = {name: model.similarities(predictions, references) for name, model in self._sentence_models.items()}
-        if "fense" in scores:
-            scores["fer"] = errors = self._checker.errors(predictions)
-            scores["fense"] = semantic.penalised(scores.pop("fense"), errors)
-            if "spider" in others:
-                scores["spider_fl"] = semantic.penalised(others["spider"].per_clip, errors)
-        return {name: Metric.mean_of(each) for name, each in scores.items()}
-
-    def _load_sbert(self) -> None:
-        self._sentence_models["sbert_sim"] = semantic.SentenceModel(str(self.options.sbert))
-
-    def _load_fense(self) -> None:
-        self._checker = semantic.ErrorChecker()
-        self._sentence_models["fense"] = semantic.SentenceModel(semantic.FENSE_SENTENCE_MODEL)
+    def by_meaning(self, predictions: Sequence[str], references: Sequence[Sequence[str]], others: Metrics) -> Metrics:
+        """Score captions as they are written by SBERT, FENSE and SPIDEr-FL, as far as they are available."""
+        metrics = {}
+        for model in self._tools.get("sbert_sim", []):
+            metrics["sbert_sim"] = Metric.mean_of(model.similarities(predictions, references))
+        for fense in self._tools.get("fense", []):
+            metrics |= fense.metrics(predictions, references, others.get("spider"))
+        return metrics
 
 
 Official = OfficialOptions | OfficialScorer | None  # a scorer that was made early has already said what it lacks
-
-
-def _complaints(checks: Sequence[Callable[[], object]]) -> str:
-    complaints = []
-    for check in checks:
-        try:
-            check()
-        except AacpipeError as error:
-            complaints.append(str(error))
-    return " ".join(complaints)

@@ -1,4 +1,4 @@
-"""What `score` and `compare` hold predictions against: a table, a file of lines, or a split of a dataset."""
+"""Reading references from a table, a file of lines or a dataset's split, and matching predictions to them."""
 
 import logging
 from collections import defaultdict
@@ -26,13 +26,15 @@ _TABLES = (".csv", ".tsv", ".json", ".jsonl", ".xlsx", ".parquet")
 
 @dataclass(frozen=True)
 class ReferenceFile:
+    """The texts that `score` and `compare` hold predictions against."""
+
     path: Path
     task: Task
     texts: dict[str, list[str]]  # by name; lines go by their numbers, from 1
 
     @classmethod
     def read(cls, path: Path, task_name: str | None, split: str | None, table: TableOptions | None) -> "ReferenceFile":
-        """Unless it is named, the task is the dataset's, translation for a file such as test.de, or else captioning."""
+        """Read the references. The task defaults to the dataset's, to translation for test.de, or to captioning."""
         task = TASKS[task_name] if task_name else None
         if path.is_dir():
             return cls._of_dataset(read_corpus(path, table), task, split)
@@ -70,23 +72,24 @@ class ReferenceFile:
         return cls(path, task or dataset.task, texts)
 
     def predictions(self, path: Path) -> list[tuple[str, str]]:
-        """A system's rows. Plain lines pair with references that are numbered, and must be as many."""
+        """Read a system's rows. Plain lines pair with references that are numbered, and must be as many."""
         if not _holds_lines(path, self.task):
             return read_predictions(path)
         if not all(map(str.isdecimal, self.texts)):
             raise AacpipeError(f"The references have names, so {path} must be a .csv of file_name,caption_predicted.")
-        lines, wanted = read_lines(path), max(map(int, self.texts))
-        if not up_to_last_entry(lines) <= wanted <= len(lines):
+        lines, expected = read_lines(path), max(map(int, self.texts))
+        if not up_to_last_entry(lines) <= expected <= len(lines):
             raise AacpipeError(
-                f"{path} has {len(lines):,} lines, but {self.path} has {wanted:,}, so they can't be paired. "
+                f"{path} has {len(lines):,} lines, but {self.path} has {expected:,}, so they can't be paired. "
                 "Give each reference a line, even an empty one."
             )
-        if up_to_last_entry(lines) < wanted:
+        if up_to_last_entry(lines) < expected:
             log.warning("%s ends in an empty line. If it lost an earlier one, the scores are far too low.", path)
         return [(name, lines[int(name) - 1]) for name in self.texts]
 
 
 def _holds_lines(path: Path, task: Task) -> bool:
+    """Tell whether the file is plain lines, and not a table."""
     if task is CAPTIONING or path.suffix.lower() in _TABLES:
         return False
     headers = b"file_name,caption", b"file_name\tcaption"  # of `evaluate -o`, under any name
@@ -101,60 +104,48 @@ def match_predictions(
     What would change the score is an error: two captions for one clip, or none unless `partial` allows it.
     What would not is a warning: a repeated row, or a clip without references.
     """
+    if not rows:
+        raise AacpipeError(f"{source} holds no predictions. It needs a file_name,caption_predicted row for each clip.")
     captions: dict[str, list[str]] = defaultdict(list)
     for name, caption in rows:
         captions[name_key(name)].append(caption)
-    keys = _pair_names(captions, clips, source)
-    matched = set(keys.values())
-    extra = [key for key in captions if key not in matched]
-    missing = [clip for clip in clips if clip not in keys]
-    repeated = [clip for clip, key in keys.items() if len(captions[key]) > 1]
-    conflicting = [clip for clip in repeated if len(set(captions[keys[clip]])) > 1]
-
-    if not rows:
-        raise AacpipeError(f"{source} holds no predictions. It needs a file_name,caption_predicted row for each clip.")
-    if not keys:
+    clip_of = match_names(captions, clips)
+    if not clip_of:
         raise AacpipeError(
             f"No name in {source} is among the references. Its first is {rows[0][0]!r}, and theirs is "
             f"{next(iter(clips))!r}. Check that both files are of the same split."
         )
-    if extra:
-        log.warning("%s has %s without references, not scored:\n%s", source, _clips(extra), _listed(extra))
+    if loose := [name for name, clip in clip_of.items() if name != name_key(clip)]:
+        message = "%s names %s with another folder, suffix or spelling. Taking %r for %r, and so on."
+        log.warning(message, source, counted(len(loose), "clip"), loose[0], clip_of[loose[0]])
+    if extra := [name for name in captions if name not in clip_of]:
+        log.warning("%s has %s without references, not scored:\n%s", source, *_count_and_list(extra))
+
+    matched = {clip: captions[name] for name, clip in clip_of.items()}
+    missing = [clip for clip in clips if clip not in matched]
+    repeated = [clip for clip, texts in matched.items() if len(texts) > 1]
     errors = []
-    if conflicting:
+    if conflicting := [clip for clip in repeated if len(set(matched[clip])) > 1]:
+        count, listed = _count_and_list(conflicting)
         errors.append(
-            f"{source} has duplicate rows with different captions for {_clips(conflicting)}. "
-            f"Keep one row a clip:\n{_listed(conflicting)}"
+            f"{source} has duplicate rows with different captions for {count}. Keep one row a clip:\n{listed}"
         )
     if missing and not partial:
         errors.append(
-            f"{source} is missing {len(missing):,} of the {_clips(clips)} that have references. "
-            f"Add them, or pass --partial to score the others alone:\n{_listed(missing)}"
+            f"{source} is missing {len(missing):,} of the {counted(len(clips), 'clip')} that have references. "
+            f"Add them, or pass --partial to score the others alone:\n{_count_and_list(missing)[1]}"
         )
     if errors:
         raise AacpipeError("\n".join(errors))
     if repeated:
-        log.warning("%s has duplicate rows for %s, counted once:\n%s", source, _clips(repeated), _listed(repeated))
+        log.warning("%s has duplicate rows for %s, counted once:\n%s", source, *_count_and_list(repeated))
     if missing:
         message = "%s is missing %s, so its scores cannot be set beside any of the whole split:\n%s"
-        log.warning(message, source, _clips(missing), _listed(missing))
-    return {clip: captions[key][0] for clip, key in keys.items()}
+        log.warning(message, source, *_count_and_list(missing))
+    return {clip: texts[0] for clip, texts in matched.items()}
 
 
-def _pair_names(predicted: Collection[str], clips: Collection[str], source: object) -> dict[str, str]:
-    """Map clips to predicted names, and say so where the two are spelt differently."""
-    pairs = {clip: name for name, clip in match_names(predicted, clips).items()}
-    if loose := {clip: name for clip, name in pairs.items() if name != name_key(clip)}:
-        clip, name = next(iter(loose.items()))
-        message = "%s names %s with another folder, suffix or spelling. Taking %r for %r, and so on."
-        log.warning(message, source, _clips(loose), name, clip)
-    return pairs
-
-
-def _clips(names: Collection[str]) -> str:
-    return counted(len(names), "clip")
-
-
-def _listed(names: Sequence[str]) -> str:
+def _count_and_list(names: Sequence[str]) -> tuple[str, str]:
+    """Return the number of clips in words, and the first few of them. A long list also goes into a file."""
     rest_in = scratch_list(["file_name"], [[name] for name in names]) if len(names) > SHOWN else None
-    return first_few(names, rest_in)
+    return counted(len(names), "clip"), first_few(names, rest_in)

@@ -1,147 +1,96 @@
 """The results of scoring one system, and of testing two against each other."""
 
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from ...pipeline.base.wording import aligned
+from ...pipeline.base.wording import aligned, counted
 from ...pipeline.tables.formats import as_csv
-from .metric import (
-    RANDOMISATION_TRIALS,
-    Interval,
-    Metric,
-    bootstrap_intervals,
-    clip_count,
-    figure,
-    not_computed,
-    randomisation_p_values,
-    title,
-)
+from .metric import Interval, figure, not_computed, title
 from .transcripts import BY_CHARACTER_NOTE
 
 PREDICTION_COLUMNS = ("file_name", "caption_predicted")
 
 
-@dataclass(frozen=True)
-class Scores:
+@dataclass(frozen=True, kw_only=True)
+class _Result:
+    """What was scored, and how."""
+
+    clips: int
+    missing: int = 0  # clips that have references but were left out for want of a prediction
+    noun: str  # for a clip
+    by_character: bool
+    sbert_model: str | None
+    unavailable: dict[str, str]  # metric -> why it was asked for in vain
+
+    def as_json(self) -> dict[str, Any]:
+        counts = {"clips": self.clips, "missing": self.missing, "by_character": self.by_character}
+        model = {"sbert_model": self.sbert_model} if self.sbert_model else {}
+        return {**counts, **model, "unavailable": self.unavailable}
+
+    def _heading(self) -> str:
+        total = counted(self.clips + self.missing, self.noun)
+        return f"only {self.clips:,} of {total}" if self.missing else total
+
+    def _notes(self) -> list[str]:
+        return not_computed(self.unavailable) + ([BY_CHARACTER_NOTE] if self.by_character else [])
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scores(_Result):
     """Scores by metric: captions' on the official scorer's scale (CIDEr-D 0.48, not 48), the others in percent."""
 
     corpus: dict[str, float]
     intervals: dict[str, Interval]  # 95% bootstrap
     predictions: dict[str, str] = field(repr=False)  # clip name -> what was scored
-    per_clip: dict[str, Sequence[float]] = field(repr=False)  # in the order of `predictions`
-    unavailable: dict[str, str] = field(default_factory=dict)  # metric -> why it was asked for in vain
-    missing: int = 0  # clips that have references but were left out for want of a prediction
-    noun: str = "clip"
-    by_character: bool = False
-    vocabulary: int = 0  # how many different words the predictions use
-    sbert_model: str | None = None
-
-    @classmethod
-    def of(cls, metrics: Mapping[str, Metric], predictions: Mapping[str, str], *, seed: int = 0) -> "Scores":
-        return cls(
-            corpus={name: metric.corpus for name, metric in metrics.items()},
-            intervals=bootstrap_intervals(metrics, seed=seed),
-            predictions=dict(predictions),
-            per_clip={name: metric.per_clip.tolist() for name, metric in metrics.items()},
-        )
-
-    @property
-    def clips(self) -> int:
-        return len(self.predictions)
+    per_clip: dict[str, list[float]] = field(repr=False)  # in the order of `predictions`
+    vocabulary: int  # how many different words the predictions use
 
     def as_json(self) -> dict[str, Any]:
         intervals = {name: list(interval) for name, interval in self.intervals.items()}
-        counts = {"clips": self.clips, "missing": self.missing, "by_character": self.by_character}
-        return {
-            **self.corpus,
-            "vocabulary": self.vocabulary,
-            **counts,
-            **_model_of(self),
-            "intervals": intervals,
-            "unavailable": self.unavailable,
-        }
+        return {**self.corpus, "vocabulary": self.vocabulary, "intervals": intervals, **super().as_json()}
 
     def as_csv(self, name: Path) -> bytes:
-        """Each clip's caption and scores, safe to open in a spreadsheet."""
+        """Return each clip's caption and scores, safe to open in a spreadsheet."""
         rows = zip(self.predictions, self.predictions.values(), *self.per_clip.values(), strict=True)
         return as_csv([*PREDICTION_COLUMNS, *self.per_clip], rows, name=name)
 
     def describe(self) -> str:
-        rows = [(clip_count(self.clips, self.missing, self.noun), "score", "95% interval")]
+        rows = [(self._heading(), "score", "95% interval")]
         for name, score in self.corpus.items():
-            low, high = self.intervals[name]
-            interval = f"{figure(name, low)} to {figure(name, high)}"
+            interval = " to ".join(figure(name, bound) for bound in self.intervals[name])
             rows.append((title(name, self.sbert_model), figure(name, score), interval))
         rows.append(("Vocabulary", f"{self.vocabulary:,}", ""))
-        return "\n".join(aligned(rows) + _notes(self))
+        return "\n".join(aligned(rows) + self._notes())
 
 
-@dataclass(frozen=True)
-class Comparison:
+@dataclass(frozen=True, kw_only=True)
+class Comparison(_Result):
     """Two systems' corpus scores on the same clips, and each difference's two-sided p-value, keyed by metric."""
 
     a: dict[str, float]
     b: dict[str, float]
     p_values: dict[str, float]
-    clips: int
     trials: int
-    unavailable: dict[str, str] = field(default_factory=dict)
-    missing: int = 0  # clips that have references but were left out for want of a prediction
-    noun: str = "clip"
-    by_character: bool = False
-    vocabularies: tuple[int, int] = (0, 0)
-    sbert_model: str | None = None
+    vocabularies: tuple[int, int]
     names: tuple[str, str] = ("", "")  # of runs
 
-    @classmethod
-    def of(
-        cls, a: Mapping[str, Metric], b: Mapping[str, Metric], *, trials: int = RANDOMISATION_TRIALS, seed: int = 0
-    ) -> "Comparison":
-        """Test the metrics that both systems have."""
-        a = {name: metric for name, metric in a.items() if name in b}
-        return cls(
-            a={name: a[name].corpus for name in a},
-            b={name: b[name].corpus for name in a},
-            p_values=randomisation_p_values(a, b, trials=trials, seed=seed),
-            clips=len(next(iter(a.values())).statistics),
-            trials=trials,
-        )
-
     def as_json(self) -> dict[str, Any]:
-        metrics = {
-            name: {"a": self.a[name], "b": self.b[name], "difference": self.b[name] - self.a[name], "p_value": p_value}
-            for name, p_value in self.p_values.items()
-        }
-        counts = {
-            "clips": self.clips,
-            "missing": self.missing,
-            "by_character": self.by_character,
-            "trials": self.trials,
-        }
-        a, b = self.vocabularies
-        vocabulary = {"a": a, "b": b, "difference": b - a}
-        return {**metrics, "vocabulary": vocabulary, **counts, **_model_of(self), "unavailable": self.unavailable}
+        metrics = {name: _gap(self.a[name], self.b[name]) | {"p_value": p} for name, p in self.p_values.items()}
+        return {**metrics, "vocabulary": _gap(*self.vocabularies), "trials": self.trials, **super().as_json()}
 
     def describe(self) -> str:
-        rows = [(clip_count(self.clips, self.missing, self.noun), "A", "B", "B - A", "p")]
+        rows = [(self._heading(), "A", "B", "B - A", "p")]
         for name, p_value in self.p_values.items():
             a, b = self.a[name], self.b[name]
-            gap = figure(name, b - a, sign="+")
-            rows.append(
-                (title(name, self.sbert_model), figure(name, a), figure(name, b), gap, f"{max(p_value, 1e-4):.4f}")
-            )
+            figures = figure(name, a), figure(name, b), figure(name, b - a, sign="+")
+            rows.append((title(name, self.sbert_model), *figures, f"{max(p_value, 1e-4):.4f}"))
         a, b = self.vocabularies
         rows.append(("Vocabulary", f"{a:,}", f"{b:,}", f"{b - a:+,}", ""))
-        who = ["A is {}, and B is {}.".format(*self.names)] if all(self.names) else []
+        legend = ["A is {}, and B is {}.".format(*self.names)] if all(self.names) else []
         note = f"p is the chance of so wide a gap between equal systems (paired randomisation, {self.trials} trials)."
-        return "\n".join([*who, *aligned(rows), note, *_notes(self)])
+        return "\n".join([*legend, *aligned(rows), note, *self._notes()])
 
 
-def _model_of(result: Scores | Comparison) -> dict[str, str]:
-    return {"sbert_model": result.sbert_model} if result.sbert_model else {}
-
-
-def _notes(result: Scores | Comparison) -> list[str]:
-    return not_computed(result.unavailable) + ([BY_CHARACTER_NOTE] if result.by_character else [])
+def _gap(a: float, b: float) -> dict[str, float]:
+    return {"a": a, "b": b, "difference": b - a}

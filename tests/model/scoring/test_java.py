@@ -8,11 +8,10 @@ import sys
 
 import pytest
 
-from aacpipe.model.scoring import java as java_module
 from aacpipe.model.scoring.captions import compare_captions, score_captions
 from aacpipe.model.scoring.official import OfficialOptions, OfficialScorer
 from aacpipe.pipeline.corpora.captions import read_references
-from aacpipe.pipeline.downloads import scorers as corenlp
+from aacpipe.pipeline.downloads import catalogue
 
 pytestmark = pytest.mark.slow
 
@@ -46,14 +45,15 @@ def jars():
 
 @pytest.fixture
 def cache(tmp_path, monkeypatch):
-    monkeypatch.setattr(corenlp, "user_cache_path", lambda name: tmp_path / "cache" / name)
+    monkeypatch.setattr(catalogue, "user_cache_path", lambda name: tmp_path / "cache" / name)
 
 
 @pytest.fixture
-def corenlp_jars(cache):
-    corenlp.corenlp_folder().mkdir(parents=True)
-    for name in corenlp.JARS:
-        (corenlp.corenlp_folder() / name).touch()
+def corenlp_jars(cache, tmp_path):
+    folder = tmp_path / "cache/aacpipe" / catalogue.CORENLP_FOLDER
+    folder.mkdir(parents=True)
+    for name in catalogue.CORENLP_JARS:
+        (folder / name).touch()
 
 
 @pytest.fixture
@@ -121,7 +121,7 @@ def test_spice_and_spider(stand_in, tmp_path):
     arguments, clips = json.loads((tmp_path / "jdk/bin/call.json").read_text())
     assert clips[0] == {"image_id": 0, "test": "a dog barks", "refs": ["a dog barks", "a dog growls"]}
     class_path = arguments.pop(arguments.index("-cp") + 1).split(os.pathsep)
-    assert class_path[1:] == [str(jar) for jar in corenlp.find_corenlp()]
+    assert class_path[1:] == [str(jar) for jar in catalogue.find_corenlp()]
     assert not any("pycocoevalcap" in argument for argument in arguments)  # nothing is written there
 
 
@@ -137,7 +137,7 @@ def test_spice_needs_a_javascript_engine(stand_in, version, nashorn, usable):
 
 @pytest.mark.usefixtures("cache")
 def test_all_that_is_missing_is_named_at_once(monkeypatch, tmp_path, caplog):
-    monkeypatch.setattr(java_module, "find_spec", lambda name: None)
+    monkeypatch.setitem(sys.modules, "pycocoevalcap", None)
     monkeypatch.setenv("PATH", str(tmp_path))
     monkeypatch.delenv("JAVA_HOME", raising=False)
     scores = score_captions(PREDICTIONS, REFERENCES, official=OfficialOptions(meteor=True, spice=True))

@@ -12,7 +12,7 @@ import pytest
 import sacrebleu
 
 from aacpipe.model.commands.score import ScoreRequest, score_files
-from aacpipe.model.scoring.baselines import best_constant_caption, derangement, score_baselines
+from aacpipe.model.scoring.baselines import best_constant_caption, score_baselines
 from aacpipe.model.scoring.captions import compare_captions, main_metric, python_metrics, score_captions
 from aacpipe.model.scoring.cider import cider_of_each_as_constant
 from aacpipe.model.scoring.metric import Metric, bootstrap_intervals, randomisation_p_values
@@ -127,7 +127,7 @@ def test_randomisation_approaches_the_exact_test():
         first, second = map(measure, zip(*ways, strict=True))
         gaps.append([abs(first[name].corpus - second[name].corpus) for name in first])
     exact = (np.array(gaps) >= np.array(gaps[0]) - 1e-12).mean(axis=0)
-    assert list(randomisation_p_values(measure(a.values()), measure(b.values())).values()) == pytest.approx(
+    assert list(randomisation_p_values(measure(a.values()), measure(b.values()), 10_000).values()) == pytest.approx(
         exact, abs=0.02
     )
 
@@ -152,9 +152,11 @@ def test_the_constant_caption_is_the_best_by_exhaustive_search():
 
 @pytest.mark.parametrize("size", [2, 3, 100])
 def test_shuffling_moves_every_caption(size):
-    order = derangement(size)
-    assert sorted(order) == list(range(size))
-    assert not (order == np.arange(size)).any()
+    predictions = {str(clip): f"caption {clip}" for clip in range(size)}
+    references = {name: [caption] for name, caption in predictions.items()}
+    shuffled = score_baselines(predictions, references, references).shuffled.predictions
+    assert sorted(shuffled.values()) == sorted(predictions.values())
+    assert all(shuffled[name] != caption for name, caption in predictions.items())
 
 
 def test_a_model_that_hears_beats_both_baselines():

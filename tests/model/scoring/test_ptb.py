@@ -7,7 +7,7 @@ import subprocess
 
 import pytest
 
-from aacpipe.model.scoring.java import official_folder
+from aacpipe.model.scoring.java import official_jar
 from aacpipe.model.scoring.ptb import tokenize_captions
 
 CASES = [
@@ -69,7 +69,7 @@ def official_tokenizer(tmp_path):
     def tokenize(captions):
         text = tmp_path / "captions.txt"
         text.write_bytes("\n".join(caption.replace("\n", " ") for caption in captions).encode())
-        jar = official_folder("tokenizer") / wrapper.STANFORD_CORENLP_3_4_1_JAR
+        jar = official_jar(f"tokenizer/{wrapper.STANFORD_CORENLP_3_4_1_JAR}")
         command = ["java", "-cp", jar, "edu.stanford.nlp.process.PTBTokenizer", "-preserveLines", "-lowerCase", text]
         lines = subprocess.run(command, capture_output=True, check=True).stdout.decode().split("\n")
         return [" ".join(w for w in line.rstrip().split(" ") if w not in wrapper.PUNCTUATIONS) for line in lines]

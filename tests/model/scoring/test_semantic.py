@@ -16,7 +16,7 @@ from aacpipe.model.scoring import semantic
 from aacpipe.model.scoring.captions import score_captions
 from aacpipe.model.scoring.metric import Metric
 from aacpipe.model.scoring.official import OfficialOptions, OfficialScorer
-from aacpipe.pipeline.downloads import scorers as fense
+from aacpipe.pipeline.downloads import catalogue
 
 pytestmark = pytest.mark.slow
 
@@ -44,11 +44,11 @@ def install(bert, tmp_path, monkeypatch):
     """Put a checkpoint where the real checker would be."""
 
     def save(content):
-        (path := tmp_path / "fense" / fense.CHECKER).parent.mkdir()
+        (path := tmp_path / "fense" / catalogue.CHECKER).parent.mkdir()
         torch.save(content, path)
-        monkeypatch.setattr(fense, "SHA256", hashlib.sha256(path.read_bytes()).hexdigest())
+        monkeypatch.setattr(catalogue, "CHECKER_SHA256", hashlib.sha256(path.read_bytes()).hexdigest())
 
-    monkeypatch.setattr(fense, "user_cache_path", lambda name: tmp_path)
+    monkeypatch.setattr(catalogue, "user_cache_path", lambda name: tmp_path)
     monkeypatch.setattr(semantic, "FENSE_SENTENCE_MODEL", bert)
     return save
 
@@ -84,6 +84,11 @@ def test_without_its_own_checker_there_is_no_fense(bert, install, caplog):
     assert ({"fense", "fer"} & result.keys(), list(result["unavailable"])) == (set(), ["fense", "fer"])
     assert "aacpipe download fense" in caplog.text
     assert "Cannot load" in aacpipe.score(SAID, WANTED, sbert=Path(bert, "nowhere"))["unavailable"]["sbert_sim"]
+
+
+def test_without_the_extra_the_advice_names_it(monkeypatch):
+    monkeypatch.setitem(sys.modules, "sentence_transformers", None)
+    assert "the extra semantic" in aacpipe.score(SAID, WANTED, sbert="any")["unavailable"]["sbert_sim"]
 
 
 def test_a_checkpoint_s_code_is_never_run(install, tmp_path):

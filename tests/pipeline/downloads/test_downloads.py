@@ -4,6 +4,7 @@ import hashlib
 import io
 import random
 import shutil
+import sys
 import threading
 import zipfile
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
@@ -12,12 +13,9 @@ from types import SimpleNamespace
 import pytest
 
 from aacpipe.pipeline.base.errors import AacpipeError
-from aacpipe.pipeline.downloads import clotho, seven_zip
-from aacpipe.pipeline.downloads import fetch as fetch_module
-from aacpipe.pipeline.downloads import scorers as corenlp
-from aacpipe.pipeline.downloads import scorers as fense
+from aacpipe.pipeline.downloads import catalogue, clotho
 from aacpipe.pipeline.downloads.catalogue import download
-from aacpipe.pipeline.downloads.fetch import CHUNK_BYTES, RETRY_WAITS_SECONDS, fetch
+from aacpipe.pipeline.downloads.fetch import CHUNK_BYTES, RETRIES, fetch
 
 CONTENT = random.Random(0).randbytes(12 * CHUNK_BYTES)
 CLIPS = {" a, b .wav": b"first", "café.wav": b"second"}
@@ -37,13 +35,13 @@ class Handler(BaseHTTPRequestHandler):
         content = self.server.files.get(self.path)
         fault = fault if self.headers["User-Agent"].startswith("aacpipe/") else 403
         if content is None or isinstance(fault, int):
-            self.reply(fault or 404, {"Retry-After": 7})
+            self.reply(fault or 404, {"Retry-After": self.server.retry_after})
         elif start >= len(content):
             self.reply(416, {"Content-Range": f"bytes */{len(content)}"})
         elif start and fault != "ignore range":
             start = 1 if fault == "wrong range" else start
-            place = f"bytes {start}-{len(content) - 1}/{len(content)}"
-            self.reply(206, {"Content-Range": place}, content[start:], fault)
+            end = start + CHUNK_BYTES if fault == "short range" else len(content)
+            self.reply(206, {"Content-Range": f"bytes {start}-{end - 1}/{len(content)}"}, content[start:end], fault)
         else:
             self.reply(200, {}, content, fault)
 
@@ -64,10 +62,10 @@ def server(monkeypatch):
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         server.files, server.faults, server.requests, server.waits = {"/file": CONTENT}, [], [], []
         server.url = f"http://127.0.0.1:{server.server_port}"
-        monkeypatch.setattr(fetch_module, "time", SimpleNamespace(sleep=server.waits.append))
-        # No test may reach the real hosts.
-        for module, host in ((clotho, "HOST"), (corenlp, "CORENLP_HOST"), (fense, "FENSE_HOST")):
-            monkeypatch.setattr(module, host, server.url + "/unused")
+        server.retry_after = 7
+        monkeypatch.setattr("urllib3.util.retry.time", SimpleNamespace(sleep=server.waits.append))
+        for name in catalogue.HOSTS:  # no test may reach the real hosts
+            monkeypatch.setitem(catalogue.HOSTS, name, server.url + "/unused")
         threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
         yield server
         server.shutdown()
@@ -81,6 +79,7 @@ def server(monkeypatch):
         (["drop"] * 10, range(11)),  # more drops than retries, but each gets further
         (["drop", "ignore range"], [0, 1]),
         (["drop", "wrong range"], [0, 1, 0]),
+        (["drop", "short range"], [0, 1, 2]),
         (["drop", 503, 429], [0, 1, 1, 1]),
     ],
 )
@@ -92,11 +91,12 @@ def test_a_file_arrives_whole(server, tmp_path, faults, starts):
     assert [path.name for path in tmp_path.iterdir()] == ["file"]
 
 
-def test_giving_up_keeps_what_arrived_for_the_next_run(server, tmp_path):
-    server.faults = ["drop"] + [503] * len(RETRY_WAITS_SECONDS)
+@pytest.mark.parametrize(("retry_after", "waits"), [(7, [7] * 5), (9999, [120] * 5), ("soon", [2, 4, 8, 16, 30])])
+def test_giving_up_keeps_what_arrived_for_the_next_run(server, tmp_path, retry_after, waits):
+    server.faults, server.retry_after = ["drop"] + [503] * RETRIES.total, retry_after
     with pytest.raises(AacpipeError, match=r"HTTP 503.*run the same command again"):
         fetch(f"{server.url}/file", tmp_path / "file", checksum=md5(CONTENT))
-    assert server.waits == [1, 7, 7, 8, 16, 30]  # never sooner than the server asks
+    assert server.waits == waits  # the first retry comes at once
     assert not (tmp_path / "file").exists()
     fetch(f"{server.url}/file", tmp_path / "file", checksum=md5(CONTENT))
     assert server.requests[-1] == ("/file", CHUNK_BYTES)
@@ -139,20 +139,15 @@ def seven_zip_of(members, link=None):
 def zenodo(server, monkeypatch):
     """Serves a small Clotho under the real record numbers, and puts its checksums in place of the real ones."""
 
-    def serve(version, name, archive):
-        split = clotho.VERSIONS[version][name]
-        files = {"audio": archive, "captions": f"captions {version}".encode(), "metadata": b"metadata"}
-        files = {kind: content for kind, content in files.items() if getattr(split, kind)}
-        for kind, content in files.items():
-            suffix = "7z" if kind == "audio" else "csv"
-            server.files[f"/record/{split.record}/files/clotho_{kind}_{name}.{suffix}"] = content
-        checksums = {kind: md5(content) for kind, content in files.items()}
-        monkeypatch.setitem(clotho.VERSIONS[version], name, split._replace(**checksums))
+    def serve(version, name, content):
+        record = clotho.TEST_RECORD if "_test." in name else clotho.RECORDS[version]
+        server.files[f"/record/{record}/files/{name}"] = content
+        monkeypatch.setitem(clotho.MD5S[version], name, md5(content))
 
-    for version, splits in clotho.VERSIONS.items():
-        for name in splits:
-            archive = server.files.get(f"/record/{splits[name].record}/files/clotho_audio_{name}.7z")
-            serve(version, name, archive or seven_zip_of({f"any_{name}/{clip}": body for clip, body in CLIPS.items()}))
+    archive = seven_zip_of({f"any_folder/{clip}": body for clip, body in CLIPS.items()})
+    for version, names in clotho.MD5S.items():
+        for name in names:
+            serve(version, name, archive if name.endswith(".7z") else name.encode())
     server.serve = serve
     return server
 
@@ -220,14 +215,14 @@ def test_an_unsafe_archive_is_refused_whole(zenodo, tmp_path, name):
         link.symlink_to(tmp_path)
     else:
         members[str(tmp_path / "escaped.wav") if name == "absolute" else name] = b"escaped"
-    zenodo.serve("2.1", "test", seven_zip_of(members, link))
+    zenodo.serve("2.1", "clotho_audio_test.7z", seven_zip_of(members, link))
     with pytest.raises(AacpipeError, match="is a link or leads outside"):
         download("clotho", tmp_path / "clotho", splits=["test"], mirror=zenodo.url)
     assert not list(tmp_path.rglob("*.wav"))
 
 
 def test_an_unreadable_archive_is_named(zenodo, tmp_path):
-    zenodo.serve("2.1", "test", b"not an archive")
+    zenodo.serve("2.1", "clotho_audio_test.7z", b"not an archive")
     with pytest.raises(AacpipeError, match=r"Cannot unpack .*clotho_audio_test\.7z"):
         download("clotho", tmp_path, splits=["test"], mirror=zenodo.url)
 
@@ -260,7 +255,7 @@ def test_a_file_in_place_of_the_folder_is_named(zenodo, tmp_path):
     ],
 )
 def test_mistakes_are_caught_before_any_work(server, tmp_path, monkeypatch, name, options, message):
-    monkeypatch.setattr(seven_zip, "find_spec", lambda name: None)
+    monkeypatch.setitem(sys.modules, "py7zr", None)
     with pytest.raises(AacpipeError, match=message):
         download(name, tmp_path / "data", mirror=server.url, **options)
     assert not server.requests
@@ -269,21 +264,20 @@ def test_mistakes_are_caught_before_any_work(server, tmp_path, monkeypatch, name
 
 def test_the_checksums_are_those_of_the_real_tables(shared_data):
     checked = 0
-    for version, splits in clotho.VERSIONS.items():
+    for version, md5s in clotho.MD5S.items():
         for path in (shared_data / f"clotho-v{version}").glob("clotho_*.csv"):
-            _, kind, name = path.stem.split("_")
-            assert md5(path.read_bytes()) == getattr(splits[name], kind), path
+            assert md5(path.read_bytes()) == md5s[path.name], path
             checked += 1
     assert checked >= 10
 
 
 def test_corenlp_goes_into_the_cache(server, tmp_path, monkeypatch):
-    monkeypatch.setattr(corenlp, "user_cache_path", lambda name: tmp_path / name)
+    monkeypatch.setattr(catalogue, "user_cache_path", lambda name: tmp_path / name)
     buffer = io.BytesIO()
     with zipfile.ZipFile(buffer, "w") as archive:
-        for name in (*corenlp.JARS, "other.jar", "../../escaped.jar"):
-            archive.writestr(f"{corenlp.CORENLP_RELEASE}/{name}", f"inside {name}")
-    address = f"/software/{corenlp.CORENLP_RELEASE}.zip"
+        for name in (*catalogue.CORENLP_JARS, "other.jar", "../../escaped.jar"):
+            archive.writestr(f"{catalogue.CORENLP_RELEASE}/{name}", f"inside {name}")
+    address = f"/software/{catalogue.CORENLP_RELEASE}.zip"
 
     server.files[address] = buffer.getvalue().replace(
         b"inside stanford-corenlp-3.6.0-m", b"broken stanford-corenlp-3.6.0-m"
@@ -291,23 +285,29 @@ def test_corenlp_goes_into_the_cache(server, tmp_path, monkeypatch):
     with pytest.raises(AacpipeError, match="damaged"):
         download("spice", mirror=server.url)
     with pytest.raises(AacpipeError, match="aacpipe download spice"):
-        corenlp.find_corenlp()
+        catalogue.find_corenlp()
 
     server.files[address] = buffer.getvalue()
-    assert download("spice", mirror=server.url) == download("spice", mirror=server.url) == corenlp.corenlp_folder()
+    assert (
+        download("spice", mirror=server.url)
+        == download("spice", mirror=server.url)
+        == tmp_path / "aacpipe/corenlp-3.6.0"
+    )
     assert len(server.requests) == 2
-    assert [jar.read_text() for jar in corenlp.find_corenlp()] == [f"inside {name}" for name in corenlp.JARS]
-    assert {path.name for path in tmp_path.rglob("*.*") if path.is_file()} - {".lock"} == set(corenlp.JARS)
+    assert [jar.read_text() for jar in catalogue.find_corenlp()] == [
+        f"inside {name}" for name in catalogue.CORENLP_JARS
+    ]
+    assert {path.name for path in tmp_path.rglob("*.*") if path.is_file()} - {".lock"} == set(catalogue.CORENLP_JARS)
 
 
 def test_only_the_right_error_checker_is_kept_or_used(server, monkeypatch, tmp_path):
-    monkeypatch.setattr(fense, "user_cache_path", lambda name: tmp_path)
-    server.files[f"/{fense.FENSE_RELEASE}/{fense.CHECKER}"] = CONTENT
+    monkeypatch.setattr(catalogue, "user_cache_path", lambda name: tmp_path)
+    server.files[f"/{catalogue.FENSE_RELEASE}/{catalogue.CHECKER}"] = CONTENT
     with pytest.raises(AacpipeError, match="wrong checksum"):
         download("fense", mirror=server.url)
-    monkeypatch.setattr(fense, "SHA256", hashlib.sha256(CONTENT).hexdigest())
+    monkeypatch.setattr(catalogue, "CHECKER_SHA256", hashlib.sha256(CONTENT).hexdigest())
     download("fense", mirror=server.url)
-    assert fense.find_checker().read_bytes() == CONTENT
-    fense.find_checker().write_bytes(b"another model")
+    assert catalogue.find_checker().read_bytes() == CONTENT
+    catalogue.find_checker().write_bytes(b"another model")
     with pytest.raises(AacpipeError, match="download fense"):
-        fense.find_checker()
+        catalogue.find_checker()
