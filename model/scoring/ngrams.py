@@ -71,7 +71,8 @@ class Ngrams:
         wanted = cells_of(self.clip_of_reference[referenced.caption], referenced.ngram)
         cells = np.append(cells_of(predicted.caption, predicted.ngram), np.iinfo(np.int64).max)  # a row for no match
         rows = np.searchsorted(cells, wanted)
-        return np.minimum(referenced.count, np.append(predicted.count, 0)[rows]) * (cells[rows] == wanted), rows
+        counts = np.append(predicted.count, np.int32(0))[rows] * (cells[rows] == wanted)
+        return np.minimum(referenced.count, counts), rows
 
 
 def cells_of(rows: np.ndarray, columns: np.ndarray) -> np.ndarray:

@@ -16,7 +16,7 @@ PUNCTUATION = frozenset(["''", "'", "``", "`", ".", "?", "!", ",", ":", "-", "--
 # The official scorer mends only "\n". The others shift all later captions onto the wrong clips.
 _LINE_BREAK = re.compile("[\n\r\v\f\x85\u2028\u2029]")
 
-# Sets of characters are the insides of a regular expression's brackets.
+# Sets of characters are the insides of a regular expression's brackets. `_compiled_rules` fills in each \p{…}.
 # Python knows a newer Unicode than the jar's 6.1. The jar drops these letters, like all beyond U+FFFF.
 _NEWER_THAN_THE_JAR = (
     r"\u037f\u0528-\u052f\u0560\u0588\u05ef\u0860-\u089f\u08a1\u08ad-\u08c9\u0978\u0980\u09fc\u0af9\u0c34\u0c5a-\u0c5d"

@@ -28,7 +28,7 @@ def _spaced(text: str) -> str:
 
 
 def spaced_caption(text: str) -> str:
-    """Make each such character a word, and drop the punctuation that the official tokeniser does not know."""
+    """Make each character of an unspaced script a word, and drop non-ASCII punctuation, which PTB may keep."""
     return _spaced("".join(" " if not c.isascii() and unicodedata.category(c)[0] == "P" else c for c in text))
 
 
