@@ -1,15 +1,22 @@
 """The network of the presets `compact` and `pretrained`: it hears a whole clip, and attends over time for each word."""
 
+import math
+
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import pad
 
 from ...pipeline.features.kinds import CHANNELS
 from ..config.settings import LossSettings, NetworkSettings
 from . import losses
 from .batch import Batch, Masked, mixed, within
+from .blocks import STRIDE
+from .convolution import ConvBlock, as_images, as_sequence
+from .encoders import Blstm, CausalFeatureExtractor
 from .network import AttendingNetwork, Encoded, LossTables, Sizes, weighted
-from .time_encoder import EmbeddingFrames, KeywordTagger, SpectrogramFrames, TimeEncoder
-from .transformer import KeysAndValues, Memory, TransformerDecoder
+from .transformer import Dropout, TransformerDecoder
+
+_FRAMES_AT_ONCE = 512 * STRIDE  # outside training, which bounds the memory that a long recording takes
 
 
 class AttentionCaptioner(AttendingNetwork):
@@ -17,12 +24,18 @@ class AttentionCaptioner(AttendingNetwork):
         frame, words, keywords, _ = sizes
         channels = (CHANNELS if settings.hpss else 1) if is_spectrogram else frame[0]
         super().__init__(settings, frame, channels)
-        self.front = SpectrogramFrames(channels, frame[1], settings) if is_spectrogram else EmbeddingFrames(*frame)
-        self.encoder = TimeEncoder(self.front.width, settings)
+        self.front: nn.Module
+        if is_spectrogram:
+            self.front = SpectrogramFrames(channels, frame[1], settings)
+            self._stride, width = STRIDE, self.front.width
+        else:
+            self.front = nn.Flatten(2)  # a pretrained encoder's layers, side by side
+            self._stride, width = 1, math.prod(frame)
+        self.encoder = TimeEncoder(width, settings)
         self.tagger = KeywordTagger(settings.hidden, keywords) if keywords else None
         self.word_embedding = nn.Embedding(words, settings.hidden)
         self.decoder = TransformerDecoder(settings)
-        self.output = nn.Linear(settings.hidden, words)
+        self.output: nn.Linear = nn.Linear(settings.hidden, words)
 
     def forward(
         self, batch: Batch, step: int, tables: LossTables, weights: LossSettings, *, bf16: bool = False
@@ -41,15 +54,8 @@ class AttentionCaptioner(AttendingNetwork):
             terms["tagging"] = weights.tagging_weight, loss
         return weighted(terms)
 
-    def next_words(self, features: Tensor, frames: Tensor, inputs: Tensor) -> Tensor:
-        return self.output(self.read(inputs, *self.hear(features, frames))).log_softmax(-1)
-
     def hear(self, features: Tensor, frames: Tensor) -> Masked:
         return Masked(*self._encode(self.standardise(features, frames), frames)[:2])
-
-    def read(self, inputs: Tensor, audio: Tensor, is_sound: Tensor) -> Tensor:
-        """The decoder's state after each of `inputs`, which is (clips, captions, words)."""
-        return self._decode(self.word_embedding(inputs), audio, is_sound)
 
     def word_parameters(self) -> list[Tensor]:
         return [self.word_embedding.weight, *self.output.parameters()]
@@ -67,19 +73,74 @@ class AttentionCaptioner(AttendingNetwork):
         steps = Masked.of(encoded)
         return Encoded(self.decoder.memory(*steps), steps, torch.stack(keyword_logits))
 
-    def step(
-        self, tokens: Tensor, memory: Memory, past: list[KeysAndValues] | None
-    ) -> tuple[Tensor, list[KeysAndValues]]:
-        decoded, past = self.decoder(self.word_embedding(tokens[:, None]), memory, past)
-        return self.output(decoded[:, 0]).log_softmax(-1), past
-
     def _encode(self, standardised: Tensor, frames: Tensor, *, bf16: bool = False) -> tuple[Tensor, Tensor, Tensor]:
+        """Return the encoded steps, their mask, and the keywords' logits."""
         with self.precision(bf16):
             sequence = self.front(standardised).float()
-        is_sound = within(-(-frames // self.front.stride), sequence.shape[1])
+        is_sound = within(-(-frames // self._stride), sequence.shape[1])
         local, in_context = self.encoder(sequence, is_sound)
         return in_context, is_sound, self.tagger(local, is_sound) if self.tagger else local[:, 0, :0]
 
-    def _decode(self, embedded_words: Tensor, audio: Tensor, is_sound: Tensor) -> Tensor:
-        decoded, _ = self.decoder(embedded_words.flatten(0, 1), self.decoder.memory(audio, is_sound))
-        return decoded.unflatten(0, embedded_words.shape[:2])
+
+class SpectrogramFrames(nn.Module):
+    """Three CNN blocks, each twice as wide as the last."""
+
+    def __init__(self, channels: int, mels: int, settings: NetworkSettings) -> None:
+        super().__init__()
+        first = settings.conv_channels
+        self.blocks = nn.Sequential(
+            ConvBlock(channels, first), ConvBlock(first, 2 * first), ConvBlock(2 * first, 4 * first)
+        )
+        self.width = 4 * first * (mels // STRIDE)
+
+    def forward(self, spectrograms: Tensor) -> Tensor:
+        spectrograms = pad(spectrograms, (0, 0, 0, 0, 0, -spectrograms.shape[1] % STRIDE))
+        if self.training:
+            return self._convolved(spectrograms)
+        parts = []
+        for start in range(0, spectrograms.shape[1], _FRAMES_AT_ONCE):
+            margin = min(start, STRIDE)  # a step depends on less than one step's frames to each side
+            part = self._convolved(spectrograms[:, start - margin : start + _FRAMES_AT_ONCE + STRIDE])
+            parts.append(part[:, margin // STRIDE :][:, : _FRAMES_AT_ONCE // STRIDE])
+        return torch.cat(parts, dim=1)
+
+    def _convolved(self, spectrograms: Tensor) -> Tensor:
+        return as_sequence(self.blocks(as_images(spectrograms)))
+
+
+class TimeEncoder(nn.Module):
+    """A projection, a convolution over neighbouring steps, and BLSTMs or CFEs. Padding never changes an output."""
+
+    def __init__(self, width: int, settings: NetworkSettings) -> None:
+        super().__init__()
+        hidden = settings.hidden
+        self.projection = nn.Sequential(
+            Dropout(settings.input_dropout), nn.Linear(width, hidden), nn.LayerNorm(hidden), nn.GELU()
+        )
+        self.neighbours = nn.Sequential(nn.Conv1d(hidden, hidden, 3, padding=1), nn.GELU(), Dropout(settings.dropout))
+        self.context = nn.ModuleList(
+            CausalFeatureExtractor(hidden, hidden, settings) if settings.encoder == "cfe" else Blstm(hidden, hidden)
+            for _ in range(settings.encoder_layers)
+        )
+        self.norm = nn.LayerNorm(hidden)
+
+    def forward(self, sequence: Tensor, is_sound: Tensor) -> tuple[Tensor, Tensor]:
+        """Return each step as it is heard among its neighbours, and in the context of the whole clip."""
+        local = self.projection(sequence) * is_sound[..., None]
+        in_context = local = local + self.neighbours(local.mT).mT
+        for layer in self.context:
+            in_context = in_context + layer(in_context, is_sound)
+        return local, self.norm(in_context)
+
+
+class KeywordTagger(nn.Module):
+    """A tagger that pools each keyword's logit over the steps that the keyword itself attends to."""
+
+    def __init__(self, hidden: int, keywords: int) -> None:
+        super().__init__()
+        self.evidence, self.relevance = nn.Linear(hidden, keywords), nn.Linear(hidden, keywords, bias=False)
+        nn.init.constant_(self.evidence.bias, -math.log(keywords))  # a clip has few of them
+
+    def forward(self, audio: Tensor, is_sound: Tensor) -> Tensor:
+        weights = self.relevance(audio).masked_fill(~is_sound[..., None], -torch.inf).softmax(dim=1)
+        return (weights * self.evidence(audio)).sum(dim=1)

@@ -1,4 +1,4 @@
-"""Padded batches: what a network learns from, and what in it is not padding."""
+"""Padded batches, their masks, and mix-up."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -8,7 +8,7 @@ from torch import Tensor, nn
 
 
 class Batch(NamedTuple):
-    """Mix-up pairs each example with the one before it; the network does the mixing.
+    """The examples of one step. Mix-up pairs each with the one before it, and the network does the mixing.
 
     Where a clip comes with several captions, `inputs` and `targets` are (batch, captions, words + 1).
     """
@@ -27,26 +27,26 @@ class Batch(NamedTuple):
 
     @property
     def on_host(self) -> "Batch":
-        """Whatever decides a shape is read from here, since reading it from a GPU would make the host wait."""
+        """The host's copy. Whatever decides a shape is read from it, so that the host never waits for a GPU."""
         return self.original or self
 
     def ready_for(self, device: torch.device) -> "Batch":
-        return self._mapped(lambda tensor: _ready_for(tensor, device))
+        return self._mapped(lambda tensor: _pinned(tensor, device))
 
     def to(self, device: torch.device) -> "Batch":
         return self._mapped(lambda tensor: sent(tensor, device))._replace(original=self)
 
     def _mapped(self, change: Callable[[Tensor], Tensor]) -> "Batch":
-        fields: list[Any] = [change(each) if isinstance(each, Tensor) else each for each in self]
+        fields: list[Any] = [change(field) if isinstance(field, Tensor) else field for field in self]
         return Batch(*fields)
 
 
 def sent(tensor: Tensor, device: torch.device) -> Tensor:
     """Copy from the host, without waiting for the work that a CUDA device has queued."""
-    return _ready_for(tensor, device).to(device, non_blocking=device.type == "cuda")
+    return _pinned(tensor, device).to(device, non_blocking=device.type == "cuda")
 
 
-def _ready_for(tensor: Tensor, device: torch.device) -> Tensor:
+def _pinned(tensor: Tensor, device: torch.device) -> Tensor:
     if device.type != "cuda":
         return tensor
     with torch.cuda.device(device):  # a new thread would otherwise claim memory on the first GPU
@@ -58,7 +58,7 @@ def partners(values: Tensor) -> Tensor:
 
 
 def mixed(values: Tensor, share: Tensor) -> Tensor:
-    """β × each example + (1 − β) × its partner."""
+    """Return β × each example + (1 − β) × its partner."""
     return torch.lerp(partners(values), values, share.view(-1, *[1] * (values.ndim - 1)).to(values.dtype))
 
 
@@ -69,7 +69,8 @@ class Masked(NamedTuple):
     @classmethod
     def of(cls, sequences: list[Tensor]) -> "Masked":
         padded = nn.utils.rnn.pad_sequence(sequences, batch_first=True)
-        return cls(padded, within(torch.tensor(list(map(len, sequences)), device=padded.device), padded.shape[1]))
+        lengths = torch.tensor(list(map(len, sequences)), device=padded.device)
+        return cls(padded, within(lengths, padded.shape[1]))
 
 
 def within(lengths: Tensor, size: int) -> Tensor:

@@ -5,18 +5,9 @@ from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
 
 from ..config.settings import NetworkSettings
-from .convolution import ConvBlock, in_cached_slices
+from .convolution import ConvBlock, as_images, as_sequence, in_cached_slices
 
 STRIDE = 8  # frames of audio in each step of its embedding
-
-
-def as_images(spectrograms: Tensor) -> Tensor:
-    """(batch, time, channels, mels) to (batch, channels, time, mels), laid out as convolutions are fastest."""
-    return spectrograms.transpose(1, 2).contiguous(memory_format=torch.channels_last)
-
-
-def as_sequence(images: Tensor) -> Tensor:
-    return images.permute(0, 2, 3, 1).flatten(2)
 
 
 class CnnEmbedding(nn.Module):
@@ -38,9 +29,10 @@ class CnnEmbedding(nn.Module):
         return self.dense(self._convolved(spectrograms))
 
     def overlapping_crops(self, spectrogram: Tensor, starts: list[int], length: int) -> Tensor:
-        """What `forward` gives for crops of one clip, convolving their overlap once. All lie on multiples of STRIDE.
+        """Return what `forward` gives for crops of one clip, convolving their overlap once.
 
-        Only a crop's first and last step can tell that it was cut out, and each of those depends on 15 frames.
+        All lie on multiples of STRIDE. Only a crop's first and last step can tell that it was cut out, and each of
+        those depends on 15 frames.
         """
         whole = self._convolved(spectrogram[None])[0]
         crops = torch.stack([whole[start // STRIDE : (start + length) // STRIDE] for start in starts])
@@ -130,7 +122,7 @@ class KeywordAttention(nn.Module):
         self.value = nn.Linear(keyword_size, decoder_size)
 
     def memory(self, keywords: Tensor) -> tuple[Tensor, Tensor]:
-        """Keys and values, which stay the same for every word of a caption."""
+        """Return the keys and values, which stay the same for every word of a caption."""
         return self.key(keywords), self.value(keywords)
 
     def forward(self, decoded: Tensor, keys: Tensor, values: Tensor) -> Tensor:
@@ -138,7 +130,7 @@ class KeywordAttention(nn.Module):
 
 
 def remembering_lstm(inputs: int, hidden: int, *, layers: int = 1, bidirectional: bool = False) -> nn.LSTM:
-    """An LSTM whose forget gates start mostly open: the sound has to outlast the keywords that follow it."""
+    """Make an LSTM whose forget gates start mostly open: the sound has to outlast the keywords that follow it."""
     lstm = nn.LSTM(inputs, hidden, layers, batch_first=True, bidirectional=bidirectional)
     for name, parameter in lstm.named_parameters():
         if name.startswith("bias_ih"):

@@ -35,7 +35,7 @@ class ConvBlock(nn.Module):
         return max_pool2d(self.norm(self.convolution(images)), 2).relu()
 
     def _pooled_before_norm(self, images: Tensor) -> Tensor:
-        """A negative scale would turn maxima into minima, so its sign goes into the filter."""
+        """Pool, then normalise. A negative scale would turn maxima into minima, so its sign goes into the filter."""
         sign = torch.where(self.norm.weight < 0, -1.0, 1.0)
         convolved = conv2d(images, self.convolution.weight * sign[:, None, None, None], padding=1)
         pooled, mean, variance = _PoolingWithStatistics.apply(convolved)
@@ -44,11 +44,12 @@ class ConvBlock(nn.Module):
         return torch.addcmul((self.norm.bias - mean * scale)[:, None, None], pooled, scale[:, None, None]).relu_()
 
     def _folded(self, mean: Any, variance: Any) -> tuple[Tensor, Tensor]:
+        """Return the weight and bias of the convolution with batch norm folded in."""
         scale = self.norm.weight * torch.rsqrt(variance + self.norm.eps)
         return self.convolution.weight * scale[:, None, None, None], (self.norm.bias - mean * scale)[:, None, None]
 
     def _statistics_from_input(self, images: Tensor) -> tuple[Tensor, Tensor]:
-        """The batch's mean and variance of each output channel."""
+        """Return the batch's mean and variance of each output channel."""
         patch_mean, patch_covariance, count = _patch_moments(images)
         filters = self.convolution.weight.flatten(1).double()
         mean, variance = (filters @ patch_mean).float(), (filters @ patch_covariance * filters).sum(1).float()
@@ -64,6 +65,15 @@ class ConvBlock(nn.Module):
         norm.num_batches_tracked += 1
 
 
+def as_images(spectrograms: Tensor) -> Tensor:
+    """Turn (batch, time, channels, mels) into (batch, channels, time, mels), in the layout that convolves fastest."""
+    return spectrograms.transpose(1, 2).contiguous(memory_format=torch.channels_last)
+
+
+def as_sequence(images: Tensor) -> Tensor:
+    return images.permute(0, 2, 3, 1).flatten(2)
+
+
 def in_cached_slices(blocks: nn.Module, images: Tensor) -> Tensor:
     """Apply CNN blocks. Outside training they don't need the whole batch at once, and a CPU is faster without."""
     if blocks.training or images.device.type != "cpu":
@@ -77,7 +87,7 @@ def _slices(images: Tensor) -> list[slice]:
 
 
 def _patch_moments(images: Tensor) -> tuple[Tensor, Tensor, int]:
-    """The mean and covariance of all 3×3 patches, in float64, and their number.
+    """Return the mean and covariance of all 3×3 patches, in float64, and their number.
 
     Were the patches just outside the images counted too, two taps' products would depend only on their distance. That
     takes a seventh of the work, and the few patches outside are then taken off again.
@@ -96,7 +106,7 @@ def _patch_moments(images: Tensor) -> tuple[Tensor, Tensor, int]:
 
     strips = padded[:, :, :3], padded[:, :, -3:], padded[:, :, 1:-1, :3], padded[:, :, 1:-1, -3:]
     patches = (strip.unfold(2, 3, 1).unfold(3, 3, 1).permute(0, 4, 5, 1, 2, 3).flatten(0, 2) for strip in strips)
-    outside = torch.cat([each.flatten(1) for each in patches], dim=1)
+    outside = torch.cat([patch.flatten(1) for patch in patches], dim=1)
     mean = (planes.sum(1).double().repeat_interleave(9) - outside.sum(1)) / count
     return mean, (products - outside @ outside.T) / count - mean.outer(mean), count
 
@@ -141,6 +151,6 @@ class _PoolingWithStatistics(torch.autograd.Function):
         slope = 2 * of_variance / images[:, 0].numel()
         offset = of_mean / images[:, 0].numel() - slope * mean
         torch.addcmul(offset[:, None, None], images, slope[:, None, None], out=images)
-        pixels, winners, of_pooled = (each.flatten(2).mT for each in (images, winners, of_pooled))
+        pixels, winners, of_pooled = (tensor.flatten(2).mT for tensor in (images, winners, of_pooled))
         pixels.scatter_add_(1, winners, of_pooled)
         return images

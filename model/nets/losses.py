@@ -16,7 +16,7 @@ SMALLEST_PRIOR = 1e-5  # equation 1 divides by the prior and by its complement
 
 
 def word_loss(log_probabilities: Tensor, targets: Tensor, share: Tensor, smoothing: float) -> Tensor:
-    """Label-smoothed cross-entropy, as a mean over the targets that are not padding."""
+    """Return the label-smoothed cross-entropy, as a mean over the targets that are not padding."""
     uniform = log_probabilities.mean(-1)
     total = count = log_probabilities.new_zeros(())
     for labels, weight in ((targets, share), (partners(targets), 1 - share)):
@@ -28,18 +28,18 @@ def word_loss(log_probabilities: Tensor, targets: Tensor, share: Tensor, smoothi
 
 
 def output_word_loss(output: nn.Linear, states: Tensor, targets: Tensor, share: Tensor, smoothing: float) -> Tensor:
-    """`word_loss` of the output layer's log-softmax, which a CPU never has to form, least of all for padding."""
+    """Return `word_loss` of the output layer's log-softmax. A CPU does so without forming that, and skips padding."""
     if states.device.type != "cpu":  # finding the padding would make the host wait
         return word_loss(output(states).log_softmax(-1), targets, share, smoothing)
     labels = torch.stack([targets, partners(targets)], dim=-1)
     weights = torch.stack([share, 1 - share], dim=-1)[:, None] * (labels != PAD)
-    counts = weights.sum(-1) > 0
-    states, labels, weights = states[counts], labels[counts], weights[counts]
+    is_word = weights.sum(-1) > 0
+    states, labels, weights = states[is_word], labels[is_word], weights[is_word]
     chosen = (embedding(labels, output.weight) * states[:, None]).sum(-1) + output.bias[labels]
     uniform = states @ output.weight.mean(0) + output.bias.mean()
     normaliser = _LogNormaliser.apply(states, output.weight, output.bias)
-    each = normaliser[:, None] - torch.lerp(chosen, uniform[:, None], smoothing)
-    return (weights * each).sum() / weights.sum()
+    by_label = normaliser[:, None] - torch.lerp(chosen, uniform[:, None], smoothing)
+    return (weights * by_label).sum() / weights.sum()
 
 
 class _LogNormaliser(torch.autograd.Function):
@@ -62,28 +62,28 @@ class _LogNormaliser(torch.autograd.Function):
 
 
 def keyword_loss(logits: Tensor, present: Tensor, share: Tensor, prior: Tensor) -> Tensor:
-    """Equation 1: binary cross-entropy, weighted so that rare keywords count as much as common ones."""
+    """Return equation 1: binary cross-entropy, weighted so that rare keywords count as much as common ones."""
     prior = prior.clamp(SMALLEST_PRIOR, 1 - SMALLEST_PRIOR)
     present = mixed(present, share)  # the loss is linear in the labels
     logits = logits[:, : len(prior)]  # the data says nothing of the further keywords of a fine-tuned network
-    each = -(present / prior * logsigmoid(logits) + (1 - present) / (1 - prior) * logsigmoid(-logits))
-    return each.mean() if len(prior) else each.sum()
+    terms = -(present / prior * logsigmoid(logits) + (1 - present) / (1 - prior) * logsigmoid(-logits))
+    return terms.mean() if len(prior) else terms.sum()
 
 
 def tagging_loss(logits: Tensor, present: Tensor, share: Tensor) -> Tensor:
-    """Plain binary cross-entropy, so the outputs are probabilities, for each keyword that is present."""
+    """Return the binary cross-entropy per present keyword. It is unweighted, so the outputs are probabilities."""
     total = binary_cross_entropy_with_logits(logits[:, : present.shape[1]], mixed(present, share), reduction="sum")
     return total / present.sum().clamp(min=len(present))
 
 
 def length_loss(logits: Tensor, lengths: Tensor, share: Tensor) -> Tensor:
-    """Cross-entropy over the lengths 1 to L_max."""
+    """Return the cross-entropy over the lengths 1 to L_max."""
     is_length = torch.arange(1, logits.shape[1] + 1, device=logits.device) == lengths[:, None]
     return -(mixed(is_length.float(), share) * logits.log_softmax(-1)).sum(-1).mean()
 
 
 def cooccurrence_loss(log_probabilities: Tensor, targets: Tensor, share: Tensor, unrelated: Tensor) -> Tensor:
-    """Equation 3: the probability given to the `unrelated` words."""
+    """Return equation 3: the probability given to the `unrelated` words."""
     masks = torch.stack([unrelated, partners(unrelated)], dim=-1).float()  # (batch, vocabulary, 2)
     weights = torch.stack([share[:, None] * (targets != PAD), (1 - share[:, None]) * partners(targets != PAD)], dim=-1)
     return (log_probabilities.exp() @ masks * weights).sum((1, 2)).mean() / unrelated.shape[1]

@@ -2,6 +2,7 @@
 
 import copy
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from contextlib import AbstractContextManager, nullcontext
 from typing import Any, NamedTuple, Self
 
@@ -10,11 +11,12 @@ from torch import Tensor, nn
 
 from ..config.settings import LossSettings, NetworkSettings
 from .batch import Batch, Masked, within
-from .transformer import Memory
+from .recurrent import RecurrentDecoder
+from .transformer import Memory, TransformerDecoder
 
 
 class Sizes(NamedTuple):
-    """What the data decides of a network."""
+    """The sizes of a network that follow from its data."""
 
     frame: tuple[int, ...]  # (channels, width)
     words: int
@@ -23,18 +25,19 @@ class Sizes(NamedTuple):
 
 
 class LossTables(NamedTuple):
-    """What the losses know of the training text. A fine-tuned network may have more keywords, after these."""
+    """The keywords' priors in the training text. A fine-tuned network may have more keywords, after these."""
 
     caption_keyword_prior: Tensor  # (keywords,)
     meta_keyword_prior: Tensor  # (keywords,)
 
 
 class Network(nn.Module, ABC):
+    """A network with its own losses. It reads the first `channels` of each frame's (channels, width)."""
+
     feature_mean: Tensor
     feature_deviation: Tensor
 
     def __init__(self, settings: NetworkSettings, frame_shape: tuple[int, ...], channels: int) -> None:
-        """It reads the first `channels` of each frame's (channels, width)."""
         super().__init__()
         self.settings, self.channels = settings, channels
         self.register_buffer("feature_mean", torch.zeros(frame_shape))
@@ -48,18 +51,18 @@ class Network(nn.Module, ABC):
 
     @abstractmethod
     def next_words(self, features: Tensor, frames: Tensor, inputs: Tensor) -> Tensor:
-        """The log-probabilities of what follows each of `inputs`, which is (clips, captions, words)."""
+        """Return the log-probabilities of what follows each of `inputs`, which is (clips, captions, words)."""
 
     @abstractmethod
     def word_parameters(self) -> list[Tensor]:
-        """Those with a row for each word."""
+        """Return the parameters that have a row for each word."""
 
-    @abstractmethod
     def keyword_parameters(self) -> list[Tensor]:
-        """Those with a row for each keyword."""
+        """Return the parameters that have a row for each keyword."""
+        return []
 
     def row_parameters(self) -> list[Tensor]:
-        """All with a row for each entry of some vocabulary."""
+        """Return the parameters that have a row for each entry of some vocabulary."""
         return [*self.word_parameters(), *self.keyword_parameters()]
 
     @property
@@ -81,7 +84,7 @@ class Network(nn.Module, ABC):
         return standard * is_sound[:, :, None, None]
 
     def precision(self, bf16: bool) -> AbstractContextManager:
-        """For the audio embedding, which has most of the arithmetic. LSTMs have no bf16 kernels on many devices."""
+        """Autocast the audio embedding, which has most of the arithmetic. LSTMs often have no bf16 kernels."""
         return torch.autocast(self.device.type, torch.bfloat16) if bf16 else nullcontext()
 
 
@@ -93,18 +96,38 @@ class Encoded(NamedTuple):
 
 
 class AttendingNetwork(Network):
-    """One that takes in a whole input, and attends over it for each word."""
+    """A network that encodes a whole input, and attends over it for each word."""
+
+    word_embedding: nn.Embedding
+    decoder: RecurrentDecoder | TransformerDecoder
+    output: Callable[[Tensor], Tensor]  # from the decoder's states to logits
+
+    @abstractmethod
+    def hear(self, features: Tensor, frames: Tensor) -> Masked:
+        """Encode a padded batch."""
 
     @abstractmethod
     def encode(self, clips: list[Tensor]) -> Encoded:
-        """Each input is encoded alone, so none is padded."""
+        """Encode each input alone, so that none is padded."""
 
-    @abstractmethod
+    def read(self, inputs: Tensor, encoded: Tensor, mask: Tensor) -> Tensor:
+        """Return the decoder's state after each of `inputs`, which is (clips, captions, words)."""
+        return self._decode(self.word_embedding(inputs), encoded, mask)
+
+    def next_words(self, features: Tensor, frames: Tensor, inputs: Tensor) -> Tensor:
+        return self.output(self.read(inputs, *self.hear(features, frames))).log_softmax(-1)
+
     def step(self, tokens: Tensor, memory: Memory, past: list[Any] | None) -> tuple[Tensor, list[Any]]:
         """Read one token a row. Return the next one's log-probabilities, and states that each have `of_rows`."""
+        decoded, present = self.decoder(self.word_embedding(tokens[:, None]), memory, past)
+        return self.output(decoded[:, 0]).log_softmax(-1), present
+
+    def _decode(self, embedded_words: Tensor, encoded: Tensor, mask: Tensor) -> Tensor:
+        decoded, _ = self.decoder(embedded_words.flatten(0, 1), self.decoder.memory(encoded, mask))
+        return decoded.unflatten(0, embedded_words.shape[:2])
 
 
 def weighted(terms: dict[str, tuple[float, Tensor]]) -> dict[str, Tensor]:
-    """From each loss's weight and value to what `forward` returns."""
+    """Turn each loss's weight and value into what `Network.forward` returns."""
     total = torch.stack([weight * loss for weight, loss in terms.values()]).sum()
     return {"loss": total} | {f"{name}_loss": loss for name, (_, loss) in terms.items()}

@@ -9,7 +9,7 @@ from ...pipeline.features.kinds import CHANNELS
 from ..config.settings import LossSettings, NetworkSettings
 from . import blocks, losses
 from .batch import Batch, mixed
-from .cfe import CausalFeatureExtractor
+from .encoders import CausalFeatureExtractor
 from .network import LossTables, Network, weighted
 
 State = tuple[Tensor, ...]  # the decoder's hidden and cell state, then what it attends to; rows first
@@ -22,7 +22,7 @@ class Encoding(NamedTuple):
 
 
 class NttCaptioner(Network):
-    """A dataset too small to have any keywords gets the network without its keyword blocks."""
+    """The paper's network. A dataset too small to have any keywords gets it without the keyword blocks."""
 
     def __init__(self, settings: NetworkSettings, *, mels: int, words: int, keywords: int) -> None:
         super().__init__(settings, (CHANNELS, mels), CHANNELS if settings.hpss else 1)
@@ -81,22 +81,22 @@ class NttCaptioner(Network):
         return [self.word_embedding.weight, *self.output.parameters()]
 
     def keyword_parameters(self) -> list[Tensor]:
-        found: list[Tensor] = [*self.caption_keywords.output.parameters()] if self.caption_keywords else []
+        parameters: list[Tensor] = [*self.caption_keywords.output.parameters()] if self.caption_keywords else []
         if self.meta_keywords:
-            found += [*self.meta_keywords.estimator.output.parameters(), self.meta_keywords.embedding.weight]
-        return found
+            parameters += [*self.meta_keywords.estimator.output.parameters(), self.meta_keywords.embedding.weight]
+        return parameters
 
     def keyword_logits(self, audio: Tensor) -> Tensor:
-        """The meta keywords', or for a model without that block the caption keywords'."""
+        """Return the logits of the meta keywords, or of the caption keywords in a model without that block."""
         estimator = self.meta_keywords.estimator if self.meta_keywords else self.caption_keywords
         return estimator(audio) if estimator else audio.new_zeros(len(audio), 0)
 
     def start(self, features: Tensor, frames: Tensor) -> State:
-        """The decoder's state before its first word."""
+        """Return the decoder's state before its first word."""
         return self.encode(self.audio_embedding(self.standardise(features, frames))).state
 
     def embed_crops(self, clip: Tensor, starts: list[int]) -> Tensor:
-        """The embedded audio of each crop of one clip, which may be on any device. `starts` rise."""
+        """Embed each crop of one clip, which may be on any device. `starts` rise."""
         length, span = self.settings.frames, starts[-1] + self.settings.frames
 
         def standardised(start: int, frames: int) -> Tensor:
@@ -130,7 +130,7 @@ class NttCaptioner(Network):
         return Encoding(meta_logits, length_logits, state)
 
     def _summary(self, sequence: Tensor) -> tuple[Tensor, ...]:
-        """A hidden and a cell state. The CFE has neither, and gives the mean of each of its directions instead."""
+        """Return the encoder's hidden and cell state. The CFE has neither, and gives the mean of each direction."""
         if isinstance(self.encoder, CausalFeatureExtractor):
             return self.encoder(sequence, sequence.new_ones(sequence.shape[:2])).mean(dim=1).tanh().chunk(2, dim=1)
         return tuple(state[-2] + state[-1] for state in self.encoder(sequence)[1])  # the top layer's two directions

@@ -8,9 +8,19 @@ from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
 
 from ..config.settings import NetworkSettings
-from .dropout import Dropout
 
 _LONGEST_WAVELENGTH = 1_000  # positions, over 2π
+
+
+class Dropout(nn.Dropout):
+    """Dropout that is cheaper on a CPU, which draws random numbers one by one: each decides four values."""
+
+    def forward(self, values: Tensor) -> Tensor:
+        if not (self.training and self.p and values.device.type == "cpu"):
+            return super().forward(values)
+        bits = torch.empty(-(-values.numel() // 4), dtype=torch.int64).random_(-(2**63), None)
+        draws = bits.view(torch.int16)[: values.numel()].view(values.shape).to(torch.float32)
+        return values * draws.ge_(self.p * 2**16 - 2**15).mul_(1 / (1 - self.p)).to(values.dtype)
 
 
 class KeysAndValues(NamedTuple):
@@ -34,11 +44,12 @@ class Memory(NamedTuple):
 class TransformerDecoder(nn.Module):
     def __init__(self, settings: NetworkSettings) -> None:
         super().__init__()
-        self.layers = nn.ModuleList(_Layer(settings) for _ in range(settings.decoder_layers))
+        layers = [_Layer(settings) for _ in range(settings.decoder_layers)]
+        self.layers: list[_Layer] = nn.ModuleList(layers)  # type: ignore[assignment]
         self.norm = nn.LayerNorm(settings.hidden)
 
     def memory(self, audio: Tensor, is_sound: Tensor) -> Memory:
-        return Memory([layer.to_audio.offer(audio) for layer in self._each_layer], is_sound[:, None, None])
+        return Memory([layer.to_audio.project(audio) for layer in self.layers], is_sound[:, None, None])
 
     def forward(
         self, words: Tensor, memory: Memory, past: list[KeysAndValues] | None = None
@@ -50,26 +61,23 @@ class TransformerDecoder(nn.Module):
         first = past[0].keys.shape[2] if past else 0
         words = words + sinusoids(first, words.shape[1], words.shape[2], words.device)
         present = []
-        for index, layer in enumerate(self._each_layer):
+        for index, layer in enumerate(self.layers):
             words, seen = layer(words, past[index] if past else None, memory.layers[index], memory.mask)
             present.append(seen)
         return self.norm(words), present
 
     def attention(self, words: Tensor, memory: Memory) -> Tensor:
-        """The last layer's weights over the input, (rows, heads, words, positions), for one row an input."""
-        last, queries = self._each_layer[-1].to_audio, []
+        """Return the last layer's weights over the input, (rows, heads, words, positions), for one row an input."""
+        last, queries = self.layers[-1].to_audio, []
         with last.query.register_forward_hook(lambda _module, _inputs, output: queries.append(output)):
             self(words, memory)
         keys = memory.layers[-1].keys
         scores = last.by_head(queries[0]) @ keys.mT / math.sqrt(keys.shape[-1])
         return scores.masked_fill(~memory.mask, -torch.inf).softmax(-1)
 
-    @property
-    def _each_layer(self) -> list["_Layer"]:
-        return list(self.layers)  # type: ignore[arg-type]
-
 
 def sinusoids(first: int, count: int, width: int, device: torch.device) -> Tensor:
+    """Return the encodings of `count` positions from `first` on, (count, width)."""
     pairs = math.ceil(width / 2)
     rates = _LONGEST_WAVELENGTH ** (-torch.arange(pairs, device=device) / pairs)
     angles = torch.arange(first, first + count, device=device)[:, None] * rates
@@ -91,7 +99,7 @@ class _Layer(nn.Module):
         self, words: Tensor, past: KeysAndValues | None, audio: KeysAndValues, is_sound: Tensor
     ) -> tuple[Tensor, KeysAndValues]:
         normalised = self.word_norm(words)
-        seen = self.to_words.offer(normalised)
+        seen = self.to_words.project(normalised)
         if past:
             seen = KeysAndValues(*(torch.cat(parts, dim=2) for parts in zip(past, seen, strict=True)))
         words = words + self.dropout(self.to_words(normalised, seen, causal=past is None))
@@ -101,7 +109,7 @@ class _Layer(nn.Module):
 
 
 class _Attention(nn.Module):
-    """Unlike torch's module, it lets keys and values be computed once and used for every word."""
+    """Multi-head attention whose keys and values, unlike those of torch's, are computed once for all words."""
 
     def __init__(self, hidden: int, heads: int) -> None:
         super().__init__()
@@ -109,14 +117,14 @@ class _Attention(nn.Module):
         self.query, self.output = nn.Linear(hidden, hidden), nn.Linear(hidden, hidden)
         self.key_and_value = nn.Linear(hidden, 2 * hidden)
 
-    def offer(self, sequence: Tensor) -> KeysAndValues:
+    def project(self, sequence: Tensor) -> KeysAndValues:
         return KeysAndValues(*map(self.by_head, self.key_and_value(sequence).chunk(2, dim=-1)))
 
     def forward(
-        self, sequence: Tensor, offered: KeysAndValues, *, mask: Tensor | None = None, causal: bool = False
+        self, sequence: Tensor, source: KeysAndValues, *, mask: Tensor | None = None, causal: bool = False
     ) -> Tensor:
-        found = scaled_dot_product_attention(self.by_head(self.query(sequence)), *offered, mask, is_causal=causal)
-        return self.output(found.transpose(1, 2).flatten(2))
+        context = scaled_dot_product_attention(self.by_head(self.query(sequence)), *source, mask, is_causal=causal)
+        return self.output(context.transpose(1, 2).flatten(2))
 
     def by_head(self, sequence: Tensor) -> Tensor:
         return sequence.unflatten(-1, (self.heads, -1)).transpose(1, 2)

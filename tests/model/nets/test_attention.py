@@ -8,7 +8,7 @@ from scripted import Scripted, best
 import aacpipe
 from aacpipe.model.config.settings import DecodingSettings, NetworkSettings
 from aacpipe.model.inference.architectures import WholeClips
-from aacpipe.model.nets import time_encoder
+from aacpipe.model.nets import attention
 from aacpipe.model.nets.attention import AttentionCaptioner
 from aacpipe.model.nets.losses import tagging_loss
 from aacpipe.model.nets.network import Sizes
@@ -55,7 +55,7 @@ def test_batched_and_cached_decoding_equals_reading_each_caption_from_its_start(
 def test_convolving_a_long_clip_in_pieces_changes_nothing(frames, monkeypatch):
     network, [clip] = network_and_clips(frames)
     whole = network.front(torch.from_numpy(clip)[None])
-    monkeypatch.setattr(time_encoder, "_FRAMES_AT_ONCE", 32)
+    monkeypatch.setattr(attention, "_FRAMES_AT_ONCE", 32)
     torch.testing.assert_close(network.front(torch.from_numpy(clip)[None]), whole)
 
 

@@ -13,8 +13,8 @@ from aacpipe.model.decoding.beam import token_sums
 from aacpipe.model.decoding.ctc import CtcPrefixes
 from aacpipe.model.inference.architectures import WholeClips
 from aacpipe.model.nets.batch import Batch
-from aacpipe.model.nets.cfe import CausalConvolution, CausalFeatureExtractor, depth_for
 from aacpipe.model.nets.encoder_decoder import EncoderDecoder
+from aacpipe.model.nets.encoders import CausalConvolution, CausalFeatureExtractor, depth_for
 from aacpipe.model.nets.network import Sizes
 from aacpipe.model.nets.recurrent import InputFeedingDecoder
 from aacpipe.pipeline.base.settings import build
