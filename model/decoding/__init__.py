@@ -1,1 +1,1 @@
-"""Beam search and CTC. They know nothing of networks."""
+"""Beam search, and the decoders that steer it. They know nothing of networks."""

@@ -1,4 +1,4 @@
-"""Beam search over a batch of inputs. It knows nothing of networks, only the two calls of a Decoder."""
+"""Beam search over a batch of inputs, and other walks through a Decoder. They know only its two calls."""
 
 import math
 from collections.abc import Sequence
@@ -14,9 +14,11 @@ from torch.nn.utils.rnn import pad_sequence
 from ...pipeline.text.vocabulary import BOS, EOS, PAD, UNK
 from ..config.settings import DecodingSettings
 
+_SAMPLES = 6  # texts an input, for `expected_counts`
+
 
 class Decoder(Protocol):
-    """Holds a row of state for each hypothesis; at first, one for each input."""
+    """A source of next tokens. It holds a row of state for each hypothesis; at first, one for each input."""
 
     def advance(self, tokens: Tensor) -> Tensor:
         """Feed each row its latest token, and return the log-probabilities of the next, (rows, vocabulary)."""
@@ -32,10 +34,10 @@ class Ensemble:
         self._members, self._shares = members, shares
 
     def advance(self, tokens: Tensor) -> Tensor:
-        each = [member.advance(tokens) for member in self._members]
+        outputs = [member.advance(tokens) for member in self._members]
         if self._shares:
-            each = [len(each) * share * own for share, own in zip(self._shares, each, strict=True)]
-        return sum(each[1:], each[0]) / len(each) if len(each) > 1 else each[0]
+            outputs = [len(outputs) * share * output for share, output in zip(self._shares, outputs, strict=True)]
+        return sum(outputs[1:], outputs[0]) / len(outputs) if len(outputs) > 1 else outputs[0]
 
     def keep(self, rows: Tensor) -> None:
         for member in self._members:
@@ -67,8 +69,9 @@ def beam_search(
         for row, (index, offered) in enumerate(zip(searching.tolist(), top.tolist(), strict=True)):
             for place, score in enumerate(offered):
                 if score > score_to_beat(index):
-                    found = Hypothesis(tuple(history[row, which[row, place], 1:].tolist()), score, score * divisor)
-                    best[index] = sorted([*best[index], found], key=lambda each: -each.score)[:wanted]
+                    words = tuple(history[row, which[row, place], 1:].tolist())
+                    candidates = [*best[index], Hypothesis(words, score, score * divisor)]
+                    best[index] = sorted(candidates, key=lambda hypothesis: -hypothesis.score)[:wanted]
 
     for length in range(1, max_length + 1):
         count, width = scores.shape
@@ -99,42 +102,18 @@ def beam_search(
 
 
 def token_sums(decoder: Decoder, texts: Sequence[Sequence[int]]) -> np.ndarray:
-    """Lead a decoder through `texts`. For each, with its end: the summed loss, the likeliest tokens, and all tokens."""
+    """Return for each text, with its end: the summed loss, the number of tokens foreseen, and the number of all."""
     tokens = pad_sequence([torch.tensor([BOS, *text, EOS]) for text in texts], padding_value=PAD)
     sums = torch.zeros(len(texts), 3, dtype=torch.float64)
-    for given, wanted in pairwise(tokens):
-        log_probabilities = decoder.advance(given).log_softmax(-1).cpu()  # an ensemble's mean doesn't sum to one
-        loss, right = -log_probabilities.gather(1, wanted[:, None])[:, 0], log_probabilities.argmax(-1) == wanted
-        sums += torch.stack([loss, right, torch.ones_like(loss)], dim=1) * (wanted != PAD)[:, None]
+    for inputs, targets in pairwise(tokens):
+        log_probabilities = decoder.advance(inputs).log_softmax(-1).cpu()  # an ensemble's mean doesn't sum to one
+        loss, right = -log_probabilities.gather(1, targets[:, None])[:, 0], log_probabilities.argmax(-1) == targets
+        sums += torch.stack([loss, right, torch.ones_like(loss)], dim=1) * (targets != PAD)[:, None]
     return sums.numpy()
 
 
-def _best_continuations(scores: Tensor, log_probabilities: Tensor, beam: int) -> tuple[Tensor, Tensor, Tensor]:
-    """For each input, the scores of the best `beam`, the hypotheses that they continue, and their tokens."""
-    each = min(beam, log_probabilities.shape[1])
-    gains, tokens = (part.cpu().view(len(scores), -1) for part in log_probabilities.topk(each))
-    totals = scores.repeat_interleave(each, dim=1) + gains
-    totals, chosen = totals.topk(min(beam, totals.shape[1]))
-    return totals, chosen // each, tokens.gather(1, chosen)
-
-
-def _forbid(log_probabilities: Tensor, history: Tensor, blocked_ngram: int) -> None:
-    """Rule out the special tokens, an empty caption, and any word that would repeat an n-gram."""
-    log_probabilities[:, [PAD, BOS, UNK]] = -math.inf
-    words = history[:, 1:]
-    if not words.shape[1]:
-        log_probabilities[:, EOS] = -math.inf
-    if 0 < blocked_ngram <= words.shape[1]:
-        ngrams = words.unfold(1, blocked_ngram, 1)  # (rows, positions, n)
-        starts_alike = (ngrams[..., :-1] == ngrams[:, -1:, 1:]).all(dim=-1)
-        log_probabilities.scatter_(1, ngrams[..., -1].where(starts_alike, PAD), -math.inf)
-
-
-_SAMPLES = 6
-
-
 def expected_counts(decoder: Decoder, inputs: int, max_length: int) -> Tensor:
-    """How often each token occurs in a text, (inputs, vocabulary): its summed probabilities along a few sampled ones.
+    """Estimate how often each token occurs in a text, (inputs, vocabulary), by its probabilities along sampled ones.
 
     Every input gets the same evenly spread draws, so its result does not depend on the others.
     """
@@ -156,3 +135,24 @@ def expected_counts(decoder: Decoder, inputs: int, max_length: int) -> Tensor:
         rows = torch.arange(len(probabilities)).view(-1, _SAMPLES)
         counts[owners] += (is_open[:, None] / _SAMPLES @ probabilities[rows])[:, 0]
     return counts
+
+
+def _best_continuations(scores: Tensor, log_probabilities: Tensor, beam: int) -> tuple[Tensor, Tensor, Tensor]:
+    """Return for each input the scores of the best `beam`, the hypotheses that they continue, and their tokens."""
+    branches = min(beam, log_probabilities.shape[1])
+    gains, tokens = (part.cpu().view(len(scores), -1) for part in log_probabilities.topk(branches))
+    totals = scores.repeat_interleave(branches, dim=1) + gains
+    totals, chosen = totals.topk(min(beam, totals.shape[1]))
+    return totals, chosen // branches, tokens.gather(1, chosen)
+
+
+def _forbid(log_probabilities: Tensor, history: Tensor, blocked_ngram: int) -> None:
+    """Rule out the special tokens, an empty caption, and any word that would repeat an n-gram."""
+    log_probabilities[:, [PAD, BOS, UNK]] = -math.inf
+    words = history[:, 1:]
+    if not words.shape[1]:
+        log_probabilities[:, EOS] = -math.inf
+    if 0 < blocked_ngram <= words.shape[1]:
+        ngrams = words.unfold(1, blocked_ngram, 1)  # (rows, positions, n)
+        starts_alike = (ngrams[..., :-1] == ngrams[:, -1:, 1:]).all(dim=-1)
+        log_probabilities.scatter_(1, ngrams[..., -1].where(starts_alike, PAD), -math.inf)

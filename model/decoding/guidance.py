@@ -14,13 +14,13 @@ _LEAST_PROBABILITY = 1e-6
 
 
 class Guide(NamedTuple):
-    """One row a word."""
+    """What guided decoding knows of a model's words, with one row for each."""
 
     keyword: Tensor  # the one that it is a form of, or NO_KEYWORD
     rarity: Tensor  # minus the logarithm of the share of training captions that have it; 0 in a small vocabulary
 
     def bias(self, keyword_probabilities: Tensor, settings: DecodingSettings) -> Tensor:
-        """What to add to each word's log-probability, (clips, words)."""
+        """Return what to add to each word's log-probability, (clips, words)."""
         heard = pad(keyword_probabilities.cpu().clamp(min=_LEAST_PROBABILITY).log(), (0, 1))[:, self.keyword]
         bias = settings.keyword_guidance * heard + settings.rarity_bonus * self.rarity
         return bias.to(keyword_probabilities.device)
