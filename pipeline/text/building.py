@@ -1,9 +1,9 @@
-"""From a dataset's captions and tags to its text tables."""
+"""Building a dataset's text tables from its captions and tags."""
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from itertools import chain, count
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.sparse import csr_array
@@ -28,7 +28,7 @@ class _Keywords(NamedTuple):
 def make_tables(
     items: Sequence[Item], training_split: str, settings: TextSettings, medium: str = "audio"
 ) -> TextTables:
-    """Rows for all `items`, from the statistics of `training_split` alone."""
+    """Build rows for all `items`, from the statistics of `training_split` alone."""
     taught = [item for item in items if item.split == training_split and item.texts]
     vocabulary = _vocabulary([text for item in taught for text in item.texts], settings)
     sources = [item.source for item in taught if isinstance(item.source, str)]
@@ -45,19 +45,15 @@ def make_tables(
 
     splits = np.array([item.split for item in items])
     is_taught = (splits == training_split) & (counts > 0)
-    sentences = captions.where(is_taught[clips.rows])
+    is_taught_caption = is_taught[clips.rows]
+    sentences = captions.where(is_taught_caption)
     word_idf = idf.inverse_frequencies(sentences, len(words))
     plain = slice(len(SPECIAL_WORDS), len(vocabulary))
-    substitutes = idf.replacement_distribution(
-        np.bincount(sentences.values, minlength=len(words))[plain], word_idf[plain]
-    )
+    word_counts = np.bincount(sentences.values, minlength=len(words))
+    substitutes = idf.replacement_distribution(word_counts[plain], word_idf[plain])
 
-    keywords = _keywords(items, training_split, texts, is_taught, is_taught[clips.rows], settings)
+    keywords = _keywords(items, training_split, texts, is_taught, is_taught_caption, settings)
     meta_keywords, size = keywords.of_clips.where(is_taught), len(keywords.lemmas)
-    together = (
-        _matrix(meta_keywords, size).T @ _matrix(tokens.merged(clips).where(is_taught), len(vocabulary))
-    ).tocsr()
-    together.sort_indices()
     return TextTables(
         settings=settings,
         text_version=TEXT_VERSION,
@@ -65,9 +61,9 @@ def make_tables(
         words=vocabulary.words,
         replacement_distribution=np.concatenate([np.zeros(len(SPECIAL_WORDS)), substitutes]),
         keywords=keywords.lemmas,
-        caption_keyword_prior=_prior(keywords.of_captions.where(is_taught[clips.rows]), size),
+        caption_keyword_prior=_prior(keywords.of_captions.where(is_taught_caption), size),
         meta_keyword_prior=_prior(meta_keywords, size),
-        cooccurrence=Ragged(together.indices.astype(np.int32), together.indptr.astype(np.int64)),
+        cooccurrence=_cooccurrence(meta_keywords, tokens.merged(clips).where(is_taught), size, len(vocabulary)),
         keyword_forms=list(keywords.of_form),
         keyword_of_form=np.array(list(keywords.of_form.values()), np.int32),
         clip_split=[item.split for item in items],
@@ -89,26 +85,27 @@ def make_tables(
 
 def _vocabulary(texts: Sequence[str], settings: TextSettings) -> Vocabulary:
     tokens = settings.tokens
-    if tokens in ("words", "spaces"):
-        words, rows = _tokenised(texts, Vocabulary([], tokens).split)
-        counts = dict(zip(words, np.bincount(rows.values).tolist(), strict=True))
-        return Vocabulary.from_counts(counts, settings.min_word_count, tokens)
     pieces = learn_pieces(texts, settings.subwords) if tokens == "subwords" else set()
+    split = Vocabulary(sorted(pieces), tokens).split
+    runs = Counter(chain.from_iterable(map(str.split, texts)))  # so that each distinct run is split once
+    words = (split(run) * times for run, times in runs.items())
+    if tokens in ("words", "spaces"):
+        return Vocabulary.from_captions(words, settings.min_word_count, tokens)
     # A piece that only ever lies inside longer ones would never be learned. Every character stays, to spell with.
-    return Vocabulary.from_captions([*map(Vocabulary(sorted(pieces), tokens).split, texts), alphabet(texts)], 1, tokens)
+    return Vocabulary.from_captions(chain(words, [alphabet(texts)]), 1, tokens)
 
 
 def _tokenised(
     texts: Iterable[str], split: Callable[[str], list[str]], first: Sequence[str] = ()
 ) -> tuple[list[str], Ragged]:
-    """As `_numbered(map(split, texts))`. No token spans a space, so each distinct run between two is split once."""
+    """Split and number the texts' words. No token spans a space, so each distinct run between two is split once."""
     runs, rows = _numbered(map(str.split, texts))
     words, of_runs = _numbered(map(split, runs), first)
     return words, rows.expanded(of_runs)
 
 
 def _numbered(documents: Iterable[list[str]], first: Sequence[str] = ()) -> tuple[list[str], Ragged]:
-    """The distinct words, beginning with `first`, and the documents as numbers of those."""
+    """Return the distinct words, beginning with `first`, and the documents as numbers of those."""
     numbers = defaultdict(count(len(first)).__next__, zip(first, count(), strict=False))
     values, lengths = list[int](), []
     for words in documents:
@@ -125,7 +122,7 @@ def _keywords(
     is_taught_caption: np.ndarray,
     settings: TextSettings,
 ) -> _Keywords:
-    """A keyword is a lemma that enough training clips have in their name and tags, or without tags in their texts."""
+    """Choose the lemmas that enough training clips have in their name and tags, or without tags in their texts."""
     has_tags = any(item.tags for item in items if item.split == training_split)
     descriptions = (
         " ".join([item.name.rpartition("/")[2], *(item.tags if has_tags else item.texts)]) for item in items
@@ -144,23 +141,32 @@ def _keywords(
     ids = {lemma: place for place, (_, lemma) in enumerate(frequent)}
 
     known = sorted({*ids, *(forms[form] for form in seen)})
-    of_form = {form: ids[lemma] for form in known if (lemma := lemma_of(form)) in ids} | ids
-    found = rows.holding(np.array([of_form.get(form, -1) for form in forms], int)[rows.values]).distinct()
-    return _Keywords(list(ids), of_form, found.where(is_caption), found.where(~is_caption))
+    of_form = {form: ids[lemma_of(form)] for form in known if lemma_of(form) in ids} | ids
+    keyword_of_form = np.array([of_form.get(form, -1) for form in forms], int)
+    keywords = rows.holding(keyword_of_form[rows.values]).distinct()
+    return _Keywords(list(ids), of_form, keywords.where(is_caption), keywords.where(~is_caption))
 
 
 def _prior(samples: Ragged, keywords: int) -> np.ndarray:
-    """Equation 2."""
+    """Return the share of samples that have each keyword (NTT paper, equation 2)."""
     return np.bincount(samples.values, minlength=keywords) / max(len(samples), 1)
 
 
-def _matrix(rows: Ragged, columns: int) -> Any:
-    return csr_array((np.ones(len(rows.values), bool), rows.values, rows.offsets), (len(rows), columns))
+def _cooccurrence(keywords: Ragged, words: Ragged, keyword_count: int, word_count: int) -> Ragged:
+    """List for each keyword the words of the clips that have it. Both tables have a row for each clip."""
+
+    def matrix(rows: Ragged, columns: int) -> csr_array:
+        return csr_array((np.ones(len(rows.values), bool), rows.values, rows.offsets), (len(rows), columns))
+
+    together = (matrix(keywords, keyword_count).T @ matrix(words, word_count)).tocsr()
+    together.sort_indices()
+    return Ragged(together.indices.astype(np.int32), together.indptr.astype(np.int64))
 
 
 def _clip_distribution(clips: Ragged, splits: np.ndarray, is_taught: np.ndarray, words: int) -> np.ndarray:
+    """Return how likely each clip is to be drawn from its split: by the mean IDF of its captions' words."""
     weights = idf.means(clips, idf.inverse_frequencies(clips.where(is_taught), words)[clips.values])
     for split in np.unique(splits):
-        own = (splits == split) & (clips.lengths > 0)
-        weights[own] = idf.normalised(weights[own])
+        is_drawn = (splits == split) & (clips.lengths > 0)
+        weights[is_drawn] = idf.normalised(weights[is_drawn])
     return weights

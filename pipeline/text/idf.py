@@ -12,13 +12,14 @@ from .ragged import Ragged
 
 
 def inverse_frequencies(documents: Ragged, words: int) -> np.ndarray:
-    """ln(documents / documents with the word). A word that is in none counts as being in one."""
+    """Return ln(documents / documents with the word). A word that is in none counts as being in one."""
     frequencies = np.bincount(documents.distinct().values, minlength=words)
     return np.log(max(len(documents), 1) / np.maximum(frequencies, 1))
 
 
-def means(documents: Ragged, of_each_word: np.ndarray) -> np.ndarray:
-    return documents.holding(of_each_word).sums() / np.maximum(documents.lengths, 1)
+def means(documents: Ragged, weights: np.ndarray) -> np.ndarray:
+    """Return each document's mean of `weights`, which has a value for each of `documents.values`."""
+    return documents.holding(weights).sums() / np.maximum(documents.lengths, 1)
 
 
 def normalised(weights: Sequence[float] | np.ndarray) -> np.ndarray:
@@ -28,7 +29,7 @@ def normalised(weights: Sequence[float] | np.ndarray) -> np.ndarray:
 
 
 def caption_distribution(captions: Ragged, clips: Ragged) -> np.ndarray:
-    """How likely each of a clip's captions is to be drawn: by its mean IDF among that clip's captions."""
+    """Return how likely each of a clip's captions is to be drawn: by its mean IDF among that clip's captions."""
     if (clips.lengths < 2).all():
         return np.ones(len(captions))
     by_clip = captions.merged(clips)
@@ -38,7 +39,7 @@ def caption_distribution(captions: Ragged, clips: Ragged) -> np.ndarray:
 
 
 def replacement_weights(captions: Ragged, idf: np.ndarray) -> np.ndarray:
-    """Xie et al. (2019): a word's distance below the caption's highest TF-IDF, scaled to a mean of one."""
+    """Return each word's distance below its caption's highest TF-IDF, scaled to a mean of one (Xie et al., 2019)."""
     lengths = captions.lengths[captions.rows]
     scores = captions.totals_of_equals() / lengths * idf[captions.values]
     highest = np.maximum.reduceat(scores, captions.offsets[:-1])[captions.rows]
@@ -46,7 +47,7 @@ def replacement_weights(captions: Ragged, idf: np.ndarray) -> np.ndarray:
 
 
 def replacement_distribution(counts: np.ndarray, idf: np.ndarray) -> np.ndarray:
-    """Xie et al. (2019): a substitute is drawn by its distance below the highest count × IDF of any word."""
+    """Return each word's chance as a substitute: by its distance below the highest count × IDF (Xie et al., 2019)."""
     scores = counts * idf
     return normalised(scores.max(initial=0) - scores)
 

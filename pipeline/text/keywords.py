@@ -1,4 +1,4 @@
-"""The keyword vocabulary: frequent lemmas of content words (NTT paper, section 2.1), picked by rule, not by hand."""
+"""The words that keywords (NTT paper, section 2.1) and search queries are made of, and their lemmas."""
 
 import re
 import unicodedata
@@ -45,9 +45,10 @@ def content_words(text: str) -> list[str]:
 
 
 def search_words(text: str) -> list[str]:
-    """All but the function words, so "tv" and "747" count. In scripts without spaces, each character is a word."""
+    """Return all but the function words, so "tv" and "747" count. In unspaced scripts, each character is a word."""
     text = re.sub(f"[{UNSPACED_SCRIPTS}]", r" \g<0> ", unicodedata.normalize("NFC", text.lower()))
-    words = ("".join(run) for is_word, run in groupby(text, lambda each: each.isdigit() or _is_letter(each)) if is_word)
+    runs = groupby(text, lambda character: character.isdigit() or _is_letter(character))
+    words = ("".join(run) for is_word, run in runs if is_word)
     return [word for word in words if word not in _NEVER_SEARCHED]
 
 
@@ -77,7 +78,7 @@ def _reaches_past(negation: str, joint: str, rest: str, *, has_words: bool) -> b
 
 @cache
 def lemma_of(word: str) -> str:
-    """A word that the English dictionary lacks, such as "foley" or any foreign one, is its own lemma."""
+    """Return a word's English lemma. One that the dictionary lacks, such as "foley", is its own."""
     if word in _EXCEPTIONS:
         return _EXCEPTIONS[word]
     from lemminflect import getAllLemmas  # slow to load, and only captioners have keywords

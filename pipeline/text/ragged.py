@@ -10,7 +10,7 @@ import numpy as np
 
 @dataclass(frozen=True)
 class Ragged:
-    """Row `i` is `values[offsets[i]:offsets[i + 1]]`."""
+    """A list of arrays, in which row `i` is `values[offsets[i]:offsets[i + 1]]`."""
 
     values: np.ndarray
     offsets: np.ndarray
@@ -26,7 +26,7 @@ class Ragged:
 
     @classmethod
     def of_cells(cls, rows: np.ndarray, columns: np.ndarray, count: int) -> Self:
-        """A sparse table of `count` rows, each of which lists its columns once and in order."""
+        """Make a sparse table of `count` rows, each of which lists its columns once and in order."""
         cells = np.sort(_cells(rows, columns))
         cells = cells[np.diff(cells, prepend=-1) != 0]
         return cls.cut(cells.astype(np.int32), np.bincount(cells >> 32, minlength=count))
@@ -53,29 +53,29 @@ class Ragged:
         return replace(self, values=values)
 
     def where(self, is_kept: np.ndarray) -> Self:
-        """Some of the rows."""
+        """Select rows."""
         return self.cut(self.values[np.repeat(is_kept, self.lengths)], self.lengths[is_kept])
 
     def merged(self, runs: "Ragged") -> Self:
-        """One row for each of `runs`, whose values are the numbers of these rows, in order."""
+        """Join consecutive rows into one for each of `runs`, which lists their numbers."""
         return replace(self, offsets=self.offsets[runs.offsets])
 
     def expanded(self, table: "Ragged") -> Self:
-        """Each value is replaced by that row of `table`."""
+        """Replace each value by that row of `table`."""
         lengths = table.lengths[self.values]
         ends = self.cut(lengths, lengths).offsets
         places = np.repeat(table.offsets[self.values] - ends[:-1], lengths) + np.arange(ends[-1])
         return replace(self, values=table.values[places], offsets=ends[self.offsets])
 
     def distinct(self) -> Self:
-        """Each row's values once and in order, less the negative ones."""
+        """Return each row's values once and in order, less the negative ones."""
         return self.of_cells(self.rows[self.values >= 0], self.values[self.values >= 0], len(self))
 
     def sums(self) -> np.ndarray:
         return np.bincount(self.rows, self.values, len(self))
 
     def totals_of_equals(self, weights: np.ndarray | None = None) -> np.ndarray:
-        """For each value, how often its row holds it, or the sum of the `weights` of those places."""
+        """Return for each value how often its row holds it, or the sum of the `weights` of those places."""
         cell = np.unique(_cells(self.rows, self.values), return_inverse=True)[1]
         return np.bincount(cell, weights)[cell]
 

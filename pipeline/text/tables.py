@@ -1,9 +1,8 @@
-"""The text tables: everything that training needs to know about words."""
+"""The text tables, which hold all that training needs to know about words, and how fine-tuning extends them."""
 
 from collections.abc import Collection, Iterable, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import accumulate, pairwise, starmap
 
 import numpy as np
 
@@ -17,7 +16,7 @@ from .vocabulary import SPECIAL_WORDS, UNK, Vocabulary, alphabet
 
 @dataclass(frozen=True)
 class TextTables:
-    """Every clip of every split has rows here, but all statistics come from the training split alone."""
+    """A dataset's texts as tokens and weights. All splits have rows, but statistics come from training alone."""
 
     settings: TextSettings
     text_version: int
@@ -53,18 +52,15 @@ class TextTables:
     caption_keywords: Ragged
     replacement_weights: Ragged  # for each token, its chance of replacement at a rate of one
 
-    # One row an unknown token in `caption_tokens`, for fine-tuning. Format 1 has none.
+    # One row an unknown token in `caption_tokens`, for fine-tuning.
     unknown_words: list[str] = field(default_factory=list)
 
-    # One row a word of the language to translate from. Formats 1 and 2 have none.
+    # One row a word of the language to translate from.
     source_words: list[str] = field(default_factory=list)
 
     @cached_property
     def rows(self) -> dict[ClipId, int]:
         return {clip: row for row, clip in enumerate(zip(self.clip_split, self.clip_name, strict=True))}
-
-    def captions_of(self, clip: ClipId) -> list[str]:
-        return [self.caption_text[caption] for caption in self.clip_captions[self.rows[clip]]]
 
     @cached_property
     def digests(self) -> dict[ClipId, str]:
@@ -73,6 +69,13 @@ class TextTables:
     @property
     def lacks_rare_words(self) -> bool:
         return not self.unknown_words and UNK in self.caption_tokens.values
+
+    def captions_of(self, clip: ClipId) -> list[str]:
+        return [self.caption_text[caption] for caption in self.clip_captions[self.rows[clip]]]
+
+    def follow_from(self, digests: Mapping[ClipId, str], settings: TextSettings) -> bool:
+        """Whether these tables are up to date with texts of these digests."""
+        return (self.digests, self.settings, self.text_version) == (digests, settings, TEXT_VERSION)
 
     def with_more_words(self, known: Iterable[str], splits: Collection[str]) -> "TextTables":
         """Append the `known` words and every rare word of the `splits`, and spell the captions with them."""
@@ -99,14 +102,14 @@ class TextTables:
         )
 
     def _allowing(self, words: np.ndarray) -> Ragged | None:
-        """The co-occurrences, in which no keyword rules out any of these new words."""
+        """Return co-occurrences in which no keyword rules out any of these new words."""
         if not self.cooccurrence:
             return None
         rows = [np.concatenate([row, words]) for row in self.cooccurrence]
         return Ragged.cut(np.concatenate(rows), list(map(len, rows)))
 
     def _in_pieces_of(self, known: list[str], splits: Collection[str]) -> "TextTables":
-        """Only new characters are added. New pieces would change how the words that a model knows are cut."""
+        """Spell the captions in the `known` pieces and any new characters. New pieces would recut known words."""
         texts = [text for clip in self.rows if clip[0] in splits for text in self.captions_of(clip)]
         vocabulary = Vocabulary([*known, *sorted(alphabet(texts).difference(known))], self.settings.tokens)
         tokens = Ragged.of((vocabulary.encode(vocabulary.split(text)) for text in self.caption_text), np.int32)
@@ -121,9 +124,6 @@ class TextTables:
             replacement_weights=Ragged(np.ones(len(tokens.values), np.float32), tokens.offsets),
             unknown_words=[],
         )
-
-    def follow_from(self, digests: Mapping[ClipId, str], settings: TextSettings) -> bool:
-        return (self.digests, self.settings, self.text_version) == (digests, settings, TEXT_VERSION)
 
 
 def text_digest(item: Item) -> str:
@@ -144,25 +144,25 @@ def joined(tables: TextTables, other: TextTables, names: Mapping[ClipId, ClipId]
 
     rows = [other.rows[clip] for clip in names]
     captions = [caption for row in rows for caption in other.clip_captions[row]]
-    bounds = accumulate((len(other.clip_captions[row]) for row in rows), initial=len(tables.caption_text))
-    clip_captions = Ragged.of([*tables.clip_captions, *starmap(range, pairwise(bounds))], np.int32)
-    tokens = Ragged.of([*tables.caption_tokens, *(word_ids[other.caption_tokens[each]] for each in captions)], np.int32)
-
-    # A word that is too rare to be a keyword of its own dataset may be one of the other.
-    in_words = [{forms[word] for token in own if (word := tables.words[token]) in forms} for own in tokens]
-    of_captions = [*tables.caption_keywords, *(keyword_ids[other.caption_keywords[each]] for each in captions)]
+    caption_counts = np.concatenate([tables.clip_captions.lengths, other.clip_captions.lengths[rows]])
+    tokens = Ragged.of([*tables.caption_tokens, *(word_ids[other.caption_tokens[row]] for row in captions)], np.int32)
+    weights = [*tables.replacement_weights, *(other.replacement_weights[row] for row in captions)]
     of_clips = [*tables.meta_keywords, *(keyword_ids[other.meta_keywords[row]] for row in rows)]
+    of_captions = [*tables.caption_keywords, *(keyword_ids[other.caption_keywords[row]] for row in captions)]
+    # A word that is too rare to be a keyword of its own dataset may be one of the other.
+    of_words = tokens.holding(np.array([forms.get(word, -1) for word in tables.words])[tokens.values]).distinct()
+    of_captions = [sorted({*listed, *spelt}) for listed, spelt in zip(of_captions, of_words, strict=True)]
 
-    def prior(own: np.ndarray, others: np.ndarray) -> np.ndarray:
-        return (1 - share) * np.pad(own, (0, len(keywords) - len(own))) + share * np.bincount(
-            keyword_ids, others, len(keywords)
-        )
+    def prior(ours: np.ndarray, theirs: np.ndarray) -> np.ndarray:
+        padded = np.pad(ours, (0, len(keywords) - len(ours)))
+        return (1 - share) * padded + share * np.bincount(keyword_ids, theirs, len(keywords))
 
     cooccurrence = None
     if tables.cooccurrence is not None or other.cooccurrence is not None:
-        ours, theirs = (each.cooccurrence or Ragged.of([], np.int32) for each in (tables, other))
-        cells = (ours.rows, keyword_ids[theirs.rows]), (ours.values, word_ids[theirs.values])
-        cooccurrence = Ragged.of_cells(np.concatenate(cells[0]), np.concatenate(cells[1]), len(keywords))
+        ours, theirs = (part.cooccurrence or Ragged.of([], np.int32) for part in (tables, other))
+        cell_keywords = np.concatenate([ours.rows, keyword_ids[theirs.rows]])
+        cell_words = np.concatenate([ours.values, word_ids[theirs.values]])
+        cooccurrence = Ragged.of_cells(cell_keywords, cell_words, len(keywords))
     return replace(
         tables,
         keywords=list(keywords),
@@ -175,16 +175,12 @@ def joined(tables: TextTables, other: TextTables, names: Mapping[ClipId, ClipId]
         clip_name=[*tables.clip_name, *(name for _, name in names.values())],
         clip_digest=[*tables.clip_digest, *(other.clip_digest[row] for row in rows)],
         clip_probability=np.concatenate([tables.clip_probability, normalised(other.clip_probability[rows])]),
-        clip_captions=clip_captions,
+        clip_captions=Ragged.cut(np.arange(len(tokens), dtype=np.int32), caption_counts),
         meta_keywords=Ragged.of(of_clips, np.int32),
-        caption_text=[*tables.caption_text, *(other.caption_text[each] for each in captions)],
+        caption_text=[*tables.caption_text, *(other.caption_text[row] for row in captions)],
         caption_length=tokens.lengths,
         caption_probability=np.concatenate([tables.caption_probability, other.caption_probability[captions]]),
         caption_tokens=tokens,
-        caption_keywords=Ragged.of(
-            (sorted(more.union(own)) for own, more in zip(of_captions, in_words, strict=True)), np.int32
-        ),
-        replacement_weights=Ragged.of(
-            [*tables.replacement_weights, *(other.replacement_weights[each] for each in captions)], np.float32
-        ),
+        caption_keywords=Ragged.of(of_captions, np.int32),
+        replacement_weights=Ragged.of(weights, np.float32),
     )
