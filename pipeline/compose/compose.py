@@ -45,7 +45,7 @@ class Composed:
     command: str
 
     def describe(self) -> str:
-        rows = [[split, f"{own['scenes']:,}", f"{own['sounds']:,}"] for split, own in self.splits.items()]
+        rows = [[split, f"{size['scenes']:,}", f"{size['sounds']:,}"] for split, size in self.splits.items()]
         backgrounds = ", ".join(self.backgrounds[:SHOWN]) + (", ..." if self.backgrounds[SHOWN:] else "")
         lines = [
             f"{counted(self.scenes, 'scene')} of {counted(len(self.labels), 'label')} in {self.folder}: "
@@ -71,9 +71,9 @@ def compose(workspace: Workspace, dataset: Dataset, request: ComposeRequest) -> 
         sounds = read_sounds(dataset, items, request.jobs)
         by_split = sounds_by_split(sounds, dataset)
         roles = roles_of(by_split["train"], phrasebook.roles)
-        held_out = max(request.scenes // 10, request.scenes >= len(by_split))
+        held_out = max(request.scenes // 10, 1) if request.scenes >= len(by_split) else 0
         counts = dict.fromkeys(by_split, held_out) | {"train": request.scenes - held_out * (len(by_split) - 1)}
-        palettes = {split: Palette(own, roles) for split, own in by_split.items()}
+        palettes = {split: Palette(pool, roles) for split, pool in by_split.items()}
         scenes, rows = _plan(palettes, counts, phrasebook, request.seed)
         header = ["file_name", "split", *(f"caption_{n + 1}" for n in range(_CAPTIONS_A_SCENE)), "keywords"]
         origin = {"dataset": dataset.name, "seed": request.seed}
@@ -82,7 +82,7 @@ def compose(workspace: Workspace, dataset: Dataset, request: ComposeRequest) -> 
         folder=str(folder),
         scenes=len(scenes),
         mixed=mixed,
-        splits={split: {"scenes": counts[split], "sounds": len(own)} for split, own in by_split.items()},
+        splits={split: {"scenes": counts[split], "sounds": len(pool)} for split, pool in by_split.items()},
         labels=sorted({label for sound in sounds.values() for label in sound.labels}),
         backgrounds=sorted(roles.backgrounds),
         failed=len(items) - len(sounds),
@@ -104,17 +104,15 @@ def _inputs(dataset: Dataset, phrases: Path | None) -> Iterator[Path]:
 def _plan(
     palettes: Mapping[str, Palette], counts: Mapping[str, int], phrasebook: Phrasebook, seed: int
 ) -> tuple[dict[str, Scene], list[list[str]]]:
-    """The scenes by name, and the rows of their table. Each scene has its own generators, for sound and for words."""
+    """Return the scenes by name, and their table's rows. Each scene has its own generators for sound and words."""
     scenes, rows = {}, []
     for split, palette in palettes.items():
         for number in range(counts[split]):
             planning, wording = np.random.default_rng([seed, SPLITS.index(split), number]).spawn(2)
             scene = plan_scene(palette, planning)
-            scenes[name := f"{split}/{number:05}-{scene.digest:08}.flac"] = scene
+            name = f"{split}/{number:05}-{scene.digest:08}.flac"
             captions = [phrasebook.caption(scene, wording) for _ in range(_CAPTIONS_A_SCENE)]
-            rows.append([name, split, *captions, _keywords(scene)])
+            keywords = ";".join(words_of(label) for event in scene.events for label in event.sound.labels)
+            scenes[name] = scene
+            rows.append([name, split, *captions, keywords])
     return scenes, rows
-
-
-def _keywords(scene: Scene) -> str:
-    return ";".join(words_of(label) for event in scene.events for label in event.sound.labels)

@@ -33,7 +33,7 @@ _FEWEST_RECORDINGS = {"validation": 3, "test": 5}  # that a label must have, to 
 
 
 def labelled_items(dataset: Dataset) -> list[Item]:
-    """Without a label, a clip's first caption is its phrase."""
+    """Return the clips that have a label. A clip's first caption stands in for a missing one."""
     corpus = dataset.corpus
     corpus.require_medium_of(CAPTIONING)
     corpus.warn_of_unused()
@@ -49,11 +49,12 @@ def labelled_items(dataset: Dataset) -> list[Item]:
 
 
 def read_sounds(dataset: Dataset, items: list[Item], jobs: int | None) -> dict[ClipId, LabelledSound]:
-    """Each recording is decoded once, into the cache."""
+    """Return the usable sounds, and report the others. Each is decoded once, into the cache."""
     sounds, problems = {}, {}
     cache = dataset.artifacts.sounds.absolute()  # workers outlive a change of the working directory
     for item in items:
-        if key := dataset.scanned().listing.keys.get(clip := (item.split, item.name)):
+        clip = item.split, item.name
+        if key := dataset.scanned().listing.keys.get(clip):
             sounds[clip] = LabelledSound(item.name, key, item.labels, cache / f"{key}-{MIXER_VERSION}.npy")
         else:
             problems[clip] = "no such file, or it cannot be opened"
@@ -67,21 +68,21 @@ def read_sounds(dataset: Dataset, items: list[Item], jobs: int | None) -> dict[C
             file.replace(pending[source])
     problems |= {clip: causes[dataset.files[clip]] for clip in sounds if dataset.files[clip] in causes}
     if problems:
-        report_once(
-            f"Leaving out {counted(len(problems), 'sound')}", [Problem(*clip, why) for clip, why in problems.items()]
-        )
+        unusable = [Problem(*clip, cause) for clip, cause in problems.items()]
+        report_once(f"Leaving out {counted(len(unusable), 'sound')}", unusable)
     return {clip: sound for clip, sound in sorted(sounds.items()) if clip not in problems}
 
 
 def _stored_excerpt(cache: Path, audio: Audio) -> Path:
     """Store an excerpt under a temporary name. Samples that went back from the workers would queue in memory."""
-    np.save(buffer := io.BytesIO(), excerpt(audio))
-    publish(file := partial_file(cache), buffer.getbuffer())
+    buffer, file = io.BytesIO(), partial_file(cache)
+    np.save(buffer, excerpt(audio))
+    publish(file, buffer.getbuffer())
     return file
 
 
 def sounds_by_split(sounds: Mapping[ClipId, LabelledSound], dataset: Dataset) -> dict[str, list[LabelledSound]]:
-    """The dataset's own splits, and for any that it lacks a tenth of each label's recordings, whatever the seed."""
+    """Sort the sounds into the dataset's own splits. One that it lacks gets a tenth of each label's recordings."""
     roles = dict(zip(split_roles({split for split, _ in sounds}), SPLITS, strict=True))
     if others := sorted({split for split, _ in sounds} - roles.keys()):
         log.warning("Leaving out %s: only splits for training, validation and testing are used.", ", ".join(others))
@@ -91,7 +92,7 @@ def sounds_by_split(sounds: Mapping[ClipId, LabelledSound], dataset: Dataset) ->
         recordings[key].append(clip)
 
     votes = {key: Counter(roles[split] for split, _ in clips) for key, clips in sorted(recordings.items())}
-    splits = {key: max(reversed(SPLITS), key=each.__getitem__) for key, each in votes.items()}
+    splits = {key: max(reversed(SPLITS), key=counts.__getitem__) for key, counts in votes.items()}
     if torn := [without_span(recordings[key][0][1]) for key in votes if len(votes[key]) > 1]:
         message = "Keeping %s of several splits in the one with most of its sounds:\n%s"
         log.warning(message, counted(len(torn), "recording"), first_few(torn))
@@ -110,12 +111,12 @@ def sounds_by_split(sounds: Mapping[ClipId, LabelledSound], dataset: Dataset) ->
 
 
 def _spared(labels: Mapping[str, set[str]], splits: Sequence[str]) -> dict[str, str]:
-    """Given each training recording's labels, the split of those that can be spared."""
+    """Assign to `splits` the recordings that training can spare, given the labels of each."""
     totals, spared = Counter(chain(*labels.values())), dict[str, str]()
     for split in splits:
         room = Counter({label: max(total // 10, total >= _FEWEST_RECORDINGS[split]) for label, total in totals.items()})
-        for key, own in labels.items():
-            if key not in spared and all(room[label] for label in own):
+        for key, its_labels in labels.items():
+            if key not in spared and all(room[label] for label in its_labels):
                 spared[key] = split
-                room.subtract(own)
+                room.subtract(its_labels)
     return spared

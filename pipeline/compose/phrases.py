@@ -32,10 +32,10 @@ class Phrases:
 
 
 def read_phrases(path: Path) -> dict[str, Phrases]:
-    """`label,phrase` rows, with or without that header, and perhaps a column `role`."""
+    """Read `label,phrase` rows, with or without that header, and perhaps a column `role`."""
     table = read_table(path, lambda key: bool(re.fullmatch("|".join(_COLUMNS), key)))
     keys, rows = list(map(column_key, table.header)), table.rows
-    labels, texts = ([place for place, key in enumerate(keys) if re.fullmatch(each, key)] for each in _COLUMNS)
+    labels, texts = ([place for place, key in enumerate(keys) if re.fullmatch(name, key)] for name in _COLUMNS)
     if not labels and not texts and len(keys) == 2:
         labels, texts, rows = [0], [1], [(1, list(table.header)), *rows]
     if not (labels and texts and rows):
@@ -43,11 +43,13 @@ def read_phrases(path: Path) -> dict[str, Phrases]:
     warn_of_assumed_encoding(table, texts)
     phrases: dict[str, Phrases] = defaultdict(Phrases)
     for number, cells in rows:
-        own = [" ".join(text.split()).rstrip(".") for place in texts for text in texts_at(table, number, cells, place)]
-        if not (cells[labels[0]].strip() and any(own)):
+        label = cells[labels[0]].strip()
+        sentences = [text for place in texts for text in texts_at(table, number, cells, place)]
+        sentences = [" ".join(text.split()).rstrip(".") for text in sentences]
+        if not (label and any(sentences)):
             raise AacpipeError(f"{table.where(number)} lacks its label or its phrase. Fill in both.")
-        entry = phrases[cells[labels[0]].strip()]
-        entry.texts += filter(None, own)
+        entry = phrases[label]
+        entry.texts += filter(None, sentences)
         for role in filter(None, (cells[place].strip().lower() for place in table.columns("role"))):
             if role not in _ROLES:
                 raise AacpipeError(f"{table.where(number)}: there is no role '{role}'. {suggestion(role, _ROLES)}")
@@ -56,31 +58,28 @@ def read_phrases(path: Path) -> dict[str, Phrases]:
 
 
 class Phrasebook:
-    def __init__(self, labels: Collection[str], given: Mapping[str, Phrases] | None) -> None:
-        by_key: dict[str, list[str]] = defaultdict(list)
-        roles = {_key(label): each.role for label, each in (given or {}).items() if each.role}
+    """The phrases and roles of a dataset's labels. A table may spell a label in another way than the dataset."""
+
+    def __init__(self, labels: Collection[str], table: Mapping[str, Phrases] | None) -> None:
+        table = table or {}
+        texts: dict[str, list[str]] = defaultdict(list)
+        for label, phrases in table.items():
+            texts[_key(label)] += phrases.texts
+        roles = {_key(label): phrases.role for label, phrases in table.items() if phrases.role}
+        self._phrases = {label: texts[_key(label)] for label in labels if _key(label) in texts}
         self.roles = {label: roles[_key(label)] for label in labels if _key(label) in roles}
-        for label, phrases in (given or {}).items():
-            by_key[_key(label)] += phrases.texts
-        self._given = {label: by_key[_key(label)] for label in labels if _key(label) in by_key}
         known = set(map(_key, labels))
-        if unknown := [label for label in given or () if _key(label) not in known]:
+        if unknown := [label for label in table if _key(label) not in known]:
             # A suggestion looks through all labels, so only those that are shown get one.
             unknown[:SHOWN] = [f"{label}. {suggestion(label, labels)}"[:200] for label in unknown[:SHOWN]]
-            log.warning(
-                "The phrases of %s are not used, as no sound has it:\n%s",
-                counted(len(unknown), "label"),
-                first_few(unknown),
-            )
-        if given and (bare := sorted(set(labels).difference(self._given))):
-            log.warning(
-                "No phrase is given for %s, so the label itself is used:\n%s",
-                counted(len(bare), "label"),
-                first_few(bare),
-            )
+            message = "The phrases of %s are not used, as no sound has it:\n%s"
+            log.warning(message, counted(len(unknown), "label"), first_few(unknown))
+        if table and (bare := sorted(set(labels).difference(self._phrases))):
+            message = "No phrase is given for %s, so the label itself is used:\n%s"
+            log.warning(message, counted(len(bare), "label"), first_few(bare))
 
     def phrases_of(self, label: str) -> list[str]:
-        return self._given.get(label) or [words_of(label).rstrip(".")]
+        return self._phrases.get(label) or [words_of(label).rstrip(".")]
 
     def caption(self, scene: Scene, random: Random) -> str:
         def pick(options: Sequence[str]) -> str:
@@ -93,13 +92,16 @@ class Phrasebook:
         text = ""
         for group in scene.groups:
             text += (pick(_IN_A_ROW) if text else "") + " and at the same time ".join(map(phrase, group))
-        if bed := scene.background:
-            is_clause = all(
-                label in self._given or len(words_of(label).split()) >= _WORDS_OF_A_CLAUSE for label in bed.sound.labels
-            )
-            text += (pick((" while ", " as ") if is_clause else (" over ",)) if text else "") + phrase(bed)
+        if scene.background:
+            if text:
+                is_clause = all(map(self._is_clause, scene.background.sound.labels))
+                text += pick((" while ", " as ") if is_clause else (" over ",))
+            text += phrase(scene.background)
         text = text or pick(NOTHING_HAPPENS)
         return f"{text[0].upper()}{text[1:]}."
+
+    def _is_clause(self, label: str) -> bool:
+        return label in self._phrases or len(words_of(label).split()) >= _WORDS_OF_A_CLAUSE
 
 
 def _key(label: str) -> str:
@@ -107,5 +109,5 @@ def _key(label: str) -> str:
 
 
 def _uncapitalised(phrase: str) -> str:
-    """But "TV" stays."""
+    """Lower the first letter, except in an abbreviation such as "TV"."""
     return phrase if phrase[1:2].isupper() else phrase[:1].lower() + phrase[1:]

@@ -26,6 +26,8 @@ _ABOUT = "Scenes mixed by `aacpipe compose`. Their captions come from templates,
 
 @dataclass(frozen=True)
 class _SceneFile:
+    """A scene to mix, which `for_each_file` can take for a path."""
+
     path: Path
     scene: Scene = field(compare=False)
 
@@ -37,8 +39,7 @@ class _SceneFile:
 class SceneFolder:
     path: Path
     listed: set[str]  # the scenes' files
-    table_keys: list[str] | None  # what our table may hold; earlier manifests don't say
-    strays: list[str]  # files without any manifest, which a killed earlier release may have left
+    table_keys: list[str]  # of the contents that `compose` may have left in its table
 
     @classmethod
     def read(cls, path: Path) -> "SceneFolder":
@@ -50,19 +51,16 @@ class SceneFolder:
                 stored = json.loads((path / _MANIFEST).read_bytes())
                 if stored["about"] == _ABOUT:
                     listed = {scene["file_name"] for scene in stored["scenes"]}.union(stored.get("to_delete", ()))
-                    keys = stored.get("table_keys")
-                    return cls(path, listed, None if keys is None else list(map(str, keys)), [])
-        else:
-            files = (file.relative_to(path).as_posix() for file in path.rglob("[!.]*") if not file.is_dir())
-            if (path / LOCK_NAME).exists() or not any(files):
-                return cls(path, set(), [], list(files))
+                    return cls(path, listed, list(map(str, stored.get("table_keys") or ())))
+        elif all(file.is_dir() for file in path.rglob("[!.]*")):
+            return cls(path, set(), [])
         raise AacpipeError(f"{path} holds something other than scenes of `aacpipe compose`. Name a new folder.")
 
     def require_apart_from(self, inputs: Iterable[Path]) -> None:
         """Refuse to write into any of these folders, or to replace or delete any of these files."""
-        own = [self.path / _MANIFEST, self.path / _TABLE, *self._files_among(self.listed)]
-        own += [*(self.path / split for split in SPLITS), self.path, *self.path.resolve().parents]
-        touched = set(filter(None, map(_identity, own)))
+        files = [self.path / _MANIFEST, self.path / _TABLE, *self._files_among(self.listed)]
+        folders = [*(self.path / split for split in SPLITS), self.path, *self.path.resolve().parents]
+        touched = set(filter(None, map(_identity, files + folders)))
         for path in (path for path in inputs if _identity(path) in touched):
             if path.is_dir():
                 raise AacpipeError(
@@ -78,15 +76,15 @@ class SceneFolder:
         self, scenes: Mapping[str, Scene], table: bytes, origin: Mapping[str, Any], *, force: bool, jobs: int | None
     ) -> int:
         """Make the folder hold these scenes and this table, and return how many scenes had to be mixed."""
-        for name in (*self.strays, *(name for name in scenes if name not in self.listed)):
-            if os.path.lexists(path := self.path / name) and not (name in scenes and _holds(path, scenes[name])):
+        for name in scenes:
+            if name not in self.listed and os.path.lexists(path := self.path / name):
                 raise AacpipeError(f"{path} was not written by `aacpipe compose`. Move it away, or name a new folder.")
         key, unwanted = key_of_bytes(table), self.listed - scenes.keys()
         # A file is listed from before it is written until after it is deleted, so a killed command loses track of none.
-        keys = None if self.table_keys is None else sorted({*self.table_keys, key})
+        keys = sorted({*self.table_keys, key})
         self._write_manifest(scenes, {**origin, "table_keys": keys, "to_delete": sorted(unwanted)})
         mixed = self._mix_missing(scenes, jobs)
-        if not force and key_of_file(self.path / _TABLE) not in (keys or ()):
+        if not force and key_of_file(self.path / _TABLE) not in keys:
             keep_a_copy(self.path / _TABLE, unless=table)
         _write_if_changed(self.path / _TABLE, table)
         for path in self._files_among(unwanted):
@@ -128,23 +126,17 @@ def _write_if_changed(path: Path, content: bytes) -> None:
         publish(path, content)
 
 
-def _holds(path: Path, scene: Scene) -> bool:
-    return key_of_file(path) == key_of_bytes(_as_flac(scene))
-
-
 def _write_scene(file: _SceneFile) -> None:
     """Mix and store a scene in its worker, so that finished scenes never queue in memory for a slow disk."""
     if file.path.is_symlink():  # a broken one, which `publish` would follow
         file.path.unlink()
-    publish(file.path, _as_flac(file.scene))
-
-
-def _as_flac(scene: Scene) -> bytes:
-    soundfile.write(buffer := io.BytesIO(), mix(scene), RATE, "PCM_16", format="FLAC", compression_level=0.2)
-    return buffer.getvalue()
+    flac = io.BytesIO()
+    soundfile.write(flac, mix(file.scene), RATE, "PCM_16", format="FLAC", compression_level=0.2)
+    publish(file.path, flac.getbuffer())
 
 
 def _entry(name: str, scene: Scene) -> dict[str, Any]:
+    """Describe a scene for the manifest."""
     roles = [("event" if len(group) == 1 else "simultaneous") for group in scene.groups for _ in group]
     sounds = [
         {
@@ -158,5 +150,5 @@ def _entry(name: str, scene: Scene) -> dict[str, Any]:
         }
         for event, role in zip(scene.events, [*roles, "background"], strict=False)
     ]
-    told = {"file_name": name, "split": name.partition("/")[0], "seconds": scene.seconds}
-    return told | {"sounds": sounds, "noise_db": scene.noise and scene.noise.level_db}
+    heading = {"file_name": name, "split": name.partition("/")[0], "seconds": scene.seconds}
+    return heading | {"sounds": sounds, "noise_db": scene.noise and scene.noise.level_db}

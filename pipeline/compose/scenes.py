@@ -41,7 +41,7 @@ _AMBIENCES = """
 
 
 def excerpt(audio: Audio) -> np.ndarray:
-    """The loudest half minute as int16, at full scale and without the silence at its ends."""
+    """Return the loudest half minute as int16, at full scale and without the silence at its ends."""
     samples = max(windows(resampled(audio, RATE), KEPT_SECONDS * RATE), key=lambda window: float(window.var()))
     if not is_audible([samples], RATE):
         raise InputError(audio.origin, "it is silent")
@@ -52,7 +52,7 @@ def excerpt(audio: Audio) -> np.ndarray:
 
 
 def _levels(samples: np.ndarray) -> np.ndarray:
-    """Of each frame, in decibels below the loudest."""
+    """Return each frame's level, in decibels below the loudest."""
     frames = np.pad(samples.astype(np.float64), (0, -len(samples) % _FRAME)).reshape(-1, _FRAME)
     power = np.square(frames).mean(axis=1)
     return 10 * np.log10(power / power.max() + 1e-12)
@@ -75,7 +75,7 @@ class LabelledSound:
 
     @property
     def is_steady(self) -> bool:
-        """It has no pauses, as rain and engines have none."""
+        """Whether it has no pauses, as rain and engines have none."""
         low, high = np.percentile(self.levels, [15, 85])
         return self.seconds >= 2 and high - low < 12
 
@@ -95,36 +95,39 @@ class Palette:
         for sound in sounds:
             for label in sound.labels:
                 self._sounds[label].append(sound)
-        self.events, self.backgrounds = (sorted(own.intersection(self._sounds)) for own in roles)
+        self.events, self.backgrounds = (sorted(labels.intersection(self._sounds)) for labels in roles)
         self._tickets = {
-            label: np.array([int(each.key[:16], 16) for each in own], np.uint64) for label, own in self._sounds.items()
+            label: np.array([int(sound.key[:16], 16) for sound in pool], np.uint64)
+            for label, pool in self._sounds.items()
         }
 
     def draw(self, labels: Sequence[str], besides: Collection[str], random: Random) -> LabelledSound | None:
-        """Each label is as likely, and then each of its sounds."""
+        """Draw one of `labels` that is not in `besides`, and then one of its sounds, both uniformly."""
         if not (free := [label for label in labels if label not in besides]):
             return None
         label = free[random.integers(len(free))]
-        # Each sound has its own lot, so one that is added or removed changes only the scenes that it wins.
+        # Rendezvous hashing: a sound that is added or removed changes only the scenes that it wins.
         mask, factor = random.integers(2**64, size=2, dtype=np.uint64)
-        return self._sounds[label][int(((self._tickets[label] ^ mask) * (factor | np.uint64(1))).argmin())]
+        lots = (self._tickets[label] ^ mask) * (factor | np.uint64(1))
+        return self._sounds[label][int(lots.argmin())]
 
 
-def roles_of(sounds: Sequence[LabelledSound], given: Mapping[str, str]) -> Roles:
-    """A label's role is `given`, or goes by its words. If that leaves no background, steady sounds are both."""
+def roles_of(sounds: Sequence[LabelledSound], stated: Mapping[str, str]) -> Roles:
+    """Give each label its `stated` role, or one by its words. If that leaves no background, steady sounds are both."""
     labels = {label for sound in sounds for label in sound.labels}
-    roles = {label: given.get(label) or ("background" if _is_ambience(label) else "event") for label in labels}
-    events, backgrounds = ({label for label in labels if roles[label] != other} for other in ("background", "event"))
+    roles = {label: stated.get(label) or ("background" if _is_ambience(label) else "event") for label in labels}
+    events = {label for label in labels if roles[label] != "background"}
+    backgrounds = {label for label in labels if roles[label] != "event"}
     if not backgrounds:
         votes: Counter[str] = Counter()
         for sound in sounds:
             votes.update(dict.fromkeys(sound.labels, 1 if sound.is_steady else -1))
-        backgrounds = {label for label, vote in votes.items() if vote > 0 and label not in given}
+        backgrounds = {label for label, vote in votes.items() if vote > 0 and label not in stated}
     return Roles(events or labels, backgrounds)
 
 
 def _is_ambience(label: str) -> bool:
-    """By its head noun, so "crackling fire" and "rain on a roof" are, and "fire alarm" is not."""
+    """Whether a label's head noun is an ambience, as in "crackling fire" or "rain on a roof" but not "fire alarm"."""
     words = re.findall("[a-z]+", re.split(" (?:on|in|at|of|through|and) ", words_of(label).lower())[0])
     nouns = [word for word in words if not word.endswith("ing")]
     return bool(nouns) and nouns[-1].removesuffix("s") in _AMBIENCES.split()
@@ -164,7 +167,7 @@ class Scene:
 
     @property
     def digest(self) -> int:
-        """Of all that decides its sound."""
+        """Eight digits that follow from all that decides the scene's sound."""
         events = [(event.sound.key, *event[1:]) for event in self.events]
         return int(fingerprint([MIXER_VERSION, self.seconds, events, self.noise]), 16) % 10**8
 
@@ -191,15 +194,14 @@ def plan_scene(palette: Palette, random: Random) -> Scene:
     background = None
     if bed:
         peak_db = level + (random.uniform(-22, -11) if groups else random.uniform(-22, -3))
-        background = _rounded(
-            Event(bed, 0, seconds, random.uniform(0, bed.seconds), _speed(random), peak_db, int(random.integers(2**32)))
-        )
+        offset = random.uniform(0, bed.seconds)
+        background = _rounded(Event(bed, 0, seconds, offset, _speed(random), peak_db, int(random.integers(2**32))))
     noise = _plan_noise(level + random.uniform(-66, -40 if bed else -33), random)  # louder, it would pass for rain
     return Scene(seconds, tuple(groups), background, noise if random.random() < _NOISE or not used else None)
 
 
 def _solo(sound: LabelledSound, is_background: bool, random: Random) -> Scene:
-    """One sound from end to end, as a clip holds it. Without these, any clip without a pause would get a background."""
+    """Plan one sound from end to end. Without such scenes, any clip without a pause would get a background."""
     event = _event(sound, 0, random.uniform(-12, 2), random)
     noise = _plan_noise(event.peak_db + random.uniform(-60, -30), random) if random.random() < _NOISE else None
     return Scene(event.seconds, (), event, noise) if is_background else Scene(event.seconds, ((event,),), None, noise)
@@ -211,14 +213,13 @@ def _plan_noise(level_db: float, random: Random) -> Noise:
 
 
 def _event(sound: LabelledSound, start: float, level: float, random: Random) -> Event:
-    """A long sound is cut around one of its loud moments."""
+    """Plan an event. A long sound is cut around one of its loud moments."""
     speed = _speed(random)
     length = min(min(random.uniform(0.5, 2), 1) * _EVENT_SECONDS * speed, sound.seconds)
     moment = random.choice(np.flatnonzero(sound.levels > _LOUD_DB)) * _FRAME / RATE
     offset = min(max(moment - random.uniform(0.1, 0.8) * length, 0), sound.seconds - length)
-    return _rounded(
-        Event(sound, start, length / speed, offset, speed, level + random.uniform(-11, -2), int(random.integers(2**32)))
-    )
+    peak_db = level + random.uniform(-11, -2)
+    return _rounded(Event(sound, start, length / speed, offset, speed, peak_db, int(random.integers(2**32))))
 
 
 def _rounded(event: Event) -> Event:
@@ -254,7 +255,7 @@ def _played(event: Event, length: int, *, is_looped: bool) -> np.ndarray:
 
 
 def _equalised(samples: np.ndarray, seed: int) -> np.ndarray:
-    """As another microphone or room would colour it."""
+    """Colour a sound as another microphone or room would."""
     size, octaves = fft.next_fast_len(len(samples) + _FRAME, real=True), np.arange(6, 14)  # from 64 Hz to 8 kHz
     gains = 10 ** (np.random.default_rng(seed).uniform(-_EQUALISER_DB, _EQUALISER_DB, len(octaves)) / 20)
     curve = np.interp(fft.rfftfreq(size, 1 / RATE), 2.0**octaves, gains).astype(np.float32)
@@ -262,7 +263,7 @@ def _equalised(samples: np.ndarray, seed: int) -> np.ndarray:
 
 
 def _faded(samples: np.ndarray) -> np.ndarray:
-    """In place. A cut would click."""
+    """Fade both ends in place, since a cut would click."""
     ramp = np.arange(1, min(_FADE, len(samples)) + 1) / _FADE
     samples[: len(ramp)] *= ramp
     samples[::-1][: len(ramp)] *= ramp

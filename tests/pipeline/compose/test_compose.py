@@ -9,6 +9,7 @@ import numpy as np
 import pytest
 import soundfile
 from factories import cli, cli_json, replace_text, write_rows, write_sound
+from scipy.fft import next_fast_len
 
 from aacpipe.pipeline.compose import scene_folder
 from aacpipe.pipeline.compose.scenes import RATE
@@ -53,9 +54,11 @@ def test_the_audio_the_manifest_and_the_captions_agree(sounds):
         samples, item = soundfile.read(Path("scenes", scene["file_name"]))[0], items[scene["file_name"]]
         assert len(samples) / RATE == pytest.approx(scene["seconds"], abs=1e-3)
         labels = [each["labels"][0] for each in scene["sounds"]]
+        size = next_fast_len(len(samples), real=True)
+        spectrum, hertz = np.fft.rfft(samples, size), np.fft.rfftfreq(size, 1 / RATE)
         for label, pitch in PITCHES.items() if (scene["noise_db"] or -99) < -52 else ():  # or noise would count
-            spectrum = np.fft.rfft(samples) * (abs(np.log((np.fft.rfftfreq(len(samples), 1 / RATE) + 1) / pitch)) < 0.4)
-            heard = np.flatnonzero(abs(np.fft.irfft(spectrum)) > 0.015) / RATE
+            band = np.fft.irfft(spectrum * (abs(np.log((hertz + 1) / pitch)) < 0.4), size)
+            heard = np.flatnonzero(abs(band) > 0.015) / RATE
             spans = [(each["start"], each["end"]) for each in scene["sounds"] if each["labels"] == [label]]
             assert ([(heard[0], heard[-1])] if len(heard) else []) == [pytest.approx(span, abs=0.2) for span in spans]
         words = [label.lower().replace("_", " ") for label in labels]
@@ -158,7 +161,7 @@ def test_a_folder_of_the_user_s_is_refused(sounds, name):
     write_rows(Path("mine", name), [["mine"]])
     assert "holds something other" in refusal("sounds", "mine", "--force")
     Path("mine/.lock").touch()
-    assert "new folder" in refusal("sounds", "mine", "--force")
+    assert "holds something other" in refusal("sounds", "mine", "--force")
 
 
 def test_only_what_the_manifest_lists_is_deleted_or_replaced(sounds):
