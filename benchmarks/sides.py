@@ -70,15 +70,15 @@ def librosa_under_joblib(folder):
 def prepare(side):
     import torch
 
-    from aacpipe.model.nets import blocks, convolution
+    from aacpipe.model.nets import convolution, ntt
 
     def textbook_block(self, images):
         return torch.nn.functional.max_pool2d(self.norm(self.convolution(images)).relu(), 2)
 
     if side == "plain":
         convolution.ConvBlock.forward = textbook_block
-        blocks.in_cached_slices = lambda layers, images: layers(images)
-        blocks.as_images = lambda spectrograms: spectrograms.transpose(1, 2).contiguous()
+        ntt.in_cached_slices = lambda layers, images: layers(images)
+        ntt.as_images = lambda spectrograms: spectrograms.transpose(1, 2).contiguous()
         torch.optim.AdamW = partial(lambda adamw, *args, fused, **kwargs: adamw(*args, **kwargs), torch.optim.AdamW)
 
 

@@ -10,8 +10,7 @@ import numpy as np
 
 from ...pipeline.base.errors import AacpipeError
 from ...pipeline.base.settings import fingerprint
-from ...pipeline.text.idf import normalised
-from ...pipeline.text.tables import joined
+from ...pipeline.text.tables import joined, normalised
 from ...pipeline.workspace.dataset import Dataset
 from ...pipeline.workspace.workspace import Workspace
 from ..config.settings import Config

@@ -17,8 +17,8 @@ from ...pipeline.text.vocabulary import BOS, EOS, PAD, UNK
 from ..config.settings import Config
 from ..inference.models import TrainedModel
 from ..nets.attention import AttentionCaptioner
-from ..nets.batch import Batch
 from ..nets.losses import output_word_loss
+from ..nets.network import Batch
 from ..nets.transformer import Memory
 from ..runs.metrics import MetricsLog
 from ..runs.record import FEWEST_TO_CHOOSE_BY, Validation

@@ -10,7 +10,7 @@ from torch import Tensor
 
 from ..config.settings import Config
 from ..nets.attention import AttentionCaptioner
-from ..nets.blocks import STRIDE
+from ..nets.convolution import STRIDE
 from ..nets.encoder_decoder import EncoderDecoder
 from ..nets.network import AttendingNetwork, Network, Sizes
 from ..nets.ntt import NttCaptioner

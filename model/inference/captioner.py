@@ -21,8 +21,7 @@ from ...pipeline.features.text import packed_text
 from ...pipeline.text.vocabulary import BOS, EOS, SPECIAL_WORDS, Vocabulary
 from ..config.settings import DecodingSettings
 from ..decoding.beam import Decoder, Ensemble, Hypothesis, beam_search, expected_counts, token_sums
-from ..decoding.ctc import CtcPrefixes
-from ..decoding.guidance import Guided
+from ..decoding.guidance import CtcPrefixes, Guided
 from ..nets.encoder_decoder import EncoderDecoder
 from .architectures import CropAverage, WholeClips
 from .confidence import uncalibrated

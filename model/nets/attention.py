@@ -6,14 +6,11 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import pad
 
-from ...pipeline.features.kinds import CHANNELS
 from ..config.settings import LossSettings, NetworkSettings
 from . import losses
-from .batch import Batch, Masked, mixed, within
-from .blocks import STRIDE
-from .convolution import ConvBlock, as_images, as_sequence
+from .convolution import STRIDE, ConvBlock, as_images, as_sequence
 from .encoders import Blstm, CausalFeatureExtractor
-from .network import AttendingNetwork, Encoded, LossTables, Sizes, weighted
+from .network import AttendingNetwork, Batch, Encoded, LossTables, Masked, Sizes, mixed, weighted, within
 from .transformer import Dropout, TransformerDecoder
 
 _FRAMES_AT_ONCE = 512 * STRIDE  # outside training, which bounds the memory that a long recording takes
@@ -22,7 +19,7 @@ _FRAMES_AT_ONCE = 512 * STRIDE  # outside training, which bounds the memory that
 class AttentionCaptioner(AttendingNetwork):
     def __init__(self, settings: NetworkSettings, sizes: Sizes, *, is_spectrogram: bool) -> None:
         frame, words, keywords, _ = sizes
-        channels = (CHANNELS if settings.hpss else 1) if is_spectrogram else frame[0]
+        channels = 1 if is_spectrogram and not settings.hpss else frame[0]
         super().__init__(settings, frame, channels)
         self.front: nn.Module
         if is_spectrogram:

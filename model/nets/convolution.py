@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.nn.functional import conv2d, max_pool2d, max_unpool2d, pad
 from torch.nn.grad import conv2d_weight
 
+STRIDE = 8  # frames of audio in each step that three blocks give
 _FEW_CHANNELS = 3  # up to here, the covariance of the 3×3 patches is cheaper than that of the outputs
 _PIXELS_AT_ONCE = 30_000  # at 64 channels, 8 MB: a slice of the batch that stays in the cache
 

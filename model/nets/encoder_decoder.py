@@ -11,9 +11,8 @@ from torch.nn.functional import cross_entropy, ctc_loss, linear, max_pool2d, pad
 
 from ...pipeline.text.vocabulary import BLANK, EOS, PAD
 from ..config.settings import LossSettings, NetworkSettings
-from .batch import Batch, Masked, sent, within
 from .encoders import Encoder
-from .network import AttendingNetwork, Encoded, LossTables, Sizes, weighted
+from .network import AttendingNetwork, Batch, Encoded, LossTables, Masked, Sizes, sent, weighted, within
 from .recurrent import InputFeedingDecoder, LayeredDecoder
 from .transformer import TransformerDecoder
 

@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from torch.nn.functional import conv2d, leaky_relu, normalize, pad
 
 from ..config.settings import NetworkSettings
-from .batch import Masked
+from .network import Masked
 from .transformer import sinusoids
 
 _ROWS_TOLD_APART = 64

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, embedding, logsigmoid
 
 from ...pipeline.text.vocabulary import PAD
-from .batch import mixed, partners
+from .network import mixed, partners
 
 SMALLEST_PRIOR = 1e-5  # equation 1 divides by the prior and by its complement
 

@@ -4,13 +4,13 @@ from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import pad, scaled_dot_product_attention
 
-from ...pipeline.features.kinds import CHANNELS
 from ..config.settings import LossSettings, NetworkSettings
-from . import blocks, losses
-from .batch import Batch, mixed
+from . import losses
+from .convolution import STRIDE, ConvBlock, as_images, as_sequence, in_cached_slices
 from .encoders import CausalFeatureExtractor
-from .network import LossTables, Network, weighted
+from .network import Batch, LossTables, Network, mixed, weighted
 
 State = tuple[Tensor, ...]  # the decoder's hidden and cell state, then what it attends to; rows first
 
@@ -21,30 +21,33 @@ class Encoding(NamedTuple):
     state: State
 
 
+_CHANNELS = 3  # the mixture, its harmonic part and its percussive part
+
+
 class NttCaptioner(Network):
     """The paper's network. A dataset too small to have any keywords gets it without the keyword blocks."""
 
     def __init__(self, settings: NetworkSettings, *, mels: int, words: int, keywords: int) -> None:
-        super().__init__(settings, (CHANNELS, mels), CHANNELS if settings.hpss else 1)
+        super().__init__(settings, (_CHANNELS, mels), _CHANNELS if settings.hpss else 1)
         hidden, decoder_size = settings.hidden, settings.hidden + settings.length_embedding
 
-        embedding = blocks.CnnEmbedding if settings.audio_embedding == "cnn" else blocks.TransformerEmbedding
+        embedding = CnnEmbedding if settings.audio_embedding == "cnn" else TransformerEmbedding
         self.audio_embedding = embedding(self.channels, mels, settings)
         self.caption_keywords = self.meta_keywords = self.attention = None
         if keywords:
             attends = settings.caption_keyword_block == "attention"
-            self.caption_keywords = blocks.KeywordEstimator(keywords, settings, attention=attends)
+            self.caption_keywords = KeywordEstimator(keywords, settings, attention=attends)
         if keywords and settings.meta_keyword_block:
-            self.meta_keywords = blocks.MetaKeywordBlock(keywords, settings)
-            self.attention = blocks.KeywordAttention(hidden, decoder_size)
+            self.meta_keywords = MetaKeywordBlock(keywords, settings)
+            self.attention = KeywordAttention(hidden, decoder_size)
         self.encoder = (
             CausalFeatureExtractor(hidden, 2 * hidden, settings)
             if settings.encoder == "cfe"
-            else blocks.remembering_lstm(hidden, hidden, layers=settings.encoder_layers, bidirectional=True)
+            else remembering_lstm(hidden, hidden, layers=settings.encoder_layers, bidirectional=True)
         )
-        self.length = blocks.LengthBlock(settings)
+        self.length = LengthBlock(settings)
         self.word_embedding = nn.Embedding(words, hidden)
-        self.decoder = blocks.remembering_lstm(hidden, decoder_size)
+        self.decoder = remembering_lstm(hidden, decoder_size)
         self.output = nn.Linear(decoder_size, words)
 
     def forward(
@@ -101,12 +104,12 @@ class NttCaptioner(Network):
 
         def standardised(start: int, frames: int) -> Tensor:
             piece = clip[start : start + frames].to(self.device)
-            padded = nn.functional.pad(piece, (0, 0, 0, 0, 0, frames - len(piece)))
+            padded = pad(piece, (0, 0, 0, 0, 0, frames - len(piece)))
             return self.standardise(padded[None], torch.tensor([len(piece)], device=piece.device))[0]
 
-        aligned = not any(frame % blocks.STRIDE for frame in (length, *starts))
-        sharing_pays = span + len(starts) * 4 * blocks.STRIDE < len(starts) * length
-        if isinstance(self.audio_embedding, blocks.CnnEmbedding) and aligned and sharing_pays:
+        aligned = not any(frame % STRIDE for frame in (length, *starts))
+        sharing_pays = span + len(starts) * 4 * STRIDE < len(starts) * length
+        if isinstance(self.audio_embedding, CnnEmbedding) and aligned and sharing_pays:
             return self.audio_embedding.overlapping_crops(standardised(0, span), starts, length)
         return self.audio_embedding(torch.stack([standardised(start, length) for start in starts]))
 
@@ -141,3 +144,131 @@ class NttCaptioner(Network):
         if self.attention:
             decoded = self.attention(decoded, *memory)
         return self.output(decoded).log_softmax(-1), (hidden[0], cell[0], *memory)
+
+
+class CnnEmbedding(nn.Module):
+    """𝒜: three CNN blocks and two fully connected layers. Time shrinks eightfold."""
+
+    def __init__(self, channels: int, mels: int, settings: NetworkSettings) -> None:
+        super().__init__()
+        width, hidden = settings.conv_channels, settings.hidden
+        self.convolutions = nn.Sequential(ConvBlock(channels, width), ConvBlock(width, width), ConvBlock(width, width))
+        self.dense = nn.Sequential(
+            nn.Linear(width * (mels // 8), hidden),
+            nn.ReLU(),
+            nn.Dropout(settings.dropout),
+            nn.Linear(hidden, hidden),
+            nn.ReLU(),
+        )
+
+    def forward(self, spectrograms: Tensor) -> Tensor:
+        return self.dense(self._convolved(spectrograms))
+
+    def overlapping_crops(self, spectrogram: Tensor, starts: list[int], length: int) -> Tensor:
+        """Return what `forward` gives for crops of one clip, convolving their overlap once.
+
+        All lie on multiples of STRIDE. Only a crop's first and last step can tell that it was cut out, and each of
+        those depends on 15 frames.
+        """
+        whole = self._convolved(spectrogram[None])[0]
+        crops = torch.stack([whole[start // STRIDE : (start + length) // STRIDE] for start in starts])
+        edge_starts = [*starts, *(start + length - 2 * STRIDE for start in starts)]
+        firsts, lasts = self._convolved(torch.stack([spectrogram[at : at + 2 * STRIDE] for at in edge_starts])).chunk(2)
+        crops[:, 0], crops[:, -1] = firsts[:, 0], lasts[:, -1]
+        return self.dense(crops)
+
+    def _convolved(self, spectrograms: Tensor) -> Tensor:
+        return as_sequence(in_cached_slices(self.convolutions, as_images(spectrograms)))
+
+
+class TransformerEmbedding(nn.Module):
+    """Model5's 𝒜: one CNN block, then one Transformer block used twice, dropping every other frame each time."""
+
+    def __init__(self, channels: int, mels: int, settings: NetworkSettings) -> None:
+        super().__init__()
+        width, hidden = settings.conv_channels, settings.hidden
+        self.convolution = ConvBlock(channels, width)
+        self.dense = nn.Linear(width * (mels // 2), hidden)
+        self.transformer = nn.TransformerEncoderLayer(hidden, settings.heads, 4 * hidden, batch_first=True)
+
+    def forward(self, spectrograms: Tensor) -> Tensor:
+        sequence = self.dense(as_sequence(in_cached_slices(self.convolution, as_images(spectrograms))))
+        for _ in range(2):
+            sequence = self.transformer(sequence)[:, ::2]
+        return sequence
+
+
+class SelfAttention(nn.Module):
+    def __init__(self, hidden: int, heads: int) -> None:
+        super().__init__()
+        self.attention = nn.MultiheadAttention(hidden, heads, batch_first=True)
+
+    def forward(self, sequence: Tensor) -> Tensor:
+        return self.attention(sequence, sequence, sequence, need_weights=False)[0]
+
+
+class KeywordEstimator(nn.Module):
+    """𝒞, and the first half of ℳ: each keyword's highest logit over time."""
+
+    def __init__(self, keywords: int, settings: NetworkSettings, *, attention: bool) -> None:
+        super().__init__()
+        hidden = settings.hidden
+        linear = nn.Sequential(nn.Linear(hidden, hidden), nn.ReLU())
+        self.context = SelfAttention(hidden, settings.heads) if attention else linear
+        self.output = nn.Linear(hidden, keywords)
+
+    def forward(self, audio: Tensor) -> Tensor:
+        return self.output(self.context(audio)).max(dim=1).values
+
+
+class MetaKeywordBlock(nn.Module):
+    """ℳ: the meta keywords' logits, and the embeddings of the likeliest, best first."""
+
+    def __init__(self, keywords: int, settings: NetworkSettings) -> None:
+        super().__init__()
+        self.top = min(settings.top_keywords, keywords)
+        self.estimator = KeywordEstimator(keywords, settings, attention=True)
+        self.embedding = nn.Embedding(keywords, settings.hidden)
+
+    def forward(self, audio: Tensor) -> tuple[Tensor, Tensor]:
+        logits = self.estimator(audio)
+        return logits, self.embedding(logits.topk(self.top).indices)
+
+
+class LengthBlock(nn.Module):
+    """ℒ: the logits of the caption's length, and an embedding of their distribution."""
+
+    def __init__(self, settings: NetworkSettings) -> None:
+        super().__init__()
+        self.estimator = nn.Linear(2 * settings.hidden, settings.max_words)
+        self.embedding = nn.Linear(settings.max_words, settings.length_embedding)
+
+    def forward(self, hidden: Tensor, cell: Tensor) -> tuple[Tensor, Tensor]:
+        logits = self.estimator(torch.cat([hidden, cell], dim=-1))
+        return logits, self.embedding(logits.softmax(-1))
+
+
+class KeywordAttention(nn.Module):
+    """H + tanh(M′), where M′ is the decoder's single-head attention over the meta keywords."""
+
+    def __init__(self, keyword_size: int, decoder_size: int) -> None:
+        super().__init__()
+        self.query = nn.Linear(decoder_size, decoder_size)
+        self.key = nn.Linear(keyword_size, decoder_size)
+        self.value = nn.Linear(keyword_size, decoder_size)
+
+    def memory(self, keywords: Tensor) -> tuple[Tensor, Tensor]:
+        """Return the keys and values, which stay the same for every word of a caption."""
+        return self.key(keywords), self.value(keywords)
+
+    def forward(self, decoded: Tensor, keys: Tensor, values: Tensor) -> Tensor:
+        return decoded + scaled_dot_product_attention(self.query(decoded), keys, values).tanh()
+
+
+def remembering_lstm(inputs: int, hidden: int, *, layers: int = 1, bidirectional: bool = False) -> nn.LSTM:
+    """Make an LSTM whose forget gates start mostly open: the sound has to outlast the keywords that follow it."""
+    lstm = nn.LSTM(inputs, hidden, layers, batch_first=True, bidirectional=bidirectional)
+    for name, parameter in lstm.named_parameters():
+        if name.startswith("bias_ih"):
+            nn.init.constant_(parameter[hidden : 2 * hidden], 2.0)
+    return lstm

@@ -12,12 +12,12 @@ import numpy as np
 import torch
 
 from ...pipeline.corpora.corpus import ClipId
-from ...pipeline.text.idf import normalised
+from ...pipeline.text.tables import normalised
 from ...pipeline.text.vocabulary import BOS, EOS, PAD
 from ..config.settings import Config
 from ..inference.architectures import ARCHITECTURES
 from ..inference.models import input_reader
-from ..nets.batch import Batch
+from ..nets.network import Batch
 from .augmentation import Augmenter
 from .data import TrainingData
 from .group import Group

@@ -14,8 +14,7 @@ from torch import Tensor
 from ...pipeline.base.errors import AacpipeError
 from ..config.settings import Config
 from ..inference.models import TrainedModel
-from ..nets.batch import Batch
-from ..nets.network import LossTables
+from ..nets.network import Batch, LossTables
 from .batches import batch_source
 from .data import TrainingData
 from .group import Group

@@ -9,7 +9,7 @@ from ...pipeline.base.tasks import CAPTIONING
 from ...pipeline.text.vocabulary import PAD
 from ..inference.captioner import Captioner
 from ..inference.models import TrainedModel
-from ..nets.batch import Batch
+from ..nets.network import Batch
 from ..runs.record import Validation
 from ..scoring.captions import main_metric
 from .batches import BatchSource

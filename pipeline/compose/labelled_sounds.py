@@ -55,7 +55,7 @@ def read_sounds(dataset: Dataset, items: list[Item], jobs: int | None) -> dict[C
     for item in items:
         clip = item.split, item.name
         if key := dataset.scanned().listing.keys.get(clip):
-            sounds[clip] = LabelledSound(item.name, key, item.labels, cache / f"{key}-{MIXER_VERSION}.npy")
+            sounds[clip] = LabelledSound(item.name, key, item.labels, cache / f"{key}.{MIXER_VERSION}.npy")
         else:
             problems[clip] = "no such file, or it cannot be opened"
     pending = {dataset.files[clip]: sound.file for clip, sound in sounds.items() if not sound.file.exists()}

@@ -12,7 +12,6 @@ from .speech import SpeechMel, SpeechSpectrogram
 from .text import Text
 
 Features = LogMel | SpeechMel | SpeechSpectrogram | Text | Image | Arrays | Pretrained  # the first is usual
-CHANNELS = 3
 
 
 def features_from(settings: Mapping[str, Any], origin: str) -> Features:

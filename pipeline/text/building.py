@@ -1,4 +1,7 @@
-"""Building a dataset's text tables from its captions and tags."""
+"""Building a dataset's text tables from its captions and tags, with the IDF tricks of the NTT paper's section 2.2.
+
+Each row of a `Ragged` is a document, and holds the numbers of its words.
+"""
 
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Sequence
@@ -11,10 +14,9 @@ from scipy.sparse import csr_array
 from ..base.progress import with_progress
 from ..base.tasks import TEXT_VERSION, TextSettings
 from ..corpora.corpus import Item
-from . import idf
 from .keywords import content_words, lemma_of
 from .ragged import Ragged
-from .tables import TextTables, text_digest
+from .tables import TextTables, normalised, text_digest
 from .vocabulary import SPECIAL_WORDS, UNK, Vocabulary, alphabet, learn_pieces
 
 
@@ -47,10 +49,10 @@ def make_tables(
     is_taught = (splits == training_split) & (counts > 0)
     is_taught_caption = is_taught[clips.rows]
     sentences = captions.where(is_taught_caption)
-    word_idf = idf.inverse_frequencies(sentences, len(words))
+    word_idf = _inverse_frequencies(sentences, len(words))
     plain = slice(len(SPECIAL_WORDS), len(vocabulary))
     word_counts = np.bincount(sentences.values, minlength=len(words))
-    substitutes = idf.replacement_distribution(word_counts[plain], word_idf[plain])
+    substitutes = _replacement_distribution(word_counts[plain], word_idf[plain])
 
     keywords = _keywords(items, training_split, texts, is_taught, is_taught_caption, settings)
     meta_keywords, size = keywords.of_clips.where(is_taught), len(keywords.lemmas)
@@ -74,10 +76,10 @@ def make_tables(
         meta_keywords=keywords.of_clips,
         caption_text=texts,
         caption_length=captions.lengths.astype(np.int32),
-        caption_probability=idf.caption_distribution(captions, clips),
+        caption_probability=_caption_distribution(captions, clips),
         caption_tokens=tokens,
         caption_keywords=keywords.of_captions,
-        replacement_weights=captions.holding(idf.replacement_weights(captions, word_idf).astype(np.float32)),
+        replacement_weights=captions.holding(_replacement_weights(captions, word_idf).astype(np.float32)),
         unknown_words=[words[word] for word in captions.values[tokens.values == UNK]],
         source_words=_vocabulary(sources, settings).words if sources else [],
     )
@@ -165,8 +167,49 @@ def _cooccurrence(keywords: Ragged, words: Ragged, keyword_count: int, word_coun
 
 def _clip_distribution(clips: Ragged, splits: np.ndarray, is_taught: np.ndarray, words: int) -> np.ndarray:
     """Return how likely each clip is to be drawn from its split: by the mean IDF of its captions' words."""
-    weights = idf.means(clips, idf.inverse_frequencies(clips.where(is_taught), words)[clips.values])
+    weights = _means(clips, _inverse_frequencies(clips.where(is_taught), words)[clips.values])
     for split in np.unique(splits):
         is_drawn = (splits == split) & (clips.lengths > 0)
-        weights[is_drawn] = idf.normalised(weights[is_drawn])
+        weights[is_drawn] = normalised(weights[is_drawn])
     return weights
+
+
+def _inverse_frequencies(documents: Ragged, words: int) -> np.ndarray:
+    """Return ln(documents / documents with the word). A word that is in none counts as being in one."""
+    frequencies = np.bincount(documents.distinct().values, minlength=words)
+    return np.log(max(len(documents), 1) / np.maximum(frequencies, 1))
+
+
+def _means(documents: Ragged, weights: np.ndarray) -> np.ndarray:
+    """Return each document's mean of `weights`, which has a value for each of `documents.values`."""
+    return documents.holding(weights).sums() / np.maximum(documents.lengths, 1)
+
+
+def _caption_distribution(captions: Ragged, clips: Ragged) -> np.ndarray:
+    """Return how likely each of a clip's captions is to be drawn: by its mean IDF among that clip's captions."""
+    if (clips.lengths < 2).all():
+        return np.ones(len(captions))
+    by_clip = captions.merged(clips)
+    frequencies = by_clip.totals_of_equals(1 / captions.totals_of_equals()).round()  # a caption counts once
+    idf = np.log(clips.lengths[by_clip.rows] / frequencies)
+    return _normalised_by_row(clips.holding(_means(captions, idf)))
+
+
+def _replacement_weights(captions: Ragged, idf: np.ndarray) -> np.ndarray:
+    """Return each word's distance below its caption's highest TF-IDF, scaled to a mean of one (Xie et al., 2019)."""
+    lengths = captions.lengths[captions.rows]
+    scores = captions.totals_of_equals() / lengths * idf[captions.values]
+    highest = np.maximum.reduceat(scores, captions.offsets[:-1])[captions.rows]
+    return _normalised_by_row(captions.holding(highest - scores)) * lengths
+
+
+def _replacement_distribution(counts: np.ndarray, idf: np.ndarray) -> np.ndarray:
+    """Return each word's chance as a substitute: by its distance below the highest count × IDF (Xie et al., 2019)."""
+    scores = counts * idf
+    return normalised(scores.max(initial=0) - scores)
+
+
+def _normalised_by_row(weights: Ragged) -> np.ndarray:
+    rows = weights.rows
+    totals = weights.sums()[rows]
+    return np.divide(weights.values, totals, out=1 / weights.lengths[rows], where=totals > 0)

@@ -1,6 +1,7 @@
 """The text tables, which hold all that training needs to know about words, and how fine-tuning extends them."""
 
-from collections.abc import Collection, Iterable, Mapping
+import math
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
@@ -9,7 +10,6 @@ import numpy as np
 from ..base.content_keys import key_of_bytes
 from ..base.tasks import TEXT_VERSION, TextSettings
 from ..corpora.corpus import ClipId, Item
-from .idf import normalised
 from .ragged import Ragged
 from .vocabulary import SPECIAL_WORDS, UNK, Vocabulary, alphabet
 
@@ -129,6 +129,12 @@ class TextTables:
 def text_digest(item: Item) -> str:
     sentence = [item.source] if isinstance(item.source, str) else []
     return key_of_bytes("\0".join([*item.texts, "", *item.tags, *sentence]).encode(errors="replace"))[:16]
+
+
+def normalised(weights: Sequence[float] | np.ndarray) -> np.ndarray:
+    """Scale to a sum of one. Weights that are all zero prefer nothing, so they become uniform."""
+    total = math.fsum(weights)
+    return np.asarray(weights, np.float64) / total if total > 0 else np.full(len(weights), 1 / max(len(weights), 1))
 
 
 def joined(tables: TextTables, other: TextTables, names: Mapping[ClipId, ClipId], share: float) -> TextTables:

@@ -10,12 +10,11 @@ import torch
 from aacpipe.model.config.preset_files import preset_values
 from aacpipe.model.config.settings import Config, LossSettings, NetworkSettings, TrainingSettings
 from aacpipe.model.decoding.beam import token_sums
-from aacpipe.model.decoding.ctc import CtcPrefixes
+from aacpipe.model.decoding.guidance import CtcPrefixes
 from aacpipe.model.inference.architectures import WholeClips
-from aacpipe.model.nets.batch import Batch
 from aacpipe.model.nets.encoder_decoder import EncoderDecoder
 from aacpipe.model.nets.encoders import CausalConvolution, CausalFeatureExtractor, depth_for
-from aacpipe.model.nets.network import Sizes
+from aacpipe.model.nets.network import Batch, Sizes
 from aacpipe.model.nets.recurrent import InputFeedingDecoder
 from aacpipe.pipeline.base.settings import build
 from aacpipe.pipeline.text.vocabulary import BLANK, BOS, EOS, PAD

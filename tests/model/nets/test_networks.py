@@ -10,9 +10,8 @@ from aacpipe.model.commands.train_request import TrainRequest
 from aacpipe.model.config.settings import LossSettings, NetworkSettings
 from aacpipe.model.nets import convolution, losses
 from aacpipe.model.nets.attention import AttentionCaptioner
-from aacpipe.model.nets.batch import Batch
 from aacpipe.model.nets.convolution import ConvBlock
-from aacpipe.model.nets.network import LossTables, Sizes
+from aacpipe.model.nets.network import Batch, LossTables, Sizes
 from aacpipe.model.nets.ntt import NttCaptioner
 from aacpipe.pipeline.text.vocabulary import PAD
 
