@@ -213,15 +213,15 @@ def test_training_works_beside_a_running_extract(trained):
     finish(training)
 
 
-@pytest.mark.parametrize("cache", ["cold", "unwritable"])
-def test_a_parallel_first_run_needs_no_numba_cache(dataset, trained_once, cache):
-    if cache == "unwritable":  # a file in the folder's place stops root too
-        Path(cache).touch()
-    only_there = {
-        "XDG_CACHE_HOME": str(Path(cache).absolute()),
-        "NUMBA_CACHE_DIR": str(Path(cache).absolute()),
-        "NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator",
-    }
-    finish(spawn("extract", dataset, "-j2", env=os.environ | only_there))
-    assert bool(list(Path(cache).rglob("*.nbi"))) == (cache == "cold")
+def with_caches(home, of_numba):
+    places = {"XDG_CACHE_HOME": str(Path(home).absolute()), "NUMBA_CACHE_DIR": str(Path(of_numba).absolute())}
+    return os.environ | places | {"NUMBA_CACHE_LOCATOR_CLASSES": "UserProvidedCacheLocator"}
+
+
+def test_a_parallel_first_run_fills_numbas_cache_and_needs_no_other(dataset, trained_once):
+    Path("unwritable").touch()  # a file in the folder's place stops root too
+    refused = spawn("extract", dataset, env=with_caches("unwritable", "unwritable"))
+    assert "Set NUMBA_CACHE_DIR" in finish(refused, code=1)[1]
+    finish(spawn("extract", dataset, "-j2", env=with_caches("unwritable", "cold")))
+    assert list(Path("cold").rglob("*.nbi"))
     assert features_in("artifacts") == features_in(trained_once / "artifacts")

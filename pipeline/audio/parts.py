@@ -176,7 +176,8 @@ def _flac_part(file: BinaryIO, start: int, end: int, head: bytes) -> Part:
     # Coded sound can look like a frame's start, but hardly like two in a row with rising numbers.
     pairs = pairwise(_flac_frames(file, start, end, rate))
     frames_by_rate = Counter(first[0] for first, second in pairs if first[0] == second[0] and first[1] < second[1])
-    is_longer = 0 < declared < frames_by_rate.pop(rate, 0) * smallest_frame
+    fewest_samples = frames_by_rate.pop(rate, 0) * smallest_frame
+    is_longer = 0 < declared < fewest_samples
     changes_rate = max(frames_by_rate.values(), default=0) > 1
     without_count = head[:18] + (fields - declared).to_bytes(8)  # such a stream is read to its end
     return Part(start, end, b"fLaC", without_count if is_longer else b"", changes_rate)

@@ -18,7 +18,7 @@ from ..base.atomic import mirror
 from ..base.content_keys import UNREADABLE, key_of_bytes, key_of_file
 from ..base.errors import DamagedArtifact
 from ..base.records import FORMAT_VERSION, read_record, write_record
-from ..base.settings import build, flatten
+from ..base.settings import build, fingerprint, flatten
 from ..corpora.columns import TableOptions
 from ..corpora.corpus import ClipId
 from ..text.ragged import Ragged
@@ -138,9 +138,10 @@ def run_record_holds(stored: Mapping[str, Any], read_resume_file: Callable[[], M
     """Tell whether a run.json can be trusted. Before format 4 it has no checksum, so it must fit its resume file."""
     if "dataset_id" in stored or not (saved := read_resume_file()):
         return True
-    ours, theirs = (json.loads(json.dumps(flatten(record["config"]))) for record in (stored, saved))
-    shared = (ours.keys() & theirs.keys()) - {"features.kind", "features.revision"}  # an encoder may have moved
-    return all(ours[key] == theirs[key] for key in shared) and stored["step"] <= saved["step"]
+    # An encoder may have moved between the two writes.
+    places = {"features.kind": "", "features.revision": ""}
+    settings = [fingerprint(flatten(record["config"]) | places) for record in (stored, saved)]
+    return settings[0] == settings[1] and stored["step"] <= saved["step"]
 
 
 def holds_unguarded(table: Path, rows: Sequence[Sequence[str]]) -> bool:

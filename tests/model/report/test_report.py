@@ -156,8 +156,7 @@ def test_held_out_clips_of_a_run_that_stopped_early(here):
 def test_mistakes_are_refused_before_the_work(trained, evaluated):
     Path("notes.html").write_text("<!doctype html>\n<p>mine")
     for output, cause in [("notes.html", "holds something else"), ("data", "is a folder"), ("notes.html/x", "write")]:
-        with pytest.raises(AacpipeError, match=cause):
-            report(output=Path(output), split="validation")
+        assert cause in cli("report", "-o", output, "--split=validation", code=2).stderr
     assert Path("notes.html").read_text().endswith("mine")
     assert evaluated == []
     with pytest.raises(AacpipeError, match="Did you mean 'evaluation'"):

@@ -15,7 +15,7 @@ from aacpipe.cli import main
 from aacpipe.pipeline.audio import parts
 from aacpipe.pipeline.audio.decoding import open_audio
 from aacpipe.pipeline.base.content_keys import key_of_bytes, key_of_file
-from aacpipe.pipeline.features import keys
+from aacpipe.pipeline.store import upgrade
 
 RATE = 48_000
 GIB = 1 << 30
@@ -130,7 +130,7 @@ def long_file(options, length, declared, trailer=b"", in_passing=b""):
 def no_search_for_joins(monkeypatch):
     """It would read all the gigabytes, as hashing would."""
     monkeypatch.setattr(parts, "_matches", lambda *_: ())
-    monkeypatch.setattr(keys, "key_of_file", lambda _: "bytes")
+    monkeypatch.setattr(upgrade, "key_of_file", lambda _: "bytes")
 
 
 WAV, RIFX, AIFF, AU = {"format": "WAV"}, {"format": "WAV", "endian": "BIG"}, {"format": "AIFF"}, {"format": "AU"}
@@ -174,8 +174,8 @@ def test_the_decoder_is_shown_all_the_samples_of_a_huge_file(
         assert stream.frames == length // 2
         stream.seek(-len(noise(0.1)), soundfile.SEEK_END)
         assert np.array_equal(stream.read(dtype="int16"), noise(0.1))
-    assert (keys.key_of_recording(path) != "bytes") == was_misread
-    assert keys.key_of_recording(path) != key_of_bytes(b"bytes, read in full")
+    assert (upgrade.mended_key(path) != "bytes") == was_misread
+    assert upgrade.mended_key(path) != key_of_bytes(b"bytes, read in full")
 
 
 @pytest.mark.usefixtures("no_search_for_joins")
@@ -208,13 +208,13 @@ def test_a_flac_whose_rate_changes_is_refused_and_its_old_features_are_not_used(
     path = saved(tag + flac(2, rates[0]) + b"".join(frames_of(flac(2, rate)) for rate in rates[1:]))
     with pytest.raises(AacpipeError, match="its sample rate changes midway"):
         audio_features(path)
-    assert keys.key_of_recording(path) != key_of_file(path)
+    assert upgrade.mended_key(path) != key_of_file(path)
 
 
 def test_a_flac_with_more_frames_than_its_header_says_is_read_to_its_end():
     path = saved(flac(1, RATE) + frames_of(flac(2, RATE)))
     assert np.array_equal(decoded(path)[0], np.r_[noise(1), noise(2)])
-    assert keys.key_of_recording(path) != key_of_file(path)
+    assert upgrade.mended_key(path) != key_of_file(path)
 
 
 @pytest.mark.parametrize("tag", [b"", ID3], ids=["plain", "tagged"])
@@ -231,4 +231,4 @@ def test_a_sound_flac_keeps_its_key_though_its_bytes_look_like_frames(rate, tag)
     samples = np.r_[clicks, like_sync_codes].astype(np.int16)
     path = saved(tag + encoded(samples, "FLAC", rate))
     assert np.array_equal(decoded(path)[0], samples)
-    assert keys.key_of_recording(path) == key_of_file(path)
+    assert upgrade.mended_key(path) == key_of_file(path)
