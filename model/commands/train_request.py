@@ -101,6 +101,8 @@ class TrainRequest:
         run = self.run(workspace, dataset.task)
         earlier = self._predecessor(run)
         own, record = begun or earlier.config, None if begun else earlier.read()
+        if self.is_default and dataset.task is not CAPTIONING and not (self.name and own):
+            return replace(self, preset=dataset.task.preset).plan(workspace, dataset, begun=begun)
         begun = own if begun or (run.has_learned and not self.restart) else None
         presets, stated = self._stated(dataset, begun)
 
@@ -120,7 +122,7 @@ class TrainRequest:
         elif own and not (presets or self.config_file):
             base = asdict(own)
         else:
-            presets = presets or [DEFAULT_PRESET if self.config_file else default_preset(dataset.task)]
+            presets = presets or [DEFAULT_PRESET]
             preset, base = "+".join(presets), preset_values(*presets)
 
         source = str(self.config_file or ("--features" if self.features and not self.assignments else "--set"))

@@ -61,6 +61,7 @@ def _matching(folder: Path, patterns: list[str]) -> list[Path]:
 def downloaded(name: str, revision: str) -> Path:
     """Return the folder of a commit in the hub's cache. The hub is not asked if that is complete."""
     with needing_extra("pretrained", "transformers", "An hf: encoder"):
+        import transformers  # noqa: F401 (without it, the download would be in vain)
         from huggingface_hub import snapshot_download
 
     def snapshot(revision: str, patterns: list[str]) -> Path:
