@@ -27,7 +27,7 @@ class Problem(NamedTuple):
 
 
 def report_problems(heading: str, problems: Sequence[Problem], list_file: Path) -> None:
-    """Warn of the first few, and keep `list_file` true to all of them."""
+    """Warn of the first few problems, and list all in `list_file`, which is removed if there are none."""
     if not problems:
         list_file.unlink(missing_ok=True)
         return
@@ -36,7 +36,7 @@ def report_problems(heading: str, problems: Sequence[Problem], list_file: Path) 
 
 
 def report_once(heading: str, problems: Sequence[Problem]) -> None:
-    """The same for a command that has no folder of its own."""
+    """Warn of the first few problems, and list all in a temporary file, for a command with no folder of its own."""
     rest_in = scratch_list(_COLUMNS, problems) if len(problems) > SHOWN else None
     log.warning("%s:\n%s", heading, first_few(problems, rest_in))
 

@@ -1,7 +1,7 @@
-"""A table in memory, and how its header is found among title rows."""
+"""A table in memory, and how a text is spelt in a cell."""
 
 import re
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -17,40 +17,16 @@ _ESCAPE = re.compile(rf"\\(?:{_CODE})")
 _TO_ESCAPE = re.compile(rf"[\x01-\x1f\x85\u2028\u2029]|\\(?={_CODE})")
 _TO_ESCAPE_IN_QUOTES = re.compile(rf"(?![\t\n]|\r\n)(?:{_TO_ESCAPE.pattern})")
 
-
-def escaped(text: str, *, in_quotes: bool = False) -> str:
-    r"""Spell controls like \x{09}, and bytes that aren't UTF-8 like \udce9. Quotes protect tabs and line ends."""
-    text = (_TO_ESCAPE_IN_QUOTES if in_quotes else _TO_ESCAPE).sub(lambda found: rf"\x{{{ord(found[0]):02x}}}", text)
-    return text.encode(errors="backslashreplace").decode()
-
-
-def as_cell(text: str, *, in_quotes: bool = False) -> str:
-    """Escape a text, and put an apostrophe before what a spreadsheet would run. Other scorers join on plain names."""
-    is_formula = _FORMULA.match(text) and not _PLAIN_NAME_OR_NUMBER.fullmatch(text)
-    return escaped(f"'{text}" if is_formula else text, in_quotes=in_quotes)
-
-
-def from_cell(cell: str) -> str:
-    """Return the text that `as_cell` spells this way."""
-    text = _ESCAPE.sub(lambda found: chr(int(found[1] or found[2], 16)), cell) if "\\" in cell else cell
-    is_guarded = "'" in text and text.lstrip(" ").startswith("'") and _FORMULA.match(text)
-    return text.replace("'", "", 1) if is_guarded else text
-
-
-HEADER_SEARCH_ROWS = 50
-SURE_HEADER = (2, True)  # the best `header_likeness`
-
 Row = tuple[int, list[str]]  # the line that it starts on, and its cells
-IsColumn = Callable[[str], bool]  # whether a `column_key` is one that the caller looks for
 
 
 class NotATableError(AacpipeError):
-    """The file is sound, but holds no table."""
+    """The file is intact, but holds no table."""
 
 
 @dataclass(frozen=True, slots=True)
 class Table:
-    """Every cell is text, and every row is as wide as the header."""
+    """A header and rows of its width, in which every cell is text."""
 
     path: Path
     header: tuple[str, ...]
@@ -66,6 +42,9 @@ class Table:
         exact = [index for index, title in enumerate(self.header) if title == name]
         return exact or [index for index, title in enumerate(self.header) if column_key(title) == column_key(name)]
 
+    def cells(self, *columns: int) -> Iterable[str]:
+        return (cells[column] for _, cells in self.rows for column in columns)
+
 
 def column_key(title: str) -> str:
     """Return what "File Name", "file_name" and "filename" share."""
@@ -76,25 +55,20 @@ def is_blank(cells: Iterable[str]) -> bool:
     return not any(map(str.strip, cells))
 
 
-def header_likeness(cells: Sequence[str], is_column: IsColumn) -> tuple[int, bool]:
-    """Rate a row as a header. The rating is capped, so that no later row outdoes a plausible one."""
-    filled = [cell for cell in cells if cell.strip()]
-    return min(sum(is_column(column_key(cell)) for cell in filled), 2), len(filled) > 1
+def escaped(text: str, *, in_quotes: bool = False) -> str:
+    r"""Spell controls like \x{09}, and bytes that aren't UTF-8 like \udce9. Quotes protect tabs and line ends."""
+    text = (_TO_ESCAPE_IN_QUOTES if in_quotes else _TO_ESCAPE).sub(lambda match: rf"\x{{{ord(match[0]):02x}}}", text)
+    return text.encode(errors="backslashreplace").decode()
 
 
-def table_from_rows(path: Path, rows: list[Row], row_word: str = "line") -> Table:
-    """Build a table from rows that start with the header, and undo the spelling of the cells that we write."""
-    titles = rows[0][1]
-    width = len(titles)
-    table = Table(path, tuple(from_cell(title).strip() for title in titles), [], row_word)
-    for number, cells in rows[1:]:
-        if len(cells) != width:
-            if not is_blank(cells[width:]):
-                raise AacpipeError(
-                    f"{table.where(number)} has {len(cells)} cells, but the header has {width}. "
-                    "Put double quotes around a cell that holds the separator, or name the extra column."
-                )
-            cells = (cells + [""] * width)[:width]
-        if cells != titles:  # files joined with `cat` repeat their header
-            table.rows.append((number, list(map(from_cell, cells))))
-    return table
+def as_cell(text: str, *, in_quotes: bool = False) -> str:
+    """Escape a text, and put an apostrophe before what a spreadsheet would run. Other scorers join on plain names."""
+    is_formula = _FORMULA.match(text) and not _PLAIN_NAME_OR_NUMBER.fullmatch(text)
+    return escaped(f"'{text}" if is_formula else text, in_quotes=in_quotes)
+
+
+def from_cell(cell: str) -> str:
+    """Undo `as_cell`."""
+    text = _ESCAPE.sub(lambda match: chr(int(match[1] or match[2], 16)), cell) if "\\" in cell else cell
+    is_guarded = "'" in text and text.lstrip(" ").startswith("'") and _FORMULA.match(text)
+    return text.replace("'", "", 1) if is_guarded else text

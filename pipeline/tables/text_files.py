@@ -1,4 +1,4 @@
-"""Reading a user's file as text or as numbered lines, whichever program saved it."""
+"""Reading a user's file as text or as lines, whichever program saved it."""
 
 import logging
 import math
@@ -7,12 +7,11 @@ from pathlib import Path
 
 from ..base.errors import AacpipeError
 
-MAX_TABLE_BYTES = 2**30
+log = logging.getLogger(__name__)
 
+MAX_TABLE_BYTES = 2**30
 MAX_CAPTION_CHARACTERS = 10_000
 _NARROW, _WIDE = ["utf_8", "cp1252"], ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32"]
-
-_log = logging.getLogger(__name__)
 
 
 def read_bytes(path: Path) -> bytes:
@@ -34,38 +33,33 @@ def refuse_oversized(path: Path, size: int) -> None:
         )
 
 
-def decode(path: Path, content: bytes) -> tuple[str, bool]:
+def decode(path: Path, content: bytes, *, keep_line_ends: bool = False) -> tuple[str, bool]:
     """Return the text, its lines ending in line feeds, and whether it had to be taken for Windows-1252."""
-    text, assumed = decode_as_is(path, content)
-    if "\r" in text:
-        text = text.replace("\r\n", "\n").replace("\r", "\n")
-    return text.lstrip("\ufeff"), assumed
-
-
-def decode_as_is(path: Path, content: bytes) -> tuple[str, bool]:
     from charset_normalizer import from_bytes
 
     readings = from_bytes(content, threshold=math.inf, cp_isolation=_WIDE if b"\0" in content else _NARROW)
-    reading = min(readings, key=lambda each: each.encoding == "cp1252", default=None)  # any bytes pass for that
-    text, is_assumed = "" if reading is None else str(reading), reading is not None and reading.encoding == "cp1252"
+    unicode = next((reading for reading in readings if reading.encoding != "cp1252"), None)
+    text = str(unicode or readings.best() or "")
     if b"\0" in content and (not text or "\0" in text or (b"\n" in content and not re.search("[\r\n]", text))):
         line = len(content[: content.index(0) + 1].splitlines())
         raise AacpipeError(f"{path}, line {line} holds a NUL byte: the file is damaged, or is not text. Remove it.")
-    if reading is None or is_assumed:
-        _refuse_stray_bytes(path, content, is_cp1252=is_assumed)
-    return text, is_assumed
+    if not unicode:
+        _refuse_stray_bytes(path, content, is_cp1252=bool(readings))
+    if not keep_line_ends:
+        text = text.replace("\r\n", "\n").replace("\r", "\n").lstrip("\ufeff")
+    return text, not unicode
 
 
 def _refuse_stray_bytes(path: Path, content: bytes, *, is_cp1252: bool) -> None:
-    """One wrong byte in UTF-8 would garble every other accent."""
+    """Refuse UTF-8 with a wrong byte, since every other accent would be garbled, and what is no text at all."""
     as_utf8 = content.decode(errors="surrogateescape")
     stray = list(re.finditer("[\udc80-\udcff]", as_utf8))
     is_mostly_utf8 = len(as_utf8) - len(as_utf8.encode("ascii", "ignore")) >= 2 * len(stray)
     if stray and (is_mostly_utf8 or not is_cp1252):
         line, byte = as_utf8.count("\n", 0, stray[0].start()) + 1, ord(stray[0][0]) & 0xFF
-        cause = f"the byte 0x{byte:X} is not UTF-8, as the rest is. Retype that character"
-        other = "not text in UTF-8, UTF-16 or Windows-1252. Save the file as UTF-8"
-        raise AacpipeError(f"{path}, line {line}: {cause if is_mostly_utf8 else other}.")
+        wrong_byte = f"the byte 0x{byte:X} is not UTF-8, as the rest is. Retype that character"
+        no_text = "not text in UTF-8, UTF-16 or Windows-1252. Save the file as UTF-8"
+        raise AacpipeError(f"{path}, line {line}: {wrong_byte if is_mostly_utf8 else no_text}.")
 
 
 def read_lines(path: Path) -> list[str]:
@@ -73,8 +67,8 @@ def read_lines(path: Path) -> list[str]:
 
 
 def lines_of(path: Path, content: bytes) -> list[str]:
-    """Each line with single spaces. Only line feeds end one, as for `wc -l`, unless the file has none."""
-    text, encoding_assumed = decode_as_is(path, content)
+    """Return each line with single spaces. Only line feeds end one, as for `wc -l`, unless the file has none."""
+    text, encoding_assumed = decode(path, content, keep_line_ends=True)
     ending = "\n" if "\n" in text else "\r"
     lines = [" ".join(line.lstrip("\ufeff").split()) for line in text.removesuffix(ending).split(ending) if text]
     for number, line in enumerate(lines, start=1):
@@ -90,9 +84,9 @@ def lines_of(path: Path, content: bytes) -> list[str]:
 
 
 def warn_of_garbling(where: str, text: str) -> None:
-    _log.warning("%s reads %r, taken as Windows-1252. If that is garbled, save the file as UTF-8.", where, text[:200])
+    log.warning("%s reads %r, taken as Windows-1252. If that is garbled, save the file as UTF-8.", where, text[:200])
 
 
 def up_to_last_entry(lines: list[str]) -> int:
-    """How many lines there are without the blank ones at the end."""
+    """Count the lines, less the blank ones at the end."""
     return next((number for number in range(len(lines), 0, -1) if lines[number - 1]), 0)

@@ -64,7 +64,6 @@ FORMS = {
     "repeated header": as_text([HEADER, ROWS[0], HEADER, *ROWS[1:]]),
     "spaces after commas": 'file_name, caption\n" a, b.wav", "“Olé”, says a man; it’s loud"\n'
     'NA, "A ""dog""\nbarks"\n007, pää yötä öö',
-    "code fence": f"```csv\n{CLEAN}```\n",
     "workbook": as_workbook(notes=[["by", "me"]], data=[["Captions"], [], HEADER, *ROWS]),
     "JSON Lines": "\n".join(json.dumps(dict(zip(HEADER, row, strict=True))) for row in ROWS),
     "JSON list": json.dumps([{"audio": {"path": name}, "captions": [text]} for name, text in ROWS], indent=1),
