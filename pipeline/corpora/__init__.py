@@ -1,1 +1,1 @@
-"""Readers of datasets: one for each layout, all yielding the same items."""
+"""Reading datasets: what the readers of all layouts share."""

@@ -1,188 +1,167 @@
-"""A table of captions as a source of clips: one's own, or one of a published dataset."""
+"""What one table of captions holds: a user's own, a model's, or that of AudioCaps, MACS, WavCaps or Hugging Face."""
 
+import json
 import re
-import unicodedata
-from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from enum import IntEnum
+from itertools import accumulate
 from pathlib import Path
-from urllib.parse import unquote
+from typing import Any
 
 from ..base.errors import AacpipeError
 from ..base.wording import counted
-from ..tables.table import Table, column_key, is_blank
-from .audiocaps import AudioCapsNames, is_audiocaps, with_captions_rejoined
-from .clips import VERDICT, Clip, ClipList, Home
-from .columns import (
-    ColumnNotFoundError,
-    TableOptions,
-    caption_columns,
-    correction_columns,
-    is_usual_column,
-    keyword_columns,
-    label_columns,
-    name_column,
-    read_clip_table,
-    split_column,
-)
-from .corpus import Item, passed_over
-from .labels import labels_caveat
-from .macs import MACS_SUFFIXES, read_macs
-from .names import name_key
-from .splits import DEFAULT_SPLIT, split_in, split_of_folder
-from .times import TimeColumns, time_columns, unread_times
-from .wavcaps import WavCapsNames, is_wavcaps
+from ..tables.table import Row, Table, column_key
+from ..tables.text_files import decode, read_bytes
+from .clips import VERDICT, ClipTable
+from .columns import ColumnNotFoundError, Columns, TableOptions, is_usual_column, read_clip_table
+from .names import is_audio_name
+from .times import time_columns, unread_times
 
-AUDIOCAPS, HUGGING_FACE, MACS, OWN, WAVCAPS = "AudioCaps", "Hugging Face audio folder", "MACS", "table", "WavCaps"
+AUDIOCAPS, HUGGING_FACE, WAVCAPS = "AudioCaps", "Hugging Face audio folder", "WavCaps"
+MACS_SUFFIXES = (".yaml", ".yml")
 
-LABELS = "table of labels"
-_OF_A_MODEL = "has captions that a model wrote, so any that were not corrected teach that model's mistakes."
-_LABEL_STUDIO_PATH = re.compile(r"/data/(upload/\d+/|local-files/\?d=)(?P<stored>([0-9a-f]{8}-)?(?P<own>.+))")
-
-# Gives the clip of a row, from its number and cells, or None if the row has no name.
-_Names = Callable[[ClipList, Home, int, list[str]], Clip | None]
+_MACS_SHAPE = "files: [{filename, annotations: [{sentence, tags}]}]"
+_MAX_YAML_DEPTH = 20  # libyaml's composer crashes on endless nesting
+_SECONDS = re.compile(r"\d+([.,]\d\d?|\.0+|(\.\d+)?[eE]\+?\d\d?)?")  # not 1,200 or 1.200, which read two ways
 
 
-@dataclass(frozen=True, slots=True)
-class CaptionTable:
-    table: Table
-    layout: str
-    names: _Names
-    captions: list[int]
-    keywords: list[int]
-    split: int | None
-    labels: list[int]
-    times: TimeColumns | None
+class Rank(IntEnum):
+    """What a table's texts are, the most trusted first."""
+
+    CAPTIONS, PREDICTIONS, LABELS = range(3)
+
+
+@dataclass(frozen=True)
+class CaptionTable(ClipTable):
+    layout: str = "table"
+    rank: Rank = Rank.CAPTIONS
+    split: int | None = None
     unread: str = ""  # what the table holds that is not used
 
     @property
-    def is_of_a_model(self) -> bool:
-        return any(column in self.captions for column in self.table.columns("caption_predicted"))
-
-    @property
-    def is_uncorrected(self) -> bool:
-        """Whether a model wrote it, and nothing in it shows that somebody has gone through it."""
-        corrections = correction_columns(self.table)
-        return self.is_of_a_model and is_blank(cells[column] for _, cells in self.table.rows for column in corrections)
-
-    @property
-    def rank(self) -> int:
-        """Of a folder's tables, those of the lowest rank are the dataset."""
-        return 1 if self.is_of_a_model else 0 if self.captions else 2
-
-    def caveat(self, items: Sequence[Item]) -> str:
-        return _OF_A_MODEL if self.is_of_a_model else "" if self.captions else labels_caveat(items)
-
-    def add_to(self, clips: ClipList, split: str | None, bases: list[Path]) -> None:
-        """Add the rows, to `split` unless they name their own. Names start from one of the `bases`."""
-        spelled = {_split_spelling(known): known for known, _ in clips.clips}
-        by_folder = {} if split else self._splits_by_folder()
-
-        @cache
-        def home(written: str) -> Home:
-            # A lone test.csv is all for training, but its audio is still that in test/, not that in train/.
-            group = written or split_in(self.table.path.stem) or ""
-            folders = dict.fromkeys(str(folder) for base in bases for folder in (base / group, base))
-            name = written or DEFAULT_SPLIT
-            return Home(spelled.setdefault(_split_spelling(name), name), tuple(folders), group)
-
-        def identify(number: int, cells: list[str]) -> Clip | None:
-            if self.split is None:
-                written = split or by_folder.get(number, "")
-            elif not (written := cells[self.split].strip() or split or ""):
-                if is_blank(cells[column] for column in self.captions or self.labels):
-                    return None
-                raise AacpipeError(f"{self.table.where(number)} has no split. Fill it in on every row.")
-            place = home(written)._replace(span=self.times.span(cells)) if self.times else home(written)
-            return self.names(clips, place, number, cells)
-
-        clips.add_table(self.table, identify, self.captions, self.keywords, self.labels)
-        if self.unread:
-            clips.findings.append(passed_over(f"part of {self.table.path}", self.unread))
-
-    def _splits_by_folder(self) -> dict[int, str]:
-        """Return each row's split, if this is a Hugging Face table whose files lie in splits' folders."""
-        if self.layout != HUGGING_FACE:
-            return {}
-        column = self.table.columns("file_name")[0]
-        paths = {number: name_key(cells[column]).split("/")[:-1] for number, cells in self.table.rows if cells[column]}
-        if not all(folders and folders[0] for folders in paths.values()):  # an absolute path's are not the dataset's
-            return {}
-        for depth in range(min(map(len, paths.values()), default=0)):
-            splits = {name: split_of_folder(name) for name in {folders[depth] for folders in paths.values()}}
-            # Beside two known splits, any other folder is one too. Beside one, that one is a class, as "train" can be.
-            if all(splits.values()) or len(set(filter(None, splits.values()))) > 1:
-                return {number: splits[folders[depth]] or folders[depth] for number, folders in paths.items()}
-        return {}
+    def path(self) -> Path:
+        return self.table.path
 
 
 def read_any_table(path: Path, options: TableOptions) -> Table:
-    table = read_macs(path) if path.suffix.lower() in MACS_SUFFIXES else read_clip_table(path, options)
-    return with_captions_rejoined(table) if is_audiocaps(table) else table
+    table = _read_macs(path) if path.suffix.lower() in MACS_SUFFIXES else read_clip_table(path, options)
+    is_audiocaps = list(map(column_key, table.header)) == ["audiocapid", "youtubeid", "starttime", "caption"]
+    return _with_captions_rejoined(table) if is_audiocaps else table
 
 
 def as_caption_table(table: Table, options: TableOptions) -> CaptionTable:
-    """Recognise the table's layout and columns. Without captions, a model's will do, or else labels."""
-    layout, names = recognise_names(table, options.name_column)
-    keywords, labels = keyword_columns(table, options.keyword_column), label_columns(table, options.label_column)
-    times, unread = None if options.whole_files else time_columns(table), ""
-    if layout in (OWN, HUGGING_FACE) and not (times or options.whole_files):
-        unread = unread_times(table, name_column(table, options.name_column))
+    """Recognise a table's layout and columns. Without captions, a model's will do, or else labels."""
+    columns = Columns(table, options)
+    layout, table, name = with_names(columns)
+    keywords, labels = columns.keywords(), columns.labels()
+    times, predicted = None if options.whole_files else time_columns(table), table.columns("caption_predicted")[:1]
+    may_have_times = layout in ("table", HUGGING_FACE) and not options.whole_files
+    unread = unread_times(table, name) if may_have_times and not times else ""
     try:
-        captions = caption_columns(table, options.caption_columns)
+        captions = columns.captions()
     except ColumnNotFoundError:
-        captions, labels = table.columns("caption_predicted")[:1], labels or keywords
+        captions, labels = predicted, labels or keywords
         if options.caption_columns or not (captions or labels):
             raise
         if captions:
-            corrected = _corrected(table, captions[0])
-            table, unread = corrected, ". ".join(_unread_of_output(table, corrected))
-        else:
-            layout = layout if layout == HUGGING_FACE else LABELS
-    split = split_column(table, options.split_column)
-    return CaptionTable(table, layout, names, captions, keywords, split, labels, times, unread)
+            table, unread = _corrected(table, captions[0], columns.corrections())
+        elif layout != HUGGING_FACE:
+            layout = "table of labels"
+    rank = Rank.PREDICTIONS if set(predicted) & set(captions) else Rank.CAPTIONS if captions else Rank.LABELS
+    split = columns.split()
+    return CaptionTable(table, name, captions, keywords, labels, times, layout, rank, split, unread)
 
 
-def _unread_of_output(table: Table, corrected: Table) -> Iterator[str]:
-    if verdicts := len(table.rows) - len(corrected.rows):
-        yield f"{counted(verdicts, 'row')} with a verdict such as [silence] in place of a caption"
-    for column, title in enumerate(table.header):
-        is_known = is_usual_column(column_key(title)) or column in correction_columns(table)
-        if not is_known and any(" " in cells[column].strip() for _, cells in table.rows):
-            yield f"The column '{title}' is not read. If it holds corrections, head it 'correction'"
+def with_names(columns: Columns) -> tuple[str, Table, int]:
+    """Return a table's layout, the table with its clips' names in one column, and the position of that column."""
+    table, title = columns.table, columns.options.name_column
+    if not title and table.columns("youtube_id") and table.columns("start_time") and not table.columns("file_name"):
+        return AUDIOCAPS, _with_audiocaps_names(table), table.columns("youtube_id")[0]
+    is_like_wavcaps = table.row_word == "record" and {"id", "caption", "duration", "audio"}.issubset(table.header)
+    # WavCaps' `audio` is a placeholder. Real paths there make it a table like any other.
+    if not title and is_like_wavcaps and not all(map(is_audio_name, table.cells(table.header.index("audio")))):
+        return WAVCAPS, table, table.header.index("id")
+    is_hugging_face = table.path.stem.lower() == "metadata" and table.columns("file_name")
+    layout = "MACS" if table.path.suffix.lower() in MACS_SUFFIXES else HUGGING_FACE if is_hugging_face else "table"
+    return layout, table, columns.name()
 
 
-def _corrected(table: Table, predicted: int) -> Table:
-    """People correct what `caption` wrote in place, or in a column of their own."""
-    rows, columns = [], [*correction_columns(table), predicted]
+def _corrected(table: Table, predicted: int, corrections: list[int]) -> tuple[Table, str]:
+    """Return what `caption` wrote with people's corrections in place, and a note of what is not read."""
+    rows, notes = [], []
     for number, cells in table.rows:
-        texts = (cells[column].strip() for column in columns)
-        if not VERDICT.fullmatch(text := next(filter(None, texts), "")):
+        text = next(filter(None, (cells[column].strip() for column in (*corrections, predicted))), "")
+        if not VERDICT.fullmatch(text):
             rows.append((number, [*cells[:predicted], text, *cells[predicted + 1 :]]))
+    if verdicts := len(table.rows) - len(rows):
+        notes.append(f"{counted(verdicts, 'row')} with a verdict such as [silence] in place of a caption")
+    for column, title in enumerate(table.header):
+        is_known = is_usual_column(column_key(title)) or column in corrections
+        if not is_known and any(" " in cell.strip() for cell in table.cells(column)):
+            notes.append(f"The column '{title}' is not read. If it holds corrections, head it 'correction'")
+    return replace(table, rows=rows), ". ".join(notes)
+
+
+def _with_captions_rejoined(table: Table) -> Table:
+    """Mend the captions of AudioCaps 2.0 that a line break without quotes has cut in two."""
+    rows: list[Row] = []
+    for number, cells in table.rows:
+        if rows and cells[0].strip() and not cells[0].strip().isdecimal() and not _SECONDS.fullmatch(cells[2].strip()):
+            rows[-1][1][-1] = f"{rows[-1][1][-1].rstrip()} {','.join(filter(None, cells)).strip()}"
+        else:
+            rows.append((number, cells))
     return replace(table, rows=rows)
 
 
-def recognise_names(table: Table, given: str | None, flag: str | None = "--name-column") -> tuple[str, _Names]:
-    """Return the table's layout, and its way of naming clips."""
-    if not given and is_audiocaps(table):
-        return AUDIOCAPS, AudioCapsNames(table)
-    if not given and is_wavcaps(table):
-        return WAVCAPS, WavCapsNames(table)
-    column = name_column(table, given, flag)
-
-    def names(clips: ClipList, home: Home, number: int, cells: list[str]) -> Clip | None:
-        if not cells[column].strip():
-            return None
-        clip = clips.clip(home, cells[column])
-        if upload := _LABEL_STUDIO_PATH.fullmatch(clip.name):  # which its own copy of the file has, but the user's not
-            clip.spellings = (name_key(clip.name), *(name_key(unquote(upload[part])) for part in ("stored", "own")))
-        return clip
-
-    if table.path.suffix.lower() in MACS_SUFFIXES:
-        return MACS, names
-    return HUGGING_FACE if table.path.stem.lower() == "metadata" and table.columns("file_name") else OWN, names
+def _with_audiocaps_names(table: Table) -> Table:
+    """Put "<youtube_id>_<start_time>" in place of each YouTube id."""
+    rows, video, time = [], table.columns("youtube_id")[0], table.columns("start_time")[0]
+    for number, cells in table.rows:
+        name, start = cells[video].strip(), cells[time].strip()
+        if name and not _SECONDS.fullmatch(start):
+            raise AacpipeError(
+                f"{table.where(number)}: the start time is '{start}'. Write it in plain seconds, such as 1200."
+            )
+        name = name and f"{name}_{float(start.replace(',', '.')):.10g}"
+        rows.append((number, [*cells[:video], name, *cells[video + 1 :]]))
+    return replace(table, rows=rows)
 
 
-def _split_spelling(split: str) -> str:
-    """Return what "train", "Train" and "train." share, as people type them into a column."""
-    return unicodedata.normalize("NFKC", split).casefold().rstrip(".")
+def _read_macs(path: Path) -> Table:
+    """Read MACS' YAML as a table of one row a caption. Its nodes know their lines, and leave `no` and `007` text."""
+    import yaml
+
+    text, assumed = decode(path, read_bytes(path))
+    loader, rows, line = getattr(yaml, "CSafeLoader", yaml.SafeLoader), [], 1
+    steps = {"SequenceStartEvent": 1, "MappingStartEvent": 1, "SequenceEndEvent": -1, "MappingEndEvent": -1}
+    try:
+        depths = accumulate(steps.get(type(event).__name__, 0) for event in yaml.parse(text, loader))
+        if any(depth > _MAX_YAML_DEPTH for depth in depths):
+            raise TypeError
+        for file in _fields(yaml.compose(text, loader))["files"].value:
+            line, name = file.start_mark.line + 1, _text(_fields(file)["filename"])
+            for note in _fields(file)["annotations"].value or [file]:  # a file without any is a row without a caption
+                fields = _fields(note)
+                tags = fields.get("tags")
+                cells = [name, _text(fields.get("annotator_id")), _text(fields.get("sentence"))]
+                cells.append(
+                    json.dumps(list(map(_text, tags.value))) if tags and tags.id == "sequence" else _text(tags)
+                )
+                rows.append((note.start_mark.line + 1, cells))
+    except yaml.YAMLError as error:
+        place = f", line {mark.line + 1}" if (mark := getattr(error, "problem_mark", None)) else ""
+        problem = getattr(error, "problem", None) or getattr(error, "reason", error)
+        raise AacpipeError(f"{path}{place}: not valid YAML ({problem}). Mend it, or download it again.") from error
+    except (AttributeError, LookupError, TypeError, ValueError) as error:
+        raise AacpipeError(f"{path}, line {line}: not laid out as MACS is. It should read {_MACS_SHAPE}.") from error
+    return Table(path, ("file_name", "annotator_id", "caption", "tags"), rows, encoding_assumed=assumed)
+
+
+def _fields(node: Any) -> dict[str, Any]:
+    return {key.value: value for key, value in node.value}
+
+
+def _text(node: Any) -> str:
+    if node and node.id != "scalar":
+        raise TypeError
+    return node.value if node and not node.tag.endswith(":null") else ""

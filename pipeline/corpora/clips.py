@@ -1,44 +1,50 @@
-"""Gathering rows into clips. Every layout goes through here, so all treat empty and repeated rows alike."""
+"""Gathering rows into clips. Every layout of audio goes through here, so all treat empty and repeated rows alike."""
 
+import ast
+import json
 import re
 import unicodedata
 from collections.abc import Callable, Iterable, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
-from typing import NamedTuple
+from pathlib import Path
+from typing import Any, NamedTuple
 
 from ..base.errors import AacpipeError
+from ..base.wording import counted
 from ..tables.table import Table, is_blank
-from ..tables.text_files import MAX_CAPTION_CHARACTERS, warn_of_garbling
-from .cells import UnknownStructure, cell_values, split_keywords
-from .corpus import BAD_TIMES, Finding, passed_over
+from ..tables.text_files import MAX_CAPTION_CHARACTERS, read_bytes, read_lines, warn_of_garbling
+from .corpus import BAD_TIMES, ClipId, Finding, passed_over
 from .labels import caption_of
-from .names import AUDIO_SUFFIXES, name_key
-from .times import BadTimes, Span
+from .names import AUDIO_SUFFIXES, name_key, stem_key
+from .splits import subset_in
+from .times import BadTimes, Span, TimeColumns
 
 VERDICT = re.compile(r"\[(silence|unsure)\]")  # what `caption` writes in place of a caption
 _SWALLOWED_ROW = re.compile(rf"\n([^\n]*\.({'|'.join(AUDIO_SUFFIXES)}))[,;\t|]", re.IGNORECASE)
+_STRUCTURE = re.compile(r"""[\[\s]*(\[\s*(["'\]]|null\b|None\b)|\{\s*["'}])""")
+_CAPTION_KEYS = ("caption", "captions", "text", "raw", "sentence", "description", "transcription", "transcript")
+_KEYWORD_KEYS = ("keyword", "tag", "label", "name", "text")
+_WRAPPERS = ("result", "value")  # Label Studio's
 
 
 class Home(NamedTuple):
-    """Where a row's clip belongs."""
+    """A clip's split, and what its layout knows about the place of its audio."""
 
     split: str
     folders: tuple[str, ...] = ()  # what its name is relative to, the likeliest first
     group: str = ""  # the split or subset, if known, that the folder of its audio may be named after
-    span: Span | None = None  # where in its file
+    spell: Callable[[str], tuple[str, ...]] = lambda key: (key,)  # what the file of a `name_key` may be called
 
 
 @dataclass(slots=True)
 class Clip:
-    """An item in the making, with what its layout knows about the place of its audio."""
+    """An item whose file has not been looked for yet."""
 
-    split: str
-    folders: tuple[str, ...]
-    group: str
-    span: Span | None
+    home: Home
     name: str  # of its file
-    spellings: tuple[str, ...]  # what the file may be called, as `name_key`s
+    span: Span | None
+    spellings: tuple[str, ...]
     texts: tuple[str, ...] = ()
     tags: tuple[str, ...] = ()
     labels: tuple[str, ...] = ()
@@ -48,120 +54,170 @@ class Clip:
         return f"{self.name}{self.span or ''}"
 
 
+@dataclass(frozen=True)
+class ClipTable:
+    """A table, with the positions of the columns that describe clips."""
+
+    table: Table
+    name: int
+    captions: Sequence[int]
+    keywords: Sequence[int] = ()
+    labels: Sequence[int] = ()
+    times: TimeColumns | None = None
+
+
 @dataclass(slots=True)
 class ClipList:
-    clips: dict[tuple[str, str], Clip] = field(default_factory=dict)  # by split, and `name_key` with any span
+    clips: dict[ClipId, Clip] = field(default_factory=dict)  # by split, and `name_key` with any span
     findings: list[Finding] = field(default_factory=list)
 
-    def clip(self, home: Home, name: str) -> Clip:
+    def clip(self, home: Home, name: str, span: Span | None = None) -> Clip:
         """Return the clip of that name, adding it if it is new."""
         key = name_key(name)
-        clip = self.clips.get(place := (home.split, f"{key}{home.span or ''}"))
-        if clip is None:
-            clip = self.clips[place] = Clip(*home, name, (key,))
-        return clip
+        clip_id = home.split, f"{key}{span or ''}"
+        if clip_id not in self.clips:
+            self.clips[clip_id] = Clip(home, name, span, home.spell(key))
+        return self.clips[clip_id]
 
-    def add_table(
-        self,
-        table: Table,
-        identify: Callable[[int, list[str]], Clip | None],
-        captions: Sequence[int],
-        keywords: Sequence[int] = (),
-        labels: Sequence[int] = (),
-    ) -> None:
-        """Add each row to the clip that `identify` gives for it, which is None if the row has no name."""
+    def add_table(self, source: ClipTable, home_of: Home | Callable[[int, list[str]], Home | None]) -> None:
+        """Add each row to its clip. `home_of` is one home for all, or gives a row's from its number and cells."""
+        table, captions, labels = source.table, source.captions, source.labels
         warn_of_assumed_encoding(table, captions or labels)
-        seen: dict[tuple[str, ...], int] = {}
+        first_rows: dict[tuple[str, ...], int] = {}
         for number, cells in table.rows:
             written = [text.strip() for column in captions for text in texts_at(table, number, cells, column)]
-            named: list[str] = []
+            classes: list[str] = []
             if labels:
                 with suppress(AacpipeError) if captions else nullcontext():  # beside captions, they are a side matter
-                    named = [each for at in labels for each in texts_at(table, number, cells, at, split_keywords)]
+                    classes = keywords_at(table, number, cells, labels)
             try:
-                clip = identify(number, cells)
+                home = home_of(number, cells) if callable(home_of) else home_of
+                span = source.times.span(cells) if source.times else None
             except BadTimes as error:
                 self.findings.append(Finding(BAD_TIMES, "", table.where(number), str(error)))
                 continue
-            if clip is None:
-                if not is_blank(written or named):
+            if not (home and cells[source.name].strip()):
+                if not is_blank(written or classes):
                     raise name_missing(table.where(number))
                 self.findings.append(passed_over(table.where(number), "the row has no name and no caption"))
                 continue
-            texts = tuple(filter(None, written))
-            if (not texts or len(texts) < len(written)) if captions else (labels and is_blank(named)):
-                self._report("empty caption", clip, table.where(number))
+            clip, texts = self.clip(home, cells[source.name], span), tuple(filter(None, written))
+            if (not texts or "" in written) if captions else (labels and is_blank(classes)):
+                self.findings.append(Finding("empty caption", home.split, clip.full_name, table.where(number)))
 
             # A row of several captions describes its clip in full, so any second row is suspect.
             is_whole = len(written) > 1
-            first = seen.setdefault((clip.split, clip.full_name, *(() if is_whole else cells)), number)
+            first = first_rows.setdefault((home.split, clip.full_name, *(() if is_whole else cells)), number)
             if first != number:
-                self._report("duplicate row", clip, f"{table.where(number)} repeats {table.row_word} {first}")
+                detail = f"{table.where(number)} repeats {table.row_word} {first}"
+                self.findings.append(Finding("duplicate row", home.split, clip.full_name, detail))
                 if is_whole:  # a lone caption stays: two people can write the same words, and scores count both
                     texts = tuple(text for text in texts if text not in clip.texts)
             clip.texts += texts
-            for column in keywords:
-                add_tags(clip, texts_at(table, number, cells, column, split_keywords))
-            if named:
-                clip.labels = _with_more(clip.labels, (unicodedata.normalize("NFC", label) for label in named))
+            if source.keywords:
+                clip.tags = joined(clip.tags, keywords_at(table, number, cells, source.keywords))
+            if classes:
+                clip.labels = joined(clip.labels, (unicodedata.normalize("NFC", label) for label in classes))
             if labels and not captions:
-                clip.texts = caption_of(clip.labels)
+                clip.texts, clip.tags = caption_of(clip.labels), joined(clip.tags, classes)
                 if sum(map(len, clip.texts)) > MAX_CAPTION_CHARACTERS:
-                    raise caption_too_long(table.where(number), "the list of this clip's labels")
-                add_tags(clip, named)
+                    raise _too_long(table.where(number), "the list of this clip's labels")
 
-    def _report(self, kind: str, clip: Clip, detail: str) -> None:
-        self.findings.append(Finding(kind, clip.split, clip.full_name, detail))
+    def leave_out(self, blacklist: Path) -> None:
+        listed = self.listed_in(blacklist)
+        for clip_id in listed:
+            del self.clips[clip_id]
+        self.findings.append(passed_over(counted(len(listed), "clip"), f"listed in {blacklist}"))
+
+    def listed_in(self, path: Path) -> list[ClipId]:
+        """Return the clips on a blacklist: a name a line, a JSON list, or such a list for each of WavCaps' subsets."""
+        try:
+            content = json.loads(read_bytes(path)) if path.suffix.lower() == ".json" else read_lines(path)
+            lists = content if isinstance(content, dict) else {"": content}
+            if any(isinstance(name, list | dict) for names in lists.values() for name in names):
+                raise TypeError
+            stems = {subset.lower(): {stem_key(str(name)) for name in names} for subset, names in lists.items()}
+        except (ValueError, TypeError, RecursionError) as error:
+            raise AacpipeError(f"{path} is no list of names. Give one a line, or a JSON list.") from error
+
+        def is_listed(clip: Clip) -> bool:
+            subset = (subset_in(clip.home.group) or "").lower()  # the subsets number their clips alike
+            stem = stem_key(clip.name.removeprefix(f"{clip.home.group}/"))
+            return any(stem in stems[listed] for listed in stems if not subset or subset.startswith(listed))
+
+        return [clip_id for clip_id, clip in self.clips.items() if is_listed(clip)]
+
+
+def joined(known: tuple[str, ...], more: Iterable[str]) -> tuple[str, ...]:
+    """Return the known keywords or labels, and after them the new ones."""
+    return tuple(dict.fromkeys((*known, *filter(None, map(str.strip, more)))))
 
 
 def warn_of_assumed_encoding(table: Table, captions: Sequence[int]) -> None:
-    """Show a caption that depends on the assumption, since any bytes pass for Windows-1252."""
-    if table.encoding_assumed:
-        cells = ((number, cells[column]) for number, cells in table.rows for column in captions)
-        if example := next(((number, text) for number, text in cells if not text.isascii()), None):
-            warn_of_garbling(table.where(example[0]), example[1])
+    """Show a caption that depends on the assumed encoding, since any bytes pass for Windows-1252."""
+    for number, cells in table.rows if table.encoding_assumed else ():
+        if accented := [cells[column] for column in captions if not cells[column].isascii()]:
+            warn_of_garbling(table.where(number), accented[0])
+            return
 
 
-def texts_at(
-    table: Table, number: int, cells: list[str], column: int, read: Callable[[str], Sequence[str]] = cell_values
-) -> Sequence[str]:
+def texts_at(table: Table, number: int, cells: list[str], column: int) -> list[str]:
+    """Return the captions in a cell."""
+    texts = _values_at(table, number, cells, column, _CAPTION_KEYS)
+    if max(map(len, texts), default=0) > MAX_CAPTION_CHARACTERS:
+        raise _too_long(table.where(number), "a caption")
+    return texts
+
+
+def keywords_at(table: Table, number: int, cells: list[str], columns: Sequence[int]) -> list[str]:
+    """Return the keywords or labels in some cells. Semicolons come first, since a keyword may then hold a comma."""
+    keywords = []
+    for column in columns:
+        values, cell = _values_at(table, number, cells, column, _KEYWORD_KEYS), cells[column]
+        if not _STRUCTURE.match(cell):
+            values = re.split(";" if ";" in cell else "[,|\n]", cell.strip())
+        if sum(map(len, values)) > MAX_CAPTION_CHARACTERS:
+            raise _too_long(table.where(number), "a cell of labels or keywords")
+        keywords += values
+    return keywords
+
+
+def _values_at(table: Table, number: int, cells: list[str], column: int, keys: Sequence[str]) -> list[str]:
+    """Return a cell's text, or the texts in the list or objects that JSON, pandas or a labelling tool put there."""
     cell = cells[column].strip()
     if "\n" in cell and (row := _SWALLOWED_ROW.search(cell)):
         raise AacpipeError(
             f"{table.where(number)}: a double quote opens a cell that swallows the row of '{row[1][:80]}'. "
             'Put quotes around the whole cell, and double those inside it ("").'
         )
-    try:
-        texts = read(cell)
-    except UnknownStructure as error:
-        raise AacpipeError(
-            f"{table.where(number)}: '{table.header[column]}' holds {error}, not text. "
-            "Give text, a list of texts, or objects with the key 'text'."
-        ) from None
-    # A cell's captions each stand alone, but its labels or keywords make one text.
-    if read is cell_values:
-        what, length = "a caption", max(map(len, texts), default=0)
+    for parse in (json.loads, ast.literal_eval) if _STRUCTURE.match(cell) else ():
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):  # then it is text after all
+            return _texts_in(parse(cell), keys, f"{table.where(number)}: '{table.header[column]}'")
+    return [cell]
+
+
+def _texts_in(value: Any, keys: Sequence[str], where: str) -> list[str]:
+    if isinstance(value, str | None):
+        return [value or ""]
+    if isinstance(value, list) and not any(isinstance(part, list) for part in value):  # those would be tokens
+        return [text for part in value for text in _texts_in(part, keys, where)]
+    if isinstance(value, dict):
+        if value.get("was_cancelled") or ("value" in value and value.get("type", "textarea") != "textarea"):
+            return []  # Label Studio's skipped tasks, and its answers that are no text
+        if key := next((key for key in (*keys, *_WRAPPERS) if key in value), None):
+            return _texts_in(value[key], keys, where)
+        what = f"an object with the keys {', '.join(map(str, value))[:200]}" if value else "an empty object"
     else:
-        what, length = "a cell of labels or keywords", sum(map(len, texts))
-    if length > MAX_CAPTION_CHARACTERS:
-        raise caption_too_long(table.where(number), what)
-    return texts
+        what = "a list of lists" if isinstance(value, list) else f"the value {value!r}"
+    raise AacpipeError(f"{where} holds {what}, not text. Give text, a list of texts, or objects with the key 'text'.")
 
 
 def name_missing(where: str) -> AacpipeError:
     return AacpipeError(f"{where} has a caption but no file name. Fill it in on every row.")
 
 
-def caption_too_long(where: str, what: str) -> AacpipeError:
+def _too_long(where: str, what: str) -> AacpipeError:
     return AacpipeError(
         f"{where}: {what} is longer than the limit of {MAX_CAPTION_CHARACTERS:,} characters. "
         "Shorten it, or look for a quote that is not closed."
     )
-
-
-def add_tags(clip: Clip, tags: Iterable[str]) -> None:
-    clip.tags = _with_more(clip.tags, tags)
-
-
-def _with_more(known: tuple[str, ...], more: Iterable[str]) -> tuple[str, ...]:
-    return tuple(dict.fromkeys((*known, *filter(None, map(str.strip, more)))))

@@ -33,7 +33,7 @@ _LABEL = (
 )
 _CORRECTION = ("(caption)?(correct(ed|ions?)|fix(ed)?|edit(ed)?|revised)(caption)?|(correct|my|new|true)caption",)
 _ANY_COLUMN = "|".join((*_FILE, *_IDENTIFIER, *_PREDICTION, *_SPLIT, *_KEYWORD, *_LABEL))
-
+_LETTER = re.compile(r"[^\W\d]")
 _SAMPLE_ROWS = 20
 
 
@@ -75,95 +75,89 @@ def is_usual_column(key: str) -> bool:
     return bool(re.fullmatch(_ANY_COLUMN, key)) or is_time_column(key)
 
 
-def name_column(table: Table, given: str | None, flag: str | None = "--name-column") -> int:
-    if given:
-        return _only(table, _named(table, given, flag), "file names", None)
-    columns = _matching(table, _FILE) or _holding_audio_names(table) or _matching(table, _IDENTIFIER)
-    if not columns:
-        raise _not_found(table, "file names", "file_name", flag)
-    return _only(table, columns, "file names", flag)
-
-
-def caption_columns(table: Table, given: Sequence[str], flag: str | None = "--caption-column") -> list[int]:
-    if given:
-        return list(dict.fromkeys(column for name in given for column in _named(table, name, flag)))
-    columns = _matching(table, _CAPTION)
-    if not columns:
-        raise _not_found(table, "captions", "caption", flag)
-    families = {column_key(table.header[column]).rstrip("0123456789").removesuffix("s") for column in columns}
-    if len(families) > 1:
-        raise _ambiguous(table, columns, "captions", flag)
-    return sorted(columns, key=lambda column: re.sub(r"\D", "", table.header[column]).zfill(9))
-
-
-def prediction_column(table: Table) -> int:
-    columns = _matching(table, _PREDICTION)
-    if not columns:
-        raise _not_found(table, "predicted captions", "caption_predicted", None)
-    return _only(table, columns, "predicted captions", None)
-
-
-def split_column(table: Table, given: str | None, flag: str | None = "--split-column") -> int | None:
-    columns = _named(table, given, flag) if given else _matching(table, _SPLIT)
-    return _only(table, columns, "splits", flag) if columns else None
-
-
-def keyword_columns(table: Table, given: str | None) -> list[int]:
-    return _named(table, given, "--keyword-column") if given else _matching(table, _KEYWORD)
-
-
-def label_columns(table: Table, given: str | None) -> list[int]:
-    """A class's name is preferred to its number."""
-    if given:
-        return _named(table, given, "--label-column")
-    columns = [column for pattern in _LABEL for column in _matching(table, [pattern])]
-    named = [column for column in columns if any(re.search(r"[^\W\d]", cells[column]) for _, cells in table.rows)]
-    return (named or columns)[:1]
-
-
 def is_raven(table: Table) -> bool:
     return all(map(table.columns, ("Selection", "Begin Time (s)", "End Time (s)")))
 
 
-def correction_columns(table: Table) -> list[int]:
-    return _matching(table, _CORRECTION)
+@dataclass(frozen=True)
+class Columns:
+    """Finds the positions of a table's columns: by the titles in the options, or else by their usual headers."""
 
+    table: Table
+    options: TableOptions
+    has_flags: bool = True  # whether messages may advise flags such as --name-column
 
-def _matching(table: Table, patterns: Sequence[str]) -> list[int]:
-    keys = [column_key(title) for title in table.header]
-    matches = ([column for column, key in enumerate(keys) if re.fullmatch(pattern, key)] for pattern in patterns)
-    return next(filter(None, matches), [])
+    def name(self) -> int:
+        if self.options.name_column:
+            return self._only(self._named(self.options.name_column, "--name-column"), "file names")
+        columns = self._matching(_FILE) or self._holding_audio_names() or self._matching(_IDENTIFIER)
+        self._require(columns, "file names", "file_name", "--name-column")
+        return self._only(columns, "file names", "--name-column")
 
+    def captions(self) -> list[int]:
+        if titles := self.options.caption_columns:
+            return list(dict.fromkeys(column for title in titles for column in self._named(title, "--caption-column")))
+        columns, header = self._matching(_CAPTION), self.table.header
+        self._require(columns, "captions", "caption", "--caption-column")
+        families = {column_key(header[column]).rstrip("0123456789").removesuffix("s") for column in columns}
+        if len(families) > 1:
+            raise self._ambiguous(columns, "captions", "--caption-column")
+        return sorted(columns, key=lambda column: re.sub(r"\D", "", header[column]).zfill(9))
 
-def _holding_audio_names(table: Table) -> list[int]:
-    sample = [cells for _, cells in table.rows[:_SAMPLE_ROWS]]
-    counts = (sum(is_audio_name(cells[column].strip()) for cells in sample) for column in range(len(table.header)))
-    return [column for column, count in enumerate(counts) if count > len(sample) / 2]
+    def prediction(self) -> int:
+        columns = self._matching(_PREDICTION)
+        self._require(columns, "predicted captions", "caption_predicted")
+        return self._only(columns, "predicted captions")
 
+    def split(self) -> int | None:
+        columns = self._named(self.options.split_column, "--split-column") or self._matching(_SPLIT)
+        return self._only(columns, "splits", "--split-column") if columns else None
 
-def _named(table: Table, name: str, flag: str | None) -> list[int]:
-    columns = table.columns(name)
-    if not columns:
-        raise ColumnNotFoundError(f"{table.path} has no column '{name}' ({flag}). {suggestion(name, table.header)}")
-    return columns
+    def keywords(self) -> list[int]:
+        return self._named(self.options.keyword_column, "--keyword-column") or self._matching(_KEYWORD)
 
+    def labels(self) -> list[int]:
+        """Return the column of labels, preferring a class's name to its number."""
+        columns = [column for pattern in _LABEL for column in self._matching([pattern])]
+        worded = [column for column in columns if any(map(_LETTER.search, self.table.cells(column)))]
+        return self._named(self.options.label_column, "--label-column") or (worded or columns)[:1]
 
-def _only(table: Table, columns: list[int], content: str, flag: str | None) -> int:
-    first, *others = columns
-    if any(cells[other] != cells[first] for other in others for _, cells in table.rows):
-        raise _ambiguous(table, columns, content, flag)
-    return first
+    def corrections(self) -> list[int]:
+        return self._matching(_CORRECTION)
 
+    def _matching(self, patterns: Sequence[str]) -> list[int]:
+        keys = list(map(column_key, self.table.header))
+        matches = ([column for column, key in enumerate(keys) if re.fullmatch(pattern, key)] for pattern in patterns)
+        return next(filter(None, matches), [])
 
-def _ambiguous(table: Table, columns: list[int], content: str, flag: str | None) -> AacpipeError:
-    titles = " or ".join(f"'{table.header[column]}'" for column in columns)
-    way_out = f"Say which with {flag}." if flag else "Rename or remove all but one."
-    return AacpipeError(f"{table.path}: the {content} could be in column {titles}. {way_out}")
+    def _holding_audio_names(self) -> list[int]:
+        sample, columns = [cells for _, cells in self.table.rows[:_SAMPLE_ROWS]], range(len(self.table.header))
+        counts = (sum(is_audio_name(cells[column].strip()) for cells in sample) for column in columns)
+        return [column for column, count in enumerate(counts) if count > len(sample) / 2]
 
+    def _named(self, title: str | None, flag: str) -> list[int]:
+        columns = self.table.columns(title) if title else []
+        if title and not columns:
+            advice = suggestion(title, self.table.header)
+            raise ColumnNotFoundError(f"{self.table.path} has no column '{title}' ({flag}). {advice}")
+        return columns
 
-def _not_found(table: Table, content: str, usual: str, flag: str | None) -> ColumnNotFoundError:
-    titles = ", ".join(repr(title[:40]) for title in table.header[:12])
-    return ColumnNotFoundError(
-        f"{table.path} has no column of {content}: its header reads {titles}. "
-        f"Head that column '{usual}'{f', or name it with {flag}' if flag else ''}."
-    )
+    def _require(self, columns: list[int], content: str, usual: str, flag: str = "") -> None:
+        if not columns:
+            titles = ", ".join(repr(title[:40]) for title in self.table.header[:12])
+            way_out = f"Head that column '{usual}'" + (f", or name it with {flag}" if flag and self.has_flags else "")
+            raise ColumnNotFoundError(
+                f"{self.table.path} has no column of {content}: its header reads {titles}. {way_out}."
+            )
+
+    def _only(self, columns: list[int], content: str, flag: str = "") -> int:
+        """Return the first of some columns, which must all hold the same."""
+        first, *others = columns
+        if any(cells[other] != cells[first] for other in others for _, cells in self.table.rows):
+            raise self._ambiguous(columns, content, flag)
+        return first
+
+    def _ambiguous(self, columns: list[int], content: str, flag: str) -> AacpipeError:
+        titles = " or ".join(f"'{self.table.header[column]}'" for column in columns)
+        way_out = f"Say which with {flag}." if flag and self.has_flags else "Rename or remove all but one."
+        return AacpipeError(f"{self.table.path}: the {content} could be in column {titles}. {way_out}")

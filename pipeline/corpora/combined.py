@@ -9,23 +9,18 @@ from ..base.tasks import CAPTIONING
 from .corpus import ClipId, Corpus, Finding, Item
 from .splits import split_roles
 
-_ROLES = ("train", "validation", "test")
-
 
 def names_for(paths: Sequence[Path]) -> list[str]:
-    """Each one's own name, or with its parent's if two are alike."""
-    own = [path.name for path in paths]
-    longer = [
-        name if own.count(name) == 1 else f"{path.parent.name}-{name}" for path, name in zip(paths, own, strict=True)
-    ]
-    return [name if longer.count(name) == 1 else f"{name}-{place}" for place, name in enumerate(longer, 1)]
+    """Name each dataset after its path's last part, with its parent's and then a number if two are alike."""
+    short = [path.name for path in paths]
+    names = [path.name if short.count(path.name) == 1 else f"{path.parent.name}-{path.name}" for path in paths]
+    return [name if names.count(name) == 1 else f"{name}-{place}" for place, name in enumerate(names, 1)]
 
 
 def renamed(part: str, captioned: Mapping[ClipId, bool]) -> dict[ClipId, ClipId]:
-    """What the clips of one part are called in the whole. A split without captions has no role."""
-    roles = dict(
-        zip(split_roles({split for (split, _), has_texts in captioned.items() if has_texts}), _ROLES, strict=True)
-    )
+    """Return what the clips of one part are called in the whole. A split without captions has no role."""
+    splits = {split for (split, _), has_texts in captioned.items() if has_texts}
+    roles = dict(zip(split_roles(splits), ("train", "validation", "test"), strict=True))
     return {(split, name): (roles.get(split, f"{part}/{split}"), f"{part}/{name}") for split, name in captioned}
 
 
@@ -46,13 +41,10 @@ def combined(parts: Mapping[str, Corpus]) -> Corpus:
         names = renamed(part, {(item.split, item.name): bool(item.texts) for item in corpus.items})
         splits = {old[0]: new[0] for old, new in names.items()}
         items += (replace(item, split=splits[item.split], name=f"{part}/{item.name}") for item in corpus.items)
-        findings += (
-            replace(each, split=splits.get(each.split, each.split), name=f"{part}/{each.name}") if each.split else each
-            for each in corpus.findings
-        )
+        for finding in corpus.findings:
+            split = splits.get(finding.split, finding.split)
+            findings.append(replace(finding, split=split, name=f"{part}/{finding.name}") if split else finding)
     layout = " + ".join(corpus.layout for corpus in parts.values())
     caveat = "\n".join(corpus.caveat for corpus in parts.values() if corpus.caveat)
-    task = next(
-        (each.task for each in parts.values() if each.task is not CAPTIONING), CAPTIONING
-    )  # a table may be speech
-    return Corpus(Path("+".join(parts)), layout, task, tuple(items), tuple(findings), caveat=caveat)
+    tasks = (corpus.task for corpus in parts.values() if corpus.task is not CAPTIONING)  # a table may be speech
+    return Corpus(Path("+".join(parts)), layout, next(tasks, CAPTIONING), tuple(items), tuple(findings), caveat=caveat)

@@ -13,6 +13,7 @@ from .times import Stretch
 log = logging.getLogger(__name__)
 
 PASSED_OVER, BAD_TIMES = "passed over", "bad times"
+UNUSED = (PASSED_OVER, BAD_TIMES)  # the kinds of findings whose data is left out
 ClipId = tuple[str, str]  # split, name
 
 
@@ -39,8 +40,12 @@ class Finding:
 
 
 def passed_over(what: object, why: str) -> Finding:
-    """Whatever looks like data and is not used gets one line that says so."""
+    """Return the finding for something that looks like data and is not used."""
     return Finding(PASSED_OVER, "", str(what), why)
+
+
+def passed_over_files(files: Sequence[Path], why: str) -> Finding:
+    return passed_over(f"{files[0]} and {len(files) - 1:,} more like it" if len(files) > 1 else files[0], why)
 
 
 def warn_of(finding: Finding) -> None:
@@ -49,7 +54,7 @@ def warn_of(finding: Finding) -> None:
 
 @dataclass(frozen=True, slots=True)
 class Corpus:
-    """All that a reader found."""
+    """A dataset's items, and what is wrong with it."""
 
     path: Path  # the folder or table that was given, made absolute
     layout: str
@@ -75,7 +80,7 @@ class Corpus:
         return replace(self, findings=(*self.findings, *more))
 
     def warn_of_unused(self) -> None:
-        unused = [finding for finding in self.findings if finding.kind in (PASSED_OVER, BAD_TIMES)]
+        unused = [finding for finding in self.findings if finding.kind in UNUSED]
         for finding in unused[:SHOWN]:
             warn_of(finding)
         if unused[SHOWN:]:

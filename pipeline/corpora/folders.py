@@ -1,15 +1,15 @@
-"""Corpus folders, each of them once: a call to the system for every row would dominate the reading time."""
+"""Listing a dataset's folders, each only once: a system call for every row would dominate the reading time."""
 
 import logging
 import os
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
 
 from ..base.content_keys import key_of_texts, stamp_of_files
 
-_log = logging.getLogger(__name__)
+log = logging.getLogger(__name__)
 
 ARTIFACTS_MARKER = "aacpipe.json"
 _ARTIFACT_FOLDERS = ("features", "text", "runs")
@@ -43,7 +43,7 @@ class Folders:
         return sorted(self._listed)
 
     def stamp(self, now_ns: int) -> str:
-        """What stays the same while these folders and their files do; empty if that can't be told."""
+        """Return a key that stays the same while the listed folders and their files do, or "" if that is unsure."""
         parts = []
         for path in self.paths:
             folder = self._listed[path]
@@ -76,6 +76,11 @@ class Folders:
                 if not name.startswith(_LITTER) and not (is_artifacts and name in _ARTIFACT_FOLDERS):
                     (linked if (path / name).is_symlink() else real).append(path / name)
 
+    def files(self, root: Path, is_wanted: Callable[[str], bool], max_depth: int | None = None) -> Iterator[Path]:
+        """Yield the visible files with wanted names in the folders of `walk`, each folder's in order."""
+        for folder in self.walk(root, max_depth):
+            yield from (folder.path / name for name in sorted(filter(is_wanted, folder.visible_files())))
+
 
 def absolute(path: Path | str) -> Path:
     """Return an absolute path without "..". Links stay, as a linked table belongs to the folder that it is seen in."""
@@ -98,7 +103,7 @@ def _list(path: Path) -> Folder:
                 except OSError:  # a link that points at itself
                     continue
     except PermissionError:
-        _log.warning("Cannot look into %s: permission denied.", path)
+        log.warning("Cannot look into %s: permission denied.", path)
     except (OSError, ValueError):  # a table may name any folder, even an impossible one
         pass
     return folder

@@ -6,7 +6,8 @@ from pathlib import Path
 
 from ..base.wording import SHOWN, counted
 from .corpus import Item
-from .splits import DEFAULT_SPLIT, split_of_folder, telling_words
+from .names import Steps, folders_of
+from .splits import DEFAULT_SPLIT, depth_of_splits, split_of_folder, telling_words
 
 _CLASSES_TOO = ("other", "clean")  # which say nothing in a split's name
 _NO_CLASSES = ("unlabeled", "unlabelled", "unsorted")
@@ -14,7 +15,7 @@ _NUMBERING = re.compile(r"^(\d+ - |0\d+[-_. ]+(?=\D))")  # as in "001 - Dog bark
 
 
 def labels_caveat(items: Iterable[Item]) -> str:
-    """It lists them, since a layout can't always tell a class from, say, a site."""
+    """Warn of training on labels. The text lists them, since a layout can't always tell a class from a site."""
     labels = sorted({label for item in items for label in item.labels})
     some = ", ".join(label[:40] for label in labels[:SHOWN]) + (", ..." if labels[SHOWN:] else "")
     return (
@@ -32,19 +33,22 @@ def caption_of(labels: Sequence[str]) -> tuple[str, ...]:
 
 
 def class_folder_items(files: dict[str, Path]) -> list[Item]:
-    """`files` are by their paths in the dataset. None at all unless their folders name two classes or more."""
-    folders = {name: tuple(name.split("/")[:-1]) for name in files}
+    """Label files by their paths in the dataset. Return nothing unless the folders name two classes or more."""
+    folders = {name: folders_of(name) for name in files}
     paths = set(folders.values())
-    depth = _depth_of_splits(paths)
-    subjects = {
+    depth = depth_of_splits(paths)
+    classes = {
         path: tuple(name for at, name in enumerate(path) if at != depth and _may_be_a_class(name)) for path in paths
     }
     # In animals/dog the label is dog, but so it is in dog/indoors beside cat/indoors.
-    choices = ({path: own[part] for path, own in subjects.items()} for part in (slice(-1, None), slice(1)))
-    if not (labels := next((each for each in choices if len(set(filter(None, each.values()))) > 1), None)):
+    for level in (slice(-1, None), slice(1)):
+        labels = {path: names[level] for path, names in classes.items()}
+        if len(set(filter(None, labels.values()))) > 1:
+            break
+    else:
         return []
 
-    def split(path: tuple[str, ...]) -> str:
+    def split(path: Steps) -> str:
         return DEFAULT_SPLIT if depth is None or depth >= len(path) else split_of_folder(path[depth]) or path[depth]
 
     return [
@@ -53,17 +57,8 @@ def class_folder_items(files: dict[str, Path]) -> list[Item]:
     ]
 
 
-def _depth_of_splits(paths: set[tuple[str, ...]]) -> int | None:
-    """Among classes, "train" is a vehicle. It is a split only by itself, or beside another split."""
-    for depth in range(max(map(len, paths))):
-        splits = {split_of_folder(path[depth]) for path in paths if depth < len(path)}
-        if None not in splits or len(splits) > 2:
-            return depth
-    return None
-
-
 def _may_be_a_class(name: str) -> bool:
-    """Not a date, a speaker's "p225", or a name like "wav" or "fold3"."""
+    """Whether a folder's name says more than a date, a speaker's "p225", "wav" or "fold3"."""
     is_word = any(len(word) > 1 or not word.isascii() for word in telling_words(name))
     is_letter = len(name) == 1 and name.isalpha()
     return (is_word or is_letter or name.lower() in _CLASSES_TOO) and name.lower() not in _NO_CLASSES

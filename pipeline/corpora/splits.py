@@ -7,17 +7,20 @@ from typing import NamedTuple
 _TRAINING = ("train", "training", "development", "dev")
 _VALIDATION = ("validation", "val", "valid", "dev", "development", "validate")
 _TEST = ("evaluation", "eval", "test", "testing")
-_SYNONYMS = {
-    **{"training": "train", "dev": "development", "val": "validation", "valid": "validation"},
-    **{"validate": "validation", "eval": "evaluation", "testing": "test"},
-}
-
+_SYNONYMS = {"training": "train", "dev": "development", "eval": "evaluation", "testing": "test"}
+_SYNONYMS |= dict.fromkeys(("val", "valid", "validate"), "validation")
 _BENCHMARKS = {"newstest": "test", "newsdev": "dev", "tst": "test"}  # WMT's and IWSLT's
 _FILLER = re.compile(
     r"(data|dataset|set|split|part|audio|wav|flac|sound|clip|file|fold|segment|recording)s?|clean|other|v"
 )
 
 DEFAULT_SPLIT = "train"
+WAVCAPS_SUBSETS = {
+    "as_final": "AudioSet_SL",
+    "bbc_final": "BBC_Sound_Effects",
+    "fsd_final": "FreeSound",
+    "sb_final": "SoundBible",
+}
 
 
 class SplitRoles(NamedTuple):
@@ -27,7 +30,7 @@ class SplitRoles(NamedTuple):
 
 
 def split_roles(splits: Iterable[str]) -> SplitRoles:
-    """Assign roles. Clotho's "development" trains, but beside a "train" split it validates."""
+    """Give the splits their roles. Clotho's "development" trains, but beside a "train" split it validates."""
     unassigned = {split.lower(): split for split in splits}
 
     def take(names: tuple[str, ...]) -> str | None:
@@ -39,14 +42,14 @@ def split_roles(splits: Iterable[str]) -> SplitRoles:
 
 
 def named_split(asked: str, splits: Collection[str]) -> str:
-    """A role stands for its split: `test` finds test_2016_flickr, and `validation` finds val."""
+    """Return the split that a name or a role means: `test` finds test_2016_flickr, and `validation` finds val."""
     roles = split_roles(splits)
     by_role = {"validation": roles.validation, "test": roles.test}.get(split_key(asked))
     return asked if asked in splits else by_role or asked
 
 
 def in_order_of_use(splits: Iterable[str]) -> list[str]:
-    """Training first, and testing last."""
+    """Sort splits with training first, then validation and testing."""
     return sorted(splits, key=lambda split: [not role for role in split_roles([split])])
 
 
@@ -58,11 +61,27 @@ def split_in(name: str) -> str | None:
 
 
 def split_of_folder(name: str) -> str | None:
-    """The same for a folder, which may as well be a class: "train_set" is a split, and "train_station" is not."""
+    """Return the split that a folder is named after. "train_set" is one, but "train_station" is a class."""
     return split_in(name) if len(telling_words(name)) == 1 else None
 
 
+def depth_of_splits(paths: Collection[tuple[str, ...]]) -> int | None:
+    """Return the level of the splits' folders. "train" is one only alone or beside another split, else a vehicle."""
+    for depth in range(max(map(len, paths), default=0)):
+        splits = {split_of_folder(path[depth]) for path in paths if depth < len(path)}
+        if None not in splits or len(splits) > 2:
+            return depth
+    return None
+
+
+def subset_in(folder_name: str) -> str | None:
+    """Return the subset of WavCaps that a folder such as "FreeSound_flac" is named after."""
+    name = folder_name.lower().removesuffix("_flac")
+    return next((subset for subset in WAVCAPS_SUBSETS.values() if subset.lower() == name), None)
+
+
 def telling_words(folder_name: str) -> list[str]:
+    """Return the words of a folder's name, less those like "audio" or "fold" that say nothing of its content."""
     return [word for word in re.findall(r"[^\W\d_]+", folder_name.lower()) if not _FILLER.fullmatch(word)]
 
 

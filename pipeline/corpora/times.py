@@ -3,7 +3,7 @@
 import math
 import re
 import unicodedata
-from contextlib import suppress
+from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
@@ -11,7 +11,8 @@ from typing import NamedTuple
 from ..tables.table import Table, column_key
 
 _START, _END, _LENGTH = "start|begin|onset|tmin", "end|stop|offset|tmax", "duration|dur|length"
-_UNIT = "(?:time|timestamp|offset)?(?:in)?(?P<unit>s|secs?|seconds|ms|milliseconds|mmss|hhmmss)?"
+_UNIT = "(?P<unit>s|secs?|seconds|ms|milliseconds|mmss|hhmmss)"
+_TITLE = "(?:time|event|segment)?(?:{})(?:time|timestamp|offset)?(?:in)?" + f"{_UNIT}?"
 _OF_OTHER_RECORDINGS = ("youtube_id", "ytid", "slice_file_name")  # their times tell where a file was cut from
 _NUMBER = r"(?:\d+(?:[.,]\d*)?|[.,]\d+)"
 _TIME = re.compile(rf"(?:(?:(\d+):)?(\d+):)?({_NUMBER}(?:e[+-]?\d\d?)?)(?: ?s(?:ec)?)?", re.IGNORECASE)
@@ -25,7 +26,7 @@ class Span(NamedTuple):
     end: float  # infinite for the rest of the recording
 
     def __str__(self) -> str:
-        """What follows the file's name in a clip's."""
+        """Return what follows the file's name in a clip's, as in "@75-76.25"."""
         return "@" + "-".join(f"{at:f}".rstrip("0").rstrip(".") if at < math.inf else "" for at in self)
 
 
@@ -70,7 +71,7 @@ class TimeColumns:
     grouping: str = ""  # the mark between thousands, where the other cells show that
 
     def span(self, cells: list[str]) -> Span | None:
-        """None for a row without times, which is of the whole file."""
+        """Return a row's span, or None for a row without times, which is of the whole file."""
         first, second = cells[self.start].strip(), cells[self.end].strip()
         if self.grouping:
             first, second = (re.sub(rf"[{self.grouping}](?=\d{{3}}\b)", "", cell) for cell in (first, second))
@@ -81,73 +82,61 @@ class TimeColumns:
             end = start + (_seconds(second or "0", "duration", self.units[1]) or math.inf)
         else:
             end = _seconds(second, "end", self.units[1])
-        if (span := Span(round(start, 6), round(end, 6))).end <= span.start:
-            raise BadTimes(
-                f"it ends at {end:g} s, " + ("where it starts" if end == start else f"before its start at {start:g} s")
-            )
+        span = Span(round(start, 6), round(end, 6))
+        if span.end <= span.start:
+            fault = "where it starts" if end == start else f"before its start at {start:g} s"
+            raise BadTimes(f"it ends at {end:g} s, {fault}")
         return span
-
-    def as_start_and_end(self, cells: list[str]) -> tuple[str, str]:
-        """In seconds, or as they are written if they are no times."""
-        with suppress(BadTimes):
-            if span := self.span(cells):
-                return f"{span.start:f}", f"{span.end:f}"
-        return cells[self.start], "" if self.is_length else cells[self.end]
 
 
 def time_columns(table: Table) -> TimeColumns | None:
-    """Beside an onset, an offset is the end. Beside a duration it is the start, as in NeMo's manifests."""
-    for first, second in ((_START, _END), (f"{_START}|offset", _LENGTH)):
-        if (start := _column(table, first)) and (end := _column(table, second)) and not _is_of_others(table):
-            has_times = any(seconds_in(cells[start[0]].lstrip("-")) is not None for _, cells in table.rows)  # not dates
-            if has_times:
-                grouping = _grouping(
-                    [cells[column] for _, cells in table.rows for column in (start[0], end[0])], start[1]
-                )
-                return TimeColumns(start[0], end[0], second == _LENGTH, (start[1], end[1]), grouping)
+    """Find a table's times. Beside an onset, an offset is the end; beside a duration it is the start, as in NeMo."""
+    if any(map(table.columns, _OF_OTHER_RECORDINGS)):
+        return None
+    for start_words, end_words in ((_START, _END), (f"{_START}|offset", _LENGTH)):
+        (start, start_unit), (end, end_unit) = _column(table, start_words), _column(table, end_words)
+        if start is None or end is None:
+            continue
+        if any(seconds_in(cell.lstrip("-")) is not None for cell in table.cells(start)):  # not dates
+            grouping = _grouping(table.cells(start, end), start_unit)
+            return TimeColumns(start, end, end_words == _LENGTH, (start_unit, end_unit), grouping)
     return None
 
 
 def unread_times(table: Table, name: int) -> str:
-    """Why a column of starts is not used, if it tells the rows of one file apart."""
+    """Say that a column of starts is not used, if it tells the rows of one file apart."""
     for column, title in enumerate(table.header):
         if re.search(f"^({_START}|offset|from)|start$", column_key(title)):
-            files, starts = ({(cells[name], cells[each]) for _, cells in table.rows} for each in (name, column))
-            if len(starts) > len(files):
+            starts = {(cells[name], cells[column]) for _, cells in table.rows}
+            if len(starts) > len(set(table.cells(name))):
                 return f"'{title}' is not read, so each row is of a whole file. Give a start and an end, in seconds"
     return ""
 
 
 def is_time_column(key: str) -> bool:
-    return bool(_matching(key, f"{_START}|{_END}"))
+    return bool(re.fullmatch(_TITLE.format(f"{_START}|{_END}"), key))
 
 
-def _matching(key: str, words: str) -> re.Match[str] | None:
-    return re.fullmatch(f"(?:time|event|segment)?(?:{words}){_UNIT}", key)
-
-
-def _column(table: Table, words: str) -> tuple[int, float] | None:
-    """Its place, and its unit in seconds."""
+def _column(table: Table, words: str) -> tuple[int | None, float]:
+    """Return the column that is named after the earliest of the words, and its unit in seconds."""
     for word in words.split("|"):
-        for place, title in enumerate(table.header):
-            if match := _matching(column_key(title), word):
-                return place, 1e-3 if match["unit"] in ("ms", "milliseconds") else 1
-    return None
+        for column, title in enumerate(table.header):
+            if match := re.fullmatch(_TITLE.format(word), column_key(title)):
+                return column, 1e-3 if match["unit"] in ("ms", "milliseconds") else 1
+    return None, 1
 
 
-def _grouping(cells: list[str], unit: float) -> str:
-    """By itself, 1,200 has a decimal comma. Beside 1,075.25 it is over a thousand, as it is in milliseconds."""
-    sure = {match[1] for cell in cells if (match := re.search(r"\d[.,]\d{3}([.,])\d+$", cell.strip()))}
-    return {".": ",", ",": "."}[sure.pop()] if len(sure) == 1 else "," if unit < 1 else ""
-
-
-def _is_of_others(table: Table) -> bool:
-    return any(map(table.columns, _OF_OTHER_RECORDINGS))
+def _grouping(cells: Iterable[str], unit: float) -> str:
+    """Return the mark between thousands. 1,200 has a decimal comma, unless it is beside 1,075.25 or in milliseconds."""
+    decimal_marks = {match[1] for cell in cells if (match := re.search(r"\d[.,]\d{3}([.,])\d+$", cell.strip()))}
+    if len(decimal_marks) == 1:
+        return "," if "." in decimal_marks else "."
+    return "," if unit < 1 else ""
 
 
 def _seconds(cell: str, what: str, unit: float) -> float:
-    if (seconds := seconds_in(cell)) is None:
-        raise BadTimes(
-            f"its {what} is {cell[:40]!r}, not a time such as 75.5 or 1:15.5" if cell else f"it has no {what}"
-        )
+    seconds = seconds_in(cell)
+    if seconds is None:
+        fault = f"its {what} is {cell[:40]!r}, not a time such as 75.5 or 1:15.5"
+        raise BadTimes(fault if cell else f"it has no {what}")
     return seconds * unit

@@ -7,8 +7,8 @@ from pathlib import Path
 from ...base.errors import AacpipeError
 from ...base.tasks import LATEX
 from ...tables.text_files import read_lines
-from ..columns import TableOptions
 from ..corpus import Corpus, Finding, Item
+from ..discovery import Location
 from ..folders import Folder, Folders
 from ..splits import in_order_of_use, split_in, split_key
 
@@ -16,38 +16,39 @@ IMAGE_SUFFIXES = (".png", ".jpg", ".jpeg")
 _ORIGINAL_FORM = re.compile(r"(\d+) (\S+) [a-z_]+")  # im2latex-100k as published: line number, image, rendering
 
 
-def read_im2latex(root: Path, folders: Folders, options: TableOptions) -> Corpus | None:
-    """The lists may also be one folder down, as unpacking an archive leaves them."""
-    for folder in folders.walk(root, 1):
-        # Of two lists for one purpose, the normalised formulas and the filtered images are the ones in use.
-        lists = sorted(
-            (name for name in folder.visible_files() if name.endswith(".lst")),
-            key=lambda name: ("norm" in name or "filter" in name, name),
-        )
-        formulas = [name for name in lists if "formula" in name and not split_in(name)]
-        splits = {split: name for name in lists if (split := split_in(name))}
-        if formulas and splits:
-            book = folder.path / formulas[-1]
-            lines = read_lines(book)
-            entries = (
-                _entries(split, folder.path / splits[split], book, lines, _image_folders(folder, folders, split))
-                for split in in_order_of_use(splits)
-            )
-            return Corpus.of(root, "im2latex", LATEX, [entry for own in entries for entry in own])
-    return None
+def recognise(location: Location) -> Folder | None:
+    """Return the folder of the lists, which may be one down, as unpacking an archive leaves it."""
+    return next((folder for folder in location.folders.walk(location.path, 1) if all(_lists(folder))), None)
+
+
+def read(location: Location, folder: Folder) -> Corpus:
+    books, lists = _lists(folder)
+    formulas, entries = read_lines(books[-1]), list[Item | Finding]()
+    for split in in_order_of_use(lists):
+        entries += _entries(split, lists[split], books[-1], formulas, _image_folders(folder, location.folders, split))
+    return Corpus.of(location.path, "im2latex", LATEX, entries)
 
 
 def find_images(root: Path) -> list[Path]:
-    files = (folder.path / name for folder in Folders().walk(root) for name in folder.visible_files())
-    return sorted(file for file in files if file.suffix.lower() in IMAGE_SUFFIXES)
+    return sorted(Folders().files(root, lambda name: name.lower().endswith(IMAGE_SUFFIXES)))
+
+
+def _lists(folder: Folder) -> tuple[list[Path], dict[str, Path]]:
+    """Return the lists of formulas, the best last, and each split's list. Normalised and filtered ones are better."""
+    names = [name for name in folder.visible_files() if name.endswith(".lst")]
+    names.sort(key=lambda name: ("norm" in name or "filter" in name, name))
+    books = [folder.path / name for name in names if "formula" in name and not split_in(name)]
+    return books, {split: folder.path / name for name in names if (split := split_in(name))}
 
 
 def _image_folders(home: Folder, folders: Folders, split: str) -> list[Folder]:
-    """A split that has a folder looks only there, and never in another's. Processed images displace the raw ones."""
-    names = {name: split_key(split_in(name) or "") for name in sorted(home.subfolders)}
-    own = [name for name in names if names[name] == split_key(split)] or [name for name in names if not names[name]]
-    own = [name for name in own if "processed" in name] or own
-    return [*(folders.at(str(home.path / name)) for name in own), home]
+    """Return a split's own folders, or else those of no split, and `home`. Processed images displace the raw ones."""
+    splits = {name: split_key(split_in(name) or "") for name in sorted(home.subfolders)}
+    names = [name for name in splits if splits[name] == split_key(split)] or [
+        name for name in splits if not splits[name]
+    ]
+    names = [name for name in names if "processed" in name] or names
+    return [*(folders.at(str(home.path / name)) for name in names), home]
 
 
 def _entries(split: str, path: Path, book: Path, formulas: list[str], images: list[Folder]) -> Iterator[Item | Finding]:
@@ -60,9 +61,7 @@ def _entries(split: str, path: Path, book: Path, formulas: list[str], images: li
         if original := _ORIGINAL_FORM.fullmatch(line):
             index, name = original.groups()
         if not (name and index.isascii() and index.isdigit()):
-            raise AacpipeError(
-                f"{where} reads {line[:80]!r}. It must be an image's name and its formula's line number."
-            )
+            raise AacpipeError(f"{where} reads {line[:80]!r}. It must be an image's name and a formula's line number.")
         if int(index) >= len(formulas):
             raise AacpipeError(
                 f"{where} asks for formula {index}, but {book} has only {len(formulas):,} lines. They count from 0."
@@ -79,11 +78,11 @@ def _entries(split: str, path: Path, book: Path, formulas: list[str], images: li
 
 
 def _find(name: str, images: list[Folder]) -> Path | None:
-    spellings = [name, *(name + suffix for suffix in IMAGE_SUFFIXES)]
     if "/" in name:
-        found = [folder.path / name for folder in images if (folder.path / name).is_file()]
+        files = [folder.path / name for folder in images if (folder.path / name).is_file()]
     else:
-        found = [folder.path / each for folder in images for each in spellings if each in folder.files]
-    if len(found) > 1:
-        raise AacpipeError(f"The image {name} could be {found[0]} or {found[1]}. Move one of them away.")
-    return found[0] if found else None
+        spellings = [name + suffix for suffix in ("", *IMAGE_SUFFIXES)]
+        files = [folder.path / spelling for folder in images for spelling in spellings if spelling in folder.files]
+    if len(files) > 1:
+        raise AacpipeError(f"The image {name} could be {files[0]} or {files[1]}. Move one of them away.")
+    return files[0] if files else None

@@ -8,10 +8,11 @@ from pathlib import Path
 from ...base.errors import AacpipeError, suggestion
 from ...base.tasks import TRANSLATION
 from ...tables.text_files import read_lines, up_to_last_entry
-from ..audio_files import audio_below
+from ..audio_files import find_audio
 from ..columns import TableOptions
 from ..corpus import Corpus, Finding, Item, passed_over
-from ..folders import Folders
+from ..discovery import Location
+from ..names import is_audio_name
 from ..splits import in_order_of_use, split_in, split_roles
 
 _LANGUAGE = re.compile(r"(?!(md|gz|xz|py|sh|js|db|au|wv)$)[a-z]{2}([-_][A-Za-z]+)?|src|source|tgt|trg|target")
@@ -19,41 +20,48 @@ _OPENNMT = re.compile(r"(src|tgt)[-_](\w+)\.txt")
 _YEARLY_TEST = re.compile(r"(newstest|tst)\d{4}")
 _USUAL_SOURCES = ("src", "source", "en")
 
+_Files = dict[tuple[str, str], Path]  # by stem and language
+
 
 def is_language(suffix: str) -> bool:
     return bool(_LANGUAGE.fullmatch(suffix))
 
 
-def read_parallel(root: Path, folders: Folders, options: TableOptions) -> Corpus | None:
-    named = {options.source_language, options.target_language}
-    files = {
-        _stem_and_language(folder.path.relative_to(root) / name): folder.path / name
-        for folder in folders.walk(root, 1)
-        for name in sorted(folder.visible_files())
-    }
-    files = {key: file for key, file in files.items() if is_language(key[1]) or key[1] in named}
-    stems = Counter(stem for stem, _ in files if "/" not in stem)
-    stems_of_splits = [stem for stem in stems if split_in(stem)]
-    if not any(split_roles([split_in(stem) or ""]).training for stem in stems_of_splits):
-        stems_of_splits += [stem for stem in stems if stems[stem] > 1 and not split_in(stem)]
-    languages = sorted({language for stem, language in files if stem in stems_of_splits})
-    if not languages or audio_below(root, folders):  # beside audio, a train.pt is hardly Portuguese
-        return None
-    source, target = _direction(root, languages, options)
+def recognise(location: Location) -> _Files:
+    """Return the files that are in a language, if some are of a split."""
+    named = {location.options.source_language, location.options.target_language}
+    files = {}
+    for file in location.folders.files(location.path, lambda name: not is_audio_name(name), 1):
+        path = file.relative_to(location.path).as_posix()
+        match = _OPENNMT.fullmatch(path)
+        stem, language = (match[2], match[1]) if match else (path.removesuffix(file.suffix), file.suffix[1:])
+        if is_language(language) or language in named:
+            files[stem, language] = file
+    # Beside audio, a train.pt is hardly Portuguese.
+    return files if _stems_of_splits(files) and not find_audio(location.path, location.folders) else {}
+
+
+def read(location: Location, files: _Files) -> Corpus:
+    root, stems = location.path, _stems_of_splits(files)
+    languages = sorted({language for stem, language in files if stem in stems})
+    source, target = _direction(root, languages, location.options)
     entries: list[Item | Finding] = []
-    for split, stem in _splits(root, stems_of_splits).items():
-        entries += _pairs(split, *(files.get((stem, each), root / f"{stem}.{each}") for each in (source, target)))
+    for split, stem in _splits(root, stems).items():
+        entries += _pairs(split, *(files.get((stem, side), root / f"{stem}.{side}") for side in (source, target)))
     for stem, language in files:
-        if stem not in stems_of_splits and language == source and (stem, target) in files:
+        if stem not in stems and language == source and (stem, target) in files:
             way_out = "Put it beside the others, named after a split, or join it to train's files"
             entries.append(passed_over(files[stem, source], f"it and its translation are of no split. {way_out}"))
     return Corpus.of(root, f"parallel text, {source} to {target}", TRANSLATION, entries)
 
 
-def _stem_and_language(file: Path) -> tuple[str, str]:
-    if match := _OPENNMT.fullmatch(file.as_posix()):
-        return match[2], match[1]
-    return file.as_posix().removesuffix(file.suffix), file.suffix[1:]
+def _stems_of_splits(files: _Files) -> list[str]:
+    """Return the stems that are named after splits, and if none is for training, also those of other pairs."""
+    counts = Counter(stem for stem, _ in files if "/" not in stem)
+    stems = [stem for stem in counts if split_in(stem)]
+    if split_roles(split_in(stem) or "" for stem in stems).training:
+        return stems
+    return stems + [stem for stem in counts if counts[stem] > 1 and not split_in(stem)]
 
 
 def _direction(root: Path, languages: list[str], options: TableOptions) -> tuple[str, str]:
@@ -65,7 +73,7 @@ def _direction(root: Path, languages: list[str], options: TableOptions) -> tuple
         raise AacpipeError(f"{root} has text only in '{languages[0]}'. Put each file's translation beside it.")
     others = [language for language in languages if language not in (source, target)]
     if not source:
-        source = others[0] if len(others) == 1 else next((each for each in _USUAL_SOURCES if each in others), None)
+        source = others[0] if len(others) == 1 else next((usual for usual in _USUAL_SOURCES if usual in others), None)
     others = [language for language in others if language != source]
     target = target or (others[0] if len(others) == 1 else None)
     if not source or not target or source == target:
@@ -76,7 +84,7 @@ def _direction(root: Path, languages: list[str], options: TableOptions) -> tuple
 
 
 def _splits(root: Path, stems: list[str]) -> dict[str, str]:
-    """Each split's stem. Test sets keep their whole names, since there may be several; a lone pair trains."""
+    """Return each split's stem. Test sets keep their whole names, since there may be several; a lone pair trains."""
     splits: dict[str, str] = {}
     for stem in stems:
         word = split_in(stem) or "train"

@@ -1,0 +1,36 @@
+"""A folder of audio without any table: in class folders, or else without texts."""
+
+from dataclasses import replace
+from pathlib import Path
+
+from ...base.errors import AacpipeError
+from ...base.tasks import CAPTIONING
+from ..audio_files import find_audio
+from ..corpus import Corpus, Finding, Item
+from ..discovery import Location, unread_texts
+from ..labels import class_folder_items, labels_caveat
+from ..splits import DEFAULT_SPLIT
+
+
+def recognise(location: Location) -> list[Path]:
+    """Return the audio files. No layout comes after this one, so it is an error if there are none."""
+    if files := find_audio(location.audio, location.folders):
+        return files
+    raise AacpipeError(
+        f"{location.audio} holds no audio files and no table of captions, nor parallel text such as train.en beside "
+        "train.de, nor im2latex's .lst files. Give the dataset's folder or table."
+        + "".join(f"\nPassed over {finding.name}." for finding in unread_texts(location))
+    )
+
+
+def read(location: Location, files: list[Path]) -> Corpus:
+    depth = len(location.audio.parts)
+    by_name = {"/".join(file.parts[depth:]): file for file in files}
+    items = class_folder_items(by_name)
+    if not items:
+        items = [Item(DEFAULT_SPLIT, name, file) for name, file in by_name.items()]
+        return Corpus.of(location.path, "audio folder", CAPTIONING, [*items, *unread_texts(location)])
+    why = "it is in no class's folder"
+    unlabelled = [Finding("empty caption", item.split, item.name, why) for item in items if not item.labels]
+    corpus = Corpus.of(location.path, "class folders", CAPTIONING, [*items, *unlabelled, *unread_texts(location)])
+    return replace(corpus, caveat=labels_caveat(items))
