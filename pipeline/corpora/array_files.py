@@ -7,7 +7,7 @@ from pathlib import Path
 from ..base.errors import AacpipeError
 from .corpus import ClipId, Corpus, Item
 from .folders import Folders
-from .names import ARRAY_SUFFIX, Fit, Steps, Wanted, folders_of, match, name_key, shared_folders, youtube_spellings
+from .names import ARRAY_SUFFIX, Fit, Name, Wanted, folders_of, match, name_key, shared_folders, youtube_spellings
 from .splits import split_key, split_of_folder
 
 
@@ -16,6 +16,7 @@ def find_arrays(root: Path) -> list[Path]:
 
 
 def folder_name(dataset: Path) -> str:
+    """Return what a dataset's subfolder is called among the arrays of several."""
     return name_key((dataset.parent if dataset.is_file() else dataset).name)
 
 
@@ -30,17 +31,19 @@ def arrays_of(corpus: Corpus, root: Path, other_datasets: Collection[str]) -> di
 
     housed = {split_of(folder) for path in offered for folder in folders_of(name_key(path))}
 
-    def rate(request: Wanted, folders: Steps, offered: Steps) -> Fit | None:
-        shared, split = shared_folders(folders, offered), split_key(request.groups[0])
-        for folder in offered[: len(offered) - shared]:
+    def rate(request: Wanted, audio: Name, array: Name) -> Fit | None:
+        shared, split = shared_folders(audio.folders, array.folders), split_key(request.groups[0])
+        for folder in array.folders[: len(array.folders) - shared]:
             if other := split_of(folder):
                 # A split without a folder may have been carved out of another, whose own clips have the first claim.
                 is_right = other == split or (other in splits and split not in housed)
             else:  # without the audio, nothing is known of the folders above those in the clip's name
-                is_right = folder == dataset or (shared == len(folders) and folder not in other_datasets)
+                is_right = folder == dataset or (shared == len(audio.folders) and folder not in other_datasets)
             if not is_right:
                 return None
-        return shared, dataset in offered, split in map(split_of, offered), -len(offered)
+        is_in_split = split in map(split_of, array.folders)
+        is_spelt_alike = array.stem == audio.stem or array.stem == Name.of(request.spellings[-1]).stem
+        return shared, dataset in array.folders, is_in_split, is_spelt_alike, -len(array.folders)
 
     def request_for(item: Item) -> Wanted:
         parent, slash, name = name_key(str(item.source or item.name)).rpartition("/")
@@ -49,10 +52,11 @@ def arrays_of(corpus: Corpus, root: Path, other_datasets: Collection[str]) -> di
         recording = item.source or (item.split, item.name)
         return Wanted(recording, tuple(parent + slash + name for name in names), (item.split, dataset))
 
-    wanted = {(item.split, item.name): request_for(item) for item in corpus.items}
-    files = match(wanted.values(), offered, rate, _refuse_tie)
-    return {clip: files[request] for clip, request in wanted.items() if request in files}
+    files = match(list(map(request_for, corpus.items)), offered, rate, _only)
+    return {(item.split, item.name): file for item, file in zip(corpus.items, files, strict=True) if file}
 
 
-def _refuse_tie(request: Wanted, files: list[Path]) -> None:
-    raise AacpipeError(f"'{request.spellings[0]}' could be {files[0]} or {files[1]}. Keep one of them.")
+def _only(request: Wanted, _: Name, files: list[Path]) -> Path:
+    if len(files) > 1:
+        raise AacpipeError(f"'{request.spellings[0]}' could be {files[0]} or {files[1]}. Keep one of them.")
+    return files[0]

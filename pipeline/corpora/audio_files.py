@@ -1,7 +1,8 @@
 """Finding audio files, and the one that each clip's name means."""
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Sequence
 from functools import cache
+from itertools import groupby
 from pathlib import Path
 
 from ..base.errors import AacpipeError
@@ -13,7 +14,7 @@ from .folders import Folder, Folders, absolute
 from .names import (
     AUDIO_SUFFIXES,
     Fit,
-    Steps,
+    Name,
     Wanted,
     is_audio_name,
     match,
@@ -56,13 +57,15 @@ class _Search:
     def __init__(self, root: Path, folders: Folders, clips: Sequence[Clip]) -> None:
         self._root, self._folders, self._clips = root, folders, clips
         self._place = cache(lambda base, parent: folders.at(str(absolute(Path(base, parent)))))
+        self._taken: set[_File] = set()
 
     def run(self) -> list[_File | None]:
         files = list(map(self._exactly, self._clips))
         for find in (self._nearby, self._anywhere):
             if missing := [clip for clip, file in zip(self._clips, files, strict=True) if not file]:
-                found = iter(find(missing, set(filter(None, files))))
-                files = [file or next(found) for file in files]
+                self._taken = set(filter(None, files))
+                matches = iter(find(missing))
+                files = [file or next(matches) for file in files]
         return files
 
     def _exactly(self, clip: Clip) -> _File | None:
@@ -77,61 +80,73 @@ class _Search:
                     return folder, form
         return None
 
-    def _nearby(self, clips: list[Clip], taken: set[_File]) -> Iterable[_File | None]:
+    def _nearby(self, clips: list[Clip]) -> list[_File | None]:
         """Look where the table says, for the name with another suffix, case, Unicode form or outer spaces."""
-        wanted, places = [], {}
+        wanted, numbers = [], dict[Folder, str]()  # a number stands for each folder, whose path may be long
         for clip in clips:
             paths = []
             for base in clip.home.folders:
                 for parent, name in map(_parent_and_name, clip.spellings):
-                    if (folder := self._place(base, parent)).files:
-                        places[folder] = str(folder.path)
-                        paths.append(f"{folder.path}/{name}")
-            wanted.append(Wanted(_recording(clip), tuple(paths)))
-        matches = match(wanted, _offers(places, taken), lambda _, a, b: (0,) if a == b else None, _best_format)
-        return map(matches.get, wanted)
+                    if (folder := self._place(base, parent)).holds_audio:
+                        paths.append(f"{numbers.setdefault(folder, str(len(numbers)))}/{name}")
+            wanted.append(Wanted((clip.key, clip.spellings), tuple(paths)))
+        return match(wanted, _offers(numbers), _in_one_folder, self._choose)
 
-    def _anywhere(self, clips: list[Clip], taken: set[_File]) -> Iterable[_File | None]:
+    def _anywhere(self, clips: list[Clip]) -> list[_File | None]:
         """Look in every folder whose path agrees with the name's, as for "x.wav" or "C:/data/audio/x.wav"."""
-        places = {
-            folder: folder.path.relative_to(self._root).as_posix()
-            for folder in self._folders.walk(self._root)
-            if any(map(is_audio_name, folder.visible_files()))
-        }
+        folders = [folder for folder in self._folders.walk(self._root) if folder.holds_audio]
+        if not folders:
+            return [None] * len(clips)
+        places = {folder: folder.path.relative_to(self._root).as_posix() for folder in folders}
         splits = set(map(split_key, {clip.home.split for clip in self._clips if clip.home.group}))
 
         @cache
-        def groups_in(folders: Steps) -> set[str]:
-            names = (
-                name if name in splits else subset_in(name) or split_in(name) for name in map(str.casefold, folders)
-            )
-            return {split_key(name) for name in names if name}
+        def groups_in(steps: tuple[str, ...]) -> set[str]:
+            lowered = map(str.casefold, steps)
+            groups = (step if step in splits else subset_in(step) or split_in(step) for step in lowered)
+            return {split_key(group) for group in groups if group}
 
         housed = {group for path in places.values() for group in groups_in(tuple(name_key(path).split("/")))}
 
-        def rate(request: Wanted, folders: Steps, offered: Steps) -> Fit | None:
-            shared, group, groups = shared_folders(folders, offered), request.groups[0], groups_in(offered)
-            if shared < min(len(folders), len(offered)):
+        def rate(request: Wanted, name: Name, file: Name) -> Fit | None:
+            shared = shared_folders(name.folders, file.folders, str.casefold) if name.folders else 0
+            if shared < min(len(name.folders), len(file.folders)):
                 return None
+            group, groups = request.groups[0], groups_in(file.folders)
             if shared or not group or group in groups:
                 return shared, group in groups
             # A split with no folder may have been carved out of another, whose own clips then have the first claim.
             return (0, False) if group not in housed and groups <= splits else None
 
-        wanted = [Wanted(_recording(clip), self._astray(clip), (split_key(clip.home.group),)) for clip in clips]
-        return map(match(wanted, _offers(places, taken), rate, _best_format).get, wanted)
+        wanted = []
+        for clip in clips:
+            spellings = tuple(spelling for spelling in clip.spellings if self._may_be_anywhere(clip, spelling))
+            wanted.append(Wanted((clip.key, clip.spellings), spellings, (split_key(clip.home.group),)))
+        return match(wanted, _offers(places), rate, self._choose)
 
-    def _astray(self, clip: Clip) -> tuple[str, ...]:
-        """Return a clip's spellings, less those whose very folder is there without the file."""
-        return tuple(
-            parent + name
-            for parent, name in map(_parent_and_name, clip.spellings)
-            if not (parent and any(self._place(base, parent).files for base in clip.home.folders))
-        )
+    def _may_be_anywhere(self, clip: Clip, spelling: str) -> bool:
+        """Whether to search for a spelling. There is no point if the very folder that it gives is there."""
+        parent, _ = _parent_and_name(spelling)
+        return not (parent and any(self._place(base, parent).files for base in clip.home.folders))
 
-
-def _recording(clip: Clip) -> tuple[str, ...]:
-    return name_key(clip.name), *clip.spellings
+    def _choose(self, request: Wanted, name: Name, files: list[_File]) -> _File | None:
+        """Return the best free format of the recording that a name means. "Dog" and "DOG" are two recordings."""
+        if len(files) == 1:
+            return None if files[0] in self._taken else files[0]
+        suffixes, choices = (split_audio_suffix(request.spellings[0])[1], *AUDIO_SUFFIXES), []
+        for _, group in groupby(files, key=lambda file: file[0]):
+            beside = list(group)
+            formats = [file for file in beside if stem_key(file[1]) == name.stem] or beside
+            free = [file for file in formats if file not in self._taken]
+            if free and len({stem_key(file[1]) for file in formats}) == 1:
+                choices.append(min(free, key=lambda file: (suffixes.index(split_audio_suffix(file[1])[1]), file[1])))
+            if len(choices) > 1:
+                first, second = (folder.path / name for folder, name in choices)
+                raise AacpipeError(
+                    f"'{request.recording[0]}' could be {first} or {second}. "
+                    "Name the folder of audio with --audio-dir, or put each file's folder in the table."
+                )
+        return choices[0] if choices else None
 
 
 def _parent_and_name(spelling: str) -> tuple[str, str]:
@@ -139,25 +154,16 @@ def _parent_and_name(spelling: str) -> tuple[str, str]:
     return spelling[:cut], spelling[cut:]
 
 
-def _offers(places: dict[Folder, str], taken: set[_File]) -> dict[str, _File]:
-    """Return the free audio files of some folders by their paths. An ASCII locale's escaped bytes become accents."""
+def _offers(places: dict[Folder, str]) -> dict[str, _File]:
+    """Return the audio files of some folders by their paths."""
     return {
+        # Under an ASCII locale, the accents of a name on disk arrive as escaped bytes.
         f"{path}/{name}".encode(errors="surrogateescape").decode(errors="surrogateescape"): (folder, name)
         for folder, path in places.items()
         for name in folder.visible_files()
-        if is_audio_name(name) and (folder, name) not in taken
+        if is_audio_name(name)
     }
 
 
-def _best_format(request: Wanted, files: list[_File]) -> _File | None:
-    """Choose among the formats of one recording. "Dog" and "DOG" are two recordings, so neither is chosen."""
-    paths = sorted({folder: folder.path / name for folder, name in files}.values())
-    if len(paths) > 1:
-        raise AacpipeError(
-            f"'{request.recording[0]}' could be {paths[0]} or {paths[1]}. "
-            "Name the folder of audio with --audio-dir, or put each file's folder in the table."
-        )
-    if len({stem_key(name) for _, name in files}) > 1:
-        return None
-    order = (split_audio_suffix(request.spellings[0])[1], *AUDIO_SUFFIXES)
-    return min(files, key=lambda file: (order.index(split_audio_suffix(file[1])[1]), file[1]))
+def _in_one_folder(_: Wanted, name: Name, file: Name) -> Fit | None:
+    return (0,) if name.folders == file.folders else None

@@ -132,7 +132,7 @@ def _read_macs(path: Path) -> Table:
     import yaml
 
     text, assumed = decode(path, read_bytes(path))
-    loader, rows, line = getattr(yaml, "CSafeLoader", yaml.SafeLoader), [], 1
+    loader, rows, line = getattr(yaml, "CBaseLoader", yaml.BaseLoader), [], 1
     steps = {"SequenceStartEvent": 1, "MappingStartEvent": 1, "SequenceEndEvent": -1, "MappingEndEvent": -1}
     try:
         depths = accumulate(steps.get(type(event).__name__, 0) for event in yaml.parse(text, loader))
@@ -164,4 +164,4 @@ def _fields(node: Any) -> dict[str, Any]:
 def _text(node: Any) -> str:
     if node and node.id != "scalar":
         raise TypeError
-    return node.value if node and not node.tag.endswith(":null") else ""
+    return node.value if node and (node.style or node.value not in ("null", "~")) else ""

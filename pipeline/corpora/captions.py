@@ -1,7 +1,7 @@
 """Reference and predicted captions, as the scorer needs them."""
 
 import re
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Collection
 from pathlib import Path
 
 from ..base.errors import AacpipeError
@@ -9,7 +9,7 @@ from .caption_tables import read_any_table, with_names
 from .clips import ClipList, ClipTable, Home, name_missing, texts_at, warn_of_assumed_encoding
 from .columns import Columns, TableOptions, read_clip_table
 from .corpus import UNUSED, warn_of
-from .names import ARRAY_SUFFIX, Fit, Steps, Wanted, match, name_key, shared_folders, youtube_spellings
+from .names import ARRAY_SUFFIX, Fit, Name, Wanted, match, name_key, shared_folders, youtube_spellings
 from .times import BadTimes, time_columns, without_span
 
 _AUDIOCAPS_NAME = re.compile(r"[\w-]{11}_[\d.]+")
@@ -67,22 +67,33 @@ def match_names(predicted: Collection[str], referenced: Collection[str]) -> dict
     Predictions are named after files and references as a table spells them: "x.flac" for "x.wav", "test/x.wav" for
     "x.wav", or AudioCaps' "Y<id>.wav" for "<id>_<start>". Either may give the times of a file that is already cut.
     """
-    exact = set(referenced)
-    matches = {name: name for name in predicted if name in exact}
-    for reference, prediction in _pair(exact - matches.keys(), set(predicted) - exact):
-        matches[prediction] = reference
-    matches.update(_pair(set(predicted) - matches.keys(), exact.difference(matches.values())))
+    names, references = set(predicted), set(referenced)
+    matches = {name: name for name in names & references}
+    matches |= _pair(names - references, references - names, lambda name: (name,))
+    inverse = _pair(references - set(matches.values()), names - set(matches), _other_spellings)
+    matches |= {name: reference for reference, name in inverse.items()}
+    matches |= _pair(names - set(matches), references - set(matches.values()), _other_spellings)
     return {name: matches[name] for name in predicted if name in matches}
 
 
-def _pair(names: Iterable[str], others: Iterable[str]) -> list[tuple[str, str]]:
-    def spellings(name: str) -> tuple[str, ...]:
-        return youtube_spellings(name) if _AUDIOCAPS_NAME.fullmatch(name) else (name, without_span(name))
-
-    def rate(_: Wanted, folders: Steps, offered: Steps) -> Fit | None:
-        shared = shared_folders(folders, offered)
-        return (shared, folders == offered) if shared == min(len(folders), len(offered)) else None
-
-    wanted = (Wanted(name, spellings(name.removesuffix(ARRAY_SUFFIX))) for name in names)
+def _pair(names: set[str], others: set[str], spell: Callable[[str], tuple[str, ...]]) -> dict[str, str]:
+    wanted = [Wanted(name, spell(name.removesuffix(ARRAY_SUFFIX))) for name in names]
     offered = {name.removesuffix(ARRAY_SUFFIX): name for name in sorted(others)}
-    return [(request.recording, other) for request, other in match(wanted, offered, rate).items()]
+    pairs = zip(names, match(wanted, offered, _rate, _only), strict=True)
+    return {name: other for name, other in pairs if other}
+
+
+def _only(_: Wanted, name: Name, others: list[str]) -> str | None:
+    return others[0] if len(others) == 1 else None
+
+
+def _other_spellings(name: str) -> tuple[str, ...]:
+    return youtube_spellings(name) if _AUDIOCAPS_NAME.fullmatch(name) else (without_span(name),)
+
+
+def _rate(request: Wanted, name: Name, other: Name) -> Fit | None:
+    """Let two names differ in one way: in case and spaces, in how many folders they give, or in giving times."""
+    folders_agree = shared_folders(name.folders, other.folders) == min(len(name.folders), len(other.folders))
+    has_its_times = request.recording.count("@") == request.spellings[0].count("@")
+    fit = name.folders == other.folders, name.stem == other.stem, has_its_times
+    return fit if folders_agree and fit.count(False) <= 1 else None

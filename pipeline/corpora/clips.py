@@ -43,6 +43,7 @@ class Clip:
 
     home: Home
     name: str  # of its file
+    key: str  # its `name_key`
     span: Span | None
     spellings: tuple[str, ...]
     texts: tuple[str, ...] = ()
@@ -76,7 +77,7 @@ class ClipList:
         key = name_key(name)
         clip_id = home.split, f"{key}{span or ''}"
         if clip_id not in self.clips:
-            self.clips[clip_id] = Clip(home, name, span, home.spell(key))
+            self.clips[clip_id] = Clip(home, name, key, span, home.spell(key))
         return self.clips[clip_id]
 
     def add_table(self, source: ClipTable, home_of: Home | Callable[[int, list[str]], Home | None]) -> None:
@@ -173,9 +174,9 @@ def keywords_at(table: Table, number: int, cells: list[str], columns: Sequence[i
     """Return the keywords or labels in some cells. Semicolons come first, since a keyword may then hold a comma."""
     keywords = []
     for column in columns:
-        values, cell = _values_at(table, number, cells, column, _KEYWORD_KEYS), cells[column]
-        if not _STRUCTURE.match(cell):
-            values = re.split(";" if ";" in cell else "[,|\n]", cell.strip())
+        values = _values_at(table, number, cells, column, _KEYWORD_KEYS)
+        if not _STRUCTURE.match(cells[column]):
+            values = values[0].split(";") if ";" in values[0] else re.split("[,|\n]", values[0])
         if sum(map(len, values)) > MAX_CAPTION_CHARACTERS:
             raise _too_long(table.where(number), "a cell of labels or keywords")
         keywords += values
@@ -190,9 +191,10 @@ def _values_at(table: Table, number: int, cells: list[str], column: int, keys: S
             f"{table.where(number)}: a double quote opens a cell that swallows the row of '{row[1][:80]}'. "
             'Put quotes around the whole cell, and double those inside it ("").'
         )
-    for parse in (json.loads, ast.literal_eval) if _STRUCTURE.match(cell) else ():
-        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):  # then it is text after all
-            return _texts_in(parse(cell), keys, f"{table.where(number)}: '{table.header[column]}'")
+    if _STRUCTURE.match(cell):
+        for parse in (json.loads, ast.literal_eval):
+            with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):  # it is text after all
+                return _texts_in(parse(cell), keys, f"{table.where(number)}: '{table.header[column]}'")
     return [cell]
 
 

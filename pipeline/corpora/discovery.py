@@ -76,6 +76,10 @@ def _may_be_a_table(name: str) -> bool:
     return is_table and "predict" not in name and name != ARTIFACTS_MARKER
 
 
+def _may_hold_texts(name: str) -> bool:
+    return (name.lower().endswith(_TEXT_SUFFIXES) or name == "text") and not _NOT_DATA.match(name.lower())
+
+
 def _is_stray(table: Table) -> bool:
     """Whether a table holds scores, is Raven's, or is a lone JSON object that describes the dataset or one file."""
     is_object = table.path.suffix.lower() == ".json" and table.row_word == "line" and len(table.rows) == 1
@@ -95,7 +99,8 @@ def is_of_clips(table: Table) -> bool:
 
 def unused_tables(location: Location, used: Collection[Path], rank: Rank = Rank.CAPTIONS) -> Iterator[Finding]:
     """Report the tables beside those in use whose texts are as trusted as `rank`."""
-    unused = [file for file in location.table_files if file not in (*used, location.path)]
+    used = {*used, location.path}
+    unused = [file for file in location.table_files if file not in used]
     for file in sorted(unused, key=lambda file: file.suffix == ".json")[:_MOST_LOOKED_INTO]:
         if why := _why_data(file, location.options, rank):
             yield passed_over(file, f"{why}. {_TO_USE}")
@@ -121,10 +126,8 @@ def _why_data(file: Path, options: TableOptions, rank: Rank) -> str:
 def unread_texts(location: Location, used: Container[Path] = ()) -> Iterator[Finding]:
     """Report the files that may hold captions in a folder where none were found, one line for each kind."""
     by_suffix = defaultdict(list)
-    for file in location.folders.files(
-        location.path, lambda name: name.lower().endswith(_TEXT_SUFFIXES) or name == "text"
-    ):
-        if not _NOT_DATA.match(file.name.lower()) and file not in used:
+    for file in location.folders.files(location.path, _may_hold_texts):
+        if file not in used:
             by_suffix[file.suffix.lower()].append(file)
     for suffix, files in by_suffix.items():
         why = "it is in no layout that aacpipe reads. Put the texts into a table with the columns file_name and caption"
@@ -150,6 +153,5 @@ def files_of_missing_clips(corpus: Corpus, folders: Folders) -> Iterator[Finding
         return not is_known and name.rpartition(".")[0] in stems
 
     if stems and corpus.audio_folder and (files := sorted(folders.files(corpus.audio_folder, is_namesake))):
-        yield passed_over_files(
-            files, "a missing clip has that name, but the ending is of no audio format. Convert to WAV"
-        )
+        why = "a missing clip has that name, but the ending is of no audio format. Convert to WAV"
+        yield passed_over_files(files, why)

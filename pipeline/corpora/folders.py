@@ -5,9 +5,11 @@ import os
 from collections import deque
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from ..base.content_keys import key_of_texts, stamp_of_files
+from .names import is_audio_name
 
 log = logging.getLogger(__name__)
 
@@ -16,7 +18,7 @@ _ARTIFACT_FOLDERS = ("features", "text", "runs")
 _LITTER = (".", "~$", "__MACOSX", "$RECYCLE.BIN", "@eaDir")
 
 
-@dataclass(slots=True, eq=False)
+@dataclass(eq=False)
 class Folder:
     path: Path
     files: set[str] = field(default_factory=set)
@@ -24,6 +26,10 @@ class Folder:
 
     def visible_files(self) -> list[str]:
         return [name for name in self.files if not name.startswith(_LITTER)]
+
+    @cached_property
+    def holds_audio(self) -> bool:
+        return any(map(is_audio_name, self.visible_files()))
 
 
 class Folders:

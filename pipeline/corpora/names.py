@@ -6,7 +6,9 @@ A missing clip is reported, but a wrong one would be trained on or scored. So a 
 import re
 import unicodedata
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from itertools import takewhile
 from typing import Any, NamedTuple, TypeVar
 
 from .times import without_span
@@ -27,66 +29,81 @@ Steps = tuple[str, ...]  # the folders of a path
 Fit = tuple[int, ...]  # the greater, the better
 
 
-class Wanted(NamedTuple):
-    """A name that is looked for."""
+class Name(NamedTuple):
+    """A path without its audio suffix. The stem of a stretch keeps its times, as "x@1-2" for "x.wav@1-2"."""
 
-    recording: Any  # equal for names that mean the same, which may share what they find
+    folders: Steps
+    stem: str
+
+    @classmethod
+    def of(cls, path: str) -> "Name":
+        path = stem_key(path)
+        if "@" in path:
+            whole = without_span(path)
+            path = split_audio_suffix(whole)[0] + path.removeprefix(whole)
+        steps = tuple(path.split("/"))
+        return cls(steps[:-1], steps[-1])
+
+
+class Wanted(NamedTuple):
+    """A clip whose name is looked for."""
+
+    recording: Any  # equal for clips of one recording, which may share what they find
     spellings: tuple[str, ...]  # the paths that it may have, the likeliest first
     groups: tuple[str, ...] = ()  # its split or dataset, which a further folder may be named after
 
 
 def match(
-    wanted: Iterable[Wanted],
+    wanted: Sequence[Wanted],
     offered: Mapping[str, T],
-    rate: Callable[[Wanted, Steps, Steps], Fit | None],
-    settle: Callable[[Wanted, list[T]], T | None] = lambda *_: None,
-) -> dict[Wanted, T]:
+    rate: Callable[[Wanted, Name, Name], Fit | None],
+    choose: Callable[[Wanted, Name, list[T]], T | None],
+) -> list[T | None]:
     """Return what each wanted name means among the offered paths, whatever its audio suffix, case and outer spaces.
 
-    `rate` says how well the wanted and the offered folders fit, or rules them out with None. `settle` decides
-    between offers that fit equally. An offer goes to the name that fits best, and to neither of two that tie.
+    `rate` says how well a wanted and an offered name fit, or rules them out with None. `choose` takes one of the
+    offers that fit best, or none. An offer goes to the recording that fits best, and to neither of two that tie.
     """
-    # By stem and then by the last folder, since thousands of folders may each hold a "001.wav".
-    index: dict[str, dict[str, list[tuple[Steps, str, T]]]] = {}
-    for path, offer in offered.items():
-        folders, stem = _folders_and_stem(path)
-        last = "".join(folders[-1:]).casefold()
-        index.setdefault(_loose(stem), {}).setdefault(last, []).append((folders, stem, offer))
 
-    def best_offer(request: Wanted, spelling: str) -> tuple[T | None, Fit]:
-        folders, stem = _folders_and_stem(spelling)
-        by_folder, by_fit = index.get(_loose(stem), {}), defaultdict(list)
-        for key in set(map(str.casefold, (folders[-1], "", *request.groups))) if folders else by_folder:
-            for candidate in by_folder.get(key, ()):
-                if fit := rate(request, folders, candidate[0]):
-                    by_fit[fit].append(candidate)
-        if not by_fit:
-            return None, ()
-        places, stems, ties = zip(*by_fit[max(by_fit)], strict=True)
-        if len(ties) > 1 and len(set(places)) == 1 and stem in stems:  # in one folder, "dog" is not "Dog"
-            ties = tuple(offer for offer, other in zip(ties, stems, strict=True) if other == stem)
-        return ties[0] if len(ties) == 1 else settle(request, list(ties)), (*max(by_fit), stem in stems)
+    @cache
+    def index(*, by_folder: bool) -> dict[str, list[tuple[Name, T]]]:
+        """Group the offers by stem, or also by the last folder, since thousands may each hold a "001.wav"."""
+        groups = defaultdict(list)
+        for path, offer in offered.items():
+            name = Name.of(path)
+            folder = name.folders[-1].casefold() if by_folder and name.folders else ""
+            groups[f"{folder}/{_loose(name.stem)}"].append((name, offer))
+        return groups
 
-    claims: dict[T, list[tuple[Fit, Wanted]]] = defaultdict(list)
-    for request in dict.fromkeys(wanted) if index else ():
-        for spelling in request.spellings:
-            claimed, fit = best_offer(request, spelling)
-            if claimed:
-                claims[claimed].append((fit, request))
+    def best_offers(request: Wanted, name: Name) -> tuple[Fit, list[T]]:
+        groups, stem, by_fit = index(by_folder=bool(name.folders)), _loose(name.stem), defaultdict(list)
+        for folder in set(map(str.casefold, (name.folders[-1], "", *request.groups))) if name.folders else [""]:
+            for other, offer in groups.get(f"{folder}/{stem}", ()):
+                if fit := rate(request, name, other):
+                    by_fit[fit].append(offer)
+        return max(by_fit.items(), default=((), []))
+
+    claims: dict[T, list[tuple[Fit, int]]] = defaultdict(list)
+    for position, request in enumerate(wanted):
+        for name in map(Name.of, request.spellings):
+            fit, offers = best_offers(request, name)
+            if offers and (chosen := choose(request, name, offers)):
+                claims[chosen].append((fit, position))
                 break
-    matches = {}
+
+    matches: list[T | None] = [None] * len(wanted)
     for offer, claimants in claims.items():
-        best = max(claimants)[0]
-        winners = [request for fit, request in claimants if fit == best]
-        if len({request.recording for request in winners}) == 1:
-            matches.update(dict.fromkeys(winners, offer))
+        best, first = max(claimants)
+        winners = [position for fit, position in claimants if fit == best]
+        if len(winners) == 1 or all(wanted[winner].recording == wanted[first].recording for winner in winners):
+            for winner in winners:
+                matches[winner] = offer
     return matches
 
 
-def shared_folders(some: Steps, others: Steps) -> int:
-    """Count the last folders on which two paths agree, in any case."""
-    pairs = enumerate(zip(reversed(some), reversed(others), strict=False))
-    return next((count for count, (a, b) in pairs if a.casefold() != b.casefold()), min(len(some), len(others)))
+def shared_folders(some: Steps, others: Steps, key: Callable[[str], str] = str) -> int:
+    """Count the last folders on which two paths agree."""
+    return sum(takewhile(bool, map(str.__eq__, map(key, reversed(some)), map(key, reversed(others)))))
 
 
 def youtube_spellings(name: str) -> tuple[str, ...]:
@@ -122,15 +139,7 @@ def folders_of(path: str) -> Steps:
     return tuple(path.split("/")[:-1])
 
 
-def _folders_and_stem(path: str) -> tuple[Steps, str]:
-    """Split a path. The stem of a stretch keeps its times, as "x@1-2" for "x.wav@1-2"."""
-    path = stem_key(path)
-    if "@" in path:
-        whole = without_span(path)
-        path = split_audio_suffix(whole)[0] + path.removeprefix(whole)
-    return folders_of(path), path.rpartition("/")[2]
-
-
 def _loose(stem: str) -> str:
     """Return a stem without its case, outer spaces and odd kinds of space."""
-    return _GUARDS.sub("", unicodedata.normalize("NFKC", stem).replace("\r\n", "\n")).strip().casefold()
+    stem = unicodedata.normalize("NFKC", stem).replace("\r\n", "\n")
+    return (_GUARDS.sub("", stem) if "'" in stem else stem).strip().casefold()

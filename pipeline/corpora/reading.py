@@ -39,7 +39,7 @@ def read_corpus(path: Path, options: TableOptions | None = None, folders: Folder
     location = Location(path, replace(options, audio_dir=_audio_dir(root, options.audio_dir)), folders)
     for folder in (root, *(Path(file).parent for file in options.blacklists)):
         folders.at(str(folder))
-    corpus = next(read(location, found) for recognise, read in LAYOUTS if (found := recognise(location)))
+    corpus = next(read(location, parts) for recognise, read in LAYOUTS if (parts := recognise(location)))
     if not corpus.items:
         corpus.warn_of_unused()
         raise AacpipeError(f"{path} ({corpus.layout}) lists no {corpus.task.item}s. Add a row or a line for each.")

@@ -41,11 +41,8 @@ def recognise_any(location: Location) -> list[CaptionTable]:
     tables = [table for table in tables if table.rank != Rank.PREDICTIONS]
     plain = [table for table in tables if is_of_clips(table.table)]
     # Which of several corrected tables is meant is for the user to say, and one of some clips is not of the folder.
-    if (
-        len(corrected) == 1
-        and all(table.rank == Rank.LABELS for table in plain)
-        and not unlisted_audio(read(location, corrected))
-    ):
+    has_captions = any(table.rank == Rank.CAPTIONS for table in plain)
+    if len(corrected) == 1 and not has_captions and not unlisted_audio(read(location, corrected)):
         plain = corrected
     tables = plain or [table for table in tables if table.rank == Rank.CAPTIONS]
     best = min(((table.rank, len(table.path.parts)) for table in tables), default=None)

@@ -111,9 +111,10 @@ def _add(clips: ClipList, track: _Track) -> None:
 
 def _read_track(path: Path, options: TableOptions) -> _Track | None:
     """Read a file as a track, if it is one. A row's first cell is empty unless it names its recording."""
-    try:
+    with suppress(AacpipeError):  # a workbook is no text
         if table := _read_audacity(path):
             return _Track("Audacity label tracks", table)
+    try:
         table = read_clip_table(path, options)
     except AacpipeError:
         if "selection" in path.name.lower():

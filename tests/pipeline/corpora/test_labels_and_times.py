@@ -147,6 +147,14 @@ def test_a_track_beside_its_recording(read, name, track, is_named):
     assert corpus.items[0].tags == corpus.items[0].labels == ("A dog barks",)
 
 
+def test_a_workbook_beside_its_recording_is_a_track(read, here):
+    book = openpyxl.Workbook()
+    for row in (["start", "duration", "label"], [1.5, 1.5, "dog"], [75, None, "bell"]):
+        book.active.append(row)
+    book.save(here / "dawn.xlsx")
+    assert rows(read("dawn.wav")) == [("train", "dawn@1.5-3", "dog"), ("train", "dawn@75-", "bell")]
+
+
 def test_tracks_in_folders_of_their_own_and_of_splits(read, here):
     tracks = {
         "labels/a.txt": "0\t1\tdog, far off\n2\t2\tclick\n3\t4\t\n",

@@ -5,14 +5,17 @@ from collections import Counter
 
 import pytest
 from click.testing import CliRunner
-from factories import cli
+from factories import cli, write_sound
 
 from aacpipe.cli import main
 from aacpipe.pipeline.base.errors import AacpipeError
-from aacpipe.pipeline.corpora.audio_files import find_audio, unlisted_audio
+from aacpipe.pipeline.corpora import reading
+from aacpipe.pipeline.corpora.audio_files import find_audio, unlisted_audio, with_audio
 from aacpipe.pipeline.corpora.captions import read_references
+from aacpipe.pipeline.corpora.clips import ClipList, Home
 from aacpipe.pipeline.corpora.columns import TableOptions
 from aacpipe.pipeline.corpora.reading import read_corpus
+from aacpipe.pipeline.tables.text_files import read_lines
 
 
 @pytest.fixture
@@ -128,6 +131,7 @@ def test_macs(make):
         ("files: [a", "not valid YAML"),
         ("[" * 50_000, "MACS.yaml, line 1"),
         ("a: b", "not laid out"),
+        ("files:\n- {filename: a.wav, annotations: [{sentence: [Rain]}]}", "line 2: not laid out"),
     ]:
         with pytest.raises(AacpipeError, match=message):
             read_corpus(make(tables={"MACS.yaml": broken}))
@@ -204,6 +208,8 @@ def test_a_split_carved_from_another_takes_only_unclaimed_files(make):
         (["1.wav", "cats/2.wav"], {"cats/1.wav": None}),
         (["1.wav"], {"cats/1.wav": None, "dogs/1.wav": None}),
         (["._a.wav", "a.txt"], {"a.wav": None}),
+        (["a.flac", " a.flac"], {"a.wav": None, "a.flac": "a.flac"}),
+        (["A/1.flac", "a/1.flac"], {"A/1.wav": "A/1.flac", "a/1.wav": "a/1.flac"}),
     ],
 )
 def test_names_find_their_own_file_or_none(make, on_disk, expected):
@@ -352,6 +358,28 @@ def test_a_table_without_captions_is_mentioned(make):
 def test_doubt_stops_with_the_way_out(make, tables, message):
     with pytest.raises(AacpipeError, match=message):
         read_corpus(make(tables=tables))
+
+
+def test_a_new_layout_needs_only_its_two_functions_and_a_row(here, monkeypatch):
+    def recognise(location):
+        return list(location.folders.files(location.path, lambda name: name.endswith(".said")))
+
+    def read(location, files):
+        clips, home = ClipList(), Home("train", (str(location.audio),))
+        for file in files:
+            name = file.relative_to(location.path).with_suffix("").as_posix()
+            clips.clip(home, name).texts = tuple(filter(None, read_lines(file)))
+        return with_audio(location, "sidecar captions", clips, location.audio)
+
+    sound = write_sound(here / "data/park/dog.wav")
+    sound.with_suffix(".said").write_text("A dog barks\nA dog growls\n")
+    assert read_corpus(here / "data").layout == "audio folder"
+
+    monkeypatch.setattr(reading, "LAYOUTS", [*reading.LAYOUTS[:-1], (recognise, read), reading.LAYOUTS[-1]])
+    (item,) = read_corpus(here / "data").items
+    assert (item.name, item.source, item.texts) == ("park/dog", sound, ("A dog barks", "A dog growls"))
+    assert "sidecar captions" in cli("check", "data", "-j1").stdout
+    cli("build-vocab", "data")
 
 
 def test_findings(make):

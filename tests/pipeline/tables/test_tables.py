@@ -1,6 +1,7 @@
 import csv
 import io
 import json
+import sys
 import zipfile
 
 import openpyxl
@@ -226,9 +227,15 @@ def test_predictions_meet_their_references_or_none():
         "c.wav": "c.wav",
         " D.wav": "d.wav",
         "Y-abcdefghij.wav": "-abcdefghij_30",
+        "wav/s1/e.flac": "s1/e",
+        "f.flac@1-2": "f.wav@1-2",
+        "g.wav": "g.wav@3-4",
+        "h.wav@3-4": "h.wav",
+        "i.npy": "i.wav",
     }
-    predicted = [*pairs, "c.flac", "cats/1.wav", "x/2.wav", "y/2.wav"]
-    assert match_names(predicted, [*pairs.values(), "dogs/1.wav", "2.wav"]) == pairs
+    predicted = [*pairs, "c.flac", "cats/1.wav", "x/2.wav", "y/2.wav", "3.wav@0-1", "4.ogg"]
+    references = [*pairs.values(), "dogs/1.wav", "2.wav", "3.wav@1-2", "4.wav", "4.flac"]
+    assert match_names(predicted, references) == pairs
 
 
 def test_formulas_are_guarded_and_read_back_also_from_a_workbook(tmp_path, save):
@@ -297,6 +304,12 @@ def test_quotes_in_unquoted_tsv_are_text(save, first, texts):
 @pytest.mark.parametrize("text", ["≤ α ^\n", "a } ^\n_ x\n", "€ rain\n", "año\n", "♪\n"])
 def test_short_utf8_is_never_taken_for_anything_else(save, text):
     assert text_files.read_lines(save(text)) == text.splitlines()
+
+
+def test_parquet_without_its_extra_gets_advice(save, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pyarrow.parquet", None)
+    with pytest.raises(AacpipeError, match=r"table\.csv is Parquet, which needs pyarrow.*extra parquet"):
+        read_table(save(b"PAR1"))
 
 
 def test_parquet_reads_like_csv_but_for_the_files_inside_it(tmp_path, caplog):
