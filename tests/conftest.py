@@ -20,9 +20,7 @@ settings.load_profile("seeded")
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     for item in items:
-        if {"shared_data", "official_tokenizer", "trained_once", "learned_once", "listener_once"} & set(
-            item.fixturenames
-        ):
+        if {"shared_data", "official_tokenizer"} & set(item.fixturenames):
             item.add_marker("slow")
 
 

@@ -1,13 +1,18 @@
 import ast
 import functools
 import graphlib
+import json
+import os
 import re
+import shutil
+import subprocess
+import sys
 import tomllib
 from importlib.util import resolve_name
 from pathlib import Path
 
 import pytest
-from factories import finish, spawn
+from factories import finish, replace_text, spawn, write_sound
 
 import aacpipe
 
@@ -106,3 +111,40 @@ def test_the_public_api():
 def test_commands_with_nothing_to_compute_load_nothing_heavy(trained, command):
     heavy = ["torch", "numba", "librosa", "nltk", "scipy"] + ["numpy"] * (command == "--help")
     assert finish(spawn(*command.split(), before=f"import sys; sys.modules.update(dict.fromkeys({heavy}))"))[0]
+
+
+def test_the_trainer_is_lean():
+    assert sum(len(path.read_text().splitlines()) for path in ROOT.glob("model/training/*.py")) <= 1200
+
+
+@pytest.mark.slow
+def test_a_layout_and_a_kind_of_features_are_added_as_the_manual_says(here):
+    package = here / "copy/aacpipe"
+    for path in [*SOURCES, *ROOT.glob("model/**/*.toml")]:
+        (package / path.relative_to(ROOT)).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy(path, package / path.relative_to(ROOT))
+    for name, code in re.findall(r"```python\n# (\S+)\n(.*?)```", (ROOT / "docs/architecture.md").read_text(), re.S):
+        (package / name).write_text(code)
+    reading, kinds = package / "pipeline/corpora/reading.py", package / "pipeline/features/kinds.py"
+    replace_text(reading, "from .layouts import", "from .layouts import sidecars,")
+    replace_text(reading, "    (audio_folder.", "    (sidecars.recognise, sidecars.read),\n    (audio_folder.")
+    replace_text(kinds, "Features = LogMel", "from .loudness import Loudness\nFeatures = LogMel | Loudness")
+    for number in range(12):
+        write_sound(here / f"data/{number}.wav", number).with_suffix(".said").write_text("A tone sounds\n")
+
+    program = """
+import json, aacpipe
+from aacpipe.cli import main
+for name, seconds in (("coarse", 0.1), ("fine", 0.05)):
+    settings = {"steps": 2, "hidden": 8, "level_seconds": seconds}
+    result = aacpipe.run("data", "compact", name=name, features="loudness", settings=settings)
+    print(json.dumps([result["extract"], aacpipe.open_features()["train", "0"].shape]))
+main(["export", "--run=fine", "-o", "out"], standalone_mode=False)
+print(type(aacpipe.load("out").caption("data/0.wav")))
+"""
+    options = {"env": os.environ | {"PYTHONPATH": str(package.parent)}, "text": True}
+    *runs, _, caption = subprocess.check_output([sys.executable, "-c", program], **options).splitlines()
+    (coarse, coarse_shape), (fine, fine_shape) = map(json.loads, runs)
+    assert (coarse["extracted"], fine["extracted"], coarse_shape, fine_shape) == (12, 12, [1, 1, 10], [1, 1, 20])
+    assert coarse["feature_set"] != fine["feature_set"]
+    assert caption == "<class 'str'>"

@@ -12,7 +12,8 @@ from .corpus import UNUSED, warn_of
 from .names import ARRAY_SUFFIX, Fit, Name, Wanted, match, name_key, shared_folders, youtube_spellings
 from .times import BadTimes, time_columns, without_span
 
-_AUDIOCAPS_NAME = re.compile(r"[\w-]{11}_[\d.]+")
+_YOUTUBE_ID = re.compile(r"[\w-]{11}")
+_AUDIOCAPS_NAME = re.compile(rf"{_YOUTUBE_ID.pattern}_[\d.]+")
 
 
 def read_references(path: Path) -> dict[str, list[str]]:
@@ -88,6 +89,8 @@ def _only(_: Wanted, name: Name, others: list[str]) -> str | None:
 
 
 def _other_spellings(name: str) -> tuple[str, ...]:
+    if _YOUTUBE_ID.fullmatch(name):
+        return name, f"Y{name}"
     return youtube_spellings(name) if _AUDIOCAPS_NAME.fullmatch(name) else (without_span(name),)
 
 

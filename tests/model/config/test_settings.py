@@ -1,12 +1,15 @@
 from dataclasses import asdict
 
 import pytest
-from factories import config_of
+from factories import TINY, cli, config_of
 
+import aacpipe
 from aacpipe import AacpipeError
+from aacpipe.model.commands import train_request
 from aacpipe.model.commands.train_request import TrainRequest
+from aacpipe.model.config import preset_files
 from aacpipe.model.config.settings import Config, TrainingSettings
-from aacpipe.pipeline.base.settings import flatten, setting_types
+from aacpipe.pipeline.base.settings import flatten, merge, setting_types
 
 pytestmark = pytest.mark.usefixtures("here")
 
@@ -112,3 +115,22 @@ def test_a_small_dataset_gets_the_fewest_steps_and_no_more_validations():
     settings = TrainingSettings(batch_size=10, epochs=20, fewest_steps=1000)
     schedules = [(settings.total_steps(clips), settings.steps_between_validations(clips)) for clips in (30, 2000)]
     assert schedules == [(1000, 50), (4000, 200)]
+
+
+def test_a_run_goes_on_with_its_own_settings_whatever_has_become_of_its_preset(trained, monkeypatch):
+    begin = ["train", "--preset=compact", "--name=mine"]
+    cli(*begin, *TINY, "--max-steps=1")
+    improved = merge(preset_files.preset_values("compact"), {"network": {"dropout": 0.5, "decoder_layers": 1}})
+    monkeypatch.setattr(train_request, "preset_values", lambda *_: improved)
+    assert "Resuming from step 1" in cli(*begin, *TINY, "--max-steps=2").stderr
+    assert "Resuming from step 2" in cli(*begin, "--max-steps=3").stderr
+    assert "network.dropout was 0.2, now 0.5" in cli(*begin, "--set=dropout=0.5", code=1).stderr
+    assert '"compact", now "compact-short"' in cli("train", "--preset=CompactShort", "--name=mine", code=1).stderr
+    cli(*begin, *TINY, "--restart", "--max-steps=1")
+    assert aacpipe.load("mine").models[0].config.network.dropout == 0.5
+
+
+def test_a_setting_of_another_kind_of_features_is_ignored_only_at_its_default():
+    assert changes(assignments=("layers=4", "revision=")) == {}
+    with pytest.raises(AacpipeError, match="layers is no setting of the features logmel-hpss"):
+        changes(assignments=("layers=2",))

@@ -18,7 +18,7 @@ from aacpipe.pipeline.corpora.reading import read_corpus
 from aacpipe.pipeline.corpora.splits import split_roles
 from aacpipe.pipeline.features.extractors import extractor_for
 from aacpipe.pipeline.features.ink import read_ink
-from aacpipe.pipeline.features.kinds import Features
+from aacpipe.pipeline.features.speech import SpeechMel, SpeechSpectrogram
 from aacpipe.pipeline.text.vocabulary import SPECIAL_WORDS, UNK, Vocabulary, learn_pieces, plain_words
 
 
@@ -189,10 +189,10 @@ def test_a_formula_reads_the_same_in_any_colour_depth_or_size(here):
 def test_speech_features_are_the_papers_or_deaf_to_level(here):
     path = write_sound(here / "a.wav", seconds=7, rate=44_100, subtype="FLOAT")
     spectrum = np.abs(librosa.stft(librosa.load(path, sr=16_000)[0], n_fft=320, hop_length=160, window="hamming"))
-    found = extractor_for(Features("speech-spectrogram")).from_file(path)
+    found = extractor_for(SpeechSpectrogram()).from_file(path)
     np.testing.assert_allclose(found[:, 0].T, np.log1p(spectrum), atol=1e-4)
     soundfile.write(here / "b.wav", soundfile.read(path)[0] / 100, 44_100, subtype="FLOAT")
-    loud, quiet = map(extractor_for(Features("speech-mel")).from_file, (path, here / "b.wav"))
+    loud, quiet = map(extractor_for(SpeechMel()).from_file, (path, here / "b.wav"))
     assert (loud.shape, loud.dtype) == ((701, 1, 40), np.float32)
     np.testing.assert_allclose(loud, quiet, atol=0.01)
 

@@ -319,3 +319,7 @@ def test_parquet_reads_like_csv_but_for_the_files_inside_it(tmp_path, caplog):
     pytest.importorskip("pyarrow.parquet").write_table(pyarrow.table(columns), tmp_path / "t.parquet")
     assert read_references(tmp_path / "t.parquet") == REFERENCES
     assert "carries files inside it" in caplog.text
+
+
+def test_a_youtube_file_finds_a_reference_that_is_its_bare_id():
+    assert match_names(["Y7fmOlUlwoNg.wav"], ["7fmOlUlwoNg"]) == {"Y7fmOlUlwoNg.wav": "7fmOlUlwoNg"}
