@@ -67,13 +67,6 @@ class Bench:
             imports.append(time.perf_counter() - began)
         print(f"  python -c 'import torch': {statistics.median(imports):.2f} s")
 
-    def whisper(self):
-        def measure(which):
-            settings = ["2"] if which == "now" else []
-            return [side("whisper", *settings, environment=self.environments[which] | ONE_THREAD)]
-
-        self.compare("whisper-tiny on 10 s, now with merged_steps=2", measure)
-
     def large(self):
         if not (self.folder / "large/data/captions.csv").exists():
             make_large_dataset(self.folder / "large", self.clips)
@@ -96,13 +89,13 @@ class Bench:
         self.compare("score", lambda which: command("score", *files, environment=self.environments[which]))
 
 
-ROWS = ["step", "cold", "whisper", "large"]
+ROWS = ["step", "cold", "large"]
 
 
 @click.command(help=__doc__)
 @click.argument("folder", type=click.Path(path_type=Path, resolve_path=True))
 @click.argument("rows", nargs=-1, type=click.Choice(ROWS))
-@click.option("--commit", default="e7c9d92", show_default=True)
+@click.option("--commit", default="2c608ab", show_default=True)
 @click.option("--dataset", type=click.Path(path_type=Path, resolve_path=True), help="Of WAV clips, for step and cold.")
 @click.option("--clips", default=200_000, show_default=True, help="Of the large dataset, which takes 5 GB in FOLDER.")
 @click.option("--rounds", default=3, show_default=True)

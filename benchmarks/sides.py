@@ -42,17 +42,20 @@ def features(side, folder):
     return {"seconds": statistics.median(passes) / len(paths), "values": result.tolist()}
 
 
-def whisper(merged_steps=None):
+def whisper(side):
+    """Our side has merged_steps=2."""
     import numpy as np
 
     from aacpipe.pipeline.audio.decoding import audio_from_samples
     from aacpipe.pipeline.features.extractors import extractor_for
     from aacpipe.pipeline.features.pretrained import Pretrained
 
-    more = {"merged_steps": int(merged_steps)} if merged_steps else {}
-    extractor = extractor_for(Pretrained("hf:openai/whisper-tiny", **more).pinned(), "cpu")
+    extractor = extractor_for(
+        Pretrained("hf:openai/whisper-tiny", merged_steps=1 if side == "plain" else 2).pinned(), "cpu"
+    )
     samples = np.random.default_rng(0).normal(0, 0.1, 160_000)
-    return statistics.median(timed(extractor.from_audio, audio_from_samples(samples, 16_000))[0] for _ in range(20))
+    times = [timed(extractor.from_audio, audio_from_samples(samples, 16_000))[0] for _ in range(20)]
+    return {"seconds": statistics.median(times)}
 
 
 def librosa_under_joblib(folder):

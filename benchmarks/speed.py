@@ -108,6 +108,9 @@ class Bench:
         gap = np.abs(np.divide(ours["losses"], plain["losses"]) - 1)
         print(f"  relative difference of the first five losses: {', '.join(f'{each:.0e}' for each in gap)}")
 
+    def whisper(self):
+        alternating(self.rounds, "whisper", environment=ONE_THREAD)
+
     def decode(self):
         command("train", "--max-steps", 1, "--artifacts", self.prepared())
         plain, ours = alternating(self.rounds, "decoding", self.artifacts, "model1")
@@ -115,7 +118,7 @@ class Bench:
         print(f"  {same} of {len(plain['captions'])} captions are the same")
 
 
-ROWS = ["features", "extract", "long", "step", "decode"]
+ROWS = ["features", "extract", "long", "step", "decode", "whisper"]
 
 
 @click.command(help=__doc__)
