@@ -100,10 +100,10 @@ class TrainRequest:
         """
         run = self.run(workspace, dataset.task)
         earlier = self._predecessor(run)
-        own, record = begun or earlier.config, None if begun else earlier.read()
-        if self.is_default and dataset.task is not CAPTIONING and not (self.name and own):
+        stored, record = begun or earlier.config, None if begun else earlier.read()
+        if self.is_default and dataset.task is not CAPTIONING and not (self.name and stored):
             return replace(self, preset=dataset.task.preset).plan(workspace, dataset, begun=begun)
-        begun = own if begun or (run.has_learned and not self.restart) else None
+        begun = stored if begun or (run.has_learned and not self.restart) else None
         presets, stated = self._stated(dataset, begun)
 
         origin = None
@@ -119,15 +119,15 @@ class TrainRequest:
             base = asdict(begun)
         elif origin:
             preset, base = "+".join(presets) or TUNED_FORM, fine_tuning_values(origin, presets)
-        elif own and not (presets or self.config_file):
-            base = asdict(own)
+        elif stored and not (presets or self.config_file):
+            base = asdict(stored)
         else:
             presets = presets or [DEFAULT_PRESET]
             preset, base = "+".join(presets), preset_values(*presets)
 
         source = str(self.config_file or ("--features" if self.features and not self.assignments else "--set"))
         features = _features(dataset, base.get("features", {}), stated.get("features", {}), source)
-        text = _text_in_use(dataset, features.task, own or (origin if features.task is not CAPTIONING else None))
+        text = _text_in_use(dataset, features.task, stored or (origin if features.task is not CAPTIONING else None))
         values = merge(merge({"text": asdict(text)}, base), stated)
         config = build(Config, values | {"features": asdict(features)}, origin=source)
         if origin:
