@@ -24,30 +24,31 @@ class Chosen(NamedTuple):
 
 
 def chosen_runs(artifacts: Artifacts, runs: Sequence[str]) -> list[Chosen]:
-    """Each model once. Without `runs`, all that have a model and are not set aside."""
-    models: dict[Path, tuple[str, str, Path]] = {}
-    named = [each for run in runs for each in _with_seeds(artifacts, run)]
-    for given in named or _current_runs(artifacts):
-        path = find_model_file(artifacts, given)
-        models.setdefault(path.resolve(), (name_of_model(path), os.fspath(given), path))
-    uses = Counter(name for name, _, _ in models.values())
-    labelled = ((name if uses[name] == 1 else given, path) for name, given, path in models.values())
-    return [
-        Chosen(label, label if path == artifacts.runs / label / MODEL_FILE else str(path.absolute()), path)
-        for label, path in labelled
-    ]
+    """Return each model that `runs` name once. The default is all runs that have a model and are not set aside."""
+    models: dict[Path, tuple[str, Path]] = {}
+    names = [name for run in runs for name in _with_seeds(artifacts, run)]
+    for run in names or _current_runs(artifacts):
+        path = find_model_file(artifacts, run)
+        models.setdefault(path.resolve(), (os.fspath(run), path))
+    uses = Counter(name_of_model(path) for _, path in models.values())
+    chosen = []
+    for run, path in models.values():
+        label = name_of_model(path) if uses[name_of_model(path)] == 1 else run
+        is_in_artifacts = path == artifacts.runs / label / MODEL_FILE
+        chosen.append(Chosen(label, label if is_in_artifacts else str(path.absolute()), path))
+    return chosen
 
 
 def dataset_for(
     workspace: Workspace, record: RunRecord | None, paths: Sequence[Path] = (), options: TableOptions | None = None
 ) -> Dataset:
     """Open the dataset that is named, as the run has read it. Without `paths` it is the run's own, or the last used."""
-    own = record.own_dataset(workspace) if record and not paths else None
-    return own or workspace.dataset(paths, options, prefer=record.dataset_id if record else "")
+    trained_on = record.own_dataset(workspace) if record and not paths else None
+    return trained_on or workspace.dataset(paths, options, prefer=record.dataset_id if record else "")
 
 
 def dataset_to_score(workspace: Workspace, runs: Sequence[str], paths: Sequence[Path]) -> Dataset:
-    """As `dataset_for` the first run, but the dataset last used comes first if it has any of the runs' features."""
+    """Open the named dataset, or else the last used if it has any of the runs' features, or else the first run's."""
     records = list(filter(None, [record_of(workspace, run) for run in runs] or map(Run.read, all_runs(workspace))))
     if not paths:
         last = workspace.dataset()
@@ -65,9 +66,9 @@ def seeds_of(artifacts: Artifacts, name: str) -> list[Run]:
 
 
 def _with_seeds(artifacts: Artifacts, run: str) -> list[str]:
-    """A name that no run has may stand for those that `--seeds` made."""
+    """Expand a name that no run has into the runs that `--seeds` made under it."""
     seeds = [] if Run(artifacts.runs / run).has_learned else seeds_of(artifacts, os.fspath(run))
-    return [each.name for each in seeds] or [run]
+    return [seed.name for seed in seeds] or [run]
 
 
 def _current_runs(artifacts: Artifacts) -> list[str]:

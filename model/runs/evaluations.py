@@ -30,9 +30,8 @@ class Evaluation:
     inputs: Fingerprints
     summary: dict[str, Any]  # as `evaluate --json` prints it
     description: str  # as `evaluate` prints it
-    dataset: str = ""  # its name; format 1 has none
-    bias: str = ""  # what `evaluate` warned of; formats 1 and 2 have none
-    # Formats 1 to 3 have none of these.
+    dataset: str = ""  # its name, if that is known
+    bias: str = ""  # what `evaluate` warned of
     dataset_id: str = ""
     is_foreign: bool = False  # the model has learned from another dataset
     predictions: Sequence[tuple[str, str, str]] = ()  # split, name, caption
@@ -57,15 +56,15 @@ class Evaluation:
         write_record(path, asdict(self._with_metrics_of(earlier)), checksum=True)
 
     def _with_metrics_of(self, earlier: "Evaluation") -> "Evaluation":
-        """Those that were asked for then and not now still hold for the same captions, and may have taken long."""
-        if (earlier.inputs, earlier.captions) != (self.inputs, self.captions) or earlier.model != self.model:
+        """Add the metrics that only an earlier evaluation of the same captions has, as they may have taken long."""
+        if (earlier.model, earlier.inputs, earlier.captions) != (self.model, self.inputs, self.captions):
             return self
         intervals = earlier.summary.get("intervals", {}) | self.summary.get("intervals", {})
         kept = {key: earlier.summary[key] for key in (*intervals, "sbert_model") if key in earlier.summary}
         return replace(self, summary=kept | self.summary | {"intervals": intervals}) if intervals else self
 
     def staleness(self, path: Path, run: Run, record: RunRecord, dataset: Dataset | None) -> str:
-        """Why the evaluation that is saved at `path` no longer holds, if so. Every command goes by this."""
+        """Say why the evaluation that is saved at `path` no longer holds, if so. Every command goes by this."""
         if self.model != key_of_file(run.model_file):
             return "the model changed"
         if self.predictions and not self._is_held_by(path.with_suffix(".csv")):
@@ -73,7 +72,7 @@ class Evaluation:
         return record.staleness(dataset, self.inputs) if dataset else ""
 
     def dataset_in(self, workspace: Workspace, record: RunRecord) -> Dataset | None:
-        """Earlier formats tell only a name, and the run's own dataset has the first claim to that."""
+        """Open the dataset that was scored. Without an id, it is the run's own unless the names differ."""
         if self.dataset_id not in ("", record.dataset_id):
             return workspace.open(self.dataset_id) if self.dataset_id in workspace.records() else None
         return record.own_dataset(workspace) if self.dataset_id or self.dataset in ("", record.dataset) else None
@@ -90,8 +89,8 @@ class Evaluation:
         return as_csv(PREDICTION_COLUMNS, self._rows, name=name)
 
     @property
-    def _rows(self) -> list[list[str]]:
-        return list(map(list, zip(prediction_names(self.captions), self.captions.values(), strict=True)))
+    def _rows(self) -> list[tuple[str, str]]:
+        return list(zip(prediction_names(self.captions), self.captions.values(), strict=True))
 
     def _is_held_by(self, path: Path) -> bool:
         """Tell whether a file holds just these predictions."""
@@ -107,7 +106,7 @@ class Evaluation:
 
 
 def prediction_names(clips: Collection[ClipId]) -> list[str]:
-    """The names as the table spells them, unless pooled splits make two of them alike."""
+    """Return the clips' names as the table spells them, with their splits if two would be alike."""
     names = [name for _, name in clips]
     return names if len(set(names)) == len(names) else list(map("/".join, clips))
 
@@ -121,31 +120,32 @@ def evaluation_files(run: Run) -> list[Path]:
 
 
 def saved_evaluations(run: Run) -> Iterator[tuple[Path, Evaluation]]:
-    """A damaged one is as good as none. `status` names it."""
+    """Yield a run's evaluations with their files. Damaged ones are skipped, and `status` names them."""
     for path in evaluation_files(run):
         with suppress(DamagedArtifact):
             yield path, Evaluation.read(path)
 
 
 def bias_of(record: RunRecord, clips: Collection[ClipId], dataset: Dataset, workspace: Workspace) -> str:
-    """Why scores on these clips may mislead: a sentence that lacks only the run as its subject, or nothing."""
+    """Say why scores on these clips may mislead, in a sentence that lacks only the run as its subject."""
     task, changes = record.config.task, record.staleness(dataset)
-    own = record.own_dataset(workspace) if changes else dataset
-    if not own or (changes and own is dataset):
+    source = record.own_dataset(workspace) if changes else dataset
+    if not source or (changes and source is dataset):
         return f"was trained on other data: {changes}."
-    if changes and (part := next((name for name, each in own.parts.items() if each.id == dataset.id), None)):
-        names = names_in_whole(part, dataset.listing)  # it is one of the datasets that the run was trained on
-        return bias_of(record, [names[clip] for clip in clips], own, workspace)
+    for name, part in source.parts.items():
+        if changes and part.id == dataset.id:  # the run was trained on this dataset among others
+            names = names_in_whole(name, dataset.listing)
+            return bias_of(record, [names[clip] for clip in clips], source, workspace)
     # A common sentence may well recur. It is a copy only with the same translation, which its text's digest covers.
     by_text, features = task.medium == "text", record.config.features
-    here, there = (each.listing.digests if by_text else each.usable_keys(features) for each in (dataset, own))
+    here, there = (data.listing.digests if by_text else data.usable_keys(features) for data in (dataset, source))
     held_out = set(record.held_out)
     trained_on = {key for clip, key in there.items() if clip[0] in record.training_splits and clip not in held_out}
     if seen := sum(here.get(clip) in trained_on for clip in clips):  # by content, so copies count too
         what = "the audio of " if task.medium == "audio" else ""
         return f"was trained on {what}{counted(seen, task.item)} here, so its scores are too high."
     if changes:
-        return f"was trained on another dataset, {own.label}."
+        return f"was trained on another dataset, {source.label}."
     took_the_last = record.config.training.init and len(clips) < FEWEST_TO_CHOOSE_BY
     if clips and not took_the_last and all(clip in held_out or clip[0] in record.inputs.splits for clip in clips):
         return f"chose its model by these {task.item}s, so its scores are a little high. A test split avoids that."

@@ -14,6 +14,8 @@ from .run import EXPORT_FILE, name_of_model
 
 @dataclass(frozen=True)
 class Member:
+    """One model of an export."""
+
     name: str
     config: Config
     extractor_version: int
@@ -52,7 +54,7 @@ class Manifest:
 
 
 def without_paths(config: Config) -> Config:
-    """Where things lay on this machine is nobody else's business."""
+    """Return a config that can be shared, as it tells nothing of where files lie on this machine."""
     features, init = config.features.without_paths(), config.training.init
     training = replace(config.training, init=init and name_of_model(Path(init)))
     weights = [entry.rpartition("=") for entry in config.data.weights]

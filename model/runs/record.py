@@ -43,6 +43,7 @@ class Fingerprints:
         return bool(self.origin and origin) and self.origin != origin
 
     def changes(self, now: "Fingerprints", task: Task) -> str:
+        """Say what differs `now`, if anything."""
         if self.has_other_origin(now.origin):
             return OTHER_ORIGIN
         if self.splits != now.splits:
@@ -126,10 +127,10 @@ class RunRecord:
             "held_out": [tuple(clip) for clip in stored["held_out"]],
             "best": stored["best"] and Validation(**stored["best"]),
             "earlier_data": tuple(
-                EarlierData(**each | {"settings": build(DataSettings, each["settings"], origin=str(origin))})
-                for each in stored.get("earlier_data", ())
+                EarlierData(**source | {"settings": build(DataSettings, source["settings"], origin=str(origin))})
+                for source in stored.get("earlier_data", ())
             ),
-            "effects": tuple(Effect(**each) for each in stored.get("effects", ())),
+            "effects": tuple(Effect(**effect) for effect in stored.get("effects", ())),
         }
         return cls(**upgrade.run_record(stored) | parts)
 
@@ -145,18 +146,19 @@ class RunRecord:
         return self.best.step if self.best else None
 
     def staleness(self, dataset: Dataset, inputs: Fingerprints | None = None) -> str:
-        """How `dataset` differs from what the run was trained on, or else from `inputs`."""
+        """Say how `dataset` differs from `inputs`, which default to what the run was trained on."""
         inputs = inputs or self.inputs
         return inputs.changes(Fingerprints.current(dataset, self.config.features, inputs.splits), self.config.task)
 
     def own_dataset(self, workspace: Workspace, *, needs_no_files: bool = False) -> Dataset | None:
         """Open the dataset that the run was trained on, which may have changed since.
 
-        One that another has displaced counts once it has turned up elsewhere, or if the caller `needs_no_files`.
-        A run whose dataset has no id here is known by its data or, if it has no id at all, by the name.
+        A displaced dataset counts once it has turned up elsewhere, or if the caller `needs_no_files`.
+        One whose id is not here is known by its data. The name only serves if the id is unknown.
         """
         records = list(workspace.records().values())
-        if is_here := self.dataset_id in workspace.records():
+        is_here = self.dataset_id in workspace.records()
+        if is_here:
             records = [record for record in workspace.displaced_from(self.dataset_id) if record.path or needs_no_files]
         candidates = chain(
             (record.id for record in records if not self.staleness(workspace.open(record.id))),

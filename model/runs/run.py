@@ -7,7 +7,7 @@ import re
 import zipfile
 from collections import OrderedDict
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -26,9 +26,14 @@ EXPORT_FILE = "config.json"
 EXPORT_WEIGHTS = "model.safetensors"
 
 
-@dataclass(frozen=True)
 class Run:
-    folder: Path
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        self.name = folder.absolute().name
+        self.model_file = folder / MODEL_FILE
+        self.resume_file = folder / "resume.pt"
+        self.metrics_file = folder / "metrics.jsonl"
+        self.record_file = folder / "run.json"
 
     @classmethod
     def named(cls, artifacts: Artifacts, name: str) -> "Run":
@@ -37,29 +42,10 @@ class Run:
         return cls(artifacts.runs / name)
 
     @property
-    def name(self) -> str:
-        return self.folder.absolute().name
-
-    @property
     def old_number(self) -> int:
         """The N of NAME.old-N, or 0 for a run that has not been set aside."""
-        return int(match[1]) if (match := re.search(r"\.old-(\d+)$", self.name)) else 0
-
-    @property
-    def model_file(self) -> Path:
-        return self.folder / MODEL_FILE
-
-    @property
-    def resume_file(self) -> Path:
-        return self.folder / "resume.pt"
-
-    @property
-    def metrics_file(self) -> Path:
-        return self.folder / "metrics.jsonl"
-
-    @property
-    def record_file(self) -> Path:
-        return self.folder / "run.json"
+        match = re.search(r"\.old-(\d+)$", self.name)
+        return int(match[1]) if match else 0
 
     def read(self) -> RunRecord | None:
         """Return the run's record, from the resume file if run.json is damaged or gone."""
@@ -71,7 +57,7 @@ class Run:
     def sound_record(self) -> RunRecord | None:
         """Return the record in run.json, unless that is damaged or gone."""
         with suppress(DamagedArtifact):
-            stored = read_record(self.record_file) or {}
+            stored = read_record(self.record_file) or {}  # whose refusal of a newer format must reach the user
             with suppress(AacpipeError, KeyError, TypeError, AttributeError):
                 if upgrade.run_record_holds(stored, partial(_plain_values, self.resume_file)):
                     return RunRecord.of(stored, self.record_file)
@@ -79,6 +65,7 @@ class Run:
 
     @property
     def config(self) -> Config | None:
+        """The run's settings, which a resume file holds even if it has no record."""
         if record := self.read():
             return record.config
         stored = _plain_values(self.resume_file).get("config")
@@ -103,10 +90,10 @@ class Run:
         return Run(self.folder.rename(self.folder.with_name(f"{self.name}.old-{number}")))
 
     def earlier_runs(self) -> list["Run"]:
-        """Those that were set aside under this name, the latest first."""
-        runs = map(Run, self.folder.parent.glob(f"{self.name}.old-*"))
-        own = (run for run in runs if run.name == f"{self.name}.old-{run.old_number}")
-        return sorted(own, key=lambda run: -run.old_number)
+        """Return the runs that were set aside under this name, the latest first."""
+        candidates = map(Run, self.folder.parent.glob(f"{self.name}.old-*"))
+        runs = (run for run in candidates if run.name == f"{self.name}.old-{run.old_number}")
+        return sorted(runs, key=lambda run: -run.old_number)
 
 
 def all_runs(artifacts: Artifacts) -> list[Run]:
@@ -115,14 +102,14 @@ def all_runs(artifacts: Artifacts) -> list[Run]:
 
 
 def is_sound_checkpoint(file: Path | BinaryIO) -> bool:
-    """torch itself doesn't look at the checksums."""
+    """Verify a checkpoint's checksums, which torch itself ignores."""
     with suppress(Exception), zipfile.ZipFile(file) as archive:  # damage raises whatever the parser does
         return not archive.testzip()
     return False
 
 
 class _WithoutTensors(pickle.Unpickler):
-    """It looks up no name in the file, so it can't run code either."""
+    """Unpickles only plain values. It looks up no name in the file, so it can't run code."""
 
     def find_class(self, module: str, name: str) -> Any:
         return OrderedDict if name == "OrderedDict" else lambda *_: None
@@ -132,7 +119,7 @@ class _WithoutTensors(pickle.Unpickler):
 
 
 def _plain_values(checkpoint: Path) -> dict[str, Any]:
-    """Read a checkpoint without torch. One that is damaged or gone has none."""
+    """Read all but the tensors of a checkpoint without torch, or nothing if it is damaged or gone."""
     with suppress(Exception), zipfile.ZipFile(checkpoint) as archive:
         name = next(name for name in archive.namelist() if name.endswith("/data.pkl"))
         return dict(_WithoutTensors(io.BytesIO(archive.read(name))).load())
@@ -140,12 +127,12 @@ def _plain_values(checkpoint: Path) -> dict[str, Any]:
 
 
 def name_of_model(path: Path) -> str:
-    """That of the run or export that a model file belongs to, or of a file that was taken out of one."""
+    """Return the name of the run or export that a model file belongs to, or else the file's own."""
     return path.absolute().parent.name if path.name in (MODEL_FILE, EXPORT_FILE) else path.name.removesuffix(".pt")
 
 
 def find_model_file(artifacts: Artifacts, run: str | os.PathLike[str]) -> Path:
-    """`run` is a name under the artifacts, a run's folder, a model file, or an export, whose manifest is returned."""
+    """Return the model file for a run's name, its folder or that file itself, or the manifest for an export."""
     places = [artifacts.runs / run, Path(run), artifacts.exports / run]
     for place in places:
         for path in (place / MODEL_FILE, place / EXPORT_FILE, place):
@@ -154,7 +141,7 @@ def find_model_file(artifacts: Artifacts, run: str | os.PathLike[str]) -> Path:
     if any(Run(place).record_file.exists() for place in places):
         command = artifacts.command("train", "--name", Path(run).name)
         raise AacpipeError(f"The run '{run}' has no model file: it stopped early, or the file is gone. Run {command}.")
-    names = [each.name for each in all_runs(artifacts)]
+    names = [known.name for known in all_runs(artifacts)]
     way_out = suggestion(str(run), names) if names else f"Train one with {artifacts.command('run', 'DATASET')}."
     raise AacpipeError(
         f"There is no run '{run}', neither in {artifacts.runs} nor as a path. {way_out}{artifacts.hint_if_unused()}"

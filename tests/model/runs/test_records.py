@@ -35,7 +35,6 @@ def weights(run):
 
 
 @pytest.mark.parametrize("kind", DAMAGE)
-@pytest.mark.slow
 def test_a_damaged_record_is_noticed_and_rebuilt_from_the_resume_file(trained, kind):
     cli("train", "--name=half", "--max-steps=4", "--device=cpu", *TINY)
     whole = (RUNS / "tiny/run.json").read_text()
@@ -49,7 +48,6 @@ def test_a_damaged_record_is_noticed_and_rebuilt_from_the_resume_file(trained, k
 
 
 @pytest.mark.parametrize("kind", DAMAGE)
-@pytest.mark.slow
 def test_so_is_one_of_an_earlier_format(here, kind):
     shutil.copytree(Path(__file__).parents[2] / "released/format-3", "artifacts")
     shutil.copytree(RUNS / "released", RUNS / "sound")
