@@ -17,7 +17,7 @@ from ..nets.ntt import NttCaptioner
 
 
 def crop_starts(frames: int, crop: int, count: int) -> list[int]:
-    """Evenly spaced rather than random: the same clip always gets the same caption, and is covered better.
+    """Return the first frames of evenly spaced crops. Unlike random ones, they always give a clip the same caption.
 
     They lie on the network's stride, so that it can share their overlap. The last may end in a little padding.
     """
@@ -39,31 +39,31 @@ class CropAverage:
     def __init__(self, network: NttCaptioner, clips: Sequence[np.ndarray], crops: int) -> None:
         self._network, self._device = network, network.device
         starts = [crop_starts(len(clip), network.settings.frames, crops) for clip in clips]
-        audio = [network.embed_crops(torch.from_numpy(clip), some) for clip, some in zip(clips, starts, strict=True)]
-        self._audio, self._frames = audio, list(map(len, clips))
-        self._state = network.encode(torch.cat(audio)).state
-        self._counts = torch.tensor([len(some) for some in starts])
+        self._audio = list(map(network.embed_crops, map(torch.from_numpy, clips), starts))
+        self._frames = list(map(len, clips))
+        self._state = network.encode(torch.cat(self._audio)).state
+        self._counts = torch.tensor(list(map(len, starts)))  # of each hypothesis's crops
 
     def steps(self) -> list[Tensor]:
-        """Each clip as it is encoded, (steps, hidden), on the CPU. Padding is left out."""
+        """Return each clip's encoded steps without padding, (steps, hidden), on the CPU."""
         steps = (math.ceil(frames / STRIDE) for frames in self._frames)
         return [crops[:, :count].flatten(0, 1).cpu() for crops, count in zip(self._audio, steps, strict=True)]
 
     def keyword_probabilities(self) -> Tensor:
-        """(clips, keywords): a keyword is in a clip if it is in any crop."""
+        """Return (clips, keywords). A keyword is in a clip if it is in any crop."""
         return torch.stack([self._network.keyword_logits(crops).amax(dim=0) for crops in self._audio]).sigmoid()
 
     def advance(self, tokens: Tensor) -> Tensor:
         repeated = tokens.repeat_interleave(self._counts).to(self._device)
-        each_crop, self._state = self._network.step(repeated, self._state)
-        if len(each_crop) == len(tokens):
-            return each_crop
+        outputs, self._state = self._network.step(repeated, self._state)
+        if len(outputs) == len(tokens):
+            return outputs
         # A clip has one crop or all of them, so repeating a lone crop's row leaves its mean the same.
         most = int(self._counts.max())
-        if len(each_crop) != most * len(tokens):
+        if len(outputs) != most * len(tokens):
             times = (most // self._counts).repeat_interleave(self._counts)
-            each_crop = each_crop.repeat_interleave(times.to(self._device), 0)
-        return each_crop.unflatten(0, (len(tokens), most)).mean(dim=1)
+            outputs = outputs.repeat_interleave(times.to(self._device), 0)
+        return outputs.unflatten(0, (len(tokens), most)).mean(dim=1)
 
     def keep(self, rows: Tensor) -> None:
         old_firsts = (self._counts.cumsum(0) - self._counts)[rows]
@@ -74,13 +74,13 @@ class CropAverage:
 
 
 class WholeClips:
-    """For a network that attends over its whole input, whatever number of `crops` is asked for."""
+    """The Decoder of a network that attends over its whole input, and so ignores `crops`."""
 
     def __init__(self, network: AttendingNetwork, clips: Sequence[np.ndarray], crops: int = 1) -> None:
         self._network = network
         encoded = network.encode([torch.from_numpy(clip) for clip in clips])
-        self._of_each_clip, self._steps, self._keyword_logits, self.ctc = encoded
-        self._memory = self._of_each_clip
+        self._clip_memory, self._steps, self._keyword_logits, self.ctc = encoded
+        self._memory = self._clip_memory
         self._owners = torch.arange(len(clips))  # each row's clip
         self._past: list[Any] | None = None
 
@@ -100,7 +100,7 @@ class WholeClips:
         if not owners.equal(self._owners):
             clips, counts = owners.unique_consecutive(return_counts=True)
             in_equal_runs = counts.min() == counts.max()  # as in beam search; a run then shares one copy of its clip
-            self._memory = self._of_each_clip.of_rows((clips if in_equal_runs else owners).to(device))
+            self._memory = self._clip_memory.of_rows((clips if in_equal_runs else owners).to(device))
             self._owners = owners
 
 

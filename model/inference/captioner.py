@@ -7,7 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
 import torch
@@ -25,8 +25,8 @@ from ..decoding.guidance import CtcPrefixes, Guided
 from ..nets.encoder_decoder import EncoderDecoder
 from .architectures import CropAverage, WholeClips
 from .confidence import uncalibrated
-from .descriptions import CAPTION_ONLY, SILENCE, Alternative, Attention, Description, Detail
-from .models import TrainedModel
+from .descriptions import CAPTION_ONLY, SILENCE, Alternative, Description, Detail
+from .models import TrainedModel, input_reader
 
 if TYPE_CHECKING:
     from ...pipeline.features.extractors import Extractors
@@ -42,8 +42,14 @@ _CLIPS_AT_ONCE = 32
 _FRAMES_AT_ONCE = 1 << 17
 
 
+class Attention(NamedTuple):
+    tokens: list[str]  # of the output, with its end
+    source_tokens: list[str]  # of a sentence that was translated
+    weights: np.ndarray  # (heads, tokens, positions), or for an image (heads, tokens, rows, columns)
+
+
 class Captioner:
-    """The first model sets the decoding. Nothing in it changes once it is made, so threads may share it."""
+    """Runs models together, by default with the first one's decoding. It never changes, so threads may share it."""
 
     def __init__(self, models: Sequence[TrainedModel], decoding: DecodingSettings | None = None) -> None:
         self.models = models
@@ -52,17 +58,12 @@ class Captioner:
         self.keywords = list(dict.fromkeys(keyword for model in models for keyword in model.keywords))
         self.max_words = max(model.config.network.max_words for model in models)
         self.task = models[0].config.task
+        self.takes_arrays = any(kind.input_folder for kind in self.feature_settings)
+        self.is_calibrated = all(model.calibration for model in models)
         self._vocabulary = Vocabulary(models[0].words, models[0].config.text.tokens)
+        self._readers = [input_reader(model.config, model.source_words) for model in models]
         if self.decoding.is_guided and not all(model.guide for model in models):
             log.warning("keyword_guidance and rarity_bonus only steer captioners that this release has trained.")
-
-    @property
-    def takes_arrays(self) -> bool:
-        return any(kind.input_folder for kind in self.feature_settings)
-
-    @property
-    def is_calibrated(self) -> bool:
-        return all(model.calibration for model in self.models)
 
     def warn_unless_calibrated(self) -> None:
         if not self.is_calibrated:
@@ -87,17 +88,18 @@ class Captioner:
         has_warned = self.task is CAPTIONING  # whose paper cuts captions
         for batch, members in self.encoded(clips):
             with torch.inference_mode():
-                found = self.decoded(members, len(batch), max(detail.alternatives, 1))
+                beams = self.decoded(members, len(batch), max(detail.alternatives, 1))
                 keywords = self._keyword_probabilities(members)
-                confidences = self._confidences(members, found) if detail.needs_confidence else [None] * len(batch)
-            if not has_warned and any(len(own[0].tokens) == self.max_words for own in found):
+                best = [beam[0] for beam in beams]
+                confidences = self._confidences(members, best) if detail.needs_confidence else [None] * len(batch)
+            if not has_warned and any(len(hypothesis.tokens) == self.max_words for hypothesis in best):
                 log.warning("Some output is cut off at %d tokens, the model's network.max_words.", self.max_words)
                 has_warned = True
-            for clip, best, chances, sure in zip(batch, found, keywords, confidences, strict=True):
-                yield SILENCE if isinstance(clip, Inaudible) else self._description(best, chances, sure, detail)
+            for clip, beam, chances, confidence in zip(batch, beams, keywords, confidences, strict=True):
+                yield SILENCE if isinstance(clip, Inaudible) else self._description(beam, chances, confidence, detail)
 
     def word_chances(self, clips: Iterable[ClipFeatures]) -> Iterator[np.ndarray]:
-        """For each clip, how often each word is expected in a caption, and then the probabilities of the `keywords`.
+        """Yield for each clip how often each word is expected in a caption, followed by the keywords' probabilities.
 
         All are lowered for an unfamiliar sound, which the model would take for one that it knows.
         """
@@ -105,66 +107,74 @@ class Captioner:
             with torch.inference_mode(), explaining_memory(_LESS_MEMORY):
                 counts = expected_counts(Ensemble(members), len(batch), self.max_words).numpy()
                 chances = np.hstack([counts, self._keyword_probabilities(members)])
-                pairs = zip(self.models, members, strict=True)
-                if known := [own.familiarities(each.steps()) for model, each in pairs if (own := model.calibration)]:
-                    chances *= torch.stack(known).mean(0).numpy()[:, None]
-            yield from (own * (not isinstance(clip, Inaudible)) for clip, own in zip(batch, chances, strict=True))
+                familiarities = [
+                    model.calibration.familiarities(member.steps())
+                    for model, member in zip(self.models, members, strict=True)
+                    if model.calibration
+                ]
+                if familiarities:
+                    chances *= torch.stack(familiarities).mean(0).numpy()[:, None]
+            chances[[isinstance(clip, Inaudible) for clip in batch]] = 0
+            yield from chances
 
+    @torch.inference_mode()
+    @explaining_memory(_LESS_MEMORY)
     def token_sums(self, clips: Iterable[ClipFeatures], texts: Iterable[str]) -> np.ndarray:
-        """How well the models foresee a given text for each clip: a row of `beam.token_sums` for each."""
+        """Measure how well the models foresee a given text for each clip, as a row of `beam.token_sums`."""
         tokens = (self._vocabulary.encode(self._vocabulary.split(text)) for text in texts)
-        with torch.inference_mode(), explaining_memory(_LESS_MEMORY):
-            sums = [token_sums(Ensemble(own), list(islice(tokens, len(batch)))) for batch, own in self.encoded(clips)]
-            return np.concatenate(sums)
+        batches = ((Ensemble(members), list(islice(tokens, len(batch)))) for batch, members in self.encoded(clips))
+        return np.concatenate([token_sums(decoder, targets) for decoder, targets in batches])
 
     def encoded(self, clips: Iterable[ClipFeatures]) -> Iterator[tuple[list[ClipFeatures], list[Member]]]:
-        """Each batch, with each model's decoder for it."""
-        for batch in _batches(iter(clips)):
+        """Yield batches of the clips, each with every model's decoder for it."""
+        for batch in _batches(clips):
             members = []
             with torch.inference_mode(), explaining_memory(_LESS_MEMORY):
-                for model in self.models:
-                    inputs = [model.as_input(clip[model.config.features]) for clip in batch]
+                for model, read in zip(self.models, self._readers, strict=True):
+                    inputs = [read(clip[model.config.features]) for clip in batch]
                     members.append(model.architecture.decoder(model.network, inputs, self.decoding.crops))
             yield batch, members
 
     @explaining_memory(_LESS_MEMORY)
     def decoded(self, members: Sequence[Member], clips: int, wanted: int = 1) -> list[list[Hypothesis]]:
-        found = beam_search(self._joined(members), clips, self.decoding, self.max_words, wanted=wanted)
-        return [own or [Hypothesis((), -math.inf, -math.inf)] for own in found]
+        """Return from one to `wanted` hypotheses for each clip of a batch, best first."""
+        decoder = Ensemble(list(map(self._steered, self.models, members)))
+        beams = beam_search(decoder, clips, self.decoding, self.max_words, wanted=wanted)
+        return [beam or [Hypothesis((), -math.inf, -math.inf)] for beam in beams]
 
+    @torch.inference_mode()
     def attention(self, clip: ClipFeatures, text: str) -> Attention:
-        """Where the first model, an encoder-decoder, looks for each token of a text."""
+        """Return where the first model, an encoder-decoder, looks for each token of a text."""
         model = self.models[0]
         assert isinstance(model.network, EncoderDecoder)
-        tokens, source = self._vocabulary.split(text), model.as_input(clip[model.config.features])
-        with torch.inference_mode():
-            inputs = torch.tensor([BOS, *self._vocabulary.encode(tokens)])
-            weights = model.network.attention(torch.from_numpy(source), inputs).cpu().numpy()
+        tokens, source = self._vocabulary.split(text), self._readers[0](clip[model.config.features])
+        inputs = torch.tensor([BOS, *self._vocabulary.encode(tokens)])
+        weights = model.network.attention(torch.from_numpy(source), inputs).cpu().numpy()
         source_tokens = [model.source_words[token] for token in source] if model.source_words else []
         return Attention([*tokens, SPECIAL_WORDS[EOS]], source_tokens, weights)
 
     def extractors(self) -> "Extractors":
-        """Worker processes can run its methods without loading torch."""
+        """Return the extractors of the models' features, which worker processes can run without loading torch."""
         from ...pipeline.features.extractors import Extractors  # stored features need no audio package
 
         if self.takes_arrays and self.feature_settings[1:]:
             raise AacpipeError("These runs read different features, and one file can't give all. `evaluate` can do it.")
         return Extractors(self.feature_settings, str(self.models[0].network.device))
 
-    def features_of(self, given: Any) -> ClipFeatures:
+    def features_of(self, item: Any) -> ClipFeatures:
+        """Compute the features of a sentence, an image, an array or a recording, as the Python API takes them."""
         if self.task.medium == "text":
-            if not isinstance(given, str) or not given.strip():
-                raise AacpipeError(f"Cannot translate {given!r}. Give a sentence, or a list of sentences.")
-            return dict.fromkeys(self.feature_settings, packed_text(given))
-        if self.task.medium == "image" and not isinstance(given, str | os.PathLike):
-            raise AacpipeError(f"Cannot read a {type(given).__name__}. Give an image's path, or a list of paths.")
-        if self.takes_arrays and isinstance(given, np.ndarray | torch.Tensor):
-            array = given.detach().cpu().float().numpy() if isinstance(given, torch.Tensor) else given
-            return self.extractors().from_array(array)
+            if not isinstance(item, str) or not item.strip():
+                raise AacpipeError(f"Cannot translate {item!r}. Give a sentence, or a list of sentences.")
+            return dict.fromkeys(self.feature_settings, packed_text(item))
+        if self.task.medium == "image" and not isinstance(item, str | os.PathLike):
+            raise AacpipeError(f"Cannot read a {type(item).__name__}. Give an image's path, or a list of paths.")
+        extractors = self.extractors()
+        if self.takes_arrays and isinstance(item, np.ndarray | torch.Tensor):
+            return extractors.from_array(item.detach().cpu().float().numpy() if torch.is_tensor(item) else item)
         from ...pipeline.audio.recordings import replayable
 
-        with replayable(given) as source:
-            extractors = self.extractors()
+        with replayable(item) as source:
             return extractors.from_file(source) if isinstance(source, Path) else extractors.from_samples(*source)
 
     def require_audio(self) -> None:
@@ -174,13 +184,10 @@ class Captioner:
             )
 
     def require_sound(self) -> None:
-        """For work that cuts a recording into parts."""
+        """Refuse a model that can't listen to parts of a recording."""
         self.require_audio()
         if self.takes_arrays:
             raise AacpipeError(f"Times, events and search need a model that hears, but {NO_AUDIO}.")
-
-    def _joined(self, members: Sequence[Member]) -> Decoder:
-        return Ensemble([self._steered(*pair) for pair in zip(self.models, members, strict=True)])
 
     def _steered(self, model: TrainedModel, member: Member) -> Decoder:
         settings = self.decoding
@@ -191,7 +198,7 @@ class Captioner:
         return member
 
     def _keyword_probabilities(self, members: Sequence[Member]) -> np.ndarray:
-        """(clips, keywords), each the mean over the members that know it."""
+        """Return (clips, keywords), each the mean over the members that know that keyword."""
         columns: dict[str, list[np.ndarray]] = defaultdict(list)
         for model, member in zip(self.models, members, strict=True):
             probabilities = member.keyword_probabilities().cpu().numpy()
@@ -201,19 +208,19 @@ class Captioner:
             return probabilities
         return np.stack([np.mean(columns[keyword], axis=0) for keyword in self.keywords], axis=1)
 
-    def _confidences(self, members: Sequence[Member], found: list[list[Hypothesis]]) -> list[Any]:
-        best, each = [own[0] for own in found], []
+    def _confidences(self, members: Sequence[Member], best: list[Hypothesis]) -> list[Any]:
+        rows = []
         for model, member in zip(self.models, members, strict=True):
-            keywords, own = member.keyword_probabilities().cpu(), model.calibration
-            each.append(own.confidences(member.steps(), keywords, best) if own else uncalibrated(keywords, best))
-        return torch.stack(each).mean(0).tolist()
+            keywords, fitted = member.keyword_probabilities().cpu(), model.calibration
+            rows.append(fitted.confidences(member.steps(), keywords, best) if fitted else uncalibrated(keywords, best))
+        return torch.stack(rows).mean(0).tolist()
 
     def _description(
-        self, hypotheses: list[Hypothesis], probabilities: np.ndarray, confidence: float | None, detail: Detail
+        self, beam: list[Hypothesis], probabilities: np.ndarray, confidence: float | None, detail: Detail
     ) -> Description:
         likeliest = np.argsort(-probabilities, kind="stable")[: detail.keywords]
         return Description(
-            [Alternative(self._vocabulary.decode(each.tokens), math.exp(each.log_probability)) for each in hypotheses],
+            [Alternative(self._vocabulary.decode(text.tokens), math.exp(text.log_probability)) for text in beam],
             {self.keywords[place]: float(probabilities[place]) for place in likeliest},
             confidence=confidence,
             is_unsure=confidence is not None and confidence < detail.min_confidence,
@@ -221,14 +228,13 @@ class Captioner:
         )
 
 
-def _batches(clips: Iterator[ClipFeatures]) -> Iterator[list[ClipFeatures]]:
-    while True:
-        batch, frames = [], 0
-        for clip in islice(clips, _CLIPS_AT_ONCE):
-            batch.append(clip)
-            frames += sum(map(len, clip.values()))
-            if frames >= _FRAMES_AT_ONCE:
-                break
-        if not batch:
-            return
+def _batches(clips: Iterable[ClipFeatures]) -> Iterator[list[ClipFeatures]]:
+    batch, frames = [], 0
+    for clip in clips:
+        batch.append(clip)
+        frames += sum(map(len, clip.values()))
+        if len(batch) == _CLIPS_AT_ONCE or frames >= _FRAMES_AT_ONCE:
+            yield batch
+            batch, frames = [], 0
+    if batch:
         yield batch

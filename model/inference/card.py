@@ -35,9 +35,9 @@ def model_card(name: str, manifest: Manifest, models: Sequence[TrainedModel]) ->
     what = "A model" if len(models) == 1 else f"An ensemble of {len(models)} models"
     task = models[0].config.task
     purpose, tags, example, command, unit, limits = _USES[task.name]
-    words, limits = counted(len(models[0].words) - len(SPECIAL_WORDS), unit), limits.format(inputs=task.inputs)
-    scores = [_score_table(each, task.item) for each in manifest.scores]
-    limits = " ".join(filter(None, [limits, *dict.fromkeys(model.config.features.card_note for model in models)]))
+    words = counted(len(models[0].words) - len(SPECIAL_WORDS), unit)
+    scores = [_score_table(scored, task.item) for scored in manifest.scores]
+    notes = dict.fromkeys(model.config.features.card_note for model in models)
     example = "embedding.npy" if models[0].config.features.input_folder else example
     metadata = yaml.safe_dump({"library_name": "aacpipe", "tags": tags.split()})
     parts = [
@@ -47,31 +47,30 @@ def model_card(name: str, manifest: Manifest, models: Sequence[TrainedModel]) ->
         f"```sh\naacpipe {command} {shlex.quote(example)} --run {shlex.quote(name)}\n```",
         f'```python\nimport aacpipe\n\naacpipe.load({name!r}).{command}("{example}")\n```',
         "## Training",
-        *(_training_table(member, model) for member, model in zip(manifest.members, models, strict=True)),
+        *map(_training_table, manifest.members, models),
         "## Scores",
         *(scores or ["It had not been scored when it was exported."]),
         "## Limits",
-        limits,
+        " ".join([limits.format(inputs=task.inputs), *filter(None, notes)]),
     ]
     return "\n\n".join(parts) + "\n"
 
 
 def _training_table(member: Member, model: TrainedModel) -> str:
-    features, known = member.config.features, member.training
-    revision = features.shown_revision
+    features, training = member.config.features, member.training
+    parameters = counted(sum(parameter.numel() for parameter in model.network.parameters()), "parameter")
     rows = {
-        "Network": f"{member.config.network.architecture}, "
-        + counted(sum(parameter.numel() for parameter in model.network.parameters()), "parameter"),
-        "Features": features.kind + (f", revision {revision}" if revision else ""),
+        "Network": f"{member.config.network.architecture}, {parameters}",
+        "Features": features.kind + (f", revision {features.shown_revision}" if features.shown_revision else ""),
         "Fine-tuned from": member.config.training.init,
-        "Training data": known.get("dataset") or "not recorded",
-        "Splits": ", ".join(known.get("splits", [])),
-        f"{model.config.task.item.capitalize()}s": f"{known['clips']:,}" if known else "",
+        "Training data": training.get("dataset") or "not recorded",
+        "Splits": ", ".join(training.get("splits", [])),
+        f"{model.config.task.item.capitalize()}s": f"{training['clips']:,}" if training else "",
         "Median length": f"{member.clip_seconds:.1f} s" if member.clip_seconds and not features.input_folder else "",
-        "Steps": f"{known['steps']:,} of {known['planned_steps']:,}" if known else "",
-        "Chosen at step": f"{known['chosen_step']:,}" if known else "",
+        "Steps": f"{training['steps']:,} of {training['planned_steps']:,}" if training else "",
+        "Chosen at step": f"{training['chosen_step']:,}" if training else "",
         "Confidence": "calibrated on its validation clips" if model.calibration else "",
-        "Caution": known.get("verdict", ""),
+        "Caution": training.get("verdict", ""),
     }
     return markdown_table([["Run", member.name], *([key, value] for key, value in rows.items() if value)])
 
@@ -81,13 +80,8 @@ def _score_table(scored: dict[str, Any], noun: str) -> str:
     heading = f"On {counted(scored['clips'], noun)} of {plain_markdown(where)}"
     if scored["caveat"]:
         heading += f", {plain_markdown(scored['caveat'])}"
-    rows = [
-        [
-            title(metric, scored.get("sbert_model")),
-            f"{score:.3f}",
-            "{:.3f} to {:.3f}".format(*scored["intervals"][metric]),
-        ]
-        for metric, score in scored["metrics"].items()
-    ]
-    table = markdown_table([["Metric", "Score", "95% interval"], *rows])
-    return "\n\n".join(filter(None, [f"{heading}:", table, scored.get("verdict")]))
+    rows = [["Metric", "Score", "95% interval"]]
+    for metric, score in scored["metrics"].items():
+        low, high = scored["intervals"][metric]
+        rows.append([title(metric, scored.get("sbert_model")), f"{score:.3f}", f"{low:.3f} to {high:.3f}"])
+    return "\n\n".join(filter(None, [f"{heading}:", markdown_table(rows), scored.get("verdict")]))

@@ -29,37 +29,38 @@ class Calibration(NamedTuple):
         return (slope * self.scores(self.evidence(steps, keywords, captions)) + offset).sigmoid()
 
     def familiarities(self, steps: Sequence[Tensor]) -> Tensor:
-        """From 0 for a sound like none in training, towards 1."""
+        """Rate each clip from 0, for a sound like none in training, towards 1."""
         return ((self._nearness(steps) - self.mean[0]) / self.deviation[0] + _USUAL_FAMILIARITY_LOGIT).sigmoid()
 
     def evidence(self, steps: Sequence[Tensor], keywords: Tensor, captions: Sequence[Hypothesis]) -> Tensor:
-        """(clips, 3), from each clip's encoded steps, keyword probabilities and caption. More is better."""
+        """Return (clips, 3): nearness to training, agreement with the keywords, and likelihood. More is better."""
         named = torch.zeros_like(keywords)
         for row, caption in zip(named, captions, strict=True):
-            row[self.naming[torch.isin(self.naming[:, 0], torch.tensor(caption.tokens, dtype=torch.int64)), 1]] = 1
+            is_used = torch.isin(self.naming[:, 0], torch.tensor(caption.tokens, dtype=torch.int64))
+            row[self.naming[is_used, 1]] = 1
         agreement = -(binary_cross_entropy(keywords, named, reduction="none").sum(1) + 1e-3).log()
-        likelihood = torch.tensor([max(each.log_probability, -100) for each in captions])
+        likelihood = torch.tensor([max(caption.log_probability, -100) for caption in captions])
         return torch.stack([self._nearness(steps), agreement, likelihood], dim=1)
 
     def scores(self, evidence: Tensor) -> Tensor:
         return (evidence - self.mean) / self.deviation @ torch.tensor(_WEIGHTS)
 
     def _nearness(self, steps: Sequence[Tensor]) -> Tensor:
-        """By each step's distance to the nearest familiar ones. The cube lets a clip's strangest steps decide."""
+        """Rate each clip by its steps' distances to the nearest familiar ones. The cube lets the strangest decide."""
         familiar, cubes = self.familiar.float(), []
-        for own in steps:
-            parts = directions(own, self.centre).split(_STEPS_AT_ONCE)
+        for clip in steps:
+            parts = directions(clip, self.centre).split(_STEPS_AT_ONCE)
             nearest = torch.cat([(part @ familiar.T).topk(min(_NEIGHBOURS, len(familiar))).values for part in parts])
             cubes.append((1.01 - nearest.mean(1)).pow(3).mean())
         return -torch.stack(cubes).log()
 
 
 def directions(steps: Tensor, centre: Tensor) -> Tensor:
-    """Unit vectors, each of a step with its two neighbours."""
+    """Return a unit vector for each step, averaged with its two neighbours."""
     return normalize(avg_pool1d(pad(normalize(steps - centre).T, (1, 1)), 3, 1).T)
 
 
 def uncalibrated(keywords: Tensor, captions: Sequence[Hypothesis]) -> Tensor:
-    """The probability of an average word of the caption, times that of the likeliest keyword if there is any."""
-    of_a_word = torch.tensor([math.exp(each.log_probability / (len(each.tokens) + 1)) for each in captions])
-    return of_a_word * keywords.amax(1) if keywords.shape[1] else of_a_word
+    """Return the probability of each caption's average word, times that of the likeliest keyword if there is any."""
+    per_word = torch.tensor([math.exp(caption.log_probability / (len(caption.tokens) + 1)) for caption in captions])
+    return per_word * keywords.amax(1) if keywords.shape[1] else per_word

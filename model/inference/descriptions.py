@@ -1,15 +1,8 @@
 """What a model says of a recording, or of a part of one."""
 
-from collections.abc import Callable, Iterable, Iterator
-from dataclasses import dataclass, field, replace
-from typing import TYPE_CHECKING, NamedTuple
+from dataclasses import dataclass, field
 
 from ...pipeline.base.errors import AacpipeError
-
-if TYPE_CHECKING:
-    import numpy as np
-
-UNSURE = "[unsure]"
 
 
 @dataclass(frozen=True)
@@ -43,7 +36,7 @@ class Alternative:
 
 @dataclass(frozen=True)
 class Description:
-    """Of this class, `caption`, `confidence`, `alternatives` and `keywords` are public API."""
+    """A caption with its details. `caption`, `confidence`, `alternatives` and `keywords` are public API."""
 
     alternatives: list[Alternative]  # best first
     keywords: dict[str, float]  # probabilities, the likeliest first
@@ -53,7 +46,7 @@ class Description:
 
     @property
     def caption(self) -> str:
-        return UNSURE if self.is_unsure else self.alternatives[0].caption
+        return "[unsure]" if self.is_unsure else self.alternatives[0].caption
 
     def __repr__(self) -> str:
         return f"Description({self._summary})"
@@ -63,47 +56,16 @@ class Description:
         return f"caption={self.caption!r}" + ("" if self.confidence is None else f", confidence={self.confidence:.2f}")
 
 
-class Attention(NamedTuple):
-    tokens: list[str]  # of the output, with its end
-    source_tokens: list[str]  # of a sentence that was translated
-    weights: "np.ndarray"  # (heads, tokens, positions), or for an image (heads, tokens, rows, columns)
-
-
 NOTHING = Description([Alternative("", 1.0)], {})  # the translation of an empty line
 SILENCE = Description([Alternative("[silence]", 1.0)], {}, confidence=1.0)
 
 
 @dataclass(frozen=True)
 class Segment(Description):
-    """It adds `start` and `end` to the public API."""
+    """The description of a part of a recording. `start` and `end` are public API too."""
 
     start: float  # seconds
     end: float
 
-    @classmethod
-    def of(cls, start: float, end: float, description: Description) -> "Segment":
-        return cls(**vars(description), start=start, end=end)
-
     def __repr__(self) -> str:
         return f"Segment(start={self.start:.3f}, end={self.end:.3f}, {self._summary})"
-
-
-def say_the_same(first: Description, second: Description) -> bool:
-    return first.caption == second.caption
-
-
-def merged(
-    segments: Iterable[Segment], are_alike: Callable[[Segment, Segment], bool] = say_the_same
-) -> Iterator[Segment]:
-    """Join segments that touch and are alike. They keep the description of the likeliest among them."""
-    held = None
-    for segment in segments:
-        if held and held.end >= segment.start and are_alike(held, segment):
-            likeliest = max(held, segment, key=lambda each: each.alternatives[0].probability)
-            held = replace(likeliest, start=held.start, end=segment.end)
-            continue
-        if held:
-            yield held
-        held = segment
-    if held:
-        yield held

@@ -15,7 +15,7 @@ import torch
 from ...pipeline.base.atomic import publish
 from ...pipeline.base.content_keys import key_of_bytes, key_of_file
 from ...pipeline.base.errors import AacpipeError, DamagedArtifact
-from ...pipeline.base.records import FORMAT_VERSION
+from ...pipeline.base.records import FORMAT_VERSION, write_record
 from ...pipeline.store import upgrade
 from ..runs.manifest import Manifest, Member
 from ..runs.run import EXPORT_FILE, EXPORT_WEIGHTS
@@ -23,11 +23,15 @@ from .card import model_card
 from .models import TrainedModel
 
 _VOCABULARIES = "vocabularies.json"
-_CARD = "README.md"
+_MEMBER_VOCABULARIES = "keywords", "source_words"  # the words are shared by all members
 _TABLES = "calibration", "guide"  # the tensors of a model that are not its network's
 
 
-def read_export(folder: Path, device: torch.device) -> list[TrainedModel]:
+def read_models(model_file: Path, device: torch.device) -> list[TrainedModel]:
+    """Read the one model of a run, or all models of an export."""
+    if model_file.name != EXPORT_FILE:
+        return [TrainedModel.read(model_file, device)]
+    folder = model_file.parent
     manifest = Manifest.read(folder)
 
     def verified(name: str) -> bytes:
@@ -41,28 +45,22 @@ def read_export(folder: Path, device: torch.device) -> list[TrainedModel]:
     vocabularies = upgrade.vocabularies(json.loads(verified(_VOCABULARIES)))
 
     def under(prefix: str) -> dict[str, torch.Tensor]:
-        return {name.removeprefix(prefix): each for name, each in tensors.items() if name.startswith(prefix)}
+        return {name.removeprefix(prefix): tensor for name, tensor in tensors.items() if name.startswith(prefix)}
 
     models = []
-    for index, (member, keywords) in enumerate(zip(manifest.members, vocabularies["keywords"], strict=True)):
-        content = {
-            "config": asdict(member.config_in(folder)),
-            "extractor_version": member.extractor_version,
-            "words": vocabularies["words"],
-            "keywords": keywords,
-            "source_words": vocabularies["source_words"][index],
-            "clip_seconds": member.clip_seconds,
-            "weights": under(f"{index}."),
-            **{table: under(f"{table}.{index}.") for table in _TABLES},
-        }
-        models.append(TrainedModel.from_content(content, folder / EXPORT_FILE, device))
+    for index, member in enumerate(manifest.members):
+        content = asdict(replace(member, config=member.config_in(folder)))
+        content |= {"words": vocabularies["words"], "weights": under(f"{index}.")}
+        content |= {name: vocabularies[name][index] for name in _MEMBER_VOCABULARIES}
+        content |= {table: under(f"{table}.{index}.") for table in _TABLES}
+        models.append(TrainedModel.from_content(content, model_file, device))
     return models
 
 
 def write_export(
     folder: Path, models: Sequence[TrainedModel], members: list[Member], scores: list[dict[str, Any]]
 ) -> None:
-    """The folder appears whole or not at all. The models' words are in one order."""
+    """Export models whose words are in one order. The folder appears whole or not at all."""
     folder = folder.resolve()
     partial, earlier = (folder.with_name(f".{folder.name}.{secrets.token_hex(4)}.{end}") for end in ("partial", "old"))
     try:
@@ -77,7 +75,7 @@ def write_export(
 
 
 def require_replaceable(folder: Path) -> None:
-    """An earlier export may go, but not if anything was added to it or edited in it, such as its model card."""
+    """Refuse a folder unless it is empty, or an export in which nothing was added or edited."""
     if folder.resolve() == Path.cwd():
         raise AacpipeError("An export replaces its whole folder, so that can't be the working directory. Name another.")
     if not any(folder.glob("*")):
@@ -89,15 +87,16 @@ def require_replaceable(folder: Path) -> None:
 
 
 def _fill(folder: Path, models: Sequence[TrainedModel], manifest: Manifest, name: str) -> None:
-    parts = {f"{index}.": model.network.state_dict() for index, model in enumerate(models)}
+    tensors: dict[str, torch.Tensor] = {}
     for index, model in enumerate(models):
-        parts |= {f"{table}.{index}.": model.description()[table] or {} for table in _TABLES}
-    tensors = {prefix + key: each.cpu().contiguous().clone() for prefix in parts for key, each in parts[prefix].items()}
+        tensors |= {f"{index}.{key}": tensor for key, tensor in model.network.state_dict().items()}
+        for table in _TABLES:
+            tensors |= {f"{table}.{index}.{key}": tensor for key, tensor in (model.description()[table] or {}).items()}
+    tensors = {key: tensor.cpu().contiguous().clone() for key, tensor in tensors.items()}
     publish(folder / EXPORT_WEIGHTS, safetensors.torch.save(tensors, {"format_version": str(FORMAT_VERSION)}))
-    vocabularies = {key: [getattr(model, key) for model in models] for key in ("keywords", "source_words")}
-    vocabularies["words"] = models[0].words
-    publish(folder / _VOCABULARIES, json.dumps({"format_version": FORMAT_VERSION, **vocabularies}, indent=0).encode())
-    publish(folder / _CARD, model_card(name, manifest, models).encode(errors="replace"))
+    vocabularies = {key: [getattr(model, key) for model in models] for key in _MEMBER_VOCABULARIES}
+    write_record(folder / _VOCABULARIES, vocabularies | {"words": models[0].words})
+    publish(folder / "README.md", model_card(name, manifest, models).encode(errors="replace"))
     for features in {model.config.features for model in models}:
         for place, original in features.files_to_export().items():
             (folder / place).parent.mkdir(parents=True, exist_ok=True)
@@ -108,10 +107,3 @@ def _fill(folder: Path, models: Sequence[TrainedModel], manifest: Manifest, name
 def _keys_of_files(folder: Path) -> dict[str, str]:
     paths = (path for path in sorted(folder.rglob("*")) if path.is_file() and path != folder / EXPORT_FILE)
     return {path.relative_to(folder).as_posix(): key_of_file(path) for path in paths}
-
-
-def read_models(model_file: Path, device: torch.device) -> list[TrainedModel]:
-    """A run holds one model, and an export one or more."""
-    if model_file.name == EXPORT_FILE:
-        return read_export(model_file.parent, device)
-    return [TrainedModel.read(model_file, device)]

@@ -4,7 +4,6 @@ import io
 import pickle
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import asdict, dataclass, replace
-from functools import cached_property
 from pathlib import Path
 from typing import Any
 
@@ -28,11 +27,9 @@ from .confidence import Calibration
 
 CPU = torch.device("cpu")
 
-InputReader = Callable[[np.ndarray], np.ndarray]
 
-
-def input_reader(config: Config, source_words: Sequence[str]) -> InputReader:
-    """Audio stays (frames, channels, width). An image becomes (height, width), and a sentence its tokens and EOS."""
+def input_reader(config: Config, source_words: Sequence[str]) -> Callable[[np.ndarray], np.ndarray]:
+    """Return the function that makes a network's input of stored frames: audio's own, an image, or tokens with EOS."""
     medium = config.task.medium
     if medium == "text":
         vocabulary = Vocabulary(source_words, config.text.tokens)
@@ -47,7 +44,7 @@ def as_checkpoint(content: Mapping[str, Any]) -> memoryview:
 
 
 def read_checkpoint(path: Path) -> dict[str, Any]:
-    """Read onto the CPU, whichever device wrote it."""
+    """Read a model or resume file onto the CPU, whichever device wrote it."""
     buffer = io.BytesIO(path.read_bytes())
     try:
         if not is_sound_checkpoint(buffer):
@@ -59,7 +56,7 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
     except (RuntimeError, EOFError, ValueError, OSError) as error:
         raise DamagedArtifact(
             f"{path} is damaged, or is not an aacpipe checkpoint. `train --name RUN` restores a run's model.pt "
-            "from its resume.pt; without a sound resume.pt it needs --restart."
+            "from its resume.pt; without an intact resume.pt it needs --restart."
         ) from error
     check_version(path, content.get("format_version") if isinstance(content, dict) else None)
     return upgrade.checkpoint(content)
@@ -82,7 +79,7 @@ class TrainedModel:
     def untrained(
         cls, config: Config, words: list[str], keywords: list[str], shape: tuple[int, ...], source_words: Sequence[str]
     ) -> "TrainedModel":
-        """`shape` is that of a frame."""
+        """Make a model with random weights for frames of this `shape`."""
         sizes = Sizes(shape, len(words), len(keywords), len(source_words))
         network = ARCHITECTURES[config.network.architecture].network(config, sizes)
         return cls(config, words, keywords, network, source_words=source_words)
@@ -91,17 +88,13 @@ class TrainedModel:
     def architecture(self) -> Architecture:
         return ARCHITECTURES[self.config.network.architecture]
 
-    @cached_property
-    def as_input(self) -> InputReader:
-        return input_reader(self.config, self.source_words)
-
     @classmethod
     def read(cls, path: Path, device: torch.device = CPU) -> "TrainedModel":
         return cls.from_content(read_checkpoint(path), path, device)
 
     @classmethod
     def from_content(cls, content: Mapping[str, Any], path: Path, device: torch.device) -> "TrainedModel":
-        """`content` is a `description` with its `weights`."""
+        """Make a model from a `description` with its `weights`. Errors name `path`."""
         if (version := content["extractor_version"]) != EXTRACTOR_VERSION:
             raise AacpipeError(
                 f"{path} has learned from features of extractor version {version}, but this aacpipe computes those "
@@ -123,6 +116,7 @@ class TrainedModel:
         return replace(model, clip_seconds=content["clip_seconds"], calibration=calibration, guide=guide)
 
     def description(self) -> dict[str, Any]:
+        """Return what a model file holds besides the weights."""
         return {
             "config": asdict(self.config),
             "extractor_version": EXTRACTOR_VERSION,

@@ -41,7 +41,7 @@ class Activity(NamedTuple):
 
 
 def find_activity(audio: Audio) -> Activity:
-    """Only the bands' levels are kept, which take 4 MB an hour."""
+    """Find the sounds of a recording. Only the bands' levels are kept, which take 4 MB an hour."""
     levels, seconds = _band_levels(audio)
     background = _background(levels)
     is_sound = _is_raised(background.mean(axis=1)).repeat(_FRAMES_A_SECOND)[: len(levels)]
@@ -54,7 +54,7 @@ def find_activity(audio: Audio) -> Activity:
 
 
 def _band_levels(audio: Audio) -> tuple[np.ndarray, float]:
-    """(frames, bands) in decibels, and the length in seconds."""
+    """Return the levels in decibels, (frames, bands), and the length in seconds."""
     window, count = np.hanning(_FFT).astype(np.float32), 0
     window *= (2 / _FFT / np.square(window).sum()) ** 0.5  # so that the bands add up to the power of the samples
 
@@ -64,16 +64,16 @@ def _band_levels(audio: Audio) -> tuple[np.ndarray, float]:
             count += len(block)
             yield block
 
-    spectra = (np.square(each, dtype=np.float64) for each in magnitudes(counted(), window, _HOP))
-    power = (np.add.reduceat(each, _BAND_EDGES, axis=1)[:, :-1] for each in spectra)
-    levels = np.concatenate([(10 * np.log10(each + 10 ** (_FLOOR_DB / 10))).astype(np.float32) for each in power])
+    spectra = (np.square(block, dtype=np.float64) for block in magnitudes(counted(), window, _HOP))
+    powers = (np.add.reduceat(block, _BAND_EDGES, axis=1)[:, :-1] for block in spectra)
+    levels = np.concatenate([(10 * np.log10(block + 10 ** (_FLOOR_DB / 10))).astype(np.float32) for block in powers])
     if len(levels) > 2:  # the outer frames reach past the ends, where a cut looks like a click
         levels[[0, -1]] = np.minimum(levels[[0, -1]], levels[[1, -2]])
     return levels, count / _RATE
 
 
 def _background(levels: np.ndarray) -> np.ndarray:
-    """(seconds, bands). An opening removes all that is briefer than its window, and follows drifts and steps."""
+    """Return the background, (seconds, bands). An opening removes all that is brief, but follows drifts and steps."""
     whole = len(levels) // _FRAMES_A_SECOND * _FRAMES_A_SECOND
     medians = np.median(levels[:whole].reshape(-1, _FRAMES_A_SECOND, levels.shape[1]), axis=1)
     medians = np.concatenate([medians, np.median(levels[-_FRAMES_A_SECOND:], axis=0, keepdims=True)])
@@ -86,14 +86,14 @@ def _background(levels: np.ndarray) -> np.ndarray:
 
 
 def _stands_out(above_background: np.ndarray, least_db: float) -> np.ndarray:
-    """The more a background fluctuates, as rain does, the more a sound must rise above it."""
+    """Mark the frames with a sound. The more a background fluctuates, as rain does, the more a sound must rise."""
     excess = np.sort(above_background, axis=1)[:, -_LOUDEST_BANDS:].mean(axis=1)
     low, usual = np.percentile(excess, [5, 25])
     return excess > min(usual + max(least_db, _SPREADS * (usual - low)), _ALWAYS_DB)
 
 
 def _is_raised(floor: np.ndarray) -> np.ndarray:
-    """The seconds in which the background is a step up: a long sound that began or ended at once, and is no drift."""
+    """Mark the seconds in which the background is a step up: a long sound that began or ended at once."""
     change = np.diff(floor, prepend=floor[0])
     is_step = np.abs(ndimage.uniform_filter1d(change, 3)) * 3 > _STEP_DB
     steps = np.cumsum(change * is_step)

@@ -1,4 +1,4 @@
-"""Listening to recordings once for all later searches: each moment becomes the chances of its likeliest words."""
+"""Listening to recordings once for all later searches: each span becomes the chances of its likeliest words."""
 
 import math
 import time
@@ -6,6 +6,7 @@ from collections import deque
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import partial
+from itertools import chain, pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,75 +20,55 @@ from ...pipeline.base.settings import fingerprint
 from ...pipeline.corpora.times import Span
 from ...pipeline.store.artifacts import Artifacts
 from ...pipeline.store.features import FeatureSet
-from ...pipeline.store.hdf5 import Column, read_columns, write_columns
+from ...pipeline.store.hdf5 import read_columns, write_columns
 from ...pipeline.store.upgrade import earlier_keys
 from ...pipeline.workspace.scanning import keys_of_sources
 from ..inference.captioner import Captioner, ClipFeatures
 
-
-class Moments(NamedTuple):
-    """A row for each moment of a recording."""
-
-    spans: np.ndarray  # (moments, 2), in seconds
-    terms: np.ndarray  # (moments, kept), the likeliest words and keywords
-    chances: np.ndarray  # of those
-
-
-def read_encodings(folder: Path, keys: Collection[str]) -> dict[str, Moments]:
-    found = {}
-    for path in sorted(folder.glob("*.h5")):
-        with suppress(AacpipeError, OSError):
-            columns, _ = read_columns(path)
-            rows = zip(columns["key"], columns["offsets"], columns["offsets"][1:], strict=False)
-            for key, start, end in (row for row in rows if row[0] in keys):
-                found[key] = Moments(*(columns[name][start:end] for name in Moments._fields))
-    return found
-
-
-def add_encodings(folder: Path, encodings: Mapping[str, Moments]) -> None:
-    if not encodings:
-        return
-    columns: dict[str, Column] = {"key": list(encodings)}
-    columns["offsets"] = np.cumsum([0, *(len(each.spans) for each in encodings.values())])
-    columns |= zip(Moments._fields, map(np.concatenate, zip(*encodings.values(), strict=True)), strict=True)
-    with suppress(AacpipeError):  # read-only artifacts are merely slower to search
-        write_columns(folder / f"{fingerprint(list(encodings))}.h5", columns, {})
-
-
 _VERSION = 2  # raise it when the same model would encode a recording differently
 _TERMS_KEPT = 128
 _SAVE_SECONDS = 30  # the most work that a kill can cost
-_LONGEST_CLIP = 2  # times the model's usual length; a longer recording is cut into moments
+_LONGEST_CLIP = 2  # times the model's usual length; a longer recording is cut into spans
+
+
+class Moments(NamedTuple):
+    """What a model has heard in recordings, with a row for each span."""
+
+    spans: np.ndarray  # (spans, 2), in seconds
+    terms: np.ndarray  # (spans, kept), the likeliest words and keywords
+    chances: np.ndarray  # of those
+
+    @classmethod
+    def joined(cls, encodings: Iterable["Moments"]) -> "Moments":
+        return cls(*map(np.concatenate, zip(*encodings, strict=True)))
 
 
 def encodings_of(
     captioner: Captioner, artifacts: Artifacts, paths: Sequence[Path], jobs: int | None
 ) -> dict[Path, Moments | str]:
-    """Each file's moments, or why it can't be used."""
+    """Return each file's encoding, or why it can't be used. Only files that are not in the cache are listened to."""
     cache = (artifacts.cache if artifacts.root.is_dir() else user_cache_path("aacpipe")) / "search"
-    absolute = [path.absolute() for path in paths]
-    key_cache = cache / f"keys-{fingerprint(str(absolute[:1]))}.json"
-    keys = dict.fromkeys(paths, "") | keys_of_sources(
-        dict(zip(paths, absolute, strict=True)), key_cache, earlier_keys(artifacts)
-    )
-    folder = cache / _key_of(captioner)
-    known: dict[str, Moments | str] = {"": "it cannot be opened", **read_encodings(folder, set(keys.values()))}
-    if pending := {key: path for key, path in zip(keys.values(), absolute, strict=True) if key not in known}:
+    sources = {path: path.absolute() for path in paths}
+    key_cache = cache / f"keys-{fingerprint(str(list(sources.values())[:1]))}.json"
+    keys = keys_of_sources(sources, key_cache, earlier_keys(artifacts))
+    folder = cache / _model_key(captioner)
+    outcomes: dict[str, Moments | str] = dict(_read_cache(folder, set(keys.values())))
+    if pending := {key: sources[path] for path, key in keys.items() if key not in outcomes}:
         unsaved, saved_at = dict[str, Moments](), time.monotonic()
         try:
             for key, outcome in with_progress(_encode(captioner, artifacts, pending, jobs), "Listening", len(pending)):
-                known[key] = outcome
+                outcomes[key] = outcome
                 if isinstance(outcome, Moments):
                     unsaved[key] = outcome
                 if time.monotonic() - saved_at > _SAVE_SECONDS:
-                    add_encodings(folder, unsaved)
+                    _add_to_cache(folder, unsaved)
                     unsaved, saved_at = {}, time.monotonic()
         finally:
-            add_encodings(folder, unsaved)
-    return {path: known[key] for path, key in keys.items()}
+            _add_to_cache(folder, unsaved)
+    return {path: outcomes[keys[path]] if path in keys else "it cannot be opened" for path in paths}
 
 
-def _key_of(captioner: Captioner) -> str:
+def _model_key(captioner: Captioner) -> str:
     digest = xxhash.xxh3_64(repr((_VERSION, captioner.usual_seconds, captioner.decoding.crops)).encode())
     for model in captioner.models:
         digest.update(repr((model.words, model.keywords, model.config.identity)).encode())
@@ -96,60 +77,67 @@ def _key_of(captioner: Captioner) -> str:
     return digest.hexdigest()
 
 
+def _read_cache(folder: Path, keys: Collection[str]) -> Iterator[tuple[str, Moments]]:
+    for path in sorted(folder.glob("*.h5")):
+        with suppress(AacpipeError, OSError):
+            columns, _ = read_columns(path)
+            for key, (start, end) in zip(columns["key"], pairwise(columns["offsets"]), strict=True):
+                if key in keys:
+                    yield key, Moments(*(columns[name][start:end] for name in Moments._fields))
+
+
+def _add_to_cache(folder: Path, encodings: Mapping[str, Moments]) -> None:
+    if not encodings:
+        return
+    offsets = np.cumsum([0, *(len(encoding.spans) for encoding in encodings.values())])
+    columns = {"key": list(encodings), "offsets": offsets, **Moments.joined(encodings.values())._asdict()}
+    with suppress(AacpipeError):  # read-only artifacts are merely slower to search
+        write_columns(folder / f"{fingerprint(list(encodings))}.h5", columns, {})
+
+
 def _encode(
     captioner: Captioner, artifacts: Artifacts, pending: Mapping[str, Path], jobs: int | None
 ) -> Iterator[tuple[str, Moments | str]]:
-    from .timeline import moments
+    """Encode short files in batches, with the features that `extract` has stored if any, and then the long ones."""
+    from ...pipeline.base.workers import for_each_file
+    from .timeline import split_at_sounds
 
-    waiting, others = deque[tuple[str, float]](), dict[str, str]()
+    extractors, longest = captioner.extractors(), _LONGEST_CLIP * captioner.usual_seconds
+    sets = {kind: FeatureSet(artifacts, kind.name) for kind in captioner.feature_settings}
+    locations = {kind: sets[kind].stored_arrays() if sets[kind].shards.is_dir() else {} for kind in sets}
+    stored = set(pending).intersection(*locations.values())
+    waiting, long, failed = deque[tuple[str, float]](), [], {}
 
-    def clips() -> Iterator[ClipFeatures]:
-        for key, seconds, features, problem in _short_clips(captioner, artifacts, pending, jobs):
-            if problem or math.isinf(seconds):
-                others[key] = problem
+    def short_clips(is_stored: bool) -> Iterator[ClipFeatures]:
+        keys = {path: key for key, path in pending.items() if (key in stored) == is_stored}
+        read = partial(extractors.from_short_file, longest=longest, is_stored=is_stored)
+        for path, clip, problem, _ in for_each_file(read, list(keys), jobs or extractors.usual_jobs):
+            key, (seconds, features) = keys[path], clip or (0, {})
+            if problem:
+                failed[key] = problem
+            elif math.isinf(seconds):
+                long.append(key)
             else:
+                if is_stored:
+                    features.update({kind: sets[kind].read(key, locations[kind][key]) for kind in sets})
                 waiting.append((key, seconds))
                 yield features
 
-    for chances in captioner.word_chances(clips()):
+    for chances in captioner.word_chances(chain(short_clips(is_stored=True), short_clips(is_stored=False))):
         key, seconds = waiting.popleft()
         yield key, _likeliest([Span(0, seconds)], [chances])
-    for key, problem in others.items():
-        if problem:
-            yield key, problem
-            continue
+    yield from failed.items()
+    for key in long:
         try:
-            spans, features = moments(captioner, pending[key])
-            yield key, _likeliest(spans, captioner.word_chances(features))
+            spans, parts = split_at_sounds(captioner, pending[key])
+            yield key, _likeliest(spans, captioner.word_chances(parts))
         except InputError as error:
             yield key, error.cause
 
 
-def _short_clips(
-    captioner: Captioner, artifacts: Artifacts, pending: Mapping[str, Path], jobs: int | None
-) -> Iterator[tuple[str, float, ClipFeatures, str]]:
-    """Each file's key, seconds, features and problem. Features that `extract` has stored are not computed again."""
-    from ...pipeline.base.workers import for_each_file
-
-    sets = {kind: FeatureSet(artifacts, kind.name) for kind in captioner.feature_settings}
-    locations = {kind: each.stored_arrays() if each.shards.is_dir() else {} for kind, each in sets.items()}
-    stored = set(pending).intersection(*locations.values())
-    for is_stored in (True, False):
-        keys = {path: key for key, path in pending.items() if (key in stored) == is_stored}
-        longest = _LONGEST_CLIP * captioner.usual_seconds
-        read = partial(captioner.extractors().from_short_file, longest=longest, is_stored=is_stored)
-        for path, clip, problem, _ in for_each_file(read, list(keys), jobs or captioner.extractors().usual_jobs):
-            seconds, features = clip or (math.inf, {})
-            if is_stored and math.isfinite(seconds):
-                features.update(
-                    (kind, each.read(keys[path], locations[kind][keys[path]])) for kind, each in sets.items()
-                )
-            yield keys[path], seconds, features, problem
-
-
 def _likeliest(spans: Sequence[Span], chances: Iterable[np.ndarray]) -> Moments:
     terms, kept = [], []
-    for own in chances:
-        terms.append(np.argsort(-own)[:_TERMS_KEPT])
-        kept.append(own[terms[-1]])
+    for row in chances:
+        terms.append(np.argsort(-row)[:_TERMS_KEPT])
+        kept.append(row[terms[-1]])
     return Moments(np.array(spans), np.array(terms, np.int32), np.array(kept, np.float32))

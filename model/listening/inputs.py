@@ -12,22 +12,21 @@ STANDARD_INPUT = Path("-")
 
 
 def name_files(inputs: Sequence[Path], features: Features) -> dict[Path, str]:
-    """A file goes by its name, and one in a folder by its path there. If two would share a name, all go by path."""
+    """Name each file, and those in a folder by their paths there. If two would share a name, all go by path."""
     names = {}
-    for given in inputs:
-        if given == STANDARD_INPUT or not given.is_dir():
-            names[given] = given.name
-            continue
-        found = [path.relative_to(given) for path in features.find_files(given)]
-        if not found:
-            raise AacpipeError(f"{given} holds no {features.file_noun} files.")
-        names |= {given / path: path.as_posix() for path in found}
+    for path in inputs:
+        if path == STANDARD_INPUT or not path.is_dir():
+            names[path] = path.name
+        elif files := features.find_files(path):
+            names |= {file: file.relative_to(path).as_posix() for file in files}
+        else:
+            raise AacpipeError(f"{path} holds no {features.file_noun} files.")
     return names if len(set(names.values())) == len(names) else {path: path.as_posix() for path in names}
 
 
 @contextmanager
 def with_pipes_copied(names: Mapping[Path, str]) -> Iterator[dict[Path, str]]:
-    """The same, with a temporary file in place of standard input and of each pipe."""
+    """Yield the names with a temporary file in place of standard input and of each pipe."""
     with ExitStack() as copies:
 
         def lasting(path: Path) -> Path:

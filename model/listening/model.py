@@ -1,11 +1,10 @@
-"""What `aacpipe.load` returns. Each method without a leading underscore that is defined here is public API."""
+"""Loading runs, and the model that `aacpipe.load` returns."""
 
-import os
 from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 from os import PathLike
 from pathlib import Path
-from typing import IO, Any, Literal, overload
+from typing import IO, Any
 
 import numpy as np
 
@@ -23,11 +22,13 @@ from ..inference.models import TrainedModel
 from ..runs.run import find_model_file
 from .search import Hit, search
 
-Recording = str | PathLike[str] | tuple[Any, float] | bytes | IO[bytes] | np.ndarray
+Place = str | PathLike[str]
+Recording = Place | tuple[Any, float] | bytes | IO[bytes] | np.ndarray
+Recordings = Recording | list[Any]
 
 
 class Model(Captioner):
-    """A run, an export or an ensemble. Audio packages load on first use, since stored features need none."""
+    """A run, an export or an ensemble. Each method that is defined here without an underscore is public API."""
 
     def __init__(
         self, models: Sequence[TrainedModel], artifacts: Artifacts, decoding: DecodingSettings | None = None
@@ -35,51 +36,35 @@ class Model(Captioner):
         super().__init__(models, decoding)
         self.artifacts = artifacts
 
-    @overload
-    def caption(self, audio: Recording) -> str: ...
-    @overload
-    def caption(self, audio: list[Recording], *, return_errors: Literal[False] = False) -> list[str]: ...
-    @overload
-    def caption(self, audio: list[Recording], *, return_errors: bool) -> list[str | AacpipeError]: ...
-    @overload
-    def caption(self, audio: np.ndarray, sample_rate: float) -> str: ...
-
-    def caption(self, audio: Any, sample_rate: float | None = None, *, return_errors: bool = False) -> Any:
+    def caption(self, audio: Recordings, *, return_errors: bool = False) -> Any:
         """Describe a recording in a sentence, or each of a list."""
         self.require_audio()
-        given: Any = audio if sample_rate is None else (audio, sample_rate)
-        return self.predict(given, return_errors=return_errors)
+        return self.predict(audio, return_errors=return_errors)
 
-    @overload
-    def predict(self, given: Recording) -> str: ...
-    @overload
-    def predict(self, given: list[Recording], *, return_errors: Literal[False] = False) -> list[str]: ...
-    @overload
-    def predict(self, given: list[Recording], *, return_errors: bool) -> list[str | AacpipeError]: ...
-
-    def predict(self, given: Any, *, return_errors: bool = False) -> Any:
+    def predict(self, given: Recordings, *, return_errors: bool = False) -> Any:
         """Return the text for a recording, an image file or a sentence, as the model takes, or for each of a list."""
-        results = self._each(given, CAPTION_ONLY, return_errors)
-        texts = [each.caption if isinstance(each, Description) else each for each in results]
+        results = self._describe_all(given, CAPTION_ONLY, return_errors)
+        texts = [result.caption if isinstance(result, Description) else result for result in results]
         return texts if isinstance(given, list) else texts[0]
 
     def describe(
         self,
-        audio: Recording | list[Recording],
+        audio: Recordings,
         *,
         alternatives: int = 1,
         keywords: int = 0,
         min_confidence: float = 0,
         return_errors: bool = False,
     ) -> Any:
-        """As `caption`, but each result has its `caption`, `confidence`, `alternatives` and `keywords`."""
+        """Return the `caption`, `confidence`, `alternatives` and `keywords` of a recording, or of each of a list."""
         self.require_audio()
-        results = self._each(audio, self._detail(alternatives, keywords, min_confidence), return_errors)
+        self.warn_unless_calibrated()
+        results = self._describe_all(audio, Detail(alternatives, keywords, True, min_confidence), return_errors)
         return results if isinstance(audio, list) else results[0]
 
     def timeline(self, audio: Recording, *, window: float | None = None) -> list[Segment]:
         """Describe a long recording in parts of about `window` seconds, and merge neighbours that say the same."""
-        from ...pipeline.audio.recordings import replayable
+        from ...pipeline.audio.recordings import replayable  # stored features need no audio package
         from .timeline import in_windows
 
         self.require_sound()
@@ -94,31 +79,21 @@ class Model(Captioner):
         from .timeline import events
 
         self.require_sound()
+        self.warn_unless_calibrated()
         with replayable(audio) as source:
-            return events(self, source, None, self._detail(alternatives, keywords, min_confidence))
+            return events(self, source, None, Detail(alternatives, keywords, True, min_confidence))
 
-    def search(
-        self,
-        query: str,
-        paths: str | PathLike[str] | Sequence[str | PathLike[str]],
-        *,
-        top: int = 10,
-    ) -> list[Hit]:
-        """Rank files, those in folders, and the moments of long ones by a phrase. Bad files get a warning."""
-        inputs = list(map(expanded, [paths] if isinstance(paths, str | PathLike) else paths))
-        return search(self, self.artifacts, query, inputs, top=top).hits
+    def search(self, query: str, paths: Place | Sequence[Place], *, top: int = 10) -> list[Hit]:
+        """Rank files, those in folders, and the parts of long ones by a phrase. Bad files get a warning."""
+        return search(self, self.artifacts, query, list(map(Path, _expanded_list(paths))), top=top).hits
 
     def with_decoding(self, **settings: float) -> "Model":
-        """The same networks under other decoding settings, as in `with_decoding(beam=1)`."""
+        """Return the same networks under other decoding settings, as in `with_decoding(beam=1)`."""
         decoding = build(DecodingSettings, asdict(self.decoding) | settings, origin="with_decoding")
         return Model(self.models, self.artifacts, decoding)
 
-    def _detail(self, alternatives: int, keywords: int, min_confidence: float) -> Detail:
-        self.warn_unless_calibrated()
-        return Detail(alternatives, keywords, True, min_confidence)
-
-    def _each(self, given: Any, detail: Detail, return_errors: bool) -> list[Description | AacpipeError]:
-        items = given if isinstance(given, list) else [given]
+    def _describe_all(self, items: Any, detail: Detail, return_errors: bool) -> list[Description | AacpipeError]:
+        items = items if isinstance(items, list) else [items]
         errors: dict[int, AacpipeError] = {}
 
         def usable() -> Iterator[ClipFeatures]:
@@ -134,42 +109,41 @@ class Model(Captioner):
         return [errors.get(place) or next(described) for place in range(len(items))]
 
 
-def load(
-    run: str | os.PathLike[str] | Sequence[str | os.PathLike[str]],
-    *,
-    artifacts: str | os.PathLike[str] = DEFAULT_FOLDER,
-    device: str = "auto",
-) -> Model:
+def load(run: Place | Sequence[Place], *, artifacts: Place = DEFAULT_FOLDER, device: str = "auto") -> Model:
     """Open a run by its name in `artifacts`, its folder or its model file, or an export. Several make an ensemble."""
-    runs = list(map(expanded, [run] if isinstance(run, str | os.PathLike) else run))
+    runs = _expanded_list(run)
     if not runs:
         raise AacpipeError("Name at least one run.")
-    chosen, store = choose_device(device), Artifacts(Path(expanded(artifacts)))
-    members = [(each, model) for each in runs for model in read_models(find_model_file(store, each), chosen)]
-    words = members[0][1].words
-    for other_run, other in members[1:]:
-        if (task := other.config.task) is not (first := members[0][1].config.task):
-            raise AacpipeError(
-                f"The runs '{runs[0]}' and '{other_run}' can't form an ensemble: one has learned the task "
-                f"'{first.name}', and the other '{task.name}'."
-            )
-        if differing := sorted(set(other.words) ^ set(words)):
-            raise AacpipeError(
-                f"The runs '{runs[0]}' and '{other_run}' can't form an ensemble: their vocabularies differ "
-                f"({len(words)} and {len(other.words)} words; only one has '{differing[0]}'). "
-                "Train all members on the same text tables."
-            )
-    models = [_with_encoder_found(store, model.with_words(words)) for _, model in members]
+    target, store = choose_device(device), Artifacts(Path(expanded(artifacts)))
+    models: list[TrainedModel] = []
+    for name in runs:
+        for model in read_models(find_model_file(store, name), target):
+            first = models[0] if models else model
+            if mismatch := _mismatch(first, model):
+                raise AacpipeError(f"The runs '{runs[0]}' and '{name}' can't form an ensemble: {mismatch}")
+            features = model.config.features.relocated(read_extracted(store))
+            models.append(replace(model.with_words(first.words), config=replace(model.config, features=features)))
     return Model(models, Artifacts(store.root.absolute()))
 
 
 def load_with(workspace: Artifacts, runs: Sequence[str], device: str, assignments: Sequence[str] = ()) -> Model:
     """Load runs under other decoding settings, given as `--set` takes them."""
-    captioner = load(runs, artifacts=workspace.root, device=device)
-    decoding = from_flags(DecodingSettings, assignments, section="decoding", base=captioner.decoding)
-    return Model(captioner.models, captioner.artifacts, decoding)
+    model = load(runs, artifacts=workspace.root, device=device)
+    decoding = from_flags(DecodingSettings, assignments, section="decoding", base=model.decoding)
+    return Model(model.models, model.artifacts, decoding)
 
 
-def _with_encoder_found(artifacts: Artifacts, model: TrainedModel) -> TrainedModel:
-    features = model.config.features.relocated(read_extracted(artifacts))
-    return replace(model, config=replace(model.config, features=features))
+def _mismatch(first: TrainedModel, other: TrainedModel) -> str:
+    """Say why two models can't form an ensemble, if so."""
+    if first.config.task is not other.config.task:
+        return f"one has learned the task '{first.config.task.name}', and the other '{other.config.task.name}'."
+    if differing := set(first.words) ^ set(other.words):
+        return (
+            f"their vocabularies differ ({len(first.words)} and {len(other.words)} words; "
+            f"only one has '{min(differing)}'). Train all members on the same text tables."
+        )
+    return ""
+
+
+def _expanded_list(places: Place | Sequence[Place]) -> list[str]:
+    return list(map(expanded, [places] if isinstance(places, str | PathLike) else places))

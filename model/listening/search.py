@@ -1,9 +1,8 @@
-"""Ranking clips and moments by a phrase. Each of its words is looked up among the chances of a moment's words."""
+"""Ranking clips and parts of recordings by the chances of a phrase's words."""
 
 import logging
-import os
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from dataclasses import dataclass
 from difflib import get_close_matches
 from pathlib import Path
@@ -28,7 +27,7 @@ _ENDINGS = ("s", "es", "ing", "ed", "y")
 
 @dataclass(frozen=True)
 class Hit:
-    """Public API."""
+    """A span that fits a query. Its fields are public API."""
 
     name: str
     start: float  # seconds
@@ -69,37 +68,32 @@ class Lexicon:
         excluded = [lemma for lemma in excluded if lemma not in wanted] or excluded
         return wanted, excluded, [word for word, form in forms.items() if not form]
 
-    def scores(self, wanted: Sequence[str], excluded: Sequence[str], moments: Moments) -> np.ndarray:
-        """Score each moment by the geometric mean of the wanted words' chances, lowered by any excluded word's."""
-        logs = [np.log(self._chances(lemma, moments) + _LEAST_CHANCE) for lemma in wanted]
+    def scores(self, wanted: Sequence[str], excluded: Sequence[str], heard: Moments) -> np.ndarray:
+        """Score each span by the geometric mean of the wanted words' chances, lowered by any excluded word's."""
+        logs = [np.log(self._chances(lemma, heard) + _LEAST_CHANCE) for lemma in wanted]
         fit = np.exp(np.mean(logs, axis=0)) if wanted else 1
         # An unfamiliar sound has all chances lowered, which must not let it pass. Its end token's tells by how much.
-        familiarity = (moments.chances * (moments.terms == EOS)).sum(axis=1).clip(np.finfo(np.float32).tiny, 1)
-        unwanted = np.max([self._chances(lemma, moments) for lemma in excluded], axis=0, initial=0)
+        familiarity = (heard.chances * (heard.terms == EOS)).sum(axis=1).clip(np.finfo(np.float32).tiny, 1)
+        unwanted = np.max([self._chances(lemma, heard) for lemma in excluded], axis=0, initial=0)
         return fit * (1 - np.minimum(unwanted / familiarity, 1))
 
-    def _chances(self, lemma: str, moments: Moments) -> np.ndarray:
-        views = [self._words.get(lemma), [self._keywords[lemma]] if lemma in self._keywords else None]
-        sums = [(moments.chances * np.isin(moments.terms, places)).sum(axis=1) for places in views if places]
+    def _chances(self, lemma: str, heard: Moments) -> np.ndarray:
+        """Return a base form's chance in each span: the mean of those as a word and as a keyword."""
+        places = [table[lemma] for table in (self._words, self._keywords) if lemma in table]
+        sums = [(heard.chances * np.isin(heard.terms, terms)).sum(axis=1) for terms in places]
         return np.minimum(np.mean(sums, axis=0), 1 - _LEAST_CHANCE)
 
     def _base_form(self, word: str) -> str:
-        """The dictionary lacks some words, such as "beeps", and keeps others apart, such as "rainy" and "rain"."""
+        """Return a word's known base form, if any. Stems help where the dictionary fails, as for "beeps" or "rainy"."""
         stems = (word.removesuffix(ending) + rest for ending in _ENDINGS for rest in ("", "e") if word.endswith(ending))
         forms = (self._lemma_of(word), word, *(stem for stem in stems if len(stem) > 2))
         return next((form for form in forms if form in self.known), "")
 
 
 def search(
-    captioner: Captioner,
-    artifacts: Artifacts,
-    query: str,
-    inputs: Sequence[str | os.PathLike[str]],
-    *,
-    top: int,
-    jobs: int | None = None,
+    captioner: Captioner, artifacts: Artifacts, query: str, inputs: Sequence[Path], *, top: int, jobs: int | None = None
 ) -> Found:
-    """A file that can't be read fails alone."""
+    """Return the spans of files and folders that fit a query best. A file that can't be read fails alone."""
     if captioner.task is not CAPTIONING:
         raise AacpipeError(f"Search needs a model that describes sounds, but this one's task is {captioner.task.name}.")
     captioner.require_sound()
@@ -107,32 +101,29 @@ def search(
         raise AacpipeError(f"Ask for at least one hit, not {top}.")
     lexicon = Lexicon(captioner)
     wanted, excluded, unknown = lexicon.read(query)
-    _tell_of_unknown(unknown, [*wanted, *(f"not {lemma}" for lemma in excluded)], lexicon, captioner)
-    names = name_files(list(map(Path, inputs)), captioner.feature_settings[0])
-    encodings = encodings_of(captioner, artifacts, list(names), jobs)
-    failed = {names[path]: cause for path, cause in encodings.items() if isinstance(cause, str)}
-    if failed:
-        report_once(captioner.task.unusable(len(failed), "file"), [Problem("", *each) for each in failed.items()])
-    if not (usable := {path: own for path, own in encodings.items() if isinstance(own, Moments)}):
-        return Found([], wanted, excluded, unknown, failed)
-    moments = Moments(*map(np.concatenate, zip(*usable.values(), strict=True)))
-    paths = [path for path, own in usable.items() for _ in own.spans]
-    scores = lexicon.scores(wanted, excluded, moments)
-    hits = []
-    for row in np.argsort(-scores, kind="stable")[:top]:
-        start, end = moments.spans[row].round(3).tolist()
-        hits.append(Hit(names[paths[row]], start, end, float(f"{scores[row]:.6g}"), str(paths[row])))
-    return Found(hits, wanted, excluded, unknown, failed)
-
-
-def _tell_of_unknown(unknown: Sequence[str], terms: Sequence[str], lexicon: Lexicon, captioner: Captioner) -> None:
-    def with_guess(word: str) -> str:
-        close = get_close_matches(word, sorted(lexicon.known), n=1, cutoff=0.75)
-        return f"'{word}'" + (f" (did you mean '{close[0]}'?)" if close else "")
-
-    lacking = f"The model doesn't know {', '.join(map(with_guess, unknown))}"
-    if not terms:
+    lacking = "The model doesn't know " + ", ".join(_with_guess(word, lexicon.known) for word in unknown)
+    if not (wanted or excluded):
         examples = ", ".join((captioner.keywords or sorted(lexicon.known))[:SHOWN])
         raise AacpipeError(f"{lacking if unknown else 'The query names no sound'}. Try words such as: {examples}.")
     if unknown:
-        log.warning("%s, so the search is for: %s.", lacking, " ".join(terms))
+        log.warning("%s, so the search is for: %s.", lacking, " ".join(wanted + [f"not {word}" for word in excluded]))
+    names = name_files(inputs, captioner.feature_settings[0])
+    encodings = encodings_of(captioner, artifacts, list(names), jobs)
+    failed = {names[path]: cause for path, cause in encodings.items() if isinstance(cause, str)}
+    if failed:
+        report_once(captioner.task.unusable(len(failed), "file"), [Problem("", *failure) for failure in failed.items()])
+    usable = {path: encoding for path, encoding in encodings.items() if isinstance(encoding, Moments)}
+    hits = []
+    if usable:
+        heard = Moments.joined(usable.values())
+        paths = [path for path, encoding in usable.items() for _ in encoding.spans]
+        scores = lexicon.scores(wanted, excluded, heard)
+        for row in np.argsort(-scores, kind="stable")[:top]:
+            start, end = heard.spans[row].round(3).tolist()
+            hits.append(Hit(names[paths[row]], start, end, float(f"{scores[row]:.6g}"), str(paths[row])))
+    return Found(hits, wanted, excluded, unknown, failed)
+
+
+def _with_guess(word: str, known: Collection[str]) -> str:
+    close = get_close_matches(word, sorted(known), n=1, cutoff=0.75)
+    return f"'{word}'" + (f" (did you mean '{close[0]}'?)" if close else "")

@@ -2,11 +2,12 @@
 
 import logging
 import math
-from collections import Counter, deque
-from collections.abc import Iterator, Sequence
+from collections import deque
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
+from statistics import mode
 
 import numpy as np
 
@@ -18,12 +19,12 @@ from ...pipeline.base.progress import with_progress
 from ...pipeline.compose.phrases import NOTHING_HAPPENS
 from ...pipeline.corpora.times import Span
 from ..inference.captioner import Captioner, ClipFeatures
-from ..inference.descriptions import SILENCE, Description, Detail, Segment, merged, say_the_same
+from ..inference.descriptions import SILENCE, Description, Detail, Segment
 from .activity import Activity, find_activity
 
 log = logging.getLogger(__name__)
 
-SHORTEST_WINDOW_SECONDS = 0.5
+_SHORTEST_WINDOW_SECONDS = 0.5
 _CONTEXT_SECONDS = 0.5  # that the model hears on each side of a part
 _SHORTEST_SECONDS = 2  # of what it hears
 _BACKGROUND_SAMPLES = 7
@@ -33,8 +34,8 @@ _USUAL_PEAK, _LOUDEST_NOISE_DB = 0.25, -40  # a quiet sound is raised to the one
 
 
 def in_windows(captioner: Captioner, source: Path | Samples, window: float | None, detail: Detail) -> Iterator[Segment]:
-    """Neighbours with the same caption are merged."""
-    window, extractors, waiting = _checked(captioner, window), captioner.extractors(), deque[Span]()
+    """Describe a recording in even windows, and merge neighbours with the same caption."""
+    window, extractors, waiting = _checked_window(captioner, window), captioner.extractors(), deque[Span]()
 
     def features(audio: Audio) -> Iterator[ClipFeatures]:
         start, rate = 0, audio.sample_rate
@@ -45,36 +46,37 @@ def in_windows(captioner: Captioner, source: Path | Samples, window: float | Non
 
     with opened(source) as audio:
         described = captioner.describe_features(features(audio), detail)
-        yield from merged(Segment.of(*waiting.popleft(), each) for each in described)
+        yield from merged(_segment(description, waiting.popleft()) for description in described)
 
 
 def events(captioner: Captioner, source: Path | Samples, window: float | None, detail: Detail) -> list[Segment]:
-    """What stands out from the background. If that is mostly the background's own sound, all of it is an event."""
-    window = _checked(captioner, window)
+    """Describe what stands out from the background, or all of a recording that is mostly one lasting sound."""
+    window = _checked_window(captioner, window)
     with opened(source) as audio:
         activity, origin = find_activity(audio), audio.origin
 
     def described(spans: Sequence[Span]) -> dict[Span, Segment]:
-        said = captioner.describe_features(_features_of(captioner, source, spans, activity), detail)
-        return {span: Segment.of(*span, each) for span, each in zip(spans, said, strict=True)}
+        descriptions = captioner.describe_features(_features_of(captioner, source, spans, activity), detail)
+        return {span: _segment(description, span) for span, description in zip(spans, descriptions, strict=True)}
 
     sounds, samples = _divided(activity.sounds, window), _background_samples(activity, window)
     segments = described(sorted([*sounds, *samples]))
-    found, behind = [segments[span] for span in sounds], [segments[span] for span in samples]
-    if 2 * sum(map(_names_a_sound, behind)) > len(behind):
-        others = _unlike(behind, found)
-        if 2 * _seconds(others) > _seconds(found) and any(each.end - each.start > _CLICK_SECONDS for each in others):
-            [(caption, _)] = Counter(each.alternatives[0].caption for each in behind).most_common(1)
+    foreground, background = [segments[span] for span in sounds], [segments[span] for span in samples]
+    if 2 * sum(map(_names_a_sound, background)) > len(background):
+        distinct = _unlike(background, foreground)
+        if 2 * sum(_seconds(distinct)) > sum(_seconds(foreground)) and max(_seconds(distinct)) > _CLICK_SECONDS:
+            caption = mode(segment.alternatives[0].caption for segment in background)
             log.info("In %s, the events stand out from a background of: %s.", origin, caption)
-            found = others
+            foreground = distinct
         else:
-            found = list(filter(_names_a_sound, described(_divided([Span(0, activity.seconds)], window)).values()))
-    audible = (each for each in found if each.caption != SILENCE.caption)
-    return list(merged((each if _names_a_sound(each) else _unsure(each) for each in audible), _are_one_sound))
+            whole = described(_divided([Span(0, activity.seconds)], window))
+            foreground = list(filter(_names_a_sound, whole.values()))
+    audible = (_doubted(segment) for segment in foreground if segment.caption != SILENCE.caption)
+    return list(merged(audible, _hear_the_same))
 
 
-def moments(captioner: Captioner, source: Path) -> tuple[list[Span], Iterator[ClipFeatures]]:
-    """All of a recording, cut where its sounds begin and end."""
+def split_at_sounds(captioner: Captioner, source: Path) -> tuple[list[Span], Iterator[ClipFeatures]]:
+    """Cut all of a recording where its sounds begin and end, and return those spans with their features."""
     with opened(source) as audio:
         activity = find_activity(audio)
     pauses = [pause for pause in activity.pauses if pause.end - pause.start >= _SHORTEST_SECONDS]
@@ -82,16 +84,37 @@ def moments(captioner: Captioner, source: Path) -> tuple[list[Span], Iterator[Cl
     return spans, _features_of(captioner, source, spans, activity)
 
 
+def merged(
+    segments: Iterable[Segment], are_alike: Callable[[Segment, Segment], bool] = lambda *_: False
+) -> Iterator[Segment]:
+    """Join segments that touch and have one caption or `are_alike`. They keep the description of the likeliest."""
+    held = None
+    for segment in segments:
+        if held and held.end >= segment.start and (held.caption == segment.caption or are_alike(held, segment)):
+            likeliest = max(held, segment, key=lambda part: part.alternatives[0].probability)
+            held = replace(likeliest, start=held.start, end=segment.end)
+            continue
+        if held:
+            yield held
+        held = segment
+    if held:
+        yield held
+
+
+def _segment(description: Description, span: Span) -> Segment:
+    return Segment(**vars(description), start=span.start, end=span.end)
+
+
 def _divided(spans: Sequence[Span], longest: float) -> list[Span]:
-    """Each in equal parts."""
-    edges = (np.linspace(start, end, math.ceil((end - start) / longest) + 1).tolist() for start, end in spans)
-    return [Span(*part) for own in edges for part in pairwise(own)]
+    """Cut each span into equal parts of at most `longest` seconds."""
+    grids = (np.linspace(start, end, math.ceil((end - start) / longest) + 1).tolist() for start, end in spans)
+    return [Span(*part) for edges in grids for part in pairwise(edges)]
 
 
 def _features_of(
     captioner: Captioner, source: Path | Samples, spans: Sequence[Span], activity: Activity
 ) -> Iterator[ClipFeatures]:
-    """Each with a little context. The recording was read before, so its faults are not told again."""
+    """Yield the features of each span with a little context."""
     wider, seconds = [], activity.seconds
     for start, end in spans:
         first = max(min(start - _CONTEXT_SECONDS, seconds - _SHORTEST_SECONDS), 0)
@@ -105,21 +128,22 @@ def _features_of(
 
 
 def _raised(samples: np.ndarray, activity: Activity) -> np.ndarray:
-    """Models learn from clips at a usual level, but a tape is often recorded far below it."""
+    """Amplify a quiet sound towards the level of training clips, since a tape is often recorded far below it."""
+    peak = max(float(np.abs(samples).max()), 1e-9)
     most = 10 ** ((_LOUDEST_NOISE_DB - activity.background_db) / 20)
-    return samples * max(min(_USUAL_PEAK / max(float(np.abs(samples).max()), 1e-9), most), 1)
+    return samples * max(min(_USUAL_PEAK / peak, most), 1)
 
 
-def _checked(captioner: Captioner, window: float | None) -> float:
+def _checked_window(captioner: Captioner, window: float | None) -> float:
     captioner.require_sound()
     window = captioner.usual_seconds if window is None else window
-    if not SHORTEST_WINDOW_SECONDS <= window < math.inf:
-        raise AacpipeError(f"The window must be at least {SHORTEST_WINDOW_SECONDS} seconds, not {window}.")
+    if not _SHORTEST_WINDOW_SECONDS <= window < math.inf:
+        raise AacpipeError(f"The window must be at least {_SHORTEST_WINDOW_SECONDS} seconds, not {window}.")
     return window
 
 
 def _background_samples(activity: Activity, window: float) -> list[Span]:
-    """A few parts, spread over the recording, whose context stays clear of its sounds."""
+    """Choose a few spans, spread over the recording, whose context stays clear of its sounds."""
     if activity.background_db < _FAINT_DB:
         return []
     pauses = activity.pauses
@@ -130,25 +154,27 @@ def _background_samples(activity: Activity, window: float) -> list[Span]:
     return parts[:: math.ceil(len(parts) / _BACKGROUND_SAMPLES) or 1]
 
 
-def _unlike(background: Sequence[Segment], found: Sequence[Segment]) -> list[Segment]:
-    """Those in which the model hears more than the background, or nothing that it knows."""
-    usual, captions = set().union(*(each.heard for each in background)), {each.caption for each in background}
-    return [each for each in found if each.heard - usual or not (each.heard or each.caption in captions)]
+def _unlike(background: Sequence[Segment], segments: Sequence[Segment]) -> list[Segment]:
+    """Return the segments in which the model hears more than the background, or nothing that it knows."""
+    keywords = {keyword for sample in background for keyword in sample.heard}
+    captions = {sample.caption for sample in background}
+    return [part for part in segments if part.heard - keywords or not (part.heard or part.caption in captions)]
 
 
-def _unsure(segment: Segment) -> Segment:
-    """Something sounds, so the model is wrong to say that nothing happens."""
+def _doubted(segment: Segment) -> Segment:
+    """Withhold a caption that says that nothing happens, since something does sound."""
+    if _names_a_sound(segment):
+        return segment
     return replace(segment, is_unsure=True, confidence=None if segment.confidence is None else 0.0)
 
 
-def _names_a_sound(description: Description) -> bool:
-    return description.alternatives[0].caption not in (SILENCE.caption, *NOTHING_HAPPENS)
+def _names_a_sound(segment: Segment) -> bool:
+    return segment.alternatives[0].caption not in (SILENCE.caption, *NOTHING_HAPPENS)
 
 
-def _are_one_sound(first: Description, second: Description) -> bool:
-    is_reworded = first.heard and (first.heard, first.is_unsure) == (second.heard, second.is_unsure)
-    return bool(is_reworded) or say_the_same(first, second)
+def _hear_the_same(first: Segment, second: Segment) -> bool:
+    return bool(first.heard) and (first.heard, first.is_unsure) == (second.heard, second.is_unsure)
 
 
-def _seconds(segments: Sequence[Segment]) -> float:
-    return sum(each.end - each.start for each in segments)
+def _seconds(segments: Sequence[Segment]) -> list[float]:
+    return [segment.end - segment.start for segment in segments]

@@ -64,7 +64,6 @@ def test_it_does_not_depend_on_the_other_clips(listener):
     assert together == pytest.approx([listener.describe(clip).confidence for clip in clips], abs=1e-4)
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("run", ["released", "compact"])
 def test_a_model_of_an_earlier_release_gets_an_uncalibrated_value_and_says_so(here, run):
     shutil.copytree(Path(__file__).parents[2] / "released/format-3", "artifacts")

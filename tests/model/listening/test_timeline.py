@@ -11,7 +11,8 @@ from hypothesis import strategies as st
 
 import aacpipe
 from aacpipe.model.inference.captioner import Captioner
-from aacpipe.model.inference.descriptions import Alternative, Description, Segment, merged
+from aacpipe.model.inference.descriptions import Alternative, Description, Segment
+from aacpipe.model.listening.timeline import merged
 from aacpipe.pipeline.audio.decoding import windows
 
 
