@@ -26,8 +26,8 @@ def main():
     moments, lexicon = Moments(*map(np.concatenate, zip(*encodings, strict=True))), Lexicon(model)
     firsts, ranks = np.cumsum([0, *(len(each.spans) for each in encodings)])[:-1], []
     for place, caption in ((place, caption) for place, item in enumerate(items) for caption in item.texts):
-        lemmas, _ = lexicon.read(caption)
-        scores = np.maximum.reduceat(lexicon.scores(lemmas, moments), firsts) if lemmas else np.zeros(len(items))
+        wanted, excluded, _ = lexicon.read(caption)
+        scores = np.maximum.reduceat(lexicon.scores(wanted, excluded, moments), firsts)
         ranks.append((scores >= scores[place]).sum())  # a tie counts against it
     ranks = np.array(ranks)
     recalls = ", ".join(f"R@{top} {np.mean(ranks <= top):.3f}" for top in (1, 5, 10))

@@ -4,7 +4,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict, replace
 from os import PathLike
 from pathlib import Path
-from typing import IO, Any
+from typing import IO, Any, Literal, overload
 
 import numpy as np
 
@@ -24,7 +24,6 @@ from .search import Hit, search
 
 Place = str | PathLike[str]
 Recording = Place | tuple[Any, float] | bytes | IO[bytes] | np.ndarray
-Recordings = Recording | list[Any]
 
 
 class Model(Captioner):
@@ -36,12 +35,29 @@ class Model(Captioner):
         super().__init__(models, decoding)
         self.artifacts = artifacts
 
-    def caption(self, audio: Recordings, *, return_errors: bool = False) -> Any:
+    @overload
+    def caption(self, audio: Recording) -> str: ...
+    @overload
+    def caption(self, audio: list[Recording], *, return_errors: Literal[False] = False) -> list[str]: ...
+    @overload
+    def caption(self, audio: list[Recording], *, return_errors: bool) -> list[str | AacpipeError]: ...
+    @overload
+    def caption(self, audio: np.ndarray, sample_rate: float) -> str: ...
+
+    def caption(self, audio: Any, sample_rate: float | None = None, *, return_errors: bool = False) -> Any:
         """Describe a recording in a sentence, or each of a list."""
         self.require_audio()
-        return self.predict(audio, return_errors=return_errors)
+        recordings: Any = audio if sample_rate is None else (audio, sample_rate)
+        return self.predict(recordings, return_errors=return_errors)
 
-    def predict(self, given: Recordings, *, return_errors: bool = False) -> Any:
+    @overload
+    def predict(self, given: Recording) -> str: ...
+    @overload
+    def predict(self, given: list[Recording], *, return_errors: Literal[False] = False) -> list[str]: ...
+    @overload
+    def predict(self, given: list[Recording], *, return_errors: bool) -> list[str | AacpipeError]: ...
+
+    def predict(self, given: Any, *, return_errors: bool = False) -> Any:
         """Return the text for a recording, an image file or a sentence, as the model takes, or for each of a list."""
         results = self._describe_all(given, CAPTION_ONLY, return_errors)
         texts = [result.caption if isinstance(result, Description) else result for result in results]
@@ -49,7 +65,7 @@ class Model(Captioner):
 
     def describe(
         self,
-        audio: Recordings,
+        audio: Recording | list[Recording],
         *,
         alternatives: int = 1,
         keywords: int = 0,

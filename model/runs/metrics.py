@@ -43,7 +43,7 @@ class MetricsLog:
             self._events_file.parent.mkdir(exist_ok=True)
             with self._events_file.open("ab") as file:
                 RecordWriter(file).write(events.Event(wall_time=time.time(), **event).SerializeToString())
-        except (ImportError, OSError) as error:
+        except Exception as error:  # a mismatch of TensorBoard and protobuf may raise anything, and must not end a run
             self._events_file = None
             if sys.modules.get("tensorboard"):  # its absence is no fault
                 log.warning("The TensorBoard log is left off: %s", error)
