@@ -16,7 +16,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import asdict, fields
 from functools import partial, reduce, wraps
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 
@@ -29,24 +29,7 @@ if TYPE_CHECKING:
 
 log = logging.getLogger("aacpipe")
 
-
-class _OutputFile(click.Path):
-    """A file for a result, which is refused before the work if writing it would lose anything."""
-
-    def __init__(self, kind: str) -> None:
-        super().__init__(path_type=Path)
-        self._kind = kind
-
-    def convert(self, value: Any, param: click.Parameter | None, ctx: click.Context | None) -> Any:
-        from .pipeline.base.outputs import Output
-
-        output = Output(Path(value), self._kind, force=bool(ctx and ctx.meta["force"]))
-        if output.path.suffix.lower() in (".xls", ".xlsx"):
-            self.fail("the output is no workbook, so give it another ending, such as .csv.", param, ctx)
-        if objection := output.objection:
-            self.fail(objection, param, ctx)
-        return output
-
+Request = TypeVar("Request", bound=Any)
 
 EXISTING = click.Path(exists=True, path_type=Path)
 EXISTING_FILE = click.Path(exists=True, dir_okay=False, path_type=Path)
@@ -54,21 +37,37 @@ FOLDER = click.Path(file_okay=False, path_type=Path)
 INTERRUPTED = 130
 
 
+class _Command(click.Command):
+    """A command with --quiet, and with --json and --artifacts unless it declines them."""
+
+    def __init__(self, *arguments: Any, json: bool = True, artifacts: bool = True, **settings: Any) -> None:
+        super().__init__(*arguments, **settings)
+        if json:
+            json_option(self)
+        if artifacts:
+            artifacts_option(self)
+        quiet_option(self)
+
+    def invoke(self, ctx: click.Context) -> Any:
+        if ctx.params.pop("quiet"):
+            log.setLevel(logging.WARNING)  # until `main` puts the earlier level back
+        return super().invoke(ctx)
+
+
 class _Commands(click.Group):
-    """Ends a user's mistake in one message instead of a traceback."""
+    """Lists commands in the order of this file, and ends a user's mistake in one message instead of a traceback."""
+
+    command_class = _Command
 
     def list_commands(self, ctx: click.Context) -> list[str]:
         return list(self.commands)
 
-    def add_command(self, cmd: click.Command, name: str | None = None) -> None:
-        super().add_command(quiet_option(cmd), name)
-
     def invoke(self, ctx: click.Context) -> Any:
-        wants_json = "--json" in ctx.args
+        ctx.meta["json"] = "--json" in ctx.args  # for a mistake that is found before the option is parsed
         try:
             return self._invoke_with_messages(ctx)
         except click.ClickException as error:
-            if wants_json and not ctx.meta.get("has_printed"):
+            if ctx.meta.get("json"):
                 click.echo(json.dumps({"error": error.format_message()}))
             raise
 
@@ -93,6 +92,12 @@ def _options(*options: Callable) -> Callable:
     return lambda command: reduce(lambda decorated, option: option(decorated), reversed(options), command)
 
 
+def _take(request_class: type[Request], options: dict[str, Any]) -> Request:
+    """Construct a dataclass from the options that are its fields, and remove those from `options`."""
+    names = [field.name for field in fields(request_class) if field.name in options]
+    return request_class(**{name: options.pop(name) for name in names})
+
+
 def _as_table(command: Callable) -> Callable:
     """Give a command those of its options that say how a dataset is read as one argument, `table`."""
 
@@ -100,8 +105,7 @@ def _as_table(command: Callable) -> Callable:
     def with_table(**options: Any) -> None:
         from .pipeline.corpora.columns import TableOptions
 
-        stated = {field.name: options.pop(field.name) for field in fields(TableOptions) if field.name in options}
-        command(**options, table=TableOptions(**stated))
+        command(table=_take(TableOptions, options), **options)
 
     return with_table
 
@@ -110,12 +114,10 @@ def _as_official(command: Callable) -> Callable:
     """Give a command its options for further metrics as one argument, `official`."""
 
     @wraps(command)
-    def with_official(
-        meteor: bool, spice: bool, java: str | None, sbert: str | None, fense: bool, **options: Any
-    ) -> None:
+    def with_official(**options: Any) -> None:
         from .model.scoring.official import OfficialOptions
 
-        command(**options, official=OfficialOptions(meteor, spice, java, sbert, fense))
+        command(official=_take(OfficialOptions, options), **options)
 
     return with_official
 
@@ -126,24 +128,44 @@ def _as_workspace(_: click.Context, __: click.Parameter, root: Path) -> Workspac
     return Workspace(root)
 
 
+def _as_output(kind: str, context: click.Context, _: click.Parameter, path: Path | None) -> Output | None:
+    """Return the file for a result, which is refused before the work if writing it would lose anything."""
+    from .pipeline.base.outputs import Output
+
+    if not path:
+        return None
+    if path.suffix.lower() in (".xls", ".xlsx"):
+        raise click.BadParameter("the output is no workbook, so give it another ending, such as .csv.")
+    output = Output(path, kind, force=context.meta["force"])
+    if output.objection:
+        raise click.BadParameter(output.objection)
+    return output
+
+
+def _file_option(kind: str, *names: str, help: str) -> Callable:
+    return click.option(*names, type=click.Path(path_type=Path), callback=partial(_as_output, kind), help=help)
+
+
 def _output_option(kind: str, help: str) -> Callable:
-    return click.option("--output", "-o", type=_OutputFile(kind), help=help)
+    return _options(_file_option(kind, "--output", "-o", help=help), force_option)
 
 
 def _set_option(example: str) -> Callable:
     return click.option("--set", "assignments", multiple=True, metavar="KEY=VALUE", help=f"A setting, as in {example}.")
 
 
-def _be_quiet(context: click.Context, _: click.Parameter, quiet: bool) -> None:
-    if quiet and context.parent:
-        log.setLevel(logging.WARNING)  # until `main` puts the earlier level back
-    context.meta.setdefault("quiet", quiet)
+def _shared_flag(*names: str, help: str) -> Callable:
+    """Return a flag whose value goes into the context's `meta` instead of to the command."""
+
+    def note(context: click.Context, flag: click.Parameter, value: bool) -> None:
+        context.meta[str(flag.name)] = value
+
+    return click.option(*names, is_flag=True, is_eager=True, expose_value=False, callback=note, help=help)
 
 
-quiet_option = click.option(
-    "--quiet", "-q", is_flag=True, expose_value=False, callback=_be_quiet, help="Show warnings, but no progress."
-)
-json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+json_option = _shared_flag("--json", help="Print one JSON object.")
+force_option = _shared_flag("--force", help="Replace an output file even if it was edited, or is not aacpipe's.")
+quiet_option = click.option("--quiet", "-q", is_flag=True, help="Show warnings, but no progress.")
 jobs_option = click.option(
     "--jobs", "-j", type=click.IntRange(1), help="Processes that decode audio. [default: all cores]"
 )
@@ -154,21 +176,11 @@ runs_option = click.option(
 shown_runs_option = click.option(
     "--run", "runs", multiple=True, help="A run or an export. Can be repeated. [default: all runs]"
 )
-force_option = click.option(
-    "--force",
-    is_flag=True,
-    is_eager=True,
-    expose_value=False,
-    callback=lambda context, _, force: context.meta.update(force=force),
-    help="Replace an output file even if it was edited, or is not aacpipe's.",
-)
 _datasets = partial(click.argument, "datasets", type=EXISTING, nargs=-1)
 required_datasets, optional_datasets = _datasets(metavar="DATASET...", required=True), _datasets(metavar="[DATASET]...")
 split_option = click.option("--split", help="[default: the test split]")
 predictions_option = _output_option("captions", "Write file_name,caption_predicted rows here.")
-clip_scores_option = click.option(
-    "--per-clip", type=_OutputFile("scores"), help="Write each clip's scores to this CSV file."
-)
+clip_scores_option = _file_option("scores", "--per-clip", help="Write each clip's scores to this CSV file.")
 artifacts_option = click.option(
     "--artifacts",
     "workspace",
@@ -178,7 +190,6 @@ artifacts_option = click.option(
     callback=_as_workspace,
     help="Where results are kept.",
 )
-common_options = _options(json_option, artifacts_option)
 language_options = _options(
     click.option("--source-language", metavar="SUFFIX", help="Of parallel text: from which files. [default: en]"),
     click.option("--target-language", metavar="SUFFIX", help="And to which, if there are several."),
@@ -236,7 +247,6 @@ preset_options = _options(
 )
 caption_options = _options(
     _output_option("captions", "A .csv, .json, .srt or .vtt file to write."),
-    force_option,
     click.option(
         "--format",
         type=click.Choice(["text", "json", "csv", "srt", "vtt", "audacity"], case_sensitive=False),
@@ -272,13 +282,12 @@ score_options = _options(
 )
 
 
-def _show(result: Any, as_json: bool = False, *, failed: object = False) -> None:
+def _show(result: Any, *, failed: object = False) -> None:
     """Print a command's result, and end with the exit code 1 if anything `failed`."""
-    if as_json:
+    if click.get_current_context().meta.pop("json"):  # popped, so that a later error adds no second object
         click.echo(json.dumps(result.as_json() if hasattr(result, "as_json") else asdict(result)))
     else:
         click.echo(result.describe())
-    click.get_current_context().meta["has_printed"] = True
     if failed:
         raise SystemExit(1)
 
@@ -287,7 +296,7 @@ def _show(result: Any, as_json: bool = False, *, failed: object = False) -> None
 @click.version_option(package_name="aacpipe")
 @quiet_option
 @click.pass_context
-def main(context: click.Context) -> None:
+def main(context: click.Context, quiet: bool) -> None:
     """Turn a folder of captioned audio into a model that describes sounds in words.
 
     Start with `aacpipe demo`, then `aacpipe run DATASET --preset compact`.
@@ -299,19 +308,18 @@ def main(context: click.Context) -> None:
     gc.set_threshold(50_000)  # a large dataset is millions of objects, and none of them is in a cycle
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # no file name or caption is unprintable
-    context.with_resource(log_to_stderr(logging.WARNING if context.meta.get("quiet") else logging.INFO))
+    context.with_resource(log_to_stderr(logging.WARNING if quiet else logging.INFO))
     earlier = signal.signal(signal.SIGTERM, signal.default_int_handler)  # a scheduler's stop is as gentle as Ctrl-C
     context.call_on_close(lambda: signal.signal(signal.SIGTERM, earlier))
 
 
-@main.command()
+@main.command(json=False)
 @device_option
-@artifacts_option
-def demo(device: str, workspace: Workspace) -> None:
+def demo(**options: Any) -> None:
     """Run every stage on a small synthetic dataset, offline."""
-    from .model.commands.demo import demo
+    from .model.commands.run import demo
 
-    _show(demo(workspace, device=device))
+    _show(demo(**options))
 
 
 @main.command()
@@ -321,39 +329,27 @@ def demo(device: str, workspace: Workspace) -> None:
 @click.option("--seeds", type=click.IntRange(1), metavar="N", help="Train N runs, as NAME-seed0 and so on.")
 @jobs_option
 @table_options
-@common_options
-def run(
-    datasets: Sequence[Path],
-    seeds: int | None,
-    jobs: int | None,
-    table: TableOptions,
-    as_json: bool,
-    workspace: Workspace,
-    **options: Any,
-) -> None:
+def run(workspace: Workspace, datasets: Sequence[Path], table: TableOptions, **options: Any) -> None:
     """Do whatever is stale: extract, build-vocab, train, evaluate. Several datasets are trained on together."""
-    from .model.commands.run import run_seeds, run_stages
+    from .model.commands.run import run_stages
     from .model.commands.train_request import TrainRequest
 
-    request = TrainRequest(**options)
-    plan = request.plan(workspace, request.dataset(workspace, datasets, table))
-    _show(run_seeds(plan, seeds, jobs) if seeds else run_stages(plan, jobs), as_json)
+    request = _take(TrainRequest, options)
+    _show(run_stages(request.plan(workspace, request.dataset(workspace, datasets, table)), **options))
 
 
-@main.command()
+@main.command(artifacts=False)
 @required_datasets
 @_output_option("findings", "Write all findings to this CSV file.")
-@force_option
 @jobs_option
 @table_options
-@json_option
-def check(datasets: Sequence[Path], table: TableOptions, as_json: bool, **options: Any) -> None:
+def check(datasets: Sequence[Path], table: TableOptions, **options: Any) -> None:
     """Report what is wrong with a dataset, or with several that are to be trained on together."""
     from .pipeline.corpora.reading import read_corpus
     from .pipeline.stages.check import check
 
     result = check([read_corpus(path, table) for path in datasets], **options)
-    _show(result, as_json, failed=result.serious)
+    _show(result, failed=result.serious)
 
 
 @main.command()
@@ -365,12 +361,11 @@ def check(datasets: Sequence[Path], table: TableOptions, as_json: bool, **option
 @click.option("--force", is_flag=True, help="Replace OUT's captions even if they were edited.")
 @jobs_option
 @table_options
-@common_options
-def compose(dataset: Path, table: TableOptions, as_json: bool, workspace: Workspace, **options: Any) -> None:
+def compose(dataset: Path, table: TableOptions, workspace: Workspace, **options: Any) -> None:
     """Mix labelled sounds into scenes with captions, as a dataset in the folder OUT."""
     from .pipeline.compose.compose import ComposeRequest, compose
 
-    _show(compose(workspace, workspace.dataset([dataset], table), ComposeRequest(**options)), as_json)
+    _show(compose(workspace, workspace.dataset([dataset], table), ComposeRequest(**options)))
 
 
 @main.command()
@@ -387,8 +382,7 @@ def compose(dataset: Path, table: TableOptions, as_json: bool, workspace: Worksp
 @click.option("--verify", is_flag=True, help="Read all files and stored features again, and redo what is wrong.")
 @device_option
 @table_options
-@common_options
-def extract(datasets: Sequence[Path], table: TableOptions, as_json: bool, workspace: Workspace, **options: Any) -> None:
+def extract(datasets: Sequence[Path], table: TableOptions, workspace: Workspace, **options: Any) -> None:
     """Compute features for the clips that have none yet. DATASET defaults to the last one used."""
     from .pipeline.stages.extract import ExtractRequest, extract, require_some_input
     from .pipeline.workspace.workspace import Workspace
@@ -396,7 +390,7 @@ def extract(datasets: Sequence[Path], table: TableOptions, as_json: bool, worksp
     request = ExtractRequest(**options)
     dataset = Workspace(workspace.root, reread=request.verify).dataset(datasets, table)
     result = extract(dataset, request.settings(dataset), request)
-    _show(result, as_json, failed=result.failed)
+    _show(result, failed=result.failed)
     require_some_input(result, dataset)
 
 
@@ -404,23 +398,19 @@ def extract(datasets: Sequence[Path], table: TableOptions, as_json: bool, worksp
 @optional_datasets
 @_set_option("min_word_count=1")
 @table_options
-@common_options
-def build_vocab(
-    datasets: Sequence[Path], assignments: Sequence[str], table: TableOptions, as_json: bool, workspace: Workspace
-) -> None:
+def build_vocab(workspace: Workspace, datasets: Sequence[Path], table: TableOptions, **options: Any) -> None:
     """Build vocabularies and sampling weights from text. DATASET defaults to the last one used."""
     from .pipeline.stages.build_vocab import asked_text_settings, build_vocab
 
     dataset = workspace.dataset(datasets, table)
-    _show(build_vocab(dataset, asked_text_settings(dataset, assignments)), as_json)
+    _show(build_vocab(dataset, asked_text_settings(dataset, **options)))
 
 
 @main.command()
 @optional_datasets
 @preset_options
 @schedule_options
-@common_options
-def train(datasets: Sequence[Path], as_json: bool, workspace: Workspace, **options: Any) -> None:
+def train(datasets: Sequence[Path], workspace: Workspace, **options: Any) -> None:
     """Train a model from the artifacts, or resume one. DATASET defaults to the run's own, or the last one used."""
     from .model.commands.train import train
     from .model.commands.train_request import TrainRequest
@@ -429,7 +419,7 @@ def train(datasets: Sequence[Path], as_json: bool, workspace: Workspace, **optio
     request = TrainRequest(**options)
     result = train(request.plan(workspace, request.dataset(workspace, datasets)))
     if Group.from_environment().is_leader:
-        _show(result, as_json)
+        _show(result)
 
 
 @main.command()
@@ -442,26 +432,17 @@ def train(datasets: Sequence[Path], as_json: bool, workspace: Workspace, **optio
 @click.option("--keywords", type=click.IntRange(0), default=0, metavar="N", help="Show the N likeliest keywords.")
 @jobs_option
 @model_options
-@common_options
-def caption(
-    audio: Sequence[Path],
-    runs: Sequence[str],
-    device: str,
-    assignments: Sequence[str],
-    jobs: int | None,
-    as_json: bool,
-    workspace: Workspace,
-    **options: Any,
-) -> None:
+def caption(workspace: Workspace, audio: Sequence[Path], jobs: int | None, **options: Any) -> None:
     """Describe audio files, all those in folders, or - for standard input."""
     from .model.commands.caption import caption_files
     from .model.commands.caption_formats import CaptionRequest
     from .model.listening.model import load_with
 
-    request, model = CaptionRequest.of(**options), load_with(workspace, runs, device, assignments)
+    loading = options.pop("runs"), options.pop("device"), options.pop("assignments")
+    request, model = CaptionRequest.of(**options), load_with(workspace, *loading)
     model.require_audio()
-    result = caption_files(model, audio, request, jobs=jobs)
-    _show(result, as_json, failed=result.captions.failures)
+    result = caption_files(model, audio, request, jobs)
+    _show(result, failed=result["failed"])
 
 
 @main.command()
@@ -471,14 +452,13 @@ def caption(
 @jobs_option
 @runs_option
 @device_option
-@common_options
-def search(runs: Sequence[str], device: str, as_json: bool, workspace: Workspace, **options: Any) -> None:
+def search(runs: Sequence[str], device: str, workspace: Workspace, **options: Any) -> None:
     """Rank clips, and the moments of long recordings, by how well a phrase fits them."""
-    from .model.commands.search import search_files
+    from .model.commands.caption import search_files
     from .model.listening.model import load_with
 
     result = search_files(load_with(workspace, runs, device), **options)
-    _show(result, as_json, failed=result.found.failed)
+    _show(result, failed=result["failed"])
 
 
 @main.command()
@@ -486,17 +466,7 @@ def search(runs: Sequence[str], device: str, as_json: bool, workspace: Workspace
 @caption_options
 @jobs_option
 @model_options
-@common_options
-def predict(
-    inputs: Sequence[str],
-    runs: Sequence[str],
-    device: str,
-    assignments: Sequence[str],
-    jobs: int | None,
-    as_json: bool,
-    workspace: Workspace,
-    **options: Any,
-) -> None:
+def predict(workspace: Workspace, inputs: Sequence[str], jobs: int | None, **options: Any) -> None:
     """Transcribe speech, translate text, or read formulas.
 
     INPUTS are audio files or images, or folders of them. For translation they are sentences, files of lines, or -
@@ -506,9 +476,10 @@ def predict(
     from .model.commands.caption_formats import CaptionRequest
     from .model.listening.model import load_with
 
-    request = CaptionRequest.of(**options, otherwise="text")
-    result = predict(load_with(workspace, runs, device, assignments), inputs, request, jobs=jobs)
-    _show(result, as_json, failed=result.captions.failures)
+    loading = options.pop("runs"), options.pop("device"), options.pop("assignments")
+    request, model = CaptionRequest.of(**options, otherwise="text"), load_with(workspace, *loading)
+    result = predict(model, inputs, request, jobs)
+    _show(result, failed=result["failed"])
 
 
 @main.command()
@@ -516,18 +487,14 @@ def predict(
 @model_options
 @official_options
 @split_option
-@predictions_option
 @clip_scores_option
-@force_option
-@common_options
-def evaluate(
-    datasets: Sequence[Path], runs: Sequence[str], as_json: bool, workspace: Workspace, **options: Any
-) -> None:
+@predictions_option
+def evaluate(datasets: Sequence[Path], runs: Sequence[str], workspace: Workspace, **options: Any) -> None:
     """Decode a split and score the result. DATASET defaults to the last one used."""
     from .model.commands.evaluate import EvaluateRequest, evaluate
     from .model.runs.choice import dataset_to_score
 
-    _show(evaluate(workspace, runs, dataset_to_score(workspace, runs, datasets), EvaluateRequest(**options)), as_json)
+    _show(evaluate(workspace, runs, dataset_to_score(workspace, runs, datasets), EvaluateRequest(**options)))
 
 
 @main.command()
@@ -540,54 +507,49 @@ def evaluate(
     default="auto",
     help="Put the sound into the page, or link to its files. [default: embed up to an hour]",
 )
-@force_option
 @split_option
 @jobs_option
 @device_option
-@common_options
-def report(datasets: Sequence[Path], as_json: bool, workspace: Workspace, **options: Any) -> None:
+def report(datasets: Sequence[Path], workspace: Workspace, **options: Any) -> None:
     """Write one offline HTML page with curves, scores and every clip. DATASET defaults to the last one used."""
     from .model.report.page import ReportRequest, write_report
     from .model.runs.choice import dataset_to_score
 
     request = ReportRequest(**options)
-    _show(write_report(workspace, dataset_to_score(workspace, request.runs, datasets), request), as_json)
+    _show(write_report(workspace, dataset_to_score(workspace, request.runs, datasets), request))
 
 
 @main.command()
 @runs_option
 @click.option("--output", "-o", type=FOLDER, help="The folder to write. [default: exports/RUN in the artifacts]")
 @device_option
-@common_options
-def export(runs: Sequence[str], output: Path | None, device: str, as_json: bool, workspace: Workspace) -> None:
+def export(**options: Any) -> None:
     """Write a run or an ensemble as one portable folder, with a model card."""
     from .model.commands.export import export
 
-    _show(export(workspace, runs, output=output, device=device), as_json)
+    _show(export(**options))
 
 
 @main.command()
 @optional_datasets
-@common_options
-def status(datasets: Sequence[Path], as_json: bool, workspace: Workspace) -> None:
+def status(datasets: Sequence[Path], workspace: Workspace) -> None:
     """Show which stages are fresh, and why the others are not. DATASET defaults to the last one used."""
     from .model.commands.status import status
 
-    _show(status(workspace, workspace.dataset(datasets)), as_json)
+    _show(status(workspace, workspace.dataset(datasets)))
 
 
-@main.command()
+@main.command(artifacts=False)
 @click.argument("predictions", type=EXISTING_FILE)
 @click.argument("references", type=EXISTING)
 @score_options
 @clip_scores_option
 @force_option
-@json_option
-def score(predictions: Path, per_clip: Output | None, as_json: bool, **options: Any) -> None:
+def score(predictions: Path, per_clip: Output | None, **options: Any) -> None:
     """Score any system's predictions against a table, a file of lines or a dataset."""
     from .model.commands.score import ScoreRequest, score_files
 
-    _show(score_files(predictions, ScoreRequest(**options), per_clip), as_json)
+    _show(score_files(predictions, ScoreRequest(**options), per_clip))
 
 
 @main.command()
@@ -597,13 +559,11 @@ def score(predictions: Path, per_clip: Output | None, as_json: bool, **options: 
 @score_options
 @click.option("--trials", type=click.IntRange(1), default=10_000, show_default=True, help="Random swaps to try.")
 @device_option
-@common_options
-def compare(a: str, b: str, trials: int, device: str, as_json: bool, workspace: Workspace, **options: Any) -> None:
+def compare(workspace: Workspace, a: str, b: str, **options: Any) -> None:
     """Test whether two systems really differ in score. Each is a run, or a file to hold against REFERENCES."""
-    from .model.commands.compare import compare
-    from .model.commands.score import ScoreRequest
+    from .model.commands.score import ScoreRequest, compare
 
-    _show(compare(workspace, a, b, ScoreRequest(**options), trials, device), as_json)
+    _show(compare(workspace, a, b, ScoreRequest(**options)))
 
 
 @main.command()
@@ -616,15 +576,14 @@ def compare(a: str, b: str, trials: int, device: str, as_json: bool, workspace: 
     help="[default: by the ending of -o, or text]",
 )
 @_output_option("results", "A .csv, .md, .tex or .json file to write.")
-@force_option
 @split_option
 @device_option
-@common_options
-def results(datasets: Sequence[Path], as_json: bool, workspace: Workspace, **options: Any) -> None:
+def results(output: Output | None, **options: Any) -> None:
     """Show runs side by side, with seeds folded into mean ± deviation. DATASET defaults to each run's own."""
-    from .model.commands.results import ResultsRequest, results
+    from .model.commands.evaluate import EvaluateRequest
+    from .model.commands.results import results
 
-    _show(results(workspace, datasets, ResultsRequest(**options)), as_json)
+    _show(results(request=_take(EvaluateRequest, options), output=output, **options))
 
 
 @main.command()
@@ -632,21 +591,18 @@ def results(datasets: Sequence[Path], as_json: bool, workspace: Workspace, **opt
 @preset_options
 @_set_option("training.epochs=3")
 @device_option
-@click.option("--space", type=EXISTING_FILE, required=True, help="A TOML file of the settings to vary.")
+@click.option("--space", "space_file", type=EXISTING_FILE, required=True, help="A TOML file of the settings to vary.")
 @click.option("--trials", type=click.IntRange(1), default=30, show_default=True, help="In all, with earlier ones.")
 @click.option("--minutes", type=click.FloatRange(0, 1e6, min_open=True), default=10.0, help="Of each. [default: 10]")
 @_output_option("settings", "[default: tunings/NAME/best.toml in the artifacts]")
-@force_option
 @jobs_option
 @table_options
-@common_options
-def tune(datasets: Sequence[Path], table: TableOptions, as_json: bool, workspace: Workspace, **options: Any) -> None:
+def tune(**options: Any) -> None:
     """Search settings at random, and write the best as a config. With DATASET, do the earlier stages first."""
     from .model.commands.train_request import TrainRequest
-    from .model.commands.tune import TuneRequest, tune
+    from .model.commands.tune import tune
 
-    of_search = {name: options.pop(name) for name in ("space", "trials", "minutes", "output", "jobs")}
-    _show(tune(workspace, datasets, table, TuneRequest(TrainRequest(**options), **of_search)), as_json)
+    _show(tune(request=_take(TrainRequest, options), **options))
 
 
 @main.command()
@@ -658,36 +614,28 @@ def tune(datasets: Sequence[Path], table: TableOptions, as_json: bool, workspace
 @click.option("--form", "forms", multiple=True, help="Lay this form over every member: short or pooled.")
 @split_option
 @predictions_option
-@force_option
 @jobs_option
 @table_options
-@common_options
-def recipe(
-    recipe: str, dataset: Path, table: TableOptions, as_json: bool, workspace: Workspace, **options: Any
-) -> None:
+def recipe(workspace: Workspace, dataset: Path, table: TableOptions, **options: Any) -> None:
     """Train and score one of the paper's ensembles: table1, or submission1 to submission4."""
-    from .model.commands.recipe import RecipeRequest, follow_recipe
+    from .model.commands.recipe import follow_recipe
     from .model.commands.train_request import TrainRequest
 
-    of_recipe = {name: options.pop(name) for name in ("forms", "split", "output", "official", "jobs")}
-    request = RecipeRequest(recipe, TrainRequest(**options), **of_recipe)
-    _show(follow_recipe(workspace, workspace.dataset([dataset], table), request), as_json)
+    _show(follow_recipe(workspace, workspace.dataset([dataset], table), _take(TrainRequest, options), **options))
 
 
-@main.command()
+@main.command(artifacts=False)
 @click.argument("name", required=False)
-@json_option
-def preset(name: str | None, as_json: bool) -> None:
+def preset(name: str | None) -> None:
     """Print all settings of a preset, as a file for --config. Without NAME, list the presets."""
     from .model.config.preset_files import shown_preset
 
-    _show(shown_preset(name), as_json)
+    _show(shown_preset(name))
 
 
-@main.command()
+@main.command(json=False)
 @click.option("--yes", "-y", is_flag=True, help="Don't ask.")
 @click.option("--dry-run", is_flag=True, help="Only show what would go.")
-@artifacts_option
 def prune(yes: bool, dry_run: bool, workspace: Workspace) -> None:
     """Show the stored features that nothing refers to, and free them."""
     from .model.commands.prune import prune
@@ -699,7 +647,7 @@ def prune(yes: bool, dry_run: bool, workspace: Workspace) -> None:
     click.echo(prune(workspace, approve))
 
 
-@main.command()
+@main.command(json=False, artifacts=False)
 @click.argument("name")
 @click.argument("folder", type=FOLDER, required=False)
 @click.option("--version", default="", help="Clotho's: 2.1 or 1. [default: 2.1]")

@@ -17,7 +17,7 @@ from ...pipeline.store.artifacts import DEFAULT_FOLDER
 from ...pipeline.workspace.workspace import Workspace
 from ..scoring.official import OfficialOptions
 from ..scoring.references import ReferenceFile
-from .run import run_seeds, run_stages
+from .run import run_stages
 from .score import ScoreRequest, score_rows
 from .train_request import TrainRequest
 
@@ -41,8 +41,8 @@ def run(
     quiet: bool = False,
 ) -> Result:
     """Do whatever is stale: extract, build-vocab, train, evaluate. `settings` are those of --set."""
-    paths = [Path(expanded(each)) for each in ([dataset] if isinstance(dataset, str | os.PathLike) else dataset)]
-    if not paths or any(each is not None and each < 1 for each in (seeds, max_steps)):
+    paths = [Path(expanded(path)) for path in ([dataset] if isinstance(dataset, str | os.PathLike) else dataset)]
+    if not paths or any(count is not None and count < 1 for count in (seeds, max_steps)):
         raise AacpipeError("Name at least one dataset, and keep seeds and max_steps above 0.")
     assignments = tuple(f"{key}={_as_toml(value)}" for key, value in flatten(settings or {}).items())
     request = TrainRequest(
@@ -58,9 +58,7 @@ def run(
     )
     workspace = Workspace(Path(expanded(artifacts)))
     with log_to_stderr(logging.WARNING if quiet else logging.INFO):
-        plan = request.plan(workspace, request.dataset(workspace, paths))
-        done = run_seeds(plan, seeds) if seeds else run_stages(plan)
-    return Result(done.as_json(), done.describe())
+        return run_stages(request.plan(workspace, request.dataset(workspace, paths)), seeds)
 
 
 def score(
@@ -82,62 +80,58 @@ def score(
     if _is_list(predictions) or _is_list(references):
         predictions, references = _numbered(predictions, references)
     if isinstance(references, str | os.PathLike):
-        given = ReferenceFile.read(Path(expanded(references)), task, split, None)
+        expected = ReferenceFile.read(Path(expanded(references)), task, split, None)
     elif split:
         raise AacpipeError("split chooses from a dataset's folder, but these references are none.")
     else:
-        texts = {name: _references(name, own) for name, own in _named(references)}
-        given = ReferenceFile(Path(), TASKS[task] if task else CAPTIONING, texts)
-    if not given.texts:
+        texts = {name: _references(name, cells) for name, cells in _by_name(references)}
+        expected = ReferenceFile(Path(), TASKS[task] if task else CAPTIONING, texts)
+    if not expected.texts:
         raise AacpipeError("There is nothing to score: no clip has a reference.")
     if isinstance(predictions, str | os.PathLike):
-        system = os.fspath(predictions), given.predictions(Path(expanded(predictions)))
+        source, rows = os.fspath(predictions), expected.predictions(Path(expanded(predictions)))
     else:
-        system = (
-            "`predictions`",
-            [(name, _texts([own], f"The prediction of '{name}'")[0]) for name, own in _named(predictions)],
-        )
-    scores = score_rows(system, given, ScoreRequest(None, official=official, partial=partial))
+        source = "`predictions`"
+        rows = [(name, _texts([text], f"The prediction of '{name}'")[0]) for name, text in _by_name(predictions)]
+    scores = score_rows(source, rows, expected, ScoreRequest(None, official=official, partial=partial))
     return Result(scores.as_json(), scores.describe())
 
 
 def _as_toml(value: Any) -> str:
-    return json.dumps(
-        value, ensure_ascii=False, default=lambda each: each.tolist() if hasattr(each, "tolist") else str(each)
-    )
+    """Spell a setting as --set takes it. NumPy's values and paths are allowed."""
+    return json.dumps(value, ensure_ascii=False, default=lambda x: x.tolist() if hasattr(x, "tolist") else str(x))
 
 
-def _is_list(given: Any) -> bool:
-    return not (isinstance(given, str | os.PathLike) or hasattr(given, "items"))
+def _is_list(side: Any) -> bool:
+    return not (isinstance(side, str | os.PathLike) or hasattr(side, "items"))
 
 
 def _numbered(predictions: Any, references: Any) -> tuple[dict[int, Any], dict[int, Any]]:
-    if not all(
-        _is_list(each) and isinstance(each, Iterable) and not isinstance(each, set)
-        for each in (predictions, references)
-    ):
+    """Key two lists by position."""
+    sides = predictions, references
+    if not all(_is_list(side) and isinstance(side, Iterable) and not isinstance(side, set) for side in sides):
         raise AacpipeError("A list has no clip names, so it pairs only with a list. Else give dictionaries or files.")
-    said, wanted = dict(enumerate(predictions)), dict(enumerate(references))
-    if len(said) != len(wanted):
-        raise AacpipeError(f"There are {len(said):,} predictions, but references for {len(wanted):,} clips.")
-    return said, wanted
+    predictions, references = dict(enumerate(predictions)), dict(enumerate(references))
+    if len(predictions) != len(references):
+        raise AacpipeError(f"There are {len(predictions):,} predictions, but references for {len(references):,} clips.")
+    return predictions, references
 
 
-def _named(given: Any) -> list[tuple[str, Any]]:
-    """The (split, name) of `open_features` becomes split/name."""
-    return [("/".join(map(str, key)) if isinstance(key, tuple) else str(key), own) for key, own in given.items()]
+def _by_name(side: Any) -> list[tuple[str, Any]]:
+    """Return a dictionary's items with texts for keys. The (split, name) of `open_features` becomes split/name."""
+    return [("/".join(map(str, key)) if isinstance(key, tuple) else str(key), value) for key, value in side.items()]
 
 
-def _references(name: str, given: Any) -> list[str]:
-    """As in a table, an empty cell is no reference."""
-    texts = _texts(given.values() if isinstance(given, Mapping) else given, f"The references of '{name}'")
+def _references(name: str, cells: Any) -> list[str]:
+    """Return a clip's references. As in a table, an empty cell is none."""
+    texts = _texts(cells.values() if isinstance(cells, Mapping) else cells, f"The references of '{name}'")
     if not (written := [text for text in texts if text.strip()]):
         raise AacpipeError(f"The references of '{name}' are all empty.")
     return written
 
 
-def _texts(given: Any, what: str) -> list[str]:
-    texts = list(given) if isinstance(given, Iterable) and not isinstance(given, str) else [given]
-    if not (texts and all(isinstance(each, str) for each in texts)):
-        raise AacpipeError(f"{what} must be text, not {texts[0] if len(texts) == 1 else texts!r}.")
+def _texts(value: Any, subject: str) -> list[str]:
+    texts = list(value) if isinstance(value, Iterable) and not isinstance(value, str) else [value]
+    if not (texts and all(isinstance(text, str) for text in texts)):
+        raise AacpipeError(f"{subject} must be text, not {texts[0] if len(texts) == 1 else texts!r}.")
     return texts

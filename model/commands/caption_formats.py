@@ -16,7 +16,6 @@ from ..scoring.scores import PREDICTION_COLUMNS
 OF_ONE_RECORDING = ("srt", "vtt", "audacity")
 
 _BY_ENDING = {".csv": "csv", ".tsv": "csv", ".json": "json", ".srt": "srt", ".vtt": "vtt", ".txt": "text"}
-VTT_HEADER = "WEBVTT - sound captions by aacpipe\n\n"
 
 
 @dataclass(frozen=True)
@@ -64,7 +63,7 @@ class CaptionRequest:
 
 @dataclass(frozen=True)
 class Captions:
-    """For each recording by name, one description, or else its segments."""
+    """The results by the name of each input: one description, or else its segments."""
 
     described: Mapping[str, Sequence[Description]]
     failures: Mapping[str, str]  # causes
@@ -77,27 +76,28 @@ class Captions:
         end = {"calibrated": self.is_calibrated} if detail.needs_confidence else {}
         if self.request.timed:
             segments: dict[str, list[dict[str, Any]]] = {name: [] for name in self.described}
-            for name, each in self._each():
-                segments[name].append({**_times(each), **self._fields(each)})
+            for name, segment in self._rows():
+                segments[name].append(_times(segment) | self._fields(segment))
             return {"segments": segments, **end, "failed": self.failures}
-        whole = {name: self._fields(each) for name, each in self._each()}
+        whole = {name: self._fields(description) for name, description in self._rows()}
         wanted = [key for key in ("confidence", "alternatives", "keywords") if getattr(detail, key)]
         details = {key: {name: whole[name][key] for name in whole} for key in wanted}
         return {"captions": {name: whole[name]["caption"] for name in whole}, **details, **end, "failed": self.failures}
 
-    def as_text(self, format_name: str, spell: Callable[[str], str] = escaped) -> str:
+    def as_text(self, spell: Callable[[str], str] = escaped) -> str:
         """Return the captions in any format but CSV. `spell` gives the form of a cell between tabs."""
-        if format_name == "json":
+        format = self.request.format
+        if format == "json":
             return json.dumps(self.as_json()) + "\n"
-        if format_name == "text":
-            return "".join(f"{line}\n" for name, each in self._each() for line in self._lines(name, each, spell))
-        segments = [each for _, each in self._each() if isinstance(each, Segment)]
-        if format_name == "audacity":
-            return "".join(f"{each.start:.6f}\t{each.end:.6f}\t{spell(each.caption)}\n" for each in segments)
-        if format_name == "vtt":
-            cues = (f"{_span(each, '.')}\n{html.escape(each.caption, quote=False)}\n\n" for each in segments)
-            return VTT_HEADER + "".join(cues)
-        return "".join(f"{number}\n{_span(each, ',')}\n{each.caption}\n\n" for number, each in enumerate(segments, 1))
+        if format == "text":
+            return "".join(f"{line}\n" for row in self._rows() for line in self._lines(*row, spell))
+        cues = [segment for _, segment in self._rows() if isinstance(segment, Segment)]
+        if format == "audacity":
+            return "".join(f"{cue.start:.6f}\t{cue.end:.6f}\t{spell(cue.caption)}\n" for cue in cues)
+        if format == "vtt":
+            blocks = (f"{_span(cue, '.')}\n{html.escape(cue.caption, quote=False)}\n\n" for cue in cues)
+            return "WEBVTT - sound captions by aacpipe\n\n" + "".join(blocks)
+        return "".join(f"{number}\n{_span(cue, ',')}\n{cue.caption}\n\n" for number, cue in enumerate(cues, 1))
 
     def as_table(self) -> tuple[list[str], list[tuple[object, ...]]]:
         header = list(PREDICTION_COLUMNS)
@@ -105,16 +105,16 @@ class Captions:
             header[1:1] = "start", "end"
         if self.request.detail.confidence:
             header.append("confidence")
-        return header, [(name, *_times(each).values(), *self._cells(each).values()) for name, each in self._each()]
+        return header, [(name, *_times(row).values(), *self._cells(row).values()) for name, row in self._rows()]
 
     def write(self, output: Output) -> None:
         if self.request.format == "csv":
             output.write(as_csv(*self.as_table(), name=output.path))
         else:
-            output.write(self.as_text(self.request.format, as_cell).encode(errors="backslashreplace"))
+            output.write(self.as_text(as_cell).encode(errors="backslashreplace"))
 
-    def _each(self) -> list[tuple[str, Description]]:
-        rows = [(name, each) for name, own in self.described.items() for each in own]
+    def _rows(self) -> list[tuple[str, Description]]:
+        rows = [(name, description) for name in self.described for description in self.described[name]]
         return sorted(rows, key=lambda row: row[1].confidence or 0) if self.request.least_sure_first else rows
 
     def _cells(self, description: Description) -> dict[str, Any]:
@@ -133,10 +133,10 @@ class Captions:
         times = (clock(at, ".") for at in _times(description).values())
         cells = [name, *times, description.caption]
         if self.request.detail.confidence:
-            cells.append(f"{description.confidence:.2f}")
+            cells.append(f"{description.confidence or 0:.2f}")
         yield "\t".join(map(spell, cells) if self.named else cells[1:])  # scorers read plain lines as they are
         if self.request.detail.alternatives:
-            yield from (f"  {each.probability:9.2g}  {each.caption}" for each in description.alternatives)
+            yield from (f"  {other.probability:9.2g}  {other.caption}" for other in description.alternatives)
         if self.request.detail.keywords:
             listed = ", ".join(f"{keyword} {probability:.2f}" for keyword, probability in description.keywords.items())
             yield f"  keywords:  {listed or 'none'}"

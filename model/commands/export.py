@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +11,7 @@ from ...pipeline.base.atomic import sole_writer
 from ...pipeline.base.content_keys import key_of_file
 from ...pipeline.base.errors import AacpipeError
 from ...pipeline.base.paths import shortened
+from ...pipeline.base.records import Result
 from ...pipeline.base.wording import counted
 from ...pipeline.corpora.splits import split_roles
 from ...pipeline.features.kind import EXTRACTOR_VERSION
@@ -28,17 +29,7 @@ from .evaluate import HELD_OUT, EvaluateRequest, evaluate
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class Exported:
-    folder: str
-    members: int
-    bytes: int
-
-    def describe(self) -> str:
-        return f"Exported {counted(self.members, 'model')} to {self.folder} ({self.bytes / 1e6:,.1f} MB)."
-
-
-def export(workspace: Workspace, runs: Sequence[str], *, output: Path | None = None, device: str = "auto") -> Exported:
+def export(workspace: Workspace, runs: Sequence[str], output: Path | None, device: str) -> Result:
     model_files = [find_model_file(workspace, run) for run in runs]
     folder = output or workspace.exports / "+".join(map(name_of_model, model_files))[:200]
     require_replaceable(folder)
@@ -48,32 +39,34 @@ def export(workspace: Workspace, runs: Sequence[str], *, output: Path | None = N
         scores = Manifest.read(model_files[0].parent).scores
     else:
         evaluations = _evaluations(workspace, runs, Run(model_files[0].parent), device)
-        scores = [_for_the_card(each, members) for each in evaluations]
+        scores = [_card_scores(evaluation, members) for evaluation in evaluations]
     sentence_models = shortened(scored.get("sbert_model") or "" for scored in scores)
     scores = [scored | {"sbert_model": sentence_models.get(scored.get("sbert_model", ""))} for scored in scores]
     with nullcontext() if output else sole_writer(workspace.exports):  # or `prune` would take it for a leftover
         write_export(folder, models, members, scores)
-    return Exported(str(folder), len(members), size_of(folder))
+    size = size_of(folder)
+    text = f"Exported {counted(len(members), 'model')} to {folder} ({size / 1e6:,.1f} MB)."
+    return Result({"folder": str(folder), "members": len(members), "bytes": size}, text)
 
 
 def _evaluations(workspace: Workspace, runs: Sequence[str], first: Run, device: str) -> list[Evaluation]:
-    """Those that still hold for a lone run, and a new one on the run's own dataset if there is none of that."""
-    record, found = first.read(), []
+    """Return a lone run's saved evaluations that still hold, and a new one if none is on its own dataset."""
+    record, evaluations = first.read(), []
     if record and [find_model_file(workspace, run) for run in runs] == [first.model_file]:
         for path, saved in saved_evaluations(first):
             if not saved.staleness(path, first, record, saved.dataset_in(workspace, record)):
-                found.append(saved)
-    if all(each.is_foreign or "intervals" not in each.summary for each in found):
-        own = dataset_for(workspace, record)
+                evaluations.append(saved)
+    if all(saved.is_foreign or "intervals" not in saved.summary for saved in evaluations):
+        dataset = dataset_for(workspace, record)
         try:
-            found.insert(0, evaluate(workspace, runs, own, EvaluateRequest(device=device)))
+            evaluations.insert(0, evaluate(workspace, runs, dataset, EvaluateRequest(device=device)))
         except AacpipeError as error:
             log.warning("The model card will have no scores on the model's own data. %s", error)
-    distinct = {(each.dataset_id if each.is_foreign else each.dataset, each.split): each for each in found}
-    return [each for each in distinct.values() if "intervals" in each.summary]
+    distinct = {(one.dataset_id if one.is_foreign else one.dataset, one.split): one for one in evaluations}
+    return [evaluation for evaluation in distinct.values() if "intervals" in evaluation.summary]
 
 
-def _for_the_card(evaluation: Evaluation, members: Sequence[Member]) -> dict[str, Any]:
+def _card_scores(evaluation: Evaluation, members: Sequence[Member]) -> dict[str, Any]:
     summary = evaluation.summary
     return {
         "dataset": evaluation.dataset,
@@ -98,11 +91,11 @@ def _members(model_files: Sequence[Path], models: Iterator[TrainedModel]) -> Ite
 
 
 def _caveat(evaluation: Evaluation, members: Sequence[Member]) -> str:
-    """The names of splits serve where no run is on record, but tell nothing of another dataset."""
+    """Return why the scores may mislead. On the members' own dataset the split's name tells, even without a record."""
     split, bias = evaluation.split, evaluation.bias
-    own = [each.training for each in members if each.training.get("dataset") == evaluation.dataset]
-    if own and not evaluation.is_foreign and not bias.startswith("was trained on other data"):
-        if any(split in training["splits"] for training in own):
+    trainings = [member.training for member in members if member.training.get("dataset") == evaluation.dataset]
+    if trainings and not evaluation.is_foreign and not bias.startswith("was trained on other data"):
+        if any(split in training["splits"] for training in trainings):
             return "which it was trained on, so the scores are far too high"
         if split == HELD_OUT or split_roles([split]).validation == split:
             return "which also chose the model, so the scores are a little high"

@@ -1,69 +1,53 @@
-"""The `run` command: every stage that is stale, in order."""
+"""The `run` and `demo` commands: every stage that is stale, in order."""
 
 import logging
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, replace
 from typing import Any
 
 from ...pipeline.base.errors import AacpipeError
+from ...pipeline.base.records import Result
 from ...pipeline.base.wording import counted
 from ...pipeline.features.kinds import Features
-from ...pipeline.stages.build_vocab import VocabResult, build_vocab, training_split_of
-from ...pipeline.stages.extract import MISSING, ExtractRequest, ExtractResult, extract, require_some_input
+from ...pipeline.stages.build_vocab import build_vocab, training_split_of
+from ...pipeline.stages.extract import MISSING, ExtractRequest, extract, require_some_input
 from ...pipeline.workspace.dataset import Dataset
+from ...pipeline.workspace.workspace import Workspace
 from ..runs.choice import seeds_of
-from ..runs.evaluations import Evaluation
 from ..runs.run import Run
 from ..training.group import Group
-from .evaluate import fresh_evaluation
-from .results import ResultsRequest, results
-from .results_formats import ResultsTable
-from .train import TrainResult, train
-from .train_request import Plan
+from .evaluate import EvaluateRequest, fresh_evaluation
+from .results import results
+from .train import train
+from .train_request import Plan, TrainRequest
 
 log = logging.getLogger(__name__)
 
-
-@dataclass(frozen=True)
-class WorkflowResult:
-    extracted: ExtractResult
-    vocabulary: VocabResult
-    trained: TrainResult
-    evaluation: Evaluation
-    bad_clips: str
-
-    def as_json(self) -> dict[str, Any]:
-        stages = {"extract": self.extracted.as_json(), "build-vocab": asdict(self.vocabulary)}
-        return stages | {"train": self.trained.as_json(), "evaluate": self.evaluation.summary}
-
-    def describe(self) -> str:
-        return "\n\n".join(filter(None, [self.trained.describe(), self.evaluation.describe(), self.bad_clips]))
+_DEMO_DATASET = "demo-dataset"
+_DEMO_CLIPS = {"development": 400, "validation": 40, "evaluation": 60}
+_DEMO_SHOWN = 8
 
 
-def run_stages(plan: Plan, jobs: int | None = None) -> WorkflowResult:
-    plan, extracted, vocabulary = update_inputs(plan, jobs)
-    trained = train(plan, renew=True)
-    evaluation = fresh_evaluation(plan.workspace, plan.run.name, plan.dataset, None, plan.request.device)
-    bad_clips = "\n".join(_bad_clips(plan.dataset, plan.config.features))
-    return WorkflowResult(extracted, vocabulary, trained, evaluation, bad_clips)
+def run_stages(plan: Plan, seeds: int | None = None, jobs: int | None = None) -> Result:
+    """Bring a run up to date. With `seeds`, do that many as NAME-seedN, counting up from the plan's own seed."""
+    summaries, trainings = [], []
+    for member in _seed_plans(plan, seeds) if seeds else [plan]:
+        member, summary = update_inputs(member, jobs)
+        trained = train(member, renew=True)
+        request = EvaluateRequest(device=plan.request.device)
+        evaluation = fresh_evaluation(plan.workspace, member.run.name, plan.dataset, request)
+        summaries.append(summary | {"train": trained.as_json(), "evaluate": evaluation.summary})
+        trainings.append(trained.describe())
+    content, scores = summaries[0], evaluation.describe()
+    if seeds:
+        table = results(plan.workspace, (), [summary["train"]["run"] for summary in summaries], request)
+        content, scores = {"runs": summaries, "results": table.as_json()}, table.describe()
+    paragraphs = ["\n".join(trainings), scores, "\n".join(_bad_clips(plan.dataset, member.config.features))]
+    return Result(content, "\n\n".join(filter(None, paragraphs)))
 
 
-@dataclass(frozen=True)
-class SeedsResult:
-    runs: list[WorkflowResult]
-    table: ResultsTable
-
-    def as_json(self) -> dict[str, Any]:
-        return {"runs": [each.as_json() for each in self.runs], "results": self.table.as_json()}
-
-    def describe(self) -> str:
-        trained = "\n".join(each.trained.describe() for each in self.runs)
-        return "\n\n".join(filter(None, [trained, self.table.describe(), self.runs[-1].bad_clips]))
-
-
-def run_seeds(plan: Plan, seeds: int, jobs: int | None = None) -> SeedsResult:
-    """Do one run for each seed, counting up from the plan's own. Each is named NAME-seedN."""
+def _seed_plans(plan: Plan, seeds: int) -> Iterator[Plan]:
     workspace, request, first = plan.workspace, plan.request, plan.config.training.seed
     members = [Run.named(workspace, f"{plan.run.name}-seed{seed}") for seed in range(first, first + seeds)]
     elders = [run for run in (plan.run, *seeds_of(workspace, plan.run.name)) if run.config]
@@ -71,17 +55,13 @@ def run_seeds(plan: Plan, seeds: int, jobs: int | None = None) -> SeedsResult:
         raise AacpipeError(
             f"New seeds don't inherit from '{elders[0].name}'. Give the options that it was trained with."
         )
-    runs: list[WorkflowResult] = []
     for seed, member in enumerate(members, first):
-        log.info("Seed %d, run %d of %d.", seed, len(runs) + 1, seeds)
-        runs.append(run_stages(replace(request, name=member.name, seed=seed).plan(workspace, plan.dataset), jobs))
-    return SeedsResult(
-        runs, results(workspace, (), ResultsRequest([run.name for run in members], device=request.device))
-    )
+        log.info("Seed %d, run %d of %d.", seed, seed - first + 1, seeds)
+        yield replace(request, name=member.name, seed=seed).plan(workspace, plan.dataset)
 
 
-def update_inputs(plan: Plan, jobs: int | None) -> tuple[Plan, ExtractResult, VocabResult]:
-    """Bring up to date what a run reads. The plan comes back with what `extract` has found out about its features."""
+def update_inputs(plan: Plan, jobs: int | None) -> tuple[Plan, dict[str, Any]]:
+    """Update the features and vocabularies. Return the plan with what `extract` found out, and the stages' results."""
     if Group.from_environment().size > 1:
         raise AacpipeError("Only `train` runs under torchrun. Run `extract` and `build-vocab` first, on their own.")
     dataset, config = plan.dataset, plan.config
@@ -92,19 +72,45 @@ def update_inputs(plan: Plan, jobs: int | None) -> tuple[Plan, ExtractResult, Vo
     log.info(extracted.describe())
     vocabulary = build_vocab(dataset, config.text)
     log.info(vocabulary.describe())
-    return replace(plan, config=replace(config, features=extracted.settings)), extracted, vocabulary
+    summary = {"extract": extracted.as_json(), "build-vocab": asdict(vocabulary)}
+    return replace(plan, config=replace(config, features=extracted.settings)), summary
 
 
 def _bad_clips(dataset: Dataset, features: Features) -> Iterator[str]:
-    task, set_name = dataset.task, features.name
-    reasons = {
-        "missing": f"without an {features.file_noun} file",
-        "failed": f"with unusable {features.inputs_noun}",
-    }
-    for feature_set in (part.feature_set(set_name) for part in dataset.parts.values() or [dataset]):
-        lacking = Counter(
-            "missing" if each.problem == MISSING else "failed" for each in feature_set.entries.values() if each.problem
-        )
-        for name in filter(lacking.get, reasons):
+    reasons = {"missing": f"without an {features.file_noun} file", "failed": f"with unusable {features.inputs_noun}"}
+    for part in dataset.parts.values() or [dataset]:
+        feature_set = part.feature_set(features.name)
+        problems = (entry.problem for entry in feature_set.entries.values() if entry.problem)
+        counts = Counter("missing" if problem == MISSING else "failed" for problem in problems)
+        for name in filter(counts.get, reasons):
             table = feature_set.index_file.with_name(f"{name}.csv")
-            yield f"Left out {counted(lacking[name], task.item)} {reasons[name]}, listed in {table}."
+            yield f"Left out {counted(counts[name], dataset.task.item)} {reasons[name]}, listed in {table}."
+
+
+def demo(workspace: Workspace, device: str) -> Result:
+    """Do every stage on sounds that are computed here, and show how well the model names them."""
+    from ...pipeline.compose.synthetic import SOUNDS, make_synthetic_dataset
+    from ..listening.model import load
+
+    if any(record.name != _DEMO_DATASET for record in workspace.records().values()):
+        workspace = Workspace(workspace.root / "demo")  # so that the user's dataset stays the one last used
+    folder = workspace.root / _DEMO_DATASET
+    log.info("Making %d clips in %s. Their sounds and captions are synthetic.", sum(_DEMO_CLIPS.values()), folder)
+    contents = make_synthetic_dataset(folder, _DEMO_CLIPS)
+    stages = run_stages(TrainRequest("demo", device=device).plan(workspace, workspace.dataset([folder])))
+
+    tests = {folder / split / name: sounds for (split, name), sounds in contents.items() if split == "evaluation"}
+    captions = load("demo", artifacts=workspace.root, device=device).caption(list(tests))
+    rows, right = [("clip", "what is in it", "the model's caption")], 0
+    for (path, sounds), caption in zip(tests.items(), captions, strict=True):
+        rows.append((path.name, ", then ".join(sounds), caption))
+        right += [word for word in caption.split() if word in SOUNDS] == sounds
+    lines = [
+        stages.describe(),
+        "\nSynthetic clips that the model never trained on:",
+        *(f"  {name:10}{sounds:21}{caption}" for name, sounds, caption in rows[: 1 + _DEMO_SHOWN]),
+        f"{right} of {len(tests)} captions name the right sounds in the right order.",
+        f"\nTry {workspace.command('caption', next(iter(tests)), '--run', 'demo')}.",
+        "This model knows six synthetic sounds. For real ones: `aacpipe run DATASET --preset compact`.",
+    ]
+    return Result(stages, "\n".join(lines))

@@ -1,16 +1,25 @@
-"""The `score` command: any system's predictions against references."""
+"""The `score` and `compare` commands: any system's predictions against references. Files need no artifacts."""
 
-from collections.abc import Sequence
+import logging
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from ...pipeline.base.errors import AacpipeError
 from ...pipeline.base.outputs import Output
+from ...pipeline.base.tasks import TASKS
 from ...pipeline.corpora.columns import TableOptions
-from ..scoring.captions import score_captions
+from ..scoring.captions import Scorer, compare_captions
+from ..scoring.metric import RANDOMISATION_TRIALS
 from ..scoring.official import OfficialOptions
 from ..scoring.references import ReferenceFile, match_predictions
-from ..scoring.scores import Scores
+from ..scoring.scores import Comparison, Scores
+
+if TYPE_CHECKING:
+    from ...pipeline.workspace.workspace import Workspace
+
+log = logging.getLogger(__name__)
 
 Rows = Sequence[tuple[str, str]]  # names and predictions
 
@@ -24,6 +33,8 @@ class ScoreRequest:
     official: OfficialOptions | None = None
     partial: bool = False  # clips that lack a prediction are left out, and the result says so
     seed: int = 0
+    trials: int = RANDOMISATION_TRIALS
+    device: str = "auto"
 
     def read(self) -> ReferenceFile:
         if not self.references:
@@ -32,27 +43,74 @@ class ScoreRequest:
 
 
 def score_files(predictions: Path, request: ScoreRequest, per_clip: Output | None = None) -> Scores:
-    given = request.read()
-    scores = score_rows((predictions, given.predictions(predictions)), given, request)
+    references = request.read()
+    scores = score_rows(str(predictions), references.predictions(predictions), references, request)
     if per_clip:
         per_clip.write(scores.as_csv(per_clip.path))
     return scores
 
 
-def score_rows(system: tuple[object, Rows], given: ReferenceFile, request: ScoreRequest) -> Scores:
-    """A system is what messages call it, and its rows."""
-    [predictions], references = in_common([system], given, request.partial)
-    scores = score_captions(predictions, references, task=given.task, official=request.official, seed=request.seed)
-    return replace(scores, missing=len(given.texts) - len(references))
+def score_rows(source: str, rows: Rows, references: ReferenceFile, request: ScoreRequest) -> Scores:
+    """Score one system's rows. Messages call it `source`."""
+    predictions = match_predictions(rows, references.texts, source=source, partial=request.partial)
+    texts = {name: texts for name, texts in references.texts.items() if name in predictions}
+    scores = Scorer(texts, references.task, request.official).score(predictions, seed=request.seed)
+    return replace(scores, missing=len(references.texts) - len(texts))
 
 
-def in_common(
-    systems: Sequence[tuple[object, Rows]], given: ReferenceFile, partial: bool
-) -> tuple[list[dict[str, str]], dict[str, list[str]]]:
-    """The systems' predictions and the references, for the clips that all share."""
-    matched = [match_predictions(rows, given.texts, source=source, partial=partial) for source, rows in systems]
-    shared = {name: captions for name, captions in given.texts.items() if all(name in each for each in matched)}
-    if not shared:
-        sources = " and ".join(str(source) for source, _ in systems)
-        raise AacpipeError(f"{sources} have no clip in common. Predict the same split in both.")
-    return [{name: each[name] for name in shared} for each in matched], shared
+def compare(workspace: "Workspace", a: str, b: str, request: ScoreRequest) -> Comparison:
+    """Test the difference between two systems, each a file of predictions or a run, on the clips that both have."""
+    runs = [system for system in (a, b) if not _is_table(Path(system))]
+    of_runs, references = _predictions_of_runs(workspace, runs, request) if runs else ({}, request.read())
+    predictions = []
+    for system in (a, b):
+        rows = of_runs[system] if system in runs else references.predictions(Path(system))
+        predictions.append(match_predictions(rows, references.texts, source=system, partial=request.partial))
+    of_a, of_b = predictions
+    texts = {name: texts for name, texts in references.texts.items() if name in of_a and name in of_b}
+    if not texts:
+        raise AacpipeError(f"{a} and {b} have no clip in common. Predict the same split in both.")
+    comparison = compare_captions(
+        of_a, of_b, texts, task=references.task, official=request.official, trials=request.trials, seed=request.seed
+    )
+    return replace(comparison, missing=len(references.texts) - len(texts), names=(a, b) if runs else ("", ""))
+
+
+def _is_table(path: Path) -> bool:
+    from ..runs.run import EXPORT_FILE
+
+    if path.suffix.lower() in (".csv", ".tsv", ".txt", ".json", ".jsonl", ".xlsx") and not path.exists():
+        raise AacpipeError(f"The file {path} does not exist.")
+    return path.exists() and not (path.is_dir() or path.suffix == ".pt" or path.name == EXPORT_FILE)
+
+
+def _predictions_of_runs(
+    workspace: "Workspace", runs: list[str], request: ScoreRequest
+) -> tuple[Mapping[str, Rows], ReferenceFile]:
+    """Return the runs' rows on one split, and the references: those of their dataset, unless a file is named."""
+    from ..runs.choice import dataset_for, record_of
+    from ..runs.evaluations import prediction_names
+    from .evaluate import EvaluateRequest, fresh_evaluation
+
+    folders = [request.references] if request.references and request.references.is_dir() else []
+    dataset = dataset_for(workspace, record_of(workspace, runs[0]), folders)
+    captions, tasks, split = {}, set(), request.split
+    for run in runs:
+        evaluation = fresh_evaluation(workspace, run, dataset, EvaluateRequest(split, device=request.device))
+        captions[run], split = evaluation.captions, evaluation.split
+        tasks.add(evaluation.summary["task"])
+        if evaluation.bias:
+            log.warning("The run '%s' %s", run, evaluation.bias)
+    if len(tasks) > 1:
+        raise AacpipeError(f"The runs have learned different tasks: {' and '.join(sorted(tasks))}.")
+    clips = list(dict.fromkeys(clip for run in runs for clip in captions[run]))
+    names = dict(zip(clips, prediction_names(clips), strict=True))
+    rows = {run: [(names[clip], caption) for clip, caption in captions[run].items()] for run in runs}
+    task = request.task or tasks.pop()
+    if request.references and not folders:
+        return rows, replace(request, task=task, split=None).read()
+    texts = {names[clip]: list(dataset.listing.texts[clip]) for clip in clips if dataset.listing.texts[clip]}
+    if not texts:
+        raise AacpipeError(f"The split '{split}' has no references to score against.")
+    log.info("The references are the split '%s' of %s.", split, dataset.label)
+    return rows, ReferenceFile(dataset.path or dataset.home, TASKS[task], texts)

@@ -1,12 +1,13 @@
 """The `status` command: each stage, fresh or stale and why. It never loads torch."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import asdict
 from pathlib import Path
 from typing import get_args
 from urllib.parse import unquote
 
 from ...pipeline.base.errors import DamagedArtifact
+from ...pipeline.base.records import Result
 from ...pipeline.features.kinds import Features, features_from
 from ...pipeline.store.datasets import DatasetRecord, read_datasets
 from ...pipeline.store.features import feature_set_names
@@ -20,36 +21,27 @@ from ..runs.run import Run, all_runs, is_sound_checkpoint
 from ..scoring.metric import figure, title
 
 
-@dataclass(frozen=True)
-class Status:
-    dataset: str | None
-    dataset_in_reach: bool
-    stages: list[StageStatus]
-    datasets: dict[str, str]  # the path of each, by its folder in the workspace
-
-    def describe(self) -> str:
-        reach = "" if self.dataset_in_reach else " (out of reach, so the artifacts are taken as they are)"
-        lines = [f"Dataset: {self.dataset}{reach}" if self.dataset else "No dataset has been used here yet."]
-        titles = [f"{stage.stage} {stage.name}" for stage in self.stages]
-        for name, stage in zip(titles, self.stages, strict=True):
-            lines.append(f"{name:{max(map(len, titles))}}  {stage.state:10}  {stage.detail}")
-            if stage.command:
-                lines.append(f"    Run {stage.command}")
-        if len(self.datasets) > 1:
-            lines.append("\nAll datasets here:")
-            lines += (f"  {path}, kept in {folder}" for folder, path in self.datasets.items())
-        return "\n".join(lines)
-
-
-def status(workspace: Workspace, dataset: Dataset) -> Status:
-    """The stages of one dataset, and every run, each against its own data."""
+def status(workspace: Workspace, dataset: Dataset) -> Result:
+    """Report the stages of one dataset, and every run, each against its own data."""
     stages, runs = [*_feature_stages(dataset), text_status(dataset)], all_runs(workspace)
     for run in runs:
         stages += _run_stages(run, workspace, dataset)
     if not runs:
         stages.append(StageStatus("train", "", "missing", "no runs", workspace.command("train")))
-    paths = {str(workspace.homes / record.id): _place(record, workspace) for record in read_datasets(workspace)}
-    return Status(_place(dataset.record, workspace) or None, dataset.is_available, stages, paths)
+    places = {str(workspace.homes / record.id): _place(record, workspace) for record in read_datasets(workspace)}
+    place = _place(dataset.record, workspace)
+
+    reach = "" if dataset.is_available else " (out of reach, so the artifacts are taken as they are)"
+    lines = [f"Dataset: {place}{reach}" if place else "No dataset has been used here yet."]
+    titles = [f"{stage.stage} {stage.name}" for stage in stages]
+    for name, stage in zip(titles, stages, strict=True):
+        lines.append(f"{name:{max(map(len, titles))}}  {stage.state:10}  {stage.detail}")
+        if stage.command:
+            lines.append(f"    Run {stage.command}")
+    if len(places) > 1:
+        lines += ["\nAll datasets here:", *(f"  {path}, kept in {folder}" for folder, path in places.items())]
+    content = {"dataset": place or None, "dataset_in_reach": dataset.is_available}
+    return Result(content | {"stages": list(map(asdict, stages)), "datasets": places}, "\n".join(lines))
 
 
 def _place(record: DatasetRecord, workspace: Workspace) -> str:
@@ -77,19 +69,19 @@ def _run_stages(run: Run, workspace: Workspace, shown: Dataset) -> Iterator[Stag
         command = workspace.command("train", *which, "--name", run.name, *([] if run.config else ["--restart"]))
         yield StageStatus("train", run.name, "stale", f"{run.record_file.name} is damaged or gone", command)
         return
-    own = record.own_dataset(workspace)
-    changes = record.staleness(own) if own else ""
+    trained_on = record.own_dataset(workspace)
+    changes = record.staleness(trained_on) if trained_on else ""
     if record.inputs.has_other_origin(origin_key(workspace, record.config.training.init)):
         changes = OTHER_ORIGIN
-    state, detail, words = _run_state(run, record, own.argument if own else "DATASET", changes)
-    if own is not shown:
-        detail = f"on {own.label if own else 'a dataset that is not here'}: {detail}"
+    state, detail, words = _run_state(run, record, trained_on.argument if trained_on else "DATASET", changes)
+    if trained_on is not shown:
+        detail = f"on {trained_on.label if trained_on else 'a dataset that is not here'}: {detail}"
     command = workspace.command(*words) if words and not run.old_number else ""
     yield StageStatus("train", run.name, state, detail, command)
     for path in evaluation_files(run):
-        dataset = workspace.open(path.parent.name) if path.parent.name in workspace.records() else own
+        dataset = workspace.open(path.parent.name) if path.parent.name in workspace.records() else trained_on
         split = unquote(path.stem)
-        name = f"{run.name} on {split}" + (f" of {dataset.label}" if dataset and dataset is not own else "")
+        name = f"{run.name} on {split}" + (f" of {dataset.label}" if dataset and dataset is not trained_on else "")
         try:
             saved = Evaluation.read(path)
             reason = saved.staleness(path, run, record, saved.dataset_in(workspace, record))
@@ -107,7 +99,7 @@ def _run_stages(run: Run, workspace: Workspace, shown: Dataset) -> Iterator[Stag
 
 
 def _run_state(run: Run, record: RunRecord, dataset: Path | str, changes: str) -> tuple[State, str, list[Path | str]]:
-    """With the words of the command that would help."""
+    """Return a run's state, its detail, and the words of the command that would help."""
     resume: list[Path | str] = ["train", "--name", run.name]
     restart = ["train", dataset, "--name", run.name, "--restart"]
     if changes:

@@ -13,7 +13,7 @@ from ...pipeline.base.atomic import sole_writer
 from ...pipeline.base.devices import choose_device
 from ...pipeline.base.errors import AacpipeError, OutOfMemory
 from ...pipeline.base.outputs import Output
-from ...pipeline.base.records import read_record, write_record
+from ...pipeline.base.records import Result, read_record, write_record
 from ...pipeline.base.settings import build, differences
 from ...pipeline.base.wording import aligned, counted
 from ...pipeline.corpora.columns import TableOptions
@@ -34,16 +34,6 @@ log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
-class TuneRequest:
-    request: TrainRequest
-    space: Path
-    trials: int
-    minutes: float
-    output: Output | None
-    jobs: int | None
-
-
-@dataclass(frozen=True)
 class Trial:
     number: int
     values: dict[str, Any]
@@ -54,80 +44,74 @@ class Trial:
     verdict: str = ""
 
 
-@dataclass(frozen=True)
-class Tuning:
-    metric: str
-    trials: list[Trial]
-    config: Path
-
-    @property
-    def best(self) -> Trial | None:
-        """The word loss breaks ties, as between trials too short to score above 0."""
-        sign = 1 if METRICS[self.metric].lower_is_better else -1
-        scored = [trial for trial in self.trials if not trial.failure]
-        return min(scored, key=lambda trial: (sign * (trial.score or 0), trial.word_loss), default=None)
-
-    def as_json(self) -> dict[str, Any]:
-        return asdict(self) | {"best": self.best and asdict(self.best), "config": str(self.config)}
-
-    def describe(self) -> str:
-        assert self.best
-        keys = list(self.best.values)
-        rows = [["trial", title(self.metric), "word loss", "steps", *(key.rpartition(".")[2] for key in keys)]]
-        for trial in self.trials:
-            name = f"{trial.number} (best)" if trial is self.best and not trial.verdict else str(trial.number)
-            scores = ["failed", ""]
-            if trial.score is not None:
-                scores = [figure(self.metric, trial.score), f"{trial.word_loss:.3f}"]
-            rows.append([name, *scores, f"{trial.steps:,}", *(str(trial.values[key]) for key in keys)])
-        advice = self.best.verdict or f"Train the best with --config {self.config}."
-        return "\n".join([*aligned(rows), f"The scores are of validation. {advice}"])
-
-
-def tune(workspace: Workspace, paths: Sequence[Path], options: TableOptions, search: TuneRequest) -> Tuning:
-    """Go on until there are enough trials. The best config so far is written after each."""
-    dataset = workspace.dataset(paths, options if paths else None)
-    folder = workspace.tunings / search.request.run(workspace, dataset.task).name
-    first_trial = Run(folder / "trial-1")
-    if not paths:  # a search that goes on keeps its dataset
-        dataset = dataset_for(workspace, first_trial.read())
-    output = search.output or Output(folder / "best.toml", "settings")
-    request = replace(search.request, max_seconds=60 * search.minutes)
+def tune(
+    workspace: Workspace,
+    request: TrainRequest,
+    datasets: Sequence[Path],
+    table: TableOptions,
+    space_file: Path,
+    trials: int,
+    minutes: float,
+    output: Output | None,
+    jobs: int | None,
+) -> Result:
+    """Add trials until there are enough. The best config so far is written after each."""
+    dataset = workspace.dataset(datasets, table if datasets else None)
+    folder = workspace.tunings / request.run(workspace, dataset.task).name
+    if not datasets:  # a search that goes on keeps its dataset
+        dataset = dataset_for(workspace, Run(folder / "trial-1").read())
+    output = output or Output(folder / "best.toml", "settings")
     stored = read_record(folder / "trials.json") if any(folder.glob("trial-*")) else None
     begun = build(Config, stored["config"], origin=str(folder)) if stored else None
-    plan = request.plan(workspace, dataset, begun=begun)
-    space = read_space(search.space, plan.config)
-    if paths:
-        plan, *_ = update_inputs(plan, search.jobs)
+    plan = replace(request, max_seconds=60 * minutes).plan(workspace, dataset, begun=begun)
+    space = read_space(space_file, plan.config)
+    if datasets:
+        plan, _ = update_inputs(plan, jobs)
     base, data = plan.config, TrainingData.read(dataset, plan.config)
-    inputs = inputs_of(plan, data)
-    terms = {"config": asdict(base), "space": space, "minutes": search.minutes, "inputs": asdict(inputs)}
+    terms = {"config": asdict(base), "space": space, "minutes": minutes, "inputs": asdict(inputs_of(plan, data))}
 
     with sole_writer(folder, wait=False):
-        tuning = Tuning(base.task.metric, _earlier_trials(folder, terms, base), output.path)
+        done = _earlier_trials(folder, terms, base)
         while True:
-            write_record(folder / "trials.json", terms | {"trials": list(map(asdict, tuning.trials))})
-            if best := tuning.best:
+            write_record(folder / "trials.json", terms | {"trials": list(map(asdict, done))})
+            if best := _best(done, base.task.metric):
                 chosen = with_values(base, best.values, origin=str(folder))
-                config = as_config_file(chosen, request.preset or default_preset(base.task))
-                output.write(
-                    f"# The best settings that `aacpipe tune` found, in trial {best.number}.\n{config}".encode()
-                )
-            if (number := len(tuning.trials) + 1) > search.trials:
+                heading = f"# The best settings that `aacpipe tune` found, in trial {best.number}.\n"
+                output.write((heading + as_config_file(chosen, request.preset or default_preset(base.task))).encode())
+            if len(done) >= trials:
                 break
-            if not (drawn := draw(space, base.training.seed, [each.values for each in tuning.trials])):
-                log.warning("The space has no other settings than the %s so far.", counted(number - 1, "trial"))
+            if not (values := draw(space, base.training.seed, [trial.values for trial in done])):
+                log.warning("The space has no other settings than the %s so far.", counted(len(done), "trial"))
                 break
-            trial = Trial(number, drawn)
-            values = ", ".join(f"{key}={value}" for key, value in trial.values.items())
-            log.info("Trial %d of %d: %s", number, search.trials, values)
-            tuning.trials.append(_attempt(replace(plan, run=Run(folder / f"trial-{number}")), trial, data))
-    if not tuning.best:
-        raise AacpipeError(f"All {counted(len(tuning.trials), 'trial')} failed. The last: {tuning.trials[-1].failure}")
-    return tuning
+            trial = Trial(len(done) + 1, values)
+            listed = ", ".join(f"{key}={value}" for key, value in values.items())
+            log.info("Trial %d of %d: %s", trial.number, trials, listed)
+            done.append(_attempt(replace(plan, run=Run(folder / f"trial-{trial.number}")), trial, data))
+    if not best:
+        raise AacpipeError(f"All {counted(len(done), 'trial')} failed. The last: {done[-1].failure}")
+    return _result(done, best, base.task.metric, output.path)
+
+
+def _best(trials: list[Trial], metric: str) -> Trial | None:
+    """Return the best trial. The word loss breaks ties, as between trials too short to score above 0."""
+    sign = 1 if METRICS[metric].lower_is_better else -1
+    scored = [trial for trial in trials if not trial.failure]
+    return min(scored, key=lambda trial: (sign * (trial.score or 0), trial.word_loss), default=None)
+
+
+def _result(trials: list[Trial], best: Trial, metric: str, config: Path) -> Result:
+    rows = [["trial", title(metric), "word loss", "steps", *(key.rpartition(".")[2] for key in best.values)]]
+    for trial in trials:
+        name = f"{trial.number} (best)" if trial is best and not trial.verdict else str(trial.number)
+        scores = ["failed", ""] if trial.score is None else [figure(metric, trial.score), f"{trial.word_loss:.3f}"]
+        rows.append([name, *scores, f"{trial.steps:,}", *(str(trial.values[key]) for key in best.values)])
+    advice = best.verdict or f"Train the best with --config {config}."
+    content = {"metric": metric, "trials": list(map(asdict, trials)), "config": str(config), "best": asdict(best)}
+    return Result(content, "\n".join([*aligned(rows), f"The scores are of validation. {advice}"]))
 
 
 def _earlier_trials(folder: Path, terms: dict[str, Any], base: Config) -> list[Trial]:
+    """Return the trials of a search that goes on, which must have been made on the same terms."""
     earlier = read_record(folder / "trials.json")
     if not earlier or not any(folder.glob("trial-*")):
         return []

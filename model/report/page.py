@@ -4,23 +4,21 @@ import hashlib
 import json
 from base64 import b64encode
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from importlib.resources import files
-from pathlib import Path
 from string import Template
 from typing import Any
 
 from ...pipeline.base.outputs import Output
-from ...pipeline.base.tasks import TASKS
+from ...pipeline.base.records import Result
 from ...pipeline.base.wording import counted
 from ...pipeline.workspace.dataset import Dataset
 from ...pipeline.workspace.workspace import Workspace
+from ..commands.evaluate import EvaluateRequest
+from ..commands.results import scored_runs
 from .content import page_content
 from .pictures import draw_inputs
-from .results import gather_results
 from .sound import AudioChoice, Sound, gather_sound
-
-SIGNATURE = b"<!doctype html>\n<!-- aacpipe report -->\n"  # tells an earlier report from any other file
 
 _SCRIPTS = ("dom.js", "runs.js", "scores.js", "curves.js", "player.js", "attention.js", "clips.js", "main.js")
 
@@ -35,62 +33,45 @@ class ReportRequest:
     device: str = "auto"
 
 
-@dataclass(frozen=True)
-class Report:
-    path: Path
-    bytes: int
-    runs: list[str]
-    task: str
-    split: str
-    clips: int
-    embedded: int  # clips whose sound is in the page
-    linked: int  # clips that play from their files
-    notes: list[str]  # what the page says of its sound, and of runs that were left out
-
-    def as_json(self) -> dict[str, Any]:
-        return asdict(self) | {"path": str(self.path)}
-
-    def describe(self) -> str:
-        content = f"{counted(len(self.runs), 'run')} on {counted(self.clips, TASKS[self.task].item)} of '{self.split}'"
-        return "\n".join([f"Wrote {self.path} ({self.bytes / 1e6:.1f} MB): {content}.", *self.notes])
-
-
-def write_report(workspace: Workspace, dataset: Dataset, request: ReportRequest) -> Report:
+def write_report(workspace: Workspace, dataset: Dataset, request: ReportRequest) -> Result:
     output = request.output or Output(workspace.root / "report.html", "report")
-    results = gather_results(workspace, dataset, request.runs, request.split, request.device)
-    sources = {clip: dataset.files[clip] for clip in results.references if clip in dataset.files}
+    scoring = EvaluateRequest(request.split, device=request.device)
+    runs, left_out = scored_runs(workspace, request.runs, scoring, dataset)
+    task, split = runs[0].task, runs[0].evaluation.split
+    clips = [clip for clip in dataset.listing.texts if any(clip in run.captions for run in runs)]
 
-    shown = draw_inputs(dataset, results, jobs=request.jobs, device=request.device)
+    shown = draw_inputs(dataset, clips, runs, jobs=request.jobs, device=request.device)
     sound = Sound()
-    if results.task.medium == "audio":
-        seconds = {clip: shown[clip].seconds for clip in results.references}
-        cache = workspace.cache / "mp3"
-        sound = gather_sound(
-            seconds, sources, dataset.listing.keys, request.audio, page=output.path, cache=cache, jobs=request.jobs
-        )
+    if task.medium == "audio":
+        seconds = {clip: shown[clip].seconds for clip in clips}
+        sound = gather_sound(dataset, seconds, request.audio, page=output.path, jobs=request.jobs)
 
     media: dict[str, bytes] = {}
-    for row, clip in enumerate(results.references):
+    for row, clip in enumerate(clips):
         matrices = {f"attention-{place}": png for place, png in shown[clip].matrices.items()}
-        own = {"png": shown[clip].png, "mp3": sound.mp3.get(clip), **matrices}
-        media |= {f"{kind}-{row}": content for kind, content in own.items() if content}
-    page = render(page_content(dataset, results, shown, sound), media)
+        of_clip = {"png": shown[clip].png, "mp3": sound.mp3.get(clip), **matrices}
+        media |= {f"{kind}-{row}": content for kind, content in of_clip.items() if content}
+    page = _render(page_content(clips, runs, left_out, shown, sound), media)
     output.write(page)
-    return Report(
-        path=output.path,
-        bytes=len(page),
-        runs=[run.label for run in results.runs],
-        task=results.task.name,
-        split=results.split,
-        clips=len(results.references),
-        embedded=len(sound.mp3),
-        linked=len(sound.links),
-        notes=[*sound.notes, *results.left_out],
-    )
+
+    notes = [*sound.notes, *left_out]
+    summary = {
+        "path": str(output.path),
+        "bytes": len(page),
+        "runs": [run.label for run in runs],
+        "task": task.name,
+        "split": split,
+        "clips": len(clips),
+        "embedded": len(sound.mp3),
+        "linked": len(sound.links),
+        "notes": notes,
+    }
+    contents = f"{counted(len(runs), 'run')} on {counted(len(clips), task.item)} of '{split}'"
+    return Result(summary, "\n".join([f"Wrote {output.path} ({len(page) / 1e6:.1f} MB): {contents}.", *notes]))
 
 
-def render(content: Mapping[str, Any], media: Mapping[str, bytes]) -> bytes:
-    """No name or caption is ever markup: they travel as JSON, and the script makes text nodes of them.
+def _render(content: Mapping[str, Any], media: Mapping[str, bytes]) -> bytes:
+    """Assemble the page. Names and captions travel as JSON and become text nodes, so none is ever markup.
 
     Each of `media` gets an inert element with that id, so the browser decodes only what it shows.
     """
@@ -99,15 +80,17 @@ def render(content: Mapping[str, Any], media: Mapping[str, bytes]) -> bytes:
         "default-src 'none'; base-uri 'none'; form-action 'none'; img-src data:; media-src data: file: 'self'; "
         f"style-src {_hash_source(style)}; script-src {_hash_source(script)}"
     )
+    # Without a "<", nothing can end the script element or open a comment in it.
+    as_json = json.dumps(content, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c")
     before, after = (
-        Template(part).substitute(policy=policy, style=style, script=script, content=_json_for_html(content)).encode()
+        Template(part).substitute(policy=policy, style=style, script=script, content=as_json).encode()
         for part in _asset("page.html").split("$media\n")
     )
     blocks = (
         b'<script type="text/plain" id="%b">%b</script>\n' % (key.encode(), b64encode(data))
         for key, data in media.items()
     )
-    return b"".join([SIGNATURE, before, *blocks, after])
+    return b"".join([b"<!doctype html>\n<!-- aacpipe report -->\n", before, *blocks, after])
 
 
 def _asset(name: str) -> str:
@@ -116,8 +99,3 @@ def _asset(name: str) -> str:
 
 def _hash_source(text: str) -> str:
     return f"'sha256-{b64encode(hashlib.sha256(text.encode()).digest()).decode()}'"
-
-
-def _json_for_html(content: Mapping[str, Any]) -> str:
-    """Without a "<", nothing can end the script element or open a comment in it."""
-    return json.dumps(content, separators=(",", ":"), allow_nan=False).replace("<", "\\u003c")

@@ -6,7 +6,6 @@ A captioner's shows the mixture above its harmonic and its percussive part, on o
 import io
 import logging
 import math
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import partial
@@ -27,7 +26,7 @@ from ...pipeline.features.logmel import LogMel
 from ...pipeline.features.text import unpacked_text
 from ...pipeline.store.features import StoredFeatures, feature_set_names
 from ...pipeline.workspace.dataset import Dataset
-from .results import Results
+from ..commands.results import ScoredRun
 
 log = logging.getLogger(__name__)
 
@@ -42,8 +41,6 @@ _COLOURS = np.array([(6, 6, 20), (40, 18, 90), (120, 32, 125), (205, 68, 100), (
 PALETTE = np.column_stack(
     [np.interp(np.linspace(0, 1, LEVELS), np.linspace(0, 1, len(_COLOURS)), primary) for primary in _COLOURS.T]
 ).astype(np.uint8)
-
-
 _GREYS = np.linspace(255, 0, 16).astype(np.uint8)[:, None].repeat(3, axis=1)
 
 
@@ -58,24 +55,26 @@ class Shown:
     matrices: dict[int, bytes] = field(default_factory=dict)
 
 
-def draw_inputs(dataset: Dataset, results: Results, *, jobs: int | None, device: str) -> dict[ClipId, Shown]:
-    """Inputs are drawn from the stored features, so the dataset need not be there."""
-    if results.task is CAPTIONING:
-        in_use = [run.record.config.features.name for run in results.runs if run.record]
-        return draw_spectrograms(dataset, list(results.references), prefer=in_use, jobs=jobs)
+def draw_inputs(
+    dataset: Dataset, clips: list[ClipId], runs: list[ScoredRun], *, jobs: int | None, device: str
+) -> dict[ClipId, Shown]:
+    """Draw each input from the stored features, so that the dataset need not be there."""
+    if runs[0].task is CAPTIONING:
+        in_use = [run.record.config.features.name for run in runs if run.record]
+        return draw_spectrograms(dataset, clips, prefer=in_use, jobs=jobs)
     from ..listening.model import load
 
     shown: dict[ClipId, Shown] = {}
-    size = picture_size(len(results.references))
-    for place, run in enumerate(results.runs):
+    for place, run in enumerate(runs):
         captioner = load(run.model_file, artifacts=dataset.artifacts.root, device=device)
-        store = StoredFeatures(dataset.feature_set((settings := captioner.feature_settings[0]).name))
+        settings = captioner.feature_settings[0]
+        store = StoredFeatures(dataset.feature_set(settings.name))
         for clip in with_progress(run.captions, "Drawing attention", len(run.captions), unit="input"):
             frames = store.frames(clip)
-            own = shown[clip] = shown.get(clip) or _PICTURES[results.task.medium](frames, settings, size)
+            shown[clip] = shown.get(clip) or draw(frames, settings, picture_size(len(clips)))
             attention = captioner.attention({settings: frames}, run.captions[clip])
-            own.attention[place] = {"rows": attention.tokens, "columns": attention.source_tokens}
-            own.matrices[place] = _matrix_png(attention.weights)
+            shown[clip].attention[place] = {"rows": attention.tokens, "columns": attention.source_tokens}
+            shown[clip].matrices[place] = _matrix_png(attention.weights)
     return shown
 
 
@@ -96,7 +95,7 @@ def draw_spectrograms(
                     shown[clip] = draw(feature_set.read(key, location), feature_set.index.settings, size)
     if files := {clip: dataset.files[clip] for clip in clips if not shown[clip].png and clip in dataset.files}:
         outcomes = for_each_recording(partial(_from_audio, size), files.values(), jobs)
-        by_path = {each.path: each for each in with_progress(outcomes, "Drawing", len(files))}
+        by_path = {outcome.path: outcome for outcome in with_progress(outcomes, "Drawing", len(files))}
         for clip, path in files.items():
             shown[clip] = by_path[path].result or Shown()
             if by_path[path].problem:
@@ -110,50 +109,40 @@ def picture_size(clips: int) -> tuple[int, int]:
 
 
 def draw(frames: np.ndarray, settings: Features, size: tuple[int, int]) -> Shown:
-    """`frames` is (frames, parts, bands)."""
+    """Draw an input from its features. Those of sound are (frames, parts, bands)."""
+    if settings.task.medium == "text":
+        return Shown(sentence=unpacked_text(frames))
+    if settings.task.medium == "image":
+        ink = unpacked_image(frames)
+        ink = np.pad(ink, ((0, 0), (0, -ink.shape[1] % 8)))  # fills the last cell, to line up with the attention
+        return Shown(_png(ink, _GREYS))
     decibels = frames if settings.in_decibels else 20 * np.log10(np.expm1(frames) + 1e-5)
     cells = _shrunk(_shrunk(decibels, size[0], axis=0), size[1], axis=2)
     brightness = (cells - max(cells.max(), QUIETEST_PEAK_DB)) / RANGE_DB + 1
-    levels = np.rint(brightness.clip(0, 1) * (LEVELS - 1)).astype(np.uint8)
-    pixels = levels[:, :, ::-1].reshape(len(levels), -1).T  # (3 x mels, columns), with low pitches below
+    pixels = brightness[:, :, ::-1].reshape(len(cells), -1).T  # (3 x mels, columns), with low pitches below
     seconds = (len(frames) - 0.5) * settings.seconds_a_frame
-    return Shown(indexed_png(pixels, PALETTE), round(seconds, 2))
+    return Shown(_png(pixels, PALETTE), round(seconds, 2))
 
 
-def indexed_png(pixels: np.ndarray, palette: np.ndarray) -> bytes:
-    """`pixels` is uint8 (height, width), and picks rows of `palette`, uint8 (colours, 3)."""
-    image, buffer = Image.fromarray(pixels), io.BytesIO()
+def _png(pixels: np.ndarray, palette: np.ndarray) -> bytes:
+    """Encode (height, width) values from 0 to 1, which pick among the rows of a uint8 (colours, 3) palette."""
+    image, buffer = Image.fromarray(np.rint(pixels.clip(0, 1) * (len(palette) - 1)).astype(np.uint8)), io.BytesIO()
     image.putpalette(palette.tobytes())
     image.save(buffer, "PNG")
     return buffer.getvalue()
 
 
 def _shrunk(cells: np.ndarray, most: int, *, axis: int) -> np.ndarray:
-    """By the loudest cell of each stretch, so that a click in an hour still shows."""
+    """Shrink an axis by keeping the loudest cell of each stretch, so that a click in an hour still shows."""
     length = cells.shape[axis]
     return cells if length <= most else np.maximum.reduceat(cells, np.arange(most) * length // most, axis=axis)
 
 
-def _ink_png(frames: np.ndarray) -> bytes:
-    """With the blank columns that fill its last cell, so that it lines up with its matrix."""
-    ink = unpacked_image(frames)
-    levels = np.rint(np.pad(ink, ((0, 0), (0, -ink.shape[1] % 8))) * (len(_GREYS) - 1))
-    return indexed_png(levels.astype(np.uint8), _GREYS)
-
-
 def _matrix_png(weights: np.ndarray) -> bytes:
-    """A pixel for each token and position: the mean of the heads, and for an image the sum over each column."""
+    """Draw a pixel for each token and position: the mean of the heads, and for an image the sum over each column."""
     matrix = weights.mean(axis=0)
-    matrix = matrix.sum(axis=1) if matrix.ndim == 3 else matrix
-    return indexed_png(np.rint(matrix.clip(0, 1) ** 0.5 * (LEVELS - 1)).astype(np.uint8), PALETTE)
+    return _png(np.sqrt(matrix.sum(axis=1) if matrix.ndim == 3 else matrix), PALETTE)
 
 
 def _from_audio(size: tuple[int, int], audio: Audio) -> Shown:
     return draw(LogMel().extractor("cpu").from_audio(audio), LogMel(), size)
-
-
-_PICTURES: dict[str, Callable[..., Shown]] = {
-    "audio": draw,
-    "text": lambda frames, *_: Shown(sentence=unpacked_text(frames)),
-    "image": lambda frames, *_: Shown(_ink_png(frames)),
-}

@@ -6,9 +6,9 @@ import os
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import accumulate, product
+from itertools import accumulate
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import Literal
 from urllib.parse import quote
 
 import numpy as np
@@ -25,6 +25,7 @@ from ...pipeline.base.wording import counted
 from ...pipeline.base.workers import Outcome
 from ...pipeline.corpora.corpus import ClipId
 from ...pipeline.corpora.times import Stretch, file_of
+from ...pipeline.workspace.dataset import Dataset
 
 log = logging.getLogger(__name__)
 
@@ -50,32 +51,26 @@ class Sound:
 
 
 def gather_sound(
-    seconds: Mapping[ClipId, float | None],
-    sources: Mapping[ClipId, Source],
-    keys: Mapping[ClipId, str],
-    choice: AudioChoice,
-    *,
-    page: Path,
-    cache: Path,
-    jobs: int | None,
+    dataset: Dataset, seconds: Mapping[ClipId, float | None], choice: AudioChoice, *, page: Path, jobs: int | None
 ) -> Sound:
-    """`seconds` has every clip, and `sources` and their content `keys` those whose files are there."""
+    """Embed or link each clip of `seconds`, which holds their lengths where those are known."""
+    sources = {clip: dataset.files[clip] for clip in seconds if clip in dataset.files}
     if choice == "none":
         return Sound(notes=["The audio was left out, so there are no players."])
     if not sources:
         return Sound(notes=["The audio files are gone, so there are no players."])
 
     sound = Sound(silences={clip: "its file is gone" for clip in seconds if clip not in sources})
-    embedded = _to_embed(seconds, sources, choice)
-    outcomes = cached_mp3s(cache, {sources[clip]: keys.get(clip, "") for clip in embedded}, jobs)
+    keys = {sources[clip]: dataset.listing.keys.get(clip, "") for clip in _to_embed(seconds, sources, choice)}
+    outcomes = cached_mp3s(dataset.artifacts.cache / "mp3", keys, jobs)
     for clip, path in sources.items():
         if path not in outcomes:
             sound.links[clip] = _link(file_of(path), page)
             if isinstance(path, Stretch):
                 sound.starts[clip] = path.span.start
         elif mp3 := outcomes[path].result:
-            sound.mp3[clip] = mp3.content
-            if mp3.is_cut:
+            sound.mp3[clip] = mp3
+            if round(seconds[clip] or 0) > LONGEST_SECONDS:  # the length is known only to within a frame
                 sound.excerpts[clip] = LONGEST_SECONDS
         else:
             log.warning("There is no player for %s: %s.", path, outcomes[path].problem)
@@ -84,32 +79,24 @@ def gather_sound(
     return sound
 
 
-class Mp3(NamedTuple):
-    content: bytes
-    is_cut: bool  # the recording goes on after LONGEST_SECONDS
-
-
-def cached_mp3s(cache: Path, keys: Mapping[Source, str], jobs: int | None) -> dict[Source, Outcome[Source, Mp3]]:
-    """Encoding is by far the slowest part of a report, and the next run is reported on the same clips."""
-
-    def place(source: Source, is_cut: bool) -> Path:
-        return cache / f"{fingerprint([keys[source], RATE, LONGEST_SECONDS, _LEVEL])}{'-cut' if is_cut else ''}.mp3"
-
-    outcomes: dict[Source, Outcome[Source, Mp3]] = {}
-    for source, is_cut in product(keys, (False, True)):
+def cached_mp3s(cache: Path, keys: Mapping[Source, str], jobs: int | None) -> dict[Source, Outcome[Source, bytes]]:
+    """Return each source as MP3, cached by its content key. Encoding is by far the slowest part of a report."""
+    files = {source: cache / f"{fingerprint([key, RATE, LONGEST_SECONDS, _LEVEL])}.mp3" for source, key in keys.items()}
+    outcomes: dict[Source, Outcome[Source, bytes]] = {}
+    for source, file in files.items():
         with suppress(OSError):
-            outcomes[source] = Outcome(source, Mp3(place(source, is_cut).read_bytes(), is_cut))
+            outcomes[source] = Outcome(source, file.read_bytes())
     pending = [source for source in keys if source not in outcomes]
     for outcome in with_progress(for_each_recording(encode_mp3, pending, jobs), "Encoding", len(pending)):
         outcomes[outcome.path] = outcome
-        if mp3 := outcome.result:
+        if outcome.result:
             with suppress(AacpipeError):  # a cache that can't be written only costs time
-                publish(place(outcome.path, mp3.is_cut), mp3.content)
+                publish(files[outcome.path], outcome.result)
     return outcomes
 
 
-def encode_mp3(audio: Audio) -> Mp3:
-    """Every browser plays MP3, and at a constant bit rate its size is known beforehand."""
+def encode_mp3(audio: Audio) -> bytes:
+    """Encode a recording's start as MP3, which every browser plays. A constant bit rate makes its size foreseeable."""
     blocks, count = [], 0
     most = LONGEST_SECONDS * audio.sample_rate
     for block in audio.blocks:
@@ -125,7 +112,7 @@ def encode_mp3(audio: Audio) -> Mp3:
         soundfile.write(buffer, samples, RATE, format="MP3", bitrate_mode="CONSTANT", compression_level=_LEVEL)
     except soundfile.SoundFileError as error:
         raise InputError(audio.origin, "this libsndfile can't encode it as MP3") from error
-    return Mp3(buffer.getvalue(), count > most)
+    return buffer.getvalue()
 
 
 def _to_embed(
@@ -143,7 +130,7 @@ def _to_embed(
 
 
 def _link(source: Path, page: Path) -> str:
-    """Relative, so that the page and the dataset can move together. Browsers too resolve ".." by the spelling."""
+    """Return a relative URL, so that page and dataset can move together. Browsers too resolve ".." by spelling."""
     try:
         relative = Path(os.path.relpath(source, page.parent))
     except ValueError:  # another drive

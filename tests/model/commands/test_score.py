@@ -7,11 +7,11 @@ from pathlib import Path
 
 import pytest
 
-from aacpipe.model.commands.compare import compare
-from aacpipe.model.commands.score import ScoreRequest, score_files
+from aacpipe.model.commands.score import ScoreRequest, compare, score_files
 from aacpipe.model.runs.evaluations import Evaluation
-from aacpipe.model.scoring.captions import score_captions
+from aacpipe.model.scoring.captions import Scorer
 from aacpipe.pipeline.base.errors import AacpipeError
+from aacpipe.pipeline.base.tasks import CAPTIONING
 from aacpipe.pipeline.workspace.workspace import Workspace
 
 REFERENCES = {
@@ -21,7 +21,7 @@ REFERENCES = {
 }
 PREDICTIONS = {" dog, big .wav": "a dog barks", "café.wav": 'people "talk"\r\na lot', "=rain.wav": "rain falls"}
 ROWS = list(PREDICTIONS.items())
-EXPECTED = score_captions(PREDICTIONS, REFERENCES)
+EXPECTED = Scorer(REFERENCES, CAPTIONING).score(PREDICTIONS)
 
 
 def write(path, header, rows):

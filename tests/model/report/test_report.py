@@ -37,7 +37,7 @@ RUNS = Path("artifacts/runs")
 def report(*runs, **options):
     """The result, the page's content, and its media by id."""
     result = report_of(*runs, **options)
-    page = result.path.read_text(encoding="utf-8")
+    page = Path(result["path"]).read_text(encoding="utf-8")
     content = json.loads(re.search(r'id="content">(.*?)</script>', page)[1])
     media = {key: base64.b64decode(text) for key, text in re.findall(r'id="(\w{3}-\d+)">(.*?)</script>', page)}
     return result, content, media
@@ -71,7 +71,7 @@ def test_the_page_has_the_scores_of_evaluate(trained):
     for row, clip in enumerate(content["clips"]):
         assert clip["seconds"] == pytest.approx(1 + row / 2, abs=0.05)
         assert soundfile.info(io.BytesIO(media[f"mp3-{row}"])).duration == pytest.approx(1 + row / 2, abs=0.1)
-    assert str(trained) not in result.path.read_text(encoding="utf-8")
+    assert str(trained) not in Path(result["path"]).read_text(encoding="utf-8")
 
 
 @pytest.mark.slow
@@ -101,14 +101,14 @@ def test_which_runs_are_shown(trained):
     (RUNS / "no-model/model.pt").unlink()
     (RUNS / "broken/model.pt").write_text("not a model")
     result, content, _ = report()
-    assert result.runs == ["other", "tiny"]
+    assert result["runs"] == ["other", "tiny"]
     assert "'broken' is left out" in result.describe()
     assert "'broken' is left out" in content["caveats"][-1]
     with pytest.raises(AacpipeError, match="damaged"):
         report("tiny", "broken")
 
     shutil.copytree(RUNS / "tiny", "elsewhere/tiny")
-    assert report("tiny", "elsewhere/tiny", "artifacts/runs/tiny")[0].runs == ["tiny", "elsewhere/tiny"]
+    assert report("tiny", "elsewhere/tiny", "artifacts/runs/tiny")[0]["runs"] == ["tiny", "elsewhere/tiny"]
 
 
 def test_neither_a_report_nor_an_export_holds_an_absolute_path(trained):
@@ -146,7 +146,7 @@ def test_held_out_clips_of_a_run_that_stopped_early(here):
     make_clotho(here / "data", development=20)
     cli("run", "data", "--name=early", "--device=cpu", "--max-steps=4", "--jobs=1", *TINY)
     result, content, _ = report()
-    assert (result.split, result.clips) == ("held-out", 2)
+    assert (result["split"], result["clips"]) == ("held-out", 2)
     *_, stopped, chosen = content["runs"][0]["caveats"]
     assert "step 4 of 12" in stopped
     assert "chose its model" in chosen
@@ -198,21 +198,23 @@ def test_pictures_of_long_clips_and_large_splits_stay_small():
 
 def test_too_much_audio_is_linked_unless_browsers_cannot_play_it(here, monkeypatch):
     monkeypatch.setattr(sound, "EMBEDDED_MINUTES", 1.5 / 60)
-    sources = {("test", name): write_sound(here / "data" / name) for name in ("a #1 50%?.wav", "b.aiff", "c.aiff")}
-    wav, first, second = sources
+    names = "a #1 50%?.wav", "b.aiff", "c.aiff"
+    for seed, name in enumerate(names):
+        write_sound(here / "data" / name, seed)
+    write_rows(here / "data/captions.csv", [["file_name", "split", "caption"], *([n, "test", "A tone"] for n in names)])
+    wav, first, second = clips = [("test", name) for name in names]
 
     def gather(choice):
-        seconds, page = dict.fromkeys(sources, 1.0), here / "out/page.html"
-        keys = {clip: key_of_file(path) for clip, path in sources.items()}
-        return sound.gather_sound(seconds, sources, keys, choice, page=page, cache=here / "cache", jobs=1)
+        dataset, seconds = Workspace().dataset([here / "data"]), dict.fromkeys(clips, 1.0)
+        return sound.gather_sound(dataset, seconds, choice, page=here / "out/page.html", jobs=1)
 
     auto = gather("auto")
     assert list(auto.mp3) == [first]
     assert auto.links == {wav: "./../data/a%20%231%2050%25%3F.wav", second: "./../data/c.aiff"}
     assert "--audio embed" in auto.notes[-1]
-    assert list(gather("link").links) == list(sources)
+    assert list(gather("link").links) == clips
     assert (gather("none").links, gather("none").mp3) == ({}, {})
-    sources[second].write_bytes(b"")
+    (here / "data/c.aiff").write_bytes(b"")
     assert list(gather("embed").mp3) == [wav, first]
     assert gather("embed").silences == {second: "the file is empty"}
 
@@ -222,8 +224,8 @@ def test_any_recording_makes_a_small_mp3(tmp_path, monkeypatch, seconds, rate, c
     monkeypatch.setattr(sound, "LONGEST_SECONDS", 2)
     with open_audio(write_sound(tmp_path / "a.wav", seconds=seconds, rate=rate, channels=channels)) as audio:
         encoded = sound.encode_mp3(audio)
-    assert encoded.is_cut == (seconds > 2)
-    assert 0 < len(encoded.content) < 9000
+    assert soundfile.info(io.BytesIO(encoded)).duration == pytest.approx(min(seconds, 2), abs=0.15)
+    assert 0 < len(encoded) < 9000
 
 
 def test_a_recording_is_encoded_once(tmp_path, monkeypatch):

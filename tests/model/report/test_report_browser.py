@@ -90,7 +90,8 @@ def artifacts(browser, trained_once, tmp_path_factory):
 def page_of(artifacts, tmp_path):
     def write(split, *runs, audio="link"):
         output = tmp_path / "report.html"
-        return report_of(*runs or ["tiny"], root=artifacts.root, output=output, split=split, audio=audio).path
+        report_of(*runs or ["tiny"], root=artifacts.root, output=output, split=split, audio=audio)
+        return output
 
     return write
 
@@ -190,13 +191,13 @@ def test_on_a_phone(browser, page_of, artifacts, tmp_path):
     page.close()
 
 
-@pytest.mark.parametrize(
-    ("query", "found"),
-    [("“sound4 near”", 1), ('"sound4 near', 1), ('"word4, makes; sound4 near"', 1), ("“near sound4”", 0)],
-)
-def test_quotes_as_people_type_them(tab, page_of, query, found):
-    tab.open(page_of("plain")).fill("#search", query)
-    assert tab.texts(NAMES) == ["clip4.wav"] * found
+def test_quotes_as_people_type_them(tab, page_of):
+    page = tab.open(page_of("plain"))
+    queries = {"“sound4 near”": 1, '"sound4 near': 1, '"word4, makes; sound4 near"': 1, "“near sound4”": 0}
+    for query, hits in queries.items():
+        page.fill("#search", "")
+        page.fill("#search", query)
+        assert tab.texts(NAMES) == ["clip4.wav"] * hits, query
 
 
 def test_a_phrase_is_found_across_punctuation(tab, page_of):
@@ -340,7 +341,7 @@ def test_a_stretch_plays_and_no_more_of_its_tape(tab, trained, audio):
     write_sound(trained / "tape/dawn.wav", seconds=9)
     write_rows(trained / "tape/rows.csv", [["file_name", "start", "end", "caption"], ["dawn.wav", 5, 6, "A dog barks"]])
     cli("extract", "tape")
-    page = tab.open(report_of("tiny", audio=audio).path.absolute())
+    page = tab.open(Path(report_of("tiny", audio=audio)["path"]))
     player, start = page.locator("audio").first, 5 if audio == "link" else 0
     assert tab.duration(player) == pytest.approx(9 if audio == "link" else 1, abs=0.1)
     assert player.evaluate("audio => audio.currentTime") == start
