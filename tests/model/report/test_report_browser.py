@@ -50,13 +50,21 @@ def browser():
         yield started
 
 
+@pytest.fixture(scope="module")
+def shared_tab(browser):
+    """A new tab takes longer to start than most tests to run."""
+    return Tab(browser)
+
+
 @pytest.fixture
-def tab(browser):
-    opened = Tab(browser)
-    yield opened
-    opened.page.close()
-    assert opened.errors == []
-    assert [url for url in opened.requests if not url.startswith("file:")] == []
+def tab(shared_tab):
+    size = shared_tab.page.viewport_size
+    shared_tab.errors.clear()
+    shared_tab.requests.clear()
+    yield shared_tab
+    shared_tab.page.set_viewport_size(size)
+    assert shared_tab.errors == []
+    assert [url for url in shared_tab.requests if not url.startswith("file:")] == []
 
 
 @pytest.fixture(scope="module")
