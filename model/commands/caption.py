@@ -168,6 +168,6 @@ def _exists(argument: str) -> bool:
 
 
 def search_files(model: Model, query: str, audio: Sequence[Path], top: int, jobs: int | None) -> Result:
-    found = search(model, model.artifacts, query, audio, top=top, jobs=jobs)
-    rows = ((hit.name, clock(hit.start, "."), clock(hit.end, "."), f"{hit.score:.3f}") for hit in found.hits)
-    return Result(asdict(found), "\n".join("\t".join(map(escaped, row)) for row in rows))
+    ranking = search(model, model.artifacts, query, audio, top=top, jobs=jobs)
+    rows = ((hit.name, clock(hit.start, "."), clock(hit.end, "."), f"{hit.score:.3f}") for hit in ranking.hits)
+    return Result(asdict(ranking), "\n".join("\t".join(map(escaped, row)) for row in rows))

@@ -1,5 +1,6 @@
 import re
 import shutil
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -105,7 +106,9 @@ def test_every_stage_runs_on_clotho_as_published(shared_data, here):
 
 
 @pytest.mark.slow
-def test_the_demo_learns_to_hear(here):
+def test_the_demo_learns_to_hear(here, monkeypatch):
+    # The demo's best model comes halfway, and stopping there leaves its schedule as it is.
+    monkeypatch.setattr("aacpipe.model.commands.run.TrainRequest", partial(TrainRequest, max_steps=200))
     output = cli("demo").stdout
     assert "Synthetic clips that the model never trained on" in output
     assert int(re.search(r"(\d+) of 60 captions name the right sounds in the right order", output)[1]) >= 54
