@@ -13,13 +13,16 @@ from ...pipeline.base.records import read_record
 from ...pipeline.base.settings import build
 from ...pipeline.base.wording import counted
 from ...pipeline.store.artifacts import size_of
-from ...pipeline.store.compaction import compact, indexes_into, scattered_shards, wasted_space
-from ...pipeline.store.features import FeatureSet, feature_set_names
+from ...pipeline.store.features import FeatureSet, IndexEntry, feature_set_names
+from ...pipeline.store.shards import SHARD_BYTES, Location, locations_in, shard_contents, stored_settings
+from ...pipeline.store.upgrade import dataset_homes
 from ...pipeline.workspace.dataset import Dataset
 from ...pipeline.workspace.remembering import refresh_copies, upgrade
 from ...pipeline.workspace.workspace import Workspace
 from ..config.settings import Config
 from ..runs.run import all_runs
+
+_WORTH_MERGING = 10  # small shards, as many little extractions leave them
 
 
 @dataclass(frozen=True)
@@ -69,17 +72,54 @@ def _unused_features(workspace: Workspace) -> Iterator[Waste]:
     listed = {key for dataset, keys in known_keys.items() for key in (*dataset.listing.keys.values(), *keys)}
     for folder in sorted(path for path in workspace.features.glob("*") if (path / "shards").is_dir()):
         feature_set = FeatureSet(workspace, folder.name)
-        indexed = [each for each in indexes_into(feature_set) if each.home.name not in forgotten]
-        wanted = listed | {key for each in indexed for key in each.index.keys.values()}
+        indexed = [other for other in _indexes_into(feature_set) if other.home.name not in forgotten]
+        wanted = listed | {key for other in indexed for key in other.index.keys.values()}
         if folder.name not in in_use:
             why = "used by no run, and not the last extracted" if indexed else "used by no run and by no dataset"
             yield Waste(f"{folder}: {why}", size_of(folder), partial(_delete_set, workspace, folder.name))
-            continue
-        (clips, size), small = wasted_space(feature_set, wanted), scattered_shards(feature_set)
-        reasons = [f"{counted(clips, 'clip')} that no dataset has any longer"] if size else []
-        reasons += [f"{counted(len(small), 'small shard')} to merge"] if small else []
-        if reasons:
-            yield Waste(f"{feature_set.shards}: {', and '.join(reasons)}", size, partial(compact, feature_set, wanted))
+        elif waste := _waste_in_shards(feature_set, wanted):
+            yield waste
+
+
+def _waste_in_shards(feature_set: FeatureSet, wanted: set[str]) -> Waste | None:
+    """Plan to rewrite the shards that are small, or hold unwanted arrays. An array is kept once."""
+    shards = {path: shard_contents(path) for path in feature_set.sort_shards()[0]}
+    small = [path for path in shards if path.stat().st_size < SHARD_BYTES // 2]
+    small = small if len(small) >= _WORTH_MERGING else []
+    unplaced, rewritten, clips, size = set(wanted), {}, 0, 0
+    for path in sorted(shards, key=lambda path: not wanted.issuperset(shards[path])):  # tidy shards get first pick
+        kept = {key: location for key, location in shards[path].items() if key in unplaced}
+        unplaced.difference_update(kept)
+        if dropped := [location.frames for key, location in shards[path].items() if key not in kept]:
+            clips += len(dropped)
+            size += path.stat().st_size * sum(dropped) // sum(location.frames for location in shards[path].values())
+        if dropped or path in small:
+            rewritten[path] = kept
+    reasons = [f"{counted(clips, 'clip')} that no dataset has any longer"] if size else []
+    reasons += [f"{counted(len(small), 'small shard')} to merge"] if small else []
+    what = f"{feature_set.shards}: {', and '.join(reasons)}"
+    return Waste(what, size, partial(_rewrite, feature_set, rewritten)) if reasons else None
+
+
+def _rewrite(feature_set: FeatureSet, shards: Mapping[Path, Mapping[str, Location]]) -> None:
+    """Replace shards by new ones of just these arrays. The old go after the indexes, so a kill loses nothing."""
+    with feature_set.writer(stored_settings(min(shards))) as writer:
+        for kept in shards.values():
+            for key, location in kept.items():
+                writer.add(key, feature_set.read(key, location))
+    going = shards.keys() - writer.published
+    locations = locations_in(path for path in feature_set.sort_shards()[0] if path not in going)
+    for other in _indexes_into(feature_set):
+        moved = {clip: IndexEntry(key, locations[key]) for clip, key in other.index.keys.items() if key in locations}
+        other.write_index(other.index.entries | moved, other.index.settings)
+    _delete(*going)
+
+
+def _indexes_into(feature_set: FeatureSet) -> list[FeatureSet]:
+    """Return the set with each index that points into it, also where a dataset has lost its record."""
+    artifacts, name = feature_set.artifacts, feature_set.name
+    homes = sorted({*artifacts.homes.glob("*"), *dataset_homes(artifacts)})
+    return [FeatureSet(artifacts, name, home) for home in homes if name in feature_set_names(home)]
 
 
 def _sets_in_use(workspace: Workspace, known_keys: Mapping[Dataset, set[str]]) -> Iterator[str]:
@@ -105,12 +145,14 @@ def _delete_set(workspace: Workspace, name: str) -> None:
 
 def _leftovers(workspace: Workspace) -> list[Waste]:
     folders = ("features", "datasets", "runs", "tunings", "recipes", "cache")
-    patterns = [PARTIAL_FILES, "exports/.*.partial", "exports/.*.old", *(f"{x}/**/{PARTIAL_FILES}" for x in folders)]
-    reasons = {path: "left by a killed process" for each in patterns for path in sorted(workspace.root.glob(each))}
-    reasons |= dict.fromkeys(workspace.cache.glob("mp3"), "copies of audio for reports, which make them again")
-    reasons |= dict.fromkeys(workspace.cache.glob("sounds"), "copies of audio for `compose`, which makes them again")
-    reasons |= dict.fromkeys(workspace.cache.glob("search"), "encodings for `search`, which makes them again")
-    return [Waste(f"{path}: {why}", size_of(path), partial(_delete, path)) for path, why in reasons.items()]
+    partial_files = [PARTIAL_FILES, *(f"{folder}/**/{PARTIAL_FILES}" for folder in folders)]
+    reasons = dict.fromkeys([*partial_files, "exports/.*.partial", "exports/.*.old"], "left by a killed process") | {
+        "cache/mp3": "copies of audio for reports, which make them again",
+        "cache/sounds": "copies of audio for `compose`, which makes them again",
+        "cache/search": "encodings for `search`, which makes them again",
+    }
+    paths = {path: why for pattern, why in reasons.items() for path in sorted(workspace.root.glob(pattern))}
+    return [Waste(f"{path}: {why}", size_of(path), partial(_delete, path)) for path, why in paths.items()]
 
 
 def _delete(*paths: Path) -> None:

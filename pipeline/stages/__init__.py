@@ -1,1 +1,1 @@
-"""The commands that read a dataset, and the one that makes the demo's."""
+"""The commands that read a dataset: extract, build-vocab and check."""

@@ -70,12 +70,12 @@ def build_vocab(dataset: Dataset, settings: TextSettings) -> VocabResult:
             tables = make_tables(corpus.items, split, settings, corpus.task.medium)
             write_tables(path, tables)
         dataset.text.tables = tables
-        findings = (each for each in corpus.findings if each.kind not in (PASSED_OVER, BAD_TIMES))
-        problems = [Problem(found.split, found.name, f"{found.kind}, {found.detail}") for found in findings]
+        findings = (finding for finding in corpus.findings if finding.kind not in (PASSED_OVER, BAD_TIMES))
+        problems = [Problem(finding.split, finding.name, f"{finding.kind}, {finding.detail}") for finding in findings]
         problems += _wordless_captions(corpus.items, tables)
         report_problems(f"{counted(len(problems), 'problem')} in the tables", problems, path.parent / "problems.csv")
         remember(dataset)
-    is_taught = np.array([own == split for own in tables.clip_split])
+    is_taught = np.array([clip_split == split for clip_split in tables.clip_split])
     captions = tables.caption_tokens.where(is_taught[tables.clip_captions.rows])
     _warn_of_unknown_words(tables, captions)
     sizes = len(tables.words), len(tables.keywords)

@@ -1,15 +1,16 @@
 """The `check` command: what is wrong with a dataset. It leaves the dataset and the artifacts alone."""
 
-from collections import Counter, defaultdict
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import astuple, dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import numpy as np
 import xxhash
 
-from ..audio.inspection import Inspection, inspect_recording
-from ..audio.stretches import Source, for_each_recording
+from ..audio.decoding import SILENT_BELOW, Audio, is_audible, mean_of_channels
+from ..audio.stretches import for_each_recording
 from ..base.outputs import Output
 from ..base.progress import with_progress
 from ..base.tasks import TASKS
@@ -26,8 +27,15 @@ from ..tables.problems import Problem, scratch_list
 _OF_FILES = ("missing", "unreadable", "truncated", "damaged", "cancelling channels")
 SERIOUS = (*_OF_FILES, "empty caption", "empty line", "bad times", "in two splits")
 KINDS = (*SERIOUS, "passed over", "shared recording", "duplicate row", "silent", "clipped", "unlisted")
-_Outcomes = Mapping[Source, Outcome[Source, Inspection]]
 _COLUMNS = ("finding", "split", "file_name", "detail")
+_CLIPPED_SHARE = 1e-3
+_FULL_SCALE = 0.98  # the largest µ-law value
+
+
+class Inspection(NamedTuple):
+    seconds: float
+    content_key: str  # of the decoded samples, so the same for a WAV and its FLAC; empty for silence
+    faults: dict[str, str]  # details by kind
 
 
 @dataclass(frozen=True)
@@ -59,8 +67,8 @@ class CheckResult:
         rows = [["split", f"{task.item}s", f"{task.label}s", "readable", "hours", *kinds]]
         for split, totals in self.splits.items():
             counts = [f"{count:,}" for count in (totals.clips, totals.captions, totals.readable)]
-            found = (f"{totals.findings.get(kind, 0):,}" for kind in kinds)
-            rows.append([split, *counts, f"{totals.seconds / 3600:.2f}", *found])
+            findings = (f"{totals.findings.get(kind, 0):,}" for kind in kinds)
+            rows.append([split, *counts, f"{totals.seconds / 3600:.2f}", *findings])
         if task.medium != "audio":
             rows = [row[:4] + row[5:] for row in rows]
         parts = [f"{self.dataset} ({self.layout})\n{self.caveat}".strip(), "\n".join(aligned(rows))]
@@ -75,26 +83,11 @@ class CheckResult:
 
 def check(corpora: Sequence[Corpus], *, output: Output | None = None, jobs: int | None = None) -> CheckResult:
     """Decode every file. All findings go to `output`, or to a temporary file if there are too many to show."""
-    corpora = [each.with_findings(_unlisted(each)) for each in corpora]
-    corpus = (
-        combined(dict(zip(names_for([each.path for each in corpora]), corpora, strict=True)))
-        if corpora[1:]
-        else corpora[0]
-    )
-    sources = list(dict.fromkeys(item.source for item in corpus.items if isinstance(item.source, Path | Stretch)))
-    inspected: Iterator[Outcome[Any, Inspection]]
-    if corpus.task.medium == "image":
-        inspected = for_each_file(inspect_image, list(map(file_of, sources)), jobs)
-    else:
-        inspected = for_each_recording(inspect_recording, sources, jobs)
-    outcomes = {each.path: each for each in with_progress(inspected, "Checking", len(sources), unit=corpus.task.item)}
-    inspections = {item: result for item in corpus.items if (result := _inspection(item, outcomes))}
-    findings = [finding for item in corpus.items for finding in _file_findings(item, outcomes)]
-    findings += [
-        *corpus.findings,
-        *_leaks(inspections, corpus.task.medium),
-        *_shared_recordings(corpus),
-    ]
+    parts = [part.with_findings(_unlisted(part)) for part in corpora]
+    names = names_for([part.path for part in parts])
+    corpus = combined(dict(zip(names, parts, strict=True))) if len(parts) > 1 else parts[0]
+    inspections, findings = _inspect(corpus, jobs)
+    findings += [*corpus.findings, *_leaks(inspections, corpus.task.medium), *_shared_recordings(corpus)]
     findings.sort(key=lambda finding: KINDS.index(finding.kind))
 
     rows = [astuple(finding) for finding in findings]
@@ -107,33 +100,74 @@ def check(corpora: Sequence[Corpus], *, output: Output | None = None, jobs: int 
     def totals(split: str) -> SplitTotals:
         items = [item for item in corpus.items if item.split == split]
         seconds = [inspections[item].seconds for item in items if item in inspections]
-        found = Counter(finding.kind for finding in findings if finding.split == split)
-        return SplitTotals(len(items), sum(len(item.texts) for item in items), len(seconds), sum(seconds), dict(found))
+        kinds = Counter(finding.kind for finding in findings if finding.split == split)
+        return SplitTotals(len(items), sum(len(item.texts) for item in items), len(seconds), sum(seconds), dict(kinds))
 
     splits = {split: totals(split) for split in dict.fromkeys(item.split for item in corpus.items)}
     where = str(listed_in) if listed_in else None
     return CheckResult(str(corpus.path), corpus.layout, splits, findings, where, corpus.task.name, corpus.caveat)
 
 
-def _inspection(item: Item, outcomes: _Outcomes) -> Inspection | None:
-    if isinstance(item.source, str):  # a common sentence may well recur, but not with the very same translation
-        return Inspection(0, repr((item.source, item.texts)), {})
-    return outcomes[item.source].result if item.source else None
+def _inspect(corpus: Corpus, jobs: int | None) -> tuple[dict[Item, Inspection], list[Finding]]:
+    """Return the inspection of each item that can be read, and the faults of all."""
+    sources = list(dict.fromkeys(item.source for item in corpus.items if isinstance(item.source, Path | Stretch)))
+    work: Iterator[Outcome[Any, Inspection]]
+    if corpus.task.medium == "image":
+        work = for_each_file(_inspect_image, list(map(file_of, sources)), jobs)
+    else:
+        work = for_each_recording(_inspect_recording, sources, jobs)
+    progress = with_progress(work, "Checking", len(sources), unit=corpus.task.item)
+    outcomes = {outcome.path: outcome for outcome in progress}
+    inspections, findings = {}, list[Finding]()
+    for item in corpus.items:
+        if isinstance(item.source, str):  # a common sentence may well recur, but not with the very same translation
+            inspections[item] = Inspection(0, repr((item.source, item.texts)), {})
+        elif item.source is None:
+            findings.append(Finding("missing", item.split, item.name, ""))
+        elif inspection := outcomes[item.source].result:
+            inspections[item] = inspection
+            findings += (Finding(kind, item.split, item.name, detail) for kind, detail in inspection.faults.items())
+        else:
+            problem = outcomes[item.source].problem
+            kind = "truncated" if "truncated" in problem else BAD_TIMES if "past the end" in problem else "unreadable"
+            findings.append(Finding(kind, item.split, item.name, problem))
+    return inspections, findings
 
 
-def _file_findings(item: Item, outcomes: _Outcomes) -> Iterator[Finding]:
-    if isinstance(item.source, str):
-        return
-    if item.source is None:
-        yield Finding("missing", item.split, item.name, "")
-        return
-    _, inspection, problem, _ = outcomes[item.source]
-    faults = inspection.faults if inspection else {_kind_of(problem): problem}
-    yield from (Finding(kind, item.split, item.name, detail) for kind, detail in faults.items())
+def _inspect_recording(audio: Audio) -> Inspection:
+    """Go through a recording for faults that don't stop it from being decoded."""
+    digest = xxhash.xxh3_128()
+    samples = clipped = values = 0
+    peak = 0.0
+
+    def measured(block: np.ndarray) -> np.ndarray:
+        nonlocal samples, clipped, values, peak
+        digest.update(block.data)
+        samples, values = samples + len(block), values + block.size
+        level = np.abs(block)
+        peak = max(peak, float(level.max()))
+        flat_top = (level[2:] >= _FULL_SCALE) & (block[2:] == block[1:-1]) & (block[2:] == block[:-2])
+        clipped += int(np.count_nonzero(flat_top | (level[2:] > 1)))
+        return mean_of_channels(block)
+
+    blocks, faults = map(measured, audio.checked_blocks), audio.faults
+    audible = is_audible(blocks, audio.sample_rate)
+    deque(blocks, maxlen=0)  # measure the rest too, after the first sound
+    if peak < SILENT_BELOW:
+        faults["silent"] = "it never reaches -80 dB of full scale"
+    elif "cancelling channels" not in faults and not audible:
+        faults["silent"] = "it holds only an offset, infrasound or ultrasound: nothing from 20 Hz to 11 kHz"
+    if clipped > _CLIPPED_SHARE * values:
+        faults["clipped"] = f"{clipped / values:.1%} of its samples are stuck at full scale or above it"
+    content_key = "" if "silent" in faults else f"{audio.sample_rate} {digest.hexdigest()}"
+    return Inspection(samples / audio.sample_rate, content_key, faults)
 
 
-def _kind_of(problem: str) -> str:
-    return "truncated" if "truncated" in problem else BAD_TIMES if "past the end" in problem else "unreadable"
+def _inspect_image(path: Path) -> Inspection:
+    from ..features.ink import read_ink
+
+    ink = read_ink(path)
+    return Inspection(0, f"{ink.shape} {xxhash.xxh3_128_hexdigest(ink.tobytes())}", {})
 
 
 def _leaks(inspections: Mapping[Item, Inspection], medium: str) -> Iterator[Finding]:
@@ -147,16 +181,15 @@ def _leaks(inspections: Mapping[Item, Inspection], medium: str) -> Iterator[Find
 
 
 def _shared_recordings(corpus: Corpus) -> Iterator[Finding]:
-    """Stretches of one tape share its room and its noise, so a model that has heard some knows the others."""
-    splits: dict[Path, dict[str, Item]] = defaultdict(dict)
+    """Find tapes with stretches in several splits. A model that has heard some knows the others' room and noise."""
+    names: dict[Path, dict[str, str]] = defaultdict(dict)  # of each tape, by split
     for item in corpus.items:
         if isinstance(item.source, Stretch):
-            splits[item.source.path].setdefault(item.split, item)
-    for first, *others in (own.values() for own in splits.values()):
-        yield from (
-            Finding("shared recording", each.split, without_span(each.name), f"'{first.split}' has stretches of it too")
-            for each in others
-        )
+            names[item.source.path].setdefault(item.split, without_span(item.name))
+    for tape in names.values():
+        first, *others = tape
+        for split in others:
+            yield Finding("shared recording", split, tape[split], f"'{first}' has stretches of it too")
 
 
 def _unlisted(corpus: Corpus) -> Iterator[Finding]:
@@ -165,10 +198,3 @@ def _unlisted(corpus: Corpus) -> Iterator[Finding]:
         folder, *rest = parts = path.relative_to(corpus.audio_folder or corpus.path).parts
         split, name = (folder, rest) if rest and folder in splits else ("", parts)
         yield Finding("unlisted", split, "/".join(name), "")
-
-
-def inspect_image(path: Path) -> Inspection:
-    from ..features.ink import read_ink
-
-    ink = read_ink(path)
-    return Inspection(0, f"{ink.shape} {xxhash.xxh3_128_hexdigest(ink.tobytes())}", {})

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -17,9 +17,8 @@ from ..corpora.corpus import ClipId
 from ..corpora.times import Stretch, file_of
 from ..features.kinds import Features, features_from
 from ..features.text import packed_text
-from ..store.compaction import salvage
 from ..store.features import FeatureSet, IndexEntry, read_extracted
-from ..store.history import input_name
+from ..store.listings import input_name
 from ..tables.problems import Problem, report_once, report_problems
 from ..workspace.dataset import Dataset, Inputs, gathered
 from ..workspace.remembering import keep_earlier_arrays, remember, remember_keys
@@ -42,10 +41,10 @@ class ExtractRequest:
     device: str = "auto"
 
     def settings(self, dataset: Dataset) -> Features:
-        given = section_values(Features, self.assignments, "features")
-        given["kind"] = self.kind or given.get("kind") or dataset.scanned().outline.task.features
-        asked = features_from(given, "--set" if self.assignments else "--features")
-        return asked.to_extract(given, read_extracted(dataset.artifacts))
+        stated = section_values(Features, self.assignments, "features")
+        stated["kind"] = self.kind or stated.get("kind") or dataset.scanned().outline.task.features
+        asked = features_from(stated, "--set" if self.assignments else "--features")
+        return asked.to_extract(stated, read_extracted(dataset.artifacts))
 
 
 @dataclass(frozen=True)
@@ -78,67 +77,52 @@ def extract(dataset: Dataset, asked: Features, request: ExtractRequest) -> Extra
         return _extract_each(dataset, asked, request)
     outline.warn_of_unused()
     settings, task = asked.pinned(artifacts.encoder_keys_cache), asked.task
-    inputs = (
-        dataset.array_inputs(settings, reread=request.verify) if settings.input_folder else dataset.inputs(settings)
-    )
-    result = ExtractResult(settings)
-    if not (inputs.keys or _sources(dataset, settings, inputs)):  # so it isn't remembered
+    inputs = dataset.inputs_named_by(settings, reread=request.verify)
+    if not (inputs.keys or inputs.sources()):  # so it isn't remembered
         missing = [Problem(*clip) for clip in dataset.listing.digests]
         report_once(f"No {settings.file_noun} file for {counted(len(missing), task.item)}", missing)
-        return replace(result, missing=len(missing))
-    with sole_writer(dataset.feature_set(settings.name).folder):
-        if inputs.arrays and not dataset.scanned().listing.keys:
+        return ExtractResult(settings, missing=len(missing))
+    with sole_writer(artifacts.features / settings.name):
+        if inputs.at_hand and not dataset.scanned().listing.keys:
             keep_earlier_arrays(dataset, input_name(settings), inputs.at_hand)
         remember(dataset)
-        feature_set = dataset.feature_set(settings.name, reread=True)
+        feature_set, extracted = dataset.feature_set(settings.name, reread=True), 0
         remove_partial_files(feature_set.shards)
         if request.verify or not _is_up_to_date(feature_set, settings, listed_keys(dataset, inputs)):
-            reused = _update(dataset, feature_set, settings, inputs, request)
-        else:
-            reused = feature_set.index.clips_by_shard.total()
+            extracted = _update(dataset, settings, inputs, request)
         used = {clip: key for clip, key in inputs.keys.items() if clip not in feature_set.index.problems}
         remember_keys(dataset, input_name(settings), used)
-        result = replace(result, reused=reused, **_report(feature_set, settings, inputs))
+        result = _report(feature_set, settings, inputs, extracted)
         remember(dataset, settings.name, **settings.notes(asked, read_extracted(artifacts)))
-    return replace(result, extracted=len(feature_set.index.keys) - reused - result.missing - result.failed)
-
-
-def _sources(dataset: Dataset, settings: Features, inputs: Inputs) -> Mapping[ClipId, Path | Stretch | str]:
-    """Return the arrays, files or sentences that are there to make features of."""
-    if settings.input_folder:
-        return inputs.arrays
-    return {(item.split, item.name): item.source for item in dataset.corpus.items if item.source}
+    return result
 
 
 def _is_up_to_date(feature_set: FeatureSet, settings: Features, keys: Mapping[ClipId, str]) -> bool:
-    """Tell without reading the dataset's tables. A clip that failed is tried again."""
+    """Tell whether there is nothing to do, without reading the dataset's tables. A clip that failed is tried again."""
     if not ((index := feature_set.sound_index) and index.settings == settings):
         return False
     if any(index.keys[clip] or problem != MISSING for clip, problem in index.problems.items()):
         return False
     intact, damaged = feature_set.sort_shards()
     is_whole = not damaged and index.clips_by_shard.keys() <= {path.name for path in intact}
-    return is_whole and bool(index.moments) == bool(settings.seconds_a_frame) and index.keys == keys
+    return is_whole and bool(index.sums) == bool(settings.seconds_a_frame) and index.keys == keys
 
 
-def _update(
-    dataset: Dataset, feature_set: FeatureSet, settings: Features, inputs: Inputs, request: ExtractRequest
-) -> int:
-    """Store what is lacking, and write the index. Return how many clips had their features already."""
-    sources = _sources(dataset, settings, inputs)
+def _update(dataset: Dataset, settings: Features, inputs: Inputs, request: ExtractRequest) -> int:
+    """Store what is lacking, and write the index. Return how many clips have new features."""
+    feature_set, sources = dataset.feature_set(settings.name), inputs.sources()
     at_hand = {key: sources[clip] for clip, key in inputs.at_hand.items() if clip in sources}
     for path in feature_set.sort_shards(reread=request.verify)[1]:
         log.warning("%s is damaged. Its clips are extracted again.", path)
-        salvage(feature_set, settings, path, besides=at_hand)
+        feature_set.salvage(path, settings, besides=at_hand)
     before = feature_set.stored_arrays()
     pending = {key: source for key, source in at_hand.items() if key not in before}
     with feature_set.writer(settings) as writer:
         for key, sentence in pending.items():
             if isinstance(sentence, str):
                 writer.add(key, packed_text(sentence))
-    failures = {}
-    if files := {key: source for key, source in pending.items() if not isinstance(source, str)}:
-        failures = _extract_files(files, feature_set, settings, dataset, request)
+    files = {key: source for key, source in pending.items() if not isinstance(source, str)}
+    failures = _extract_files(files, dataset, settings, request) if files else {}
     after = feature_set.stored_arrays() if pending else before
 
     def entry(clip: ClipId, key: str) -> IndexEntry:
@@ -148,19 +132,20 @@ def _update(
 
     entries = {clip: entry(clip, key) for clip, key in listed_keys(dataset, inputs).items()}
     feature_set.write_index(entries, settings.to_record(read_extracted(dataset.artifacts)))
-    return sum(each.key in before for each in entries.values())
+    return sum(key in after and key not in before for key in inputs.keys.values())
 
 
 def _extract_each(whole: Dataset, asked: Features, request: ExtractRequest) -> ExtractResult:
-    """Each part gets its own index, and the whole one that is joined from those."""
+    """Extract each part of a combination, and join their indexes into that of the whole."""
     results = []
     for name, part in whole.parts.items():
-        results.append(result := extract(part, asked, request))
+        result = extract(part, asked, request)
+        results.append(result)
         require_some_input(result, part)
         log.info("%s: %s", name, result.describe())
     set_name = result.settings.name
-    with sole_writer(whole.feature_set(set_name).folder):
-        entries = gathered(whole.parts, lambda each: each.feature_set(set_name, reread=True).entries)
+    with sole_writer(whole.artifacts.features / set_name):
+        entries = gathered(whole.parts, lambda part: part.feature_set(set_name, reread=True).entries)
         whole.feature_set(set_name, reread=True).write_index(entries, part.feature_set(set_name).index.settings)
         remember(whole, set_name)
     return ExtractResult(result.settings, *(sum(getattr(part, name) for part in results) for name in _COUNTS))
@@ -182,18 +167,14 @@ def require_some_input(result: ExtractResult, dataset: Dataset) -> None:
 
 
 def _extract_files(
-    sources: dict[str, Path | Stretch],
-    feature_set: FeatureSet,
-    settings: Features,
-    dataset: Dataset,
-    request: ExtractRequest,
+    sources: dict[str, Path | Stretch], dataset: Dataset, settings: Features, request: ExtractRequest
 ) -> dict[str, str]:
     """Store the features of each source under its key, and return the causes of those that failed."""
     from ..base.workers import CRASHES
     from ..features.extractors import extractor_for  # a run with nothing to do loads no decoder
 
     keys = {source: key for key, source in sources.items()}
-    failures = {}
+    feature_set, failures = dataset.feature_set(settings.name), {}
     crashed = feature_set.folder / ".crashed"  # stays if a file takes this process down, or a worker
     extractor, wary = extractor_for(settings, request.device), crashed.exists()
     crashed.touch()
@@ -216,16 +197,16 @@ def _extract_files(
     return failures
 
 
-def _report(feature_set: FeatureSet, settings: Features, inputs: Inputs) -> dict[str, Any]:
-    """Warn of the clips that lack a file or features, and count them."""
+def _report(feature_set: FeatureSet, settings: Features, inputs: Inputs, extracted: int) -> ExtractResult:
+    """Warn of the clips that lack a file or features, and count all."""
     problems, folder, task = feature_set.index.problems, feature_set.index_file.parent, settings.task
     missing = [Problem(*clip) for clip, problem in problems.items() if problem == MISSING]
     failed = [Problem(*clip, problem) for clip, problem in problems.items() if problem != MISSING]
     gone = [Problem(*clip) for clip in gone_clips(feature_set.index, inputs)]
-    report_problems(
-        f"No {settings.file_noun} file for {counted(len(missing), task.item)}", missing, folder / "missing.csv"
-    )
+    no_file = f"No {settings.file_noun} file for {counted(len(missing), task.item)}"
+    report_problems(no_file, missing, folder / "missing.csv")
     report_problems(task.unusable(len(failed), task.item), failed, folder / "failed.csv")
     kept = f"Keeping the features of {counted(len(gone), task.item)} whose file is gone or can't be opened"
     report_problems(kept, gone, folder / "gone.csv")
-    return {"missing": len(missing), "failed": len(failed), "gone": len(gone)}
+    reused = len(feature_set.index.keys) - len(problems) - extracted
+    return ExtractResult(settings, extracted, reused, len(missing), len(failed), len(gone))

@@ -16,7 +16,7 @@ from ..corpora.columns import TableOptions
 
 DEFAULT_FOLDER = Path("artifacts")
 # In a dataset's folder.
-DATASET_FILE, LISTING_FILE, TABLES_FILE = "dataset.json", "listing.h5", "text/tables.h5"
+DATASET_FILE, LISTING_FILE, HISTORY_FILE, TABLES_FILE = "dataset.json", "listing.h5", "history.h5", "text/tables.h5"
 _STAGE_FILES = ("features/*/index.h5", "features/*/*.csv", TABLES_FILE, "text/problems.csv")
 
 
@@ -30,7 +30,7 @@ class Artifacts:
         self.encoder_keys_cache = self.cache / "encoder.json"
 
     def last_used(self) -> dict[str, Any]:
-        """`datasets` and `embeddings` from the latest on, the last `features`, and the hub's `commits` by branch."""
+        """Return the `datasets` and `embeddings` from the latest on, the last `features`, and the hub's `commits`."""
         return read_record(self.record_file) or {}
 
     def dataset_folders(self) -> list[Path]:
@@ -40,13 +40,13 @@ class Artifacts:
         return sorted(folders, key=lambda folder: order.get(folder.name, len(order)))
 
     def hint_if_unused(self) -> str:
-        """For messages about something missing, whose likeliest cause is another working directory."""
+        """Return a hint for messages about something missing, whose likeliest cause is another working directory."""
         if self.last_used():
             return ""
         return f" There is nothing in {self.root.absolute()} yet; --artifacts names another folder."
 
     def command(self, *words: str | os.PathLike[str]) -> str:
-        """A command line for these artifacts, quoted for a message."""
+        """Return a command line for these artifacts, quoted for a message."""
         location = [] if self.root == DEFAULT_FOLDER else ["--artifacts", self.root]
         return f"`{shlex.join(map(str, ['aacpipe', *words, *location]))}`"
 
@@ -57,8 +57,8 @@ def stage_files(home: Path) -> list[Path]:
 
 
 def size_of(path: Path) -> int:
-    """In bytes, of a file or of all those in a folder."""
-    return sum(each.stat().st_size for each in [path, *path.rglob("*")] if each.is_file())
+    """Return the bytes of a file, or of all those in a folder."""
+    return sum(file.stat().st_size for file in [path, *path.rglob("*")] if file.is_file())
 
 
 def real_place(path: Path) -> Path:

@@ -40,7 +40,7 @@ def read_datasets(artifacts: Artifacts) -> list[DatasetRecord]:
     """Return the records of all datasets, from the one last used on."""
     stored = {folder.name: read_record(folder / DATASET_FILE) for folder in artifacts.dataset_folders()}
     return [
-        _parsed(dataset_id, record, artifacts.homes / dataset_id / DATASET_FILE)
+        _parsed(record, artifacts.homes / dataset_id / DATASET_FILE)
         for dataset_id, record in (stored or root_datasets(artifacts)).items()
         if record is not None
     ]
@@ -73,14 +73,11 @@ def inode_at(path: Path | None) -> int:
     return inode_of(folder_of(path)) if path and is_reachable(path) else NO_INODE
 
 
-def _parsed(folder_name: str, stored: dict[str, Any], file: Path) -> DatasetRecord:
+def _parsed(stored: dict[str, Any], file: Path) -> DatasetRecord:
     try:
-        plain = {key: stored[key] for key in ("features", "listing", "inode", "copy_of", "beside") if key in stored}
-        task = TASKS[stored.get("task", CAPTIONING.name)]
-        if "parts" in stored:
-            return DatasetRecord(folder_name, task=task, parts=dict(stored["parts"]), **plain)
-        path = real_place(Path(stored["path"])) if stored["path"] else None
-        options = build(TableOptions, stored["options"], origin=str(file))
+        path = real_place(Path(stored["path"])) if stored.get("path") else None
+        options = build(TableOptions, {} if "parts" in stored else stored["options"], origin=str(file))
+        parsed: dict[str, Any] = {"path": path, "options": options, "task": TASKS[stored["task"]]}
+        return DatasetRecord(file.parent.name, **stored | parsed)
     except (KeyError, TypeError, ValueError) as error:
         raise DamagedArtifact(f"{file} is damaged. Delete it and run the command again.") from error
-    return DatasetRecord(folder_name, path, options, task, **plain)

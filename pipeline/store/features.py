@@ -5,7 +5,7 @@ import unicodedata
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import cached_property
 from itertools import compress
 from pathlib import Path
@@ -17,13 +17,13 @@ from ..base.errors import AacpipeError, DamagedArtifact, suggestion
 from ..base.paths import expanded
 from ..corpora.corpus import ClipId
 from ..features.image import unpacked_image
-from ..features.kind import EXTRACTOR_VERSION, Extracted
+from ..features.kind import Extracted
 from ..features.kinds import Features, features_from
 from .artifacts import DEFAULT_FOLDER, Artifacts
 from .datasets import read_datasets
-from .hdf5 import Column, read_columns, write_columns
+from .hdf5 import Column, clip_columns, clips_in, read_columns, write_columns
 from .listings import Listing, read_listing
-from .shards import Location, ShardReader, ShardWriter, current_locations, shard_contents, sort_shards
+from .shards import Location, ShardFolder, settings_record, stored_settings
 from .upgrade import dataset_homes, index_columns
 
 _NOWHERE = Location("", 0, 0, 0)
@@ -37,15 +37,14 @@ class IndexEntry(NamedTuple):
 
 @dataclass(frozen=True)
 class Index:
-    """Its mappings are made on first use, since most commands need one or two, of perhaps 400,000 clips."""
+    """Where a dataset's clips are stored. Each mapping is made on first use, since there may be 400,000 clips."""
 
     settings: Features
     columns: dict[str, Any]
 
     @cached_property
     def keys(self) -> dict[ClipId, str]:
-        clips = zip(self.columns["split"], self.columns["name"], strict=True)
-        return dict(zip(clips, self.columns["key"], strict=True))
+        return dict(zip(clips_in(self.columns), self.columns["key"], strict=True))
 
     @cached_property
     def locations(self) -> dict[ClipId, Location]:
@@ -54,7 +53,7 @@ class Index:
 
     @cached_property
     def problems(self) -> dict[ClipId, str]:
-        """Of the clips that have no location."""
+        """The reason why a clip has no location, for each such clip."""
         rows = zip(self.keys, self.columns["problem"], self.columns["shard"], strict=True)
         return {clip: problem for clip, problem, shard in rows if not shard}
 
@@ -68,57 +67,29 @@ class Index:
         return Counter(filter(None, self.columns["shard"]))
 
     @property
-    def moments(self) -> dict[str, np.ndarray]:
+    def sums(self) -> dict[str, np.ndarray]:
         """The sums of each split's frames and of their squares, if they are stored."""
         return dict(zip(self.columns["moments_split"], self.columns["moments"], strict=True))
 
 
-class FeatureSet:
+class FeatureSet(ShardFolder):
+    """The shards of one set, with the index of the dataset in `home`, or else of the last used that has one."""
+
     def __init__(self, artifacts: Artifacts, name: str, home: Path | None = None) -> None:
-        """The index is that of the dataset whose folder is `home`, or else of the last used that has one."""
-        self.artifacts, self.name = artifacts, name
-        self.folder = artifacts.features / name
-        self.shards = self.folder / "shards"
-        self.home = home or next(
-            (at for at in dataset_homes(artifacts) if name in feature_set_names(at)), artifacts.homes
-        )
+        self.artifacts, self.name, self.folder = artifacts, name, artifacts.features / name
+        super().__init__(self.folder / "shards", artifacts.cache / f"{name}.json")
+        homes = [home] if home else [folder for folder in dataset_homes(artifacts) if name in feature_set_names(folder)]
+        self.home = homes[0] if homes else artifacts.homes
         self.index_file = self.home / "features" / name / "index.h5"
-        self.reader = ShardReader(self.shards)
-        self._moved: dict[str, Location] = {}
-
-    def sort_shards(self, *, reread: bool = False) -> tuple[list[Path], list[Path]]:
-        """Return the intact and the damaged shards. `reread` also finds damage that left the time stamps alone."""
-        return sort_shards(self.shards, self.artifacts.cache / f"{self.name}.json", reread=reread)
-
-    def stored_arrays(self) -> dict[str, Location]:
-        """Of all datasets, by content key."""
-        return {key: location for path in self.sort_shards()[0] for key, location in shard_contents(path).items()}
-
-    def read(self, key: str, location: Location, start: int = 0, stop: int | None = None) -> np.ndarray:
-        """Return frames of the array with that key, which `prune` may have moved from `location` to another shard."""
-        while True:
-            location = self._moved.get(key, location)
-            try:
-                return self.reader.read(location, start, stop)
-            except DamagedArtifact:
-                self._moved = {} if (self.shards / location.shard).exists() else current_locations(self.shards)
-                if self._moved.get(key, location) == location:
-                    raise
-
-    def writer(self, settings: Features) -> ShardWriter:
-        return ShardWriter(self.shards, _record(settings), with_moments=bool(settings.seconds_a_frame))
-
-    def settings(self) -> Features:
-        return stored_settings(read_columns(self.index_file, [])[1], self.index_file)
 
     @cached_property
     def index(self) -> Index:
         columns, record = read_columns(self.index_file)
-        return Index(stored_settings(record, self.index_file), index_columns(columns))
+        return Index(features_from(record["settings"], str(self.index_file)), index_columns(columns))
 
     @property
     def sound_index(self) -> Index | None:
-        """None if it is damaged or not there yet."""
+        """The index, or None if it is damaged or not there yet."""
         with suppress(DamagedArtifact):
             return self.index
         return None
@@ -128,27 +99,26 @@ class FeatureSet:
         return self.index.entries if self.sound_index else {}
 
     def write_index(self, entries: dict[ClipId, IndexEntry], settings: Features) -> None:
-        """Nothing is written if nothing has changed."""
+        """Store the index unless it is unchanged. Only the splits that have changed are summed again."""
         earlier = self.sound_index or Index(settings, defaultdict(lambda: np.zeros(0)))
-        stored, before = _by_split(entries), _by_split(earlier.entries)
-        moments = {split: total for split, total in earlier.moments.items() if stored.get(split) == before[split]}
-        for split in sorted(stored.keys() - moments.keys()) if settings.seconds_a_frame else ():
-            moments[split] = self.reader.moments(stored[split])
-        if (settings, entries, moments.keys()) == (earlier.settings, earlier.entries, earlier.moments.keys()):
+        splits, earlier_splits = _by_split(entries), _by_split(earlier.entries)
+        sums = {split: total for split, total in earlier.sums.items() if splits.get(split) == earlier_splits[split]}
+        if settings.seconds_a_frame:
+            sums |= {split: self.sums(locations) for split, locations in splits.items() if split not in sums}
+        if (settings, entries, sums.keys()) == (earlier.settings, earlier.entries, earlier.sums.keys()):
             return
         locations = [entry.location or _NOWHERE for entry in entries.values()]
         columns: dict[str, Column] = {
-            "split": [split for split, _ in entries],
-            "name": [name for _, name in entries],
+            **clip_columns(entries),
             "key": [entry.key for entry in entries.values()],
             "problem": [entry.problem for entry in entries.values()],
             "shard": [location.shard for location in locations],
-            "moments_split": list(moments),
-            "moments": np.array(list(moments.values())),
+            "moments_split": list(sums),
+            "moments": np.array(list(sums.values())),
         }
         for field in Location._fields[1:]:
             columns[field] = np.array([getattr(location, field) for location in locations], np.int64)
-        write_columns(self.index_file, columns, _record(settings))
+        write_columns(self.index_file, columns, settings_record(settings))
         self.index = Index(settings, columns)
 
 
@@ -179,7 +149,7 @@ class StoredFeatures(Mapping[ClipId, np.ndarray]):
         return len(self._locations)
 
     def captions(self, clip: ClipId) -> list[str]:
-        """Public API: a clip's texts, exactly as its dataset had them when it was last used."""
+        """Return a clip's texts, exactly as its dataset had them when it was last used."""
         clip, listing = self._as_stored(clip), self._listing
         is_same_clip = self._settings.input_folder or listing.keys.get(clip, self._keys[clip]) == self._keys[clip]
         if clip not in listing.texts or not is_same_clip:
@@ -191,7 +161,7 @@ class StoredFeatures(Mapping[ClipId, np.ndarray]):
         return self._location(clip).frames
 
     def frames(self, clip: ClipId, start: int = 0, stop: int | None = None) -> np.ndarray:
-        """Part of a clip as it is stored: time-major, (frames, channels, width)."""
+        """Return part of a clip as it is stored: time-major, (frames, channels, width)."""
         clip = self._as_stored(clip)
         try:
             return self._set.read(self._keys[clip], self._locations[clip], start, stop)
@@ -202,19 +172,18 @@ class StoredFeatures(Mapping[ClipId, np.ndarray]):
             ) from error
 
     def statistics(self, clips: Collection[ClipId]) -> tuple[np.ndarray, np.ndarray]:
-        """The mean and standard deviation of each band: from their splits' stored moments, less the other clips'."""
-        splits, wanted = {split for split, _ in clips}, set(clips)
-        stored, summed = self._set.index.moments, self._set.reader.moments
+        """Return the mean and standard deviation of each band, from the splits' stored sums less the other clips'."""
+        splits, wanted, stored = {split for split, _ in clips}, set(clips), self._set.index.sums
         if splits <= stored.keys():
             others = sorted(clip for clip in self if clip[0] in splits and clip not in wanted)
-            moments = sum(stored[split] for split in sorted(splits)) - summed(map(self._location, others))
+            sums = sum(stored[split] for split in sorted(splits)) - self._set.sums(map(self._location, others))
         else:
-            moments = summed(map(self._location, clips))
-        mean, squares = moments / sum(map(self.frame_count, clips))
+            sums = self._set.sums(map(self._location, clips))
+        mean, squares = sums / sum(map(self.frame_count, clips))
         return mean, np.sqrt(np.maximum(squares - mean**2, 0))
 
     def copies(self, clips: Iterable[ClipId], others: Iterable[ClipId]) -> dict[ClipId, ClipId]:
-        """For each clip with the very features of one of `others`, that one. So a WAV matches its FLAC."""
+        """Map each clip to the one of `others` that has the very same features, if any. A WAV matches its FLAC."""
         by_checksum = {self._locations[other][2:]: other for other in others}
         suspects = {clip: other for clip in clips if (other := by_checksum.get(self._locations[clip][2:]))}
         return {
@@ -222,7 +191,7 @@ class StoredFeatures(Mapping[ClipId, np.ndarray]):
         }
 
     def with_clips_of(self, other: "StoredFeatures", names: Mapping[ClipId, ClipId]) -> "StoredFeatures":
-        """`other` is another dataset's of the same feature set, and `names` what its clips are to be called."""
+        """Return these features with some clips of another dataset in the same set, under their new `names`."""
         joined = StoredFeatures(self._set)
         joined._locations = self._locations | {new: other._location(old) for old, new in names.items()}
         joined._keys = self._keys | {new: other._keys[old] for old, new in names.items()}
@@ -264,20 +233,12 @@ def read_extracted(artifacts: Artifacts) -> Extracted:
     known, sets = artifacts.last_used(), {}
     for name in known.get("embeddings", []):
         with suppress(DamagedArtifact):
-            sets[name] = FeatureSet(artifacts, name).settings()
+            sets[name] = stored_settings(FeatureSet(artifacts, name).index_file)
     return Extracted(sets, known.get("commits", {}), artifacts.encoder_keys_cache)
 
 
-def stored_settings(record: Mapping[str, Any], path: Path) -> Features:
-    return features_from(record["settings"], str(path))
-
-
-def _record(settings: Features) -> dict[str, object]:
-    return {"settings": asdict(settings), "extractor_version": EXTRACTOR_VERSION}
-
-
 def _by_split(entries: Mapping[ClipId, IndexEntry]) -> dict[str, list[Location]]:
-    """Sorted by name, so that no sum depends on the order of a table's rows."""
+    """Return each split's locations in the order of their names, so that no sum depends on the order of rows."""
     splits = defaultdict(list)
     for (split, _), entry in sorted(entries.items()):
         if entry.location:

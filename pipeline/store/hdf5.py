@@ -3,7 +3,7 @@
 import io
 import json
 import zlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -14,6 +14,7 @@ import numpy as np
 from ..base.atomic import publish
 from ..base.errors import DamagedArtifact
 from ..base.records import FORMAT_VERSION, check_version
+from ..corpora.corpus import ClipId
 
 Column = np.ndarray | list[str]
 
@@ -69,9 +70,17 @@ def read_columns(path: Path, names: Iterable[str] | None = None) -> tuple[dict[s
     return columns, record
 
 
-def column_names(path: Path) -> list[str]:
+def read_hdf5_record(path: Path) -> dict[str, Any]:
     with open_hdf5(path) as file:
-        return list(json.loads(file.attrs["record"])["checksums"])
+        return json.loads(file.attrs["record"])
+
+
+def clip_columns(clips: Collection[ClipId]) -> dict[str, Column]:
+    return {"split": [split for split, _ in clips], "name": [name for _, name in clips]}
+
+
+def clips_in(columns: Mapping[str, Any]) -> list[ClipId]:
+    return list(zip(columns["split"], columns["name"], strict=True))
 
 
 def _checksum(column: Column) -> int:
@@ -79,7 +88,7 @@ def _checksum(column: Column) -> int:
 
 
 def _encoded(texts: list[str]) -> list[bytes]:
-    """A file name that isn't UTF-8 reaches Python as surrogates. HDF5's strings can't hold NUL."""
+    """Encode texts for HDF5, whose strings can't hold NUL. A file name that isn't UTF-8 holds surrogates."""
     return [text.replace("\0", " ").encode(errors="surrogatepass") for text in texts]
 
 

@@ -1,18 +1,29 @@
-"""A dataset's listing: its clips, their texts and their content keys."""
+"""A dataset's listing of its clips, and its history: the content key that each clip had when its file was last seen.
+
+A clip whose file is gone finds its features by that key.
+"""
 
 import json
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import chain
+from itertools import chain, compress
 from pathlib import Path
+from typing import Any
+
+import numpy as np
 
 from ..base.content_keys import key_of_texts
 from ..base.errors import DamagedArtifact
 from ..corpora.corpus import ClipId
-from .artifacts import LISTING_FILE
-from .hdf5 import Column, write_columns
-from .upgrade import listing_columns
+from ..features.kinds import Features
+from . import upgrade
+from .artifacts import HISTORY_FILE, LISTING_FILE
+from .hdf5 import Column, clip_columns, clips_in, read_columns, read_hdf5_record, write_columns
+from .shards import stored_settings
+
+OWN_FILES = "files"
 
 
 @dataclass(frozen=True)
@@ -22,38 +33,118 @@ class Listing:
     keys: Mapping[ClipId, str] = field(default_factory=dict)  # of the clips whose content is known
 
     @classmethod
-    def of_columns(
-        cls, clips: Sequence[ClipId], texts: Sequence[Sequence[str]], digests: Sequence[str], keys: Sequence[str]
-    ) -> "Listing":
-        """Build a listing from a row for each clip, in which an unknown key is empty."""
-        known = {clip: key for clip, key in zip(clips, keys, strict=False) if key}
-        return cls(dict(zip(clips, texts, strict=True)), dict(zip(clips, digests, strict=True)), known)
+    def of_columns(cls, columns: Mapping[str, Any]) -> "Listing":
+        clips = clips_in(columns)
+        texts, digests = (dict(zip(clips, columns[name], strict=True)) for name in ("texts", "digest"))
+        return cls(texts, digests, _filled_cells(clips, columns["key"]))
 
-    @cached_property
-    def key_column(self) -> list[str]:
-        return [self.keys.get(clip, "") for clip in self.digests]
+    def columns(self) -> dict[str, Any]:
+        texts, digests = list(self.texts.values()), list(self.digests.values())
+        return clip_columns(self.digests) | {"texts": texts, "digest": digests, "key": _column(self.digests, self.keys)}
 
     @cached_property
     def fingerprint(self) -> str:
-        return key_of_texts(chain(*self.digests, self.digests.values(), self.key_column))
+        return key_of_texts(chain(*self.digests, self.digests.values(), _column(self.digests, self.keys)))
+
+    def known_keys(self, at_hand: Mapping[ClipId, str], earlier: Mapping[ClipId, str]) -> dict[ClipId, str]:
+        """Return each listed clip's key: that of its file, or else the one that it had."""
+        return {clip: key for clip in self.digests if (key := at_hand.get(clip) or earlier.get(clip))}
+
+
+@dataclass(frozen=True)
+class History:
+    digests: Mapping[ClipId, str] = field(default_factory=dict)  # of each clip's texts; empty where that is unknown
+    keys: Mapping[str, Mapping[ClipId, str]] = field(default_factory=dict)  # by `input_name`
+    unlisted: frozenset[ClipId] = frozenset()  # the clips that the dataset had once, and may list again
+    first_digests: Mapping[ClipId, str] = field(default_factory=dict)  # of the clips whose texts were edited
+
+    def keys_of(self, name: str = OWN_FILES) -> Mapping[ClipId, str]:
+        return self.keys.get(name, {})
+
+    def with_keys(self, more: Mapping[str, Mapping[ClipId, str]]) -> "History":
+        updated = {name: {**self.keys_of(name), **keys} for name, keys in more.items()}
+        return replace(self, keys={**self.keys, **updated})
+
+    @property
+    def listed_keys(self) -> set[str]:
+        return {key for keys in self.keys.values() for clip, key in keys.items() if clip not in self.unlisted}
+
+
+def input_name(settings: Features) -> str:
+    """Name the files that features are made from: the dataset's own, or one set of the user's arrays."""
+    return settings.name if settings.input_folder else OWN_FILES
 
 
 def write_listing(home: Path, listing: Listing) -> None:
-    columns: dict[str, Column] = {
-        "split": [split for split, _ in listing.digests],
-        "name": [name for _, name in listing.digests],
-        "texts": list(map(json.dumps, listing.texts.values())),
-        "digest": list(listing.digests.values()),
-        "key": listing.key_column,
-    }
-    write_columns(home / LISTING_FILE, columns, {})
+    write_columns(home / LISTING_FILE, listing.columns() | {"texts": list(map(json.dumps, listing.texts.values()))}, {})
 
 
 def read_listing(home: Path) -> Listing:
     """Return the listing that is stored in a dataset's folder, or an empty one."""
+    with suppress(DamagedArtifact):
+        columns = upgrade.listing_columns(home)
+        return Listing.of_columns(columns | {"texts": json.loads(f"[{','.join(columns['texts'])}]")})
+    return Listing()
+
+
+def write_history(home: Path, history: History) -> None:
+    clips, fingerprints = history.digests, {}
+    columns: dict[str, Column] = {
+        **clip_columns(clips),
+        "digest": list(clips.values()),
+        "first_digest": _column(clips, history.first_digests),
+        "unlisted": np.array([clip in history.unlisted for clip in clips], bool),
+    }
+    for name, keys in history.keys.items():
+        columns[f"keys/{name}"] = _column(clips, keys)
+        listed = {clip: keys[clip] for clip in clips if clip in keys and clip not in history.unlisted}
+        fingerprints[name] = _fingerprint(listed)
+    write_columns(home / HISTORY_FILE, columns, {"fingerprints": fingerprints})
+
+
+def history_has(home: Path, name: str, keys: Mapping[ClipId, str]) -> bool:
+    """Tell, without reading its rows, whether the stored history has just these keys for the listed clips."""
+    with suppress(DamagedArtifact):
+        return bool(read_hdf5_record(home / HISTORY_FILE).get("fingerprints", {}).get(name) == _fingerprint(keys))
+    return False
+
+
+def read_history(home: Path, last_features: str) -> History:
+    """Return the history in a dataset's folder. One that is damaged or gone is rebuilt from the indexes."""
     try:
-        columns = listing_columns(home)
+        columns = upgrade.history_columns(read_columns(home / HISTORY_FILE)[0])
     except DamagedArtifact:
-        return Listing()
-    clips = list(zip(columns["split"], columns["name"], strict=True))
-    return Listing.of_columns(clips, json.loads(f"[{','.join(columns['texts'])}]"), columns["digest"], columns["key"])
+        return _history_of_indexes(home, last_features)
+    clips, key_columns = clips_in(columns), [name for name in columns if name.startswith("keys/")]
+    return History(
+        digests=dict(zip(clips, columns["digest"], strict=True)),
+        keys={name.removeprefix("keys/"): _filled_cells(clips, columns[name]) for name in key_columns},
+        unlisted=frozenset(compress(clips, columns["unlisted"])),
+        first_digests=_filled_cells(clips, columns["first_digest"]),
+    )
+
+
+def _history_of_indexes(home: Path, last_features: str) -> History:
+    """Rebuild a history. Where the indexes differ, the one that was extracted last is right."""
+    listed, indexed, history = read_listing(home).digests, set[ClipId](), History()
+    for path in sorted(home.glob("features/*/index.h5"), key=lambda path: (path.parent.name == last_features, path)):
+        with suppress(DamagedArtifact):
+            columns, _ = read_columns(path)
+            clips = clips_in(columns)
+            keys = _filled_cells(clips, columns["key"]) | upgrade.former_keys(columns)
+            history = history.with_keys({input_name(stored_settings(path)): keys})
+            indexed.update(clips)
+    digests = {clip: "" for keys in history.keys.values() for clip in keys} | dict(listed)
+    return History(digests, history.keys, frozenset(digests.keys() - (listed or indexed)))
+
+
+def _fingerprint(keys: Mapping[ClipId, str]) -> str:
+    return key_of_texts(chain(*keys, keys.values()))
+
+
+def _column(clips: Mapping[ClipId, str], cells: Mapping[ClipId, str]) -> list[str]:
+    return [cells.get(clip, "") for clip in clips]
+
+
+def _filled_cells(clips: Sequence[ClipId], column: Sequence[str]) -> dict[ClipId, str]:
+    return {clip: cell for clip, cell in zip(clips, column, strict=True) if cell}

@@ -3,36 +3,25 @@
 from dataclasses import asdict, dataclass, fields
 from functools import cached_property
 from pathlib import Path
+from typing import Any, NamedTuple
 
 from ..base.tasks import TextSettings
 from ..corpora.corpus import ClipId
 from ..text.ragged import Ragged
 from ..text.tables import TextTables
-from .hdf5 import Column, column_names, read_columns, write_columns
+from .hdf5 import Column, read_columns, read_hdf5_record, write_columns
 from .upgrade import table_columns, table_record
 
 
-@dataclass(frozen=True)
-class TextSummary:
-    """What is quick to read of the tables: enough to tell whether they are stale."""
+class TextSummary(NamedTuple):
+    """The fields of `TextTables` that are quick to read, and enough to tell whether those are stale."""
 
     settings: TextSettings
     text_version: int
-    vocabulary_size: int
-    keyword_count: int
-    digests: dict[ClipId, str]
     medium: str
-
-    @classmethod
-    def read(cls, path: Path) -> "TextSummary":
-        columns, record = read_columns(path, ["clip_split", "clip_name", "clip_digest"])
-        digests = {(split, name): digest for split, name, digest in zip(*columns.values(), strict=True)}
-        return cls(TextSettings(**record.pop("settings")), digests=digests, **table_record(record))
-
-    @classmethod
-    def of(cls, tables: TextTables) -> "TextSummary":
-        sizes = len(tables.words), len(tables.keywords)
-        return cls(tables.settings, tables.text_version, *sizes, tables.digests, tables.medium)
+    words: list[str]
+    keywords: list[str]
+    digests: dict[ClipId, str]
 
 
 def write_tables(path: Path, tables: TextTables) -> None:
@@ -49,13 +38,12 @@ def write_tables(path: Path, tables: TextTables) -> None:
 
 def read_tables(path: Path, *, with_cooccurrence: bool = False) -> TextTables:
     """Read the tables, by default without the co-occurrences, which are the largest and which only one loss needs."""
-    names = [name for name in column_names(path) if with_cooccurrence or not name.startswith("cooccurrence")]
+    names = [name for name in read_hdf5_record(path)["checksums"] if with_cooccurrence or "cooccurrence" not in name]
     stored, record = read_columns(path, names)
-    columns, record = table_columns(stored), table_record(record)
-    columns.setdefault("cooccurrence", None)
+    columns: dict[str, Any] = {"cooccurrence": None} | table_columns(stored)
     for name in [name.removesuffix("/values") for name in columns if name.endswith("/values")]:
         columns[name] = Ragged(columns.pop(f"{name}/values"), columns.pop(f"{name}/offsets"))
-    return TextTables(TextSettings(**record["settings"]), record["text_version"], record["medium"], **columns)
+    return TextTables(*_heading(record), **columns)
 
 
 @dataclass
@@ -69,6 +57,15 @@ class StoredTables:
         return read_tables(self.path)
 
     @property
-    def summary(self) -> TextSummary:
-        """Spare `status` the whole tables, but never differ from tables that are read already."""
-        return TextSummary.of(self.tables) if "tables" in vars(self) else TextSummary.read(self.path)
+    def summary(self) -> TextTables | TextSummary:
+        """The tables if they are read already, or else as little of them as `status` needs."""
+        if "tables" in vars(self):
+            return self.tables
+        columns, record = read_columns(self.path, ["words", "keywords", "clip_split", "clip_name", "clip_digest"])
+        words, keywords, *clip_columns = columns.values()
+        digests = {(split, name): digest for split, name, digest in zip(*clip_columns, strict=True)}
+        return TextSummary(*_heading(record), words, keywords, digests)
+
+
+def _heading(record: dict[str, Any]) -> tuple[TextSettings, int, str]:
+    return TextSettings(**record["settings"]), record["text_version"], table_record(record)["medium"]

@@ -19,6 +19,7 @@ from ..base.content_keys import UNREADABLE, key_of_bytes, key_of_file
 from ..base.errors import DamagedArtifact
 from ..base.records import FORMAT_VERSION, read_record, write_record
 from ..base.settings import build, fingerprint, flatten
+from ..base.tasks import CAPTIONING
 from ..corpora.columns import TableOptions
 from ..corpora.corpus import ClipId
 from ..text.ragged import Ragged
@@ -26,14 +27,17 @@ from .artifacts import DATASET_FILE, LISTING_FILE, TABLES_FILE, Artifacts, ids_f
 from .hdf5 import open_hdf5, read_columns, write_columns
 
 _EARLIER_KEYS_FILE = "earlier-keys.h5"
+_FIRST_WITH_PLAIN_KEYS = 5  # the format
 _READ_IN_FULL, _READ_PAST_HEADER = "read in full", "read past its header"
 
 
 def move_files(artifacts: Artifacts) -> None:
     """Bring the files of earlier artifacts to today's layout. The caller holds their lock."""
-    if not _are_earlier(artifacts):
+    version = _version_of(artifacts)
+    if version == FORMAT_VERSION:
         return
-    write_columns(artifacts.root / _EARLIER_KEYS_FILE, {"key": sorted(earlier_keys(artifacts))}, {})
+    if keys := earlier_keys(artifacts):  # first, since they outlive the shards and the record that tell them
+        write_columns(artifacts.root / _EARLIER_KEYS_FILE, {"key": sorted(keys)}, {})
     for dataset_id, record in root_datasets(artifacts).items():
         folder = artifacts.homes / dataset_id
         for name in stage_files(artifacts.root):
@@ -41,26 +45,29 @@ def move_files(artifacts: Artifacts) -> None:
         with suppress(DamagedArtifact):
             write_columns(folder / LISTING_FILE, listing_columns(artifacts.root), {})
         write_record(folder / DATASET_FILE, record)
-    write_record(
-        artifacts.record_file, {key: entry for key, entry in artifacts.last_used().items() if key != "dataset"}
-    )
+    if version:
+        record = {key: entry for key, entry in artifacts.last_used().items() if key != "dataset"}
+        write_record(artifacts.record_file, record)
 
 
-def _are_earlier(artifacts: Artifacts) -> bool:
-    is_used = read_record(artifacts.record_file) is not None
-    return is_used and json.loads(artifacts.record_file.read_bytes())["format_version"] < FORMAT_VERSION
+def _version_of(artifacts: Artifacts) -> int | None:
+    """Return the format of aacpipe.json, or None if there is no such file."""
+    if read_record(artifacts.record_file) is None:
+        return None
+    return int(json.loads(artifacts.record_file.read_bytes())["format_version"])
 
 
 # Formats 1 to 3 hold one dataset, whose files lie in the root and whose record is a part of aacpipe.json.
 
 
 def root_datasets(artifacts: Artifacts) -> dict[str, dict[str, Any]]:
-    """Return the record of that dataset by its id, or nothing if the datasets have folders."""
+    """Return the record of the dataset in the root by its id, or nothing if the datasets have folders."""
     known = artifacts.last_used()
     if "dataset" not in known or artifacts.dataset_folders():
         return {}
     try:
-        record = known["dataset"] | {"features": known.get("features", "")}
+        stored = {"task": CAPTIONING.name, "features": known.get("features", "")} | known["dataset"]
+        record = {key: stored[key] for key in ("path", "options", "task", "features")}
         options = build(TableOptions, record["options"], origin=str(artifacts.record_file))
         return {next(ids_for(real_place(Path(record["path"])), options)): record}
     except (KeyError, TypeError) as error:
@@ -74,7 +81,7 @@ def home_of(artifacts: Artifacts, dataset_id: str) -> Path:
 
 
 def dataset_homes(artifacts: Artifacts) -> list[Path]:
-    """Return that folder for each dataset, from the one last used on."""
+    """Return the `home_of` each dataset, from the one last used on."""
     return artifacts.dataset_folders() or [artifacts.root for _ in root_datasets(artifacts)]
 
 
@@ -100,6 +107,11 @@ def index_columns(columns: dict[str, Any]) -> dict[str, Any]:
 def former_keys(index: Mapping[str, Any]) -> dict[ClipId, str]:
     """Return the keys of unlisted and unusable clips, which format 4 has in its indexes for want of a history."""
     return {(split, name): key for split, name, key in map(json.loads, index.get("former", []))}
+
+
+def history_columns(columns: dict[str, Any]) -> dict[str, Any]:
+    """Complete a history. The first ones of format 5 know of no edits."""
+    return {"first_digest": [""] * len(columns["name"])} | columns
 
 
 def table_columns(columns: dict[str, Any]) -> dict[str, Any]:
@@ -155,15 +167,18 @@ def holds_unguarded(table: Path, rows: Sequence[Sequence[str]]) -> bool:
 # extracted again. Telling which they are is slow, so only files with features from those formats are examined.
 
 
-def earlier_keys(artifacts: Artifacts) -> frozenset[str]:
+def earlier_keys(artifacts: Artifacts) -> set[str]:
     """Return the keys that earlier formats stored features under."""
+    keys, version = set[str](), _version_of(artifacts)
     with suppress(DamagedArtifact):
-        return frozenset(read_columns(artifacts.root / _EARLIER_KEYS_FILE)[0]["key"])
-    keys: set[str] = set()
-    for path in artifacts.features.glob("*/shards/*.h5") if _are_earlier(artifacts) else ():
-        with suppress(DamagedArtifact, UnicodeError), open_hdf5(path) as shard:
-            keys.update(key.decode() for key in shard["keys"][()])
-    return frozenset(keys)
+        keys.update(read_columns(artifacts.root / _EARLIER_KEYS_FILE)[0]["key"])
+    if version and version >= _FIRST_WITH_PLAIN_KEYS:
+        return keys
+    for path in artifacts.features.glob("*/shards/*.h5"):
+        with suppress(DamagedArtifact), open_hdf5(path) as shard:
+            if (version or shard.attrs["format_version"]) < _FIRST_WITH_PLAIN_KEYS:
+                keys.update(key.decode() for key in shard["keys"][()])
+    return keys
 
 
 def possible_keys(file_key: str) -> list[str]:

@@ -17,27 +17,25 @@ from ..features.kinds import Features
 from ..store.artifacts import TABLES_FILE, Artifacts
 from ..store.datasets import DatasetRecord
 from ..store.features import FeatureSet
-from ..store.history import History, input_name, read_history
-from ..store.listings import Listing
+from ..store.listings import History, Listing, input_name, read_history
 from ..store.text import StoredTables
 from ..store.upgrade import home_of
-from .recognition import known_keys
-from .scanning import Scan, key_cache, keys_of_sources
+from .scanning import Scan, Source, key_cache, keys_of_sources, sources_of
 
 Value = TypeVar("Value")
 
 
 class Inputs(NamedTuple):
-    """The content keys of what one kind of features is made from."""
+    """What one kind of features is made from."""
 
     keys: Mapping[ClipId, str]  # of every clip that has a file, or had one
     at_hand: Mapping[ClipId, str]  # of those whose files can be read
-    arrays: Mapping[ClipId, Path]  # those files, if they are the user's arrays
+    sources: Callable[[], Mapping[ClipId, Source]]  # finds the files or sentences, for which it may read the tables
 
 
 @dataclass(frozen=True, eq=False)
 class Dataset:
-    """`Workspace.dataset` makes these. Whatever is out of reach is taken as it was stored."""
+    """A dataset that a `Workspace` has opened. Whatever is out of reach is taken as it was stored."""
 
     artifacts: Artifacts
     record: DatasetRecord
@@ -85,21 +83,18 @@ class Dataset:
     @cached_property
     def files(self) -> dict[ClipId, Path | Stretch]:
         """The file or the stretch of each clip that is on disk."""
-        items = self.corpus.items if self.is_available else ()
-        return {(item.split, item.name): item.source for item in items if isinstance(item.source, Path | Stretch)}
+        sources = sources_of(self.corpus) if self.is_available else {}
+        return {clip: source for clip, source in sources.items() if not isinstance(source, str)}
 
     @property
     def label(self) -> str:
-        """Its name, or its id if another dataset has that name too."""
-        return (
-            self.id
-            if any(other.name == self.name and other.id != self.id for other in self.records.values())
-            else self.name
-        )
+        """The dataset's name, or its id if another has that name too."""
+        has_namesake = any(other.name == self.name and other.id != self.id for other in self.records.values())
+        return self.id if has_namesake else self.name
 
     @property
     def argument(self) -> Path | str:
-        """How a suggested command names it: by its path, or by its folder if that is gone or has several readings."""
+        """The dataset's path for a suggested command, or its folder if that path is gone or has several readings."""
         readings = sum(other.path == self.path for other in self.records.values())
         if self.path and is_reachable(self.path) and readings == 1:
             return self.path
@@ -123,28 +118,27 @@ class Dataset:
         return self._feature_sets.setdefault(new.index_file, new)
 
     def history(self) -> History:
-        return self.new_history or read_history(self.artifacts, self.home, self.record.features)
+        return self.new_history or read_history(self.home, self.record.features)
 
     def inputs(self, settings: Features) -> Inputs:
         """Key the dataset's own files, or the user's arrays in the folder that they were last extracted from."""
-        if not settings.input_folder:
-            return Inputs(self.listing.keys, self.scanned().listing.keys if self.is_available else {}, {})
+        index = self.feature_set(settings.name).sound_index
+        return self.inputs_named_by(index.settings if index else settings)
+
+    def inputs_named_by(self, settings: Features, *, reread: bool = False) -> Inputs:
+        """Key the dataset's own files, or the user's arrays in the very folder that `settings` name."""
+        if not (folder := settings.input_folder):
+            at_hand = self.scanned().listing.keys if self.is_available else {}
+            return Inputs(self.listing.keys, at_hand, lambda: sources_of(self.corpus))
         if self.parts and self.is_available:
             keys = gathered(self.parts, lambda part: part.inputs(settings).keys)
-            return Inputs(keys, gathered(self.parts, lambda part: part.inputs(settings).at_hand), {})
-        index = self.feature_set(settings.name).sound_index
-        return self.array_inputs(index.settings if index else settings)
-
-    def array_inputs(self, settings: Features, *, reread: bool = False) -> Inputs:
-        """Key the user's arrays in the very folder that `settings` name."""
+            return Inputs(keys, gathered(self.parts, lambda part: part.inputs(settings).at_hand), dict)
         if reread or settings not in self._array_inputs:
-            assert settings.input_folder
             others = [folder_name(record.path) for record in self.records.values() if record.path]
-            files = arrays_of(self.corpus, settings.input_folder, others) if self.is_available else {}
-            cache_file = key_cache(self.artifacts, self.path, settings.input_folder)
-            at_hand = keys_of_sources(files, cache_file, reread=reread)
-            keys = known_keys(self.listing, at_hand, self.history().keys_of(input_name(settings)))
-            self._array_inputs[settings] = Inputs(keys, at_hand, files)
+            files = arrays_of(self.corpus, folder, others) if self.is_available else {}
+            at_hand = keys_of_sources(files, key_cache(self.artifacts, self.path, folder), reread=reread)
+            keys = self.listing.known_keys(at_hand, self.history().keys_of(input_name(settings)))
+            self._array_inputs[settings] = Inputs(keys, at_hand, lambda: files)
         return self._array_inputs[settings]
 
     def usable_keys(self, settings: Features) -> dict[ClipId, str]:

@@ -6,15 +6,14 @@ decides between equals, and what is still in doubt is refused.
 """
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from functools import cached_property
 
 from ..base.errors import AacpipeError
 from ..corpora.corpus import ClipId
 from ..store.datasets import DatasetRecord
-from ..store.history import OWN_FILES, History
-from ..store.listings import Listing
+from ..store.listings import OWN_FILES, History, Listing
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,7 +33,8 @@ class Match:
         listed, earlier = self.listing.digests, self.history.digests
         uses = Counter(name for _, name in earlier)
         moved = {clip[1]: clip for clip in earlier if clip not in listed and uses[clip[1]] == 1}
-        return {clip: old for clip in listed if (old := clip if clip in earlier else moved.get(clip[1]))}
+        names = {clip: clip if clip in earlier else moved.get(clip[1]) for clip in listed}
+        return {clip: old for clip, old in names.items() if old}
 
     @cached_property
     def same_texts(self) -> set[ClipId]:
@@ -48,7 +48,7 @@ class Match:
     @cached_property
     def other_files(self) -> set[ClipId]:
         now, then = self.listing.keys, self.history.keys_of()
-        return {clip for clip, old in self.names.items() if clip in now and old in then} - self.same_files
+        return {clip for clip, old in self.names.items() if clip in now and old in then and now[clip] != then[old]}
 
     @cached_property
     def shared(self) -> set[ClipId]:
@@ -74,39 +74,43 @@ class Match:
         there = self.in_its_place
         return self.has_moved or not self.shared <= there.names.keys() - there.other_files
 
-    def is_twin_of(self, own: "Match") -> bool:
-        """Whether it fits better than `own` only by later edits, which the two may well get in turn."""
-        better = (self.shared - own.shared) & own.names.keys()
-        return all(
-            self.history.first_digest(self.names[clip]) == own.history.first_digest(own.names[clip]) for clip in better
-        )
+    def is_twin_of(self, other: "Match") -> bool:
+        """Tell whether this fits better than `other` only by later edits, which the two may well get in turn."""
+        better = (self.shared - other.shared) & other.names.keys()
+        return all(self.first_digest(clip) == other.first_digest(clip) for clip in better)
 
-    @cached_property
-    def keys(self) -> dict[str, dict[ClipId, str]]:
-        """The keys that the listed clips inherit. One whose texts changed inherits only if its name can be trusted."""
-        is_in_place = self.is_here and (self.shared or not self.record.inode)
-        trusts_names = not self.is_name_reused and (self.same_files or self.is_same_folder or is_in_place)
-        heirs = self.names.keys() if trusts_names else self.same_texts | self.same_files
+    def first_digest(self, clip: ClipId) -> str:
+        return self.history.first_digests.get(self.names[clip]) or self.history.digests[self.names[clip]]
+
+    def keys_of(self, clips: Set[ClipId]) -> dict[str, dict[ClipId, str]]:
+        """Return the keys that some listed clips have in the history, by `input_name`."""
         return {
-            name: {clip: keys[old] for clip, old in self.names.items() if clip in heirs and old in keys}
+            name: {clip: keys[old] for clip, old in self.names.items() if clip in clips and old in keys}
             for name, keys in self.history.keys.items()
         }
 
+    @cached_property
+    def heirs(self) -> Set[ClipId]:
+        """The listed clips that inherit their keys. One whose texts changed does only if its name can be trusted."""
+        is_in_place = self.is_here and (self.shared or not self.record.inode)
+        trusts_names = not self.is_name_reused and (self.same_files or self.is_same_folder or is_in_place)
+        return self.names.keys() if trusts_names else self.same_texts | self.same_files
+
     def disputed_with(self, other: "Match") -> set[ClipId]:
         """Return the listed clips that have different keys in the two histories."""
-        disputed = set()
-        for name, keys in self.history.keys.items():
-            for clip in self.names.keys() & other.names.keys():
-                ours, theirs = keys.get(self.names[clip]), other.history.keys_of(name).get(other.names[clip])
-                if ours and theirs and ours != theirs:
-                    disputed.add(clip)
-        return disputed
+        ours, theirs = self.keys_of(self.names.keys()), other.keys_of(other.names.keys())
+        names = ours.keys() & theirs.keys()
+        return {clip for name in names for clip, key in ours[name].items() if theirs[name].get(clip, key) != key}
 
     @property
     def is_whole(self) -> bool:
         """Whether the listing is the stored dataset, with perhaps more clips or other texts."""
         history = continued(self.listing, [self])
-        return bool(self.shared) and not self.other_files and not lost_keys(self.history, self.listing, history)
+        return bool(self.shared) and not self.other_files and not self.lost_keys(history)
+
+    def lost_keys(self, history: History) -> set[str]:
+        """Return the keys of the stored dataset that no clip has in the listing, or in its new `history`."""
+        return self.history.listed_keys - history.with_keys({OWN_FILES: self.listing.keys}).listed_keys
 
 
 def ancestors_among(matches: Sequence[Match]) -> list[Match]:
@@ -150,7 +154,7 @@ def _refuse_doubt(chosen: Match, rivals: Sequence[Match]) -> None:
 
 
 def _without_arrays(match: Match) -> Match:
-    """A copy of a dataset has the same files, but each of the two has arrays of its own."""
+    """Drop the keys of the user's arrays. A copy of a dataset has the same files, but arrays of its own."""
     return replace(match, history=replace(match.history, keys={OWN_FILES: match.history.keys_of()}))
 
 
@@ -158,44 +162,33 @@ def continued(listing: Listing, ancestors: Sequence[Match]) -> History:
     """Return a listing's history. A replaced file keeps its earlier key until `extract` has used the new one."""
     history = History(listing.digests, {OWN_FILES: listing.keys})
     for match in reversed(ancestors):
-        for name, keys in match.keys.items():
-            history = history.with_keys(name, keys)
+        history = history.with_keys(match.keys_of(match.heirs))
     if not ancestors:
         return history
-    first_digests = {clip: ancestors[0].history.first_digest(old) for clip, old in ancestors[0].names.items()}
+    first_digests = {clip: ancestors[0].first_digest(clip) for clip in ancestors[0].names}
     edited = {clip: digest for clip, digest in first_digests.items() if digest and digest != listing.digests[clip]}
     return replace(history, first_digests=edited)
 
 
-def with_unlisted(history: History, own: Match) -> History:
+def with_unlisted(history: History, stored: Match) -> History:
     """Add the clips that a dataset no longer lists, since it may list them again."""
-    unlisted = own.history.digests.keys() - own.names.values()
-    for name, keys in own.history.keys.items():
-        history = history.with_keys(name, {clip: keys[clip] for clip in unlisted & keys.keys()})
-    digests = {**history.digests, **{clip: own.history.digests[clip] for clip in sorted(unlisted)}}
+    unlisted = stored.history.digests.keys() - stored.names.values()
+    for name, keys in stored.history.keys.items():
+        history = history.with_keys({name: {clip: keys[clip] for clip in unlisted & keys.keys()}})
+    digests = {**history.digests, **{clip: stored.history.digests[clip] for clip in sorted(unlisted)}}
     return replace(history, digests=digests, unlisted=frozenset(unlisted))
 
 
-def is_displaced(own: Match, history: History) -> bool:
-    """Whether a listing is of another dataset than the one stored for its place, rather than an edit of that."""
-    lost = lost_keys(own.history, own.listing, history)
-    of_gone_files = (own.history.keys_of().get(old) for clip, old in own.names.items() if clip not in own.listing.keys)
-    is_edit = own.is_same_folder and not own.is_name_reused and lost.isdisjoint(of_gone_files)
-    return bool(lost) and (lost == own.history.listed_keys or not is_edit)
+def is_displaced(stored: Match, history: History) -> bool:
+    """Tell whether a listing is of another dataset than the one stored for its place, rather than an edit of that."""
+    lost, keys = stored.lost_keys(history), stored.history.keys_of()
+    of_gone_files = (keys.get(old) for clip, old in stored.names.items() if clip not in stored.listing.keys)
+    is_edit = stored.is_same_folder and not stored.is_name_reused and lost.isdisjoint(of_gone_files)
+    return bool(lost) and (lost == stored.history.listed_keys or not is_edit)
 
 
-def is_displaced_by_arrays(own: Match, name: str, at_hand: Mapping[ClipId, str]) -> bool:
-    """As `is_displaced`, for a dataset that has no files but the user's arrays of the set `name`."""
-    history = replace(own.history, keys={OWN_FILES: own.history.keys_of(name)})
-    by_arrays = replace(own, listing=replace(own.listing, keys=at_hand), history=history)
+def is_displaced_by_arrays(stored: Match, name: str, at_hand: Mapping[ClipId, str]) -> bool:
+    """Apply `is_displaced` to a dataset that has no files but the user's arrays of the set `name`."""
+    history = replace(stored.history, keys={OWN_FILES: stored.history.keys_of(name)})
+    by_arrays = replace(stored, listing=replace(stored.listing, keys=at_hand), history=history)
     return is_displaced(by_arrays, continued(by_arrays.listing, [by_arrays]))
-
-
-def lost_keys(earlier: History, listing: Listing, history: History) -> set[str]:
-    """Return the keys of the `earlier` clips that no clip has any longer."""
-    return earlier.listed_keys - history.with_keys(OWN_FILES, listing.keys).listed_keys
-
-
-def known_keys(listing: Listing, at_hand: Mapping[ClipId, str], earlier: Mapping[ClipId, str]) -> dict[ClipId, str]:
-    """Return each listed clip's key: that of its file, or else the one that it had."""
-    return {clip: key for clip in listing.digests if (key := at_hand.get(clip) or earlier.get(clip))}

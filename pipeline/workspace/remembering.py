@@ -10,11 +10,10 @@ from ..base.atomic import mirror, sole_writer
 from ..base.records import write_record
 from ..base.settings import fingerprint
 from ..corpora.corpus import ClipId
-from ..store.artifacts import LISTING_FILE, Artifacts, stage_files
+from ..store.artifacts import DATASET_FILE, HISTORY_FILE, LISTING_FILE, Artifacts, stage_files
 from ..store.datasets import NO_INODE, DatasetRecord, inode_at, read_datasets, write_dataset
 from ..store.features import feature_set_names
-from ..store.history import HISTORY_FILE, history_has, read_history, write_history
-from ..store.listings import write_listing
+from ..store.listings import history_has, read_history, write_history, write_listing
 from ..store.upgrade import move_files
 from .dataset import Dataset
 from .recognition import Match, is_displaced_by_arrays
@@ -28,11 +27,11 @@ def remember(dataset: Dataset, features: str = "", **entries: Any) -> None:
     with sole_writer(artifacts.root):
         upgrade(artifacts)
         stored = {record.id: record for record in read_datasets(artifacts)}
-        for each in reversed(used):
-            last_features = _store(each, stored.get(each.id), features)
+        for member in reversed(used):
+            last_features = _store(member, stored.get(member.id), features)
         _forget_earlier_places(dataset)
         known = artifacts.last_used()
-        entries["datasets"] = list(dict.fromkeys([*(each.id for each in used), *known.get("datasets", [])]))
+        entries["datasets"] = list(dict.fromkeys([*(member.id for member in used), *known.get("datasets", [])]))
         entries["features"] = last_features or known.get("features", "")
         if known | entries != known:
             write_record(artifacts.record_file, known | entries)
@@ -44,9 +43,9 @@ def remember_keys(dataset: Dataset, input_name: str, keys: Mapping[ClipId, str])
     if history_has(dataset.home, input_name, keys):
         return
     with sole_writer(dataset.artifacts.root):
-        stored = read_history(dataset.artifacts, dataset.home, dataset.record.features)
+        stored = read_history(dataset.home, dataset.record.features)
         if not keys.items() <= stored.keys_of(input_name).items():
-            write_history(dataset.home, stored.with_keys(input_name, keys))
+            write_history(dataset.home, stored.with_keys({input_name: keys}))
 
 
 def keep_earlier_arrays(dataset: Dataset, input_name: str, at_hand: Mapping[ClipId, str]) -> None:
@@ -57,9 +56,10 @@ def keep_earlier_arrays(dataset: Dataset, input_name: str, at_hand: Mapping[Clip
     with sole_writer(artifacts.root):
         upgrade(artifacts)
         if stored := next((record for record in read_datasets(artifacts) if record.id == dataset.id), None):
-            history = read_history(artifacts, dataset.home, stored.features)
-            own = Match(dataset.listing, stored, history, True, stored.inode == dataset.record.inode)
-            if is_displaced_by_arrays(own, input_name, at_hand):
+            history = read_history(dataset.home, stored.features)
+            is_same_folder = stored.inode == dataset.record.inode
+            match = Match(dataset.listing, stored, history, is_here=True, is_same_folder=is_same_folder)
+            if is_displaced_by_arrays(match, input_name, at_hand):
                 _set_aside(artifacts, stored)
 
 
@@ -69,12 +69,18 @@ def upgrade(artifacts: Artifacts) -> None:
     for record in read_datasets(artifacts):
         folder = artifacts.homes / record.id
         if not (record.parts or (folder / HISTORY_FILE).exists()):
-            write_history(folder, read_history(artifacts, folder, record.features))
+            write_history(folder, read_history(folder, record.features))
 
 
 def refresh_copies(artifacts: Artifacts) -> None:
     """Show each index and the tables at their usual places, from the dataset last used that has them."""
-    _copy_stages(artifacts.dataset_folders(), artifacts.root)
+    files = {home: stage_files(home) for home in reversed(artifacts.dataset_folders())}
+    homes = {file.parent: home for home in files for file in files[home]}
+    for file in set(stage_files(artifacts.root)).union(*files.values()):
+        if file.parent in homes:
+            mirror(homes[file.parent] / file, artifacts.root / file)
+        else:
+            (artifacts.root / file).unlink()
 
 
 def _store(dataset: Dataset, stored: DatasetRecord | None, features: str) -> str:
@@ -84,10 +90,10 @@ def _store(dataset: Dataset, stored: DatasetRecord | None, features: str) -> str
     if stored and has_changed and dataset.displaces and feature_set_names(folder):
         _set_aside(dataset.artifacts, stored)
     if history := dataset.new_history:
-        earlier = None if has_changed else read_history(dataset.artifacts, folder, record.features)
-        for name, keys in earlier.keys.items() if earlier else ():  # an `extract` may have added to it since
-            history = history.with_keys(name, keys)
-        has_changed = history != earlier
+        if not has_changed:
+            earlier = read_history(folder, record.features)
+            history = history.with_keys(earlier.keys)  # an `extract` may have added to it since
+            has_changed = history != earlier
         if has_changed:
             write_history(folder, history)
     if has_changed or not (folder / LISTING_FILE).exists():
@@ -109,27 +115,12 @@ def _forget_earlier_places(dataset: Dataset) -> None:
 def _set_aside(artifacts: Artifacts, record: DatasetRecord) -> None:
     """Keep a dataset whose place another has taken. It may turn up elsewhere, and its features may be the only ones."""
     folder = artifacts.homes / record.id
-    keys = sorted(read_history(artifacts, folder, record.features).listed_keys)
+    keys = sorted(read_history(folder, record.features).listed_keys)
     kept = replace(record, id=f"{record.id}-{fingerprint(keys)[:8]}", path=None, copy_of=record.id)
-    if kept.id in {other.id for other in read_datasets(artifacts)}:
-        return
-    _copy_stages([folder], artifacts.homes / kept.id)
-    for name in (LISTING_FILE, HISTORY_FILE):
-        mirror(folder / name, artifacts.homes / kept.id / name)
-    write_dataset(artifacts, kept)
-    log.warning(
-        "%s holds other clips than it did. The earlier ones' features are kept until you delete %s.",
-        record.path,
-        artifacts.homes / kept.id,
-    )
-
-
-def _copy_stages(homes: list[Path], target: Path) -> None:
-    """Copy each index and the tables, with their lists of problems, from the first home that has them."""
-    names = {home: stage_files(home) for home in reversed(homes)}
-    first_homes = {name.parent: home for home in names for name in names[home]}
-    for name in set(stage_files(target)).union(*names.values()):
-        if name.parent in first_homes:
-            mirror(first_homes[name.parent] / name, target / name)
-        else:
-            (target / name).unlink()
+    target = artifacts.homes / kept.id
+    if not (target / DATASET_FILE).exists():
+        for file in (*stage_files(folder), Path(LISTING_FILE), Path(HISTORY_FILE)):
+            mirror(folder / file, target / file)
+        write_dataset(artifacts, kept)
+        message = "%s holds other clips than it did. The earlier ones' features are kept until you delete %s."
+        log.warning(message, record.path, target)

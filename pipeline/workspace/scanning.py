@@ -3,12 +3,13 @@
 import json
 import logging
 import time
-from collections.abc import Callable, Collection, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, Set
 from contextlib import suppress
 from dataclasses import asdict, astuple, dataclass, replace
 from functools import cache, partial
+from itertools import starmap
 from pathlib import Path
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from ..base.atomic import publish
 from ..base.content_keys import UNREADABLE, content_keys, key_of_bytes, key_of_file
@@ -17,7 +18,7 @@ from ..base.progress import noting_warnings
 from ..base.settings import fingerprint
 from ..base.tasks import TASKS
 from ..corpora.columns import TableOptions
-from ..corpora.corpus import Corpus, Finding
+from ..corpora.corpus import ClipId, Corpus, Finding
 from ..corpora.folders import Folders
 from ..corpora.reading import read_corpus
 from ..corpora.times import Stretch, file_of
@@ -29,6 +30,10 @@ from ..text.tables import text_digest
 log = logging.getLogger(__name__)
 
 Name = TypeVar("Name")
+Source = Path | Stretch | str  # a text is a sentence to translate
+# The code that reads and keys a dataset is watched with it, so that another release reads it anew.
+_PACKAGES = "corpora", "corpora/layouts", "tables", "audio", "text", "store", "workspace"
+_READERS = [str(Path(__file__).parents[1] / package) for package in _PACKAGES]
 
 
 @dataclass(frozen=True)
@@ -43,34 +48,41 @@ class Scan:
 def scan(artifacts: Artifacts, path: Path, options: TableOptions, *, reread: bool = False) -> Scan:
     """List a dataset's clips, and key their files. `reread` trusts no time stamp, and reads every file."""
     began_ns, survey_file = time.time_ns(), artifacts.cache / f"survey-{fingerprint([str(path), asdict(options)])}.json"
-    if not reread and (survey := read_survey(survey_file, began_ns)):
-        for warning in survey.warnings:
+    if not reread and (survey := _read_survey(survey_file, began_ns)):
+        for warning in survey["warnings"]:
             log.warning("%s", warning)
-        return Scan(survey.outline, survey.listing, cache(partial(read_corpus, path, options)))
+        place, layout, task, caveat = survey["corpus"]
+        findings = tuple(starmap(Finding, survey["findings"]))
+        outline = Corpus(Path(place), layout, TASKS[task], (), findings, caveat=caveat)
+        return Scan(outline, Listing.of_columns(survey["listing"]), cache(partial(read_corpus, path, options)))
 
     folders = Folders()
     with noting_warnings(__name__.partition(".")[0]) as warnings:
         corpus = read_corpus(path, options, folders)
-    items = {(item.split, item.name): item for item in corpus.items}
-    sources = {clip: item.source for clip, item in items.items() if item.source}
-    earlier = earlier_keys(artifacts) if corpus.task.medium == "audio" else ()
+    items, sources = {(item.split, item.name): item for item in corpus.items}, sources_of(corpus)
+    earlier = earlier_keys(artifacts) if corpus.task.medium == "audio" else set()
     listing = Listing(
         texts={clip: item.texts for clip, item in items.items()},
         digests={clip: text_digest(item) for clip, item in items.items()},
         keys=keys_of_sources(sources, key_cache(artifacts, path), earlier, reread=reread),
     )
-    outline = replace(corpus, items=())
     if len(listing.keys) == len(sources):  # a file that can't be opened now may be later
-        write_survey(survey_file, Survey(outline, warnings, listing), folders, began_ns)
-    return Scan(outline, listing, lambda: corpus)
+        survey = {
+            "corpus": [str(corpus.path), corpus.layout, corpus.task.name, corpus.caveat],
+            "findings": list(map(astuple, corpus.findings)),
+            "warnings": warnings,
+            "listing": listing.columns(),
+        }
+        _write_survey(survey_file, survey, folders, began_ns)
+    return Scan(replace(corpus, items=()), listing, lambda: corpus)
+
+
+def sources_of(corpus: Corpus) -> dict[ClipId, Source]:
+    return {(item.split, item.name): item.source for item in corpus.items if item.source}
 
 
 def keys_of_sources(
-    sources: Mapping[Name, Path | Stretch | str],
-    cache_file: Path,
-    earlier: Collection[str] = (),
-    *,
-    reread: bool = False,
+    sources: Mapping[Name, Source], cache_file: Path, earlier: Set[str] = frozenset(), *, reread: bool = False
 ) -> dict[Name, str]:
     """Return the content key of each sentence, and of each file or stretch that can be read.
 
@@ -85,24 +97,15 @@ def keys_of_sources(
 
     of_files = file_keys(sources, cache_file, key_of_file)
     if earlier:
-        stored = [name for name, key in of_files.items() if any(k in earlier for k in keys_for(sources[name], key))]
+        stored = [name for name, key in of_files.items() if not earlier.isdisjoint(keys_for(sources[name], key))]
         of_files |= file_keys(stored, cache_file.with_suffix(".mended.json"), mended_key)
-    return {
-        name: key_of_source(source, of_files.get(name, ""))
-        for name, source in sources.items()
-        if of_files.get(name) != UNREADABLE
-    }
+    readable = (name for name in sources if of_files.get(name) != UNREADABLE)
+    return {name: _key_of_source(sources[name], of_files.get(name, "")) for name in readable}
 
 
-def key_of_source(source: Path | Stretch | str, file_key: str) -> str:
-    if isinstance(source, Path):
-        return file_key
-    return key_of_bytes((source if isinstance(source, str) else f"{file_key}{source.span}").encode())
-
-
-def keys_for(source: Path | Stretch | str, file_key: str) -> list[str]:
+def keys_for(source: Source, file_key: str) -> list[str]:
     """Return the keys that a source may be stored under, given that of its file's bytes."""
-    return [key_of_source(source, key) for key in possible_keys(file_key)]
+    return [_key_of_source(source, key) for key in possible_keys(file_key)]
 
 
 def key_cache(artifacts: Artifacts, dataset: Path | None, arrays: Path | None = None) -> Path:
@@ -110,58 +113,33 @@ def key_cache(artifacts: Artifacts, dataset: Path | None, arrays: Path | None = 
     return artifacts.cache / f"keys-{fingerprint([str(dataset), str(arrays)] if arrays else str(dataset))}.json"
 
 
-# The code that reads and keys a dataset is watched with it, so that another release reads it anew.
-_READERS = [str(Path(__file__).parents[1] / name) for name in ("corpora", "corpora/layouts", "tables", "audio", "text")]
+def _key_of_source(source: Source, file_key: str) -> str:
+    if isinstance(source, Path):
+        return file_key
+    return key_of_bytes((source if isinstance(source, str) else f"{file_key}{source.span}").encode())
 
 
-@dataclass(frozen=True)
-class Survey:
-    outline: Corpus  # without its items
-    warnings: list[str]  # that reading it gave
-    listing: Listing
-
-
-def write_survey(path: Path, survey: Survey, folders: Folders, read_at_ns: int) -> None:
-    """`folders` are all that the reading looked into. Nothing is stored while a file in them may still change."""
+def _write_survey(path: Path, survey: dict[str, Any], folders: Folders, read_at_ns: int) -> None:
+    """Store a survey under a stamp of the `folders` that were looked into, unless a file there may still change."""
     for folder in _READERS:
         folders.at(folder)
-    if not (stamp := folders.stamp(read_at_ns)):
-        return
-    corpus, clips = survey.outline, survey.listing.digests
-    content = {
-        "corpus": [str(corpus.path), corpus.layout, corpus.task.name, corpus.caveat],
-        "findings": list(map(astuple, corpus.findings)),
-        "warnings": survey.warnings,
-        "splits": [split for split, _ in clips],
-        "names": [name for _, name in clips],
-        "digests": list(clips.values()),
-        "keys": survey.listing.key_column,
-        "texts": list(survey.listing.texts.values()),
-    }
-    body = json.dumps(content).encode()
-    whole = json.dumps([folders.paths, stamp, key_of_bytes(body)]).encode() + b"\n" + body
-    with suppress(AacpipeError, OSError):  # read-only artifacts are merely slower to check
-        if not path.exists() or path.read_bytes() != whole:
-            publish(path, whole)
+    if stamp := folders.stamp(read_at_ns):
+        body = json.dumps(survey).encode()
+        content = json.dumps([folders.paths, stamp, key_of_bytes(body)]).encode() + b"\n" + body
+        with suppress(AacpipeError, OSError):  # read-only artifacts are merely slower to check
+            if not path.exists() or path.read_bytes() != content:
+                publish(path, content)
 
 
-def read_survey(path: Path, now_ns: int) -> Survey | None:
-    """It takes one `stat` a file. There is none if anything has changed."""
+def _read_survey(path: Path, now_ns: int) -> dict[str, Any] | None:
+    """Return a survey unless a file has changed since, which takes one `stat` a file to tell."""
     try:
         head, body = path.read_bytes().split(b"\n")
-        (paths, stamp, checksum), folders = json.loads(head), Folders()
+        paths, stamp, checksum = json.loads(head)
     except (OSError, ValueError, TypeError):
         return None
+    folders = Folders()
     for folder in paths:
         folders.at(folder)
-    if checksum != key_of_bytes(body) or not set(paths).issuperset(_READERS) or folders.stamp(now_ns) != stamp:
-        return None
-    content = json.loads(body)
-    place, layout, task, caveat = content["corpus"]
-    findings = tuple(Finding(*each) for each in content["findings"])
-    clips = list(zip(content["splits"], content["names"], strict=True))
-    return Survey(
-        Corpus(Path(place), layout, TASKS[task], (), findings, caveat=caveat),
-        content["warnings"],
-        Listing.of_columns(clips, content["texts"], content["digests"], content["keys"]),
-    )
+    holds = checksum == key_of_bytes(body) and set(paths).issuperset(_READERS) and folders.stamp(now_ns) == stamp
+    return json.loads(body) if holds else None

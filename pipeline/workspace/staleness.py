@@ -32,7 +32,9 @@ class StageStatus:
 
 def feature_status(dataset: Dataset, settings: Features) -> StageStatus:
     feature_set, task = dataset.feature_set(settings.name), settings.task
-    _warn_if_unreadable(dataset)
+    for part in dataset.parts.values() or [dataset]:
+        if not part.is_available and part.path and is_reachable(part.path):
+            log.warning("The artifacts can't be checked against the dataset. %s", part.scan)
     flags = settings.flags[2:] if settings.kind == dataset.task.features else settings.flags
 
     def lacking(state: State, detail: str) -> StageStatus:
@@ -44,7 +46,8 @@ def feature_status(dataset: Dataset, settings: Features) -> StageStatus:
         return lacking("missing", "extraction with these settings has not begun, or not finished")
     if not (index := feature_set.sound_index):
         return lacking("stale", "its index is damaged")
-    if changes := _changes(index.keys, listed_keys(dataset, dataset.inputs(settings)), settings.inputs_noun, task):
+    inputs = dataset.inputs(settings)
+    if changes := _changes(index.keys, listed_keys(dataset, inputs), settings.inputs_noun, task):
         return lacking("stale", changes)
     intact, stored = {path.name for path in feature_set.sort_shards()[0]}, index.clips_by_shard
     if lost := sum(count for shard, count in stored.items() if shard not in intact):
@@ -52,13 +55,13 @@ def feature_status(dataset: Dataset, settings: Features) -> StageStatus:
     details = [counted(stored.total(), task.item) + settings.provenance]
     if index.problems:
         details.append(f"{len(index.problems):,} without usable {settings.inputs_noun}")
-    if gone := dataset.is_available and len(gone_clips(index, dataset.inputs(settings))):
-        details.append(f"{gone:,} kept though the {settings.file_noun} files are gone")
+    if dataset.is_available and (gone := gone_clips(index, inputs)):
+        details.append(f"{len(gone):,} kept though the {settings.file_noun} files are gone")
     return StageStatus("extract", settings.name, "fresh", ", ".join(details))
 
 
 def text_status(dataset: Dataset, wanted: TextSettings | None = None) -> StageStatus:
-    """The state of the text tables, for the `wanted` settings or else their own."""
+    """Return the state of the text tables, for the `wanted` settings or else their own."""
     task = dataset.task
 
     def lacking(state: State, detail: str) -> StageStatus:
@@ -77,7 +80,7 @@ def text_status(dataset: Dataset, wanted: TextSettings | None = None) -> StageSt
         return lacking("stale", f"built with other settings ({' '.join(as_flags(stored.settings)) or 'defaults'})")
     if changes := _changes(stored.digests, dataset.listing.digests, task.texts, task):
         return lacking("stale", changes)
-    sizes = f"{counted(stored.vocabulary_size, 'word')}, {counted(stored.keyword_count, 'keyword')}"
+    sizes = f"{counted(len(stored.words), 'word')}, {counted(len(stored.keywords), 'keyword')}"
     return StageStatus("build-vocab", "", "fresh", sizes)
 
 
@@ -90,13 +93,16 @@ def require_fresh(dataset: Dataset, features: Sequence[Features], text: TextSett
     for settings in features if dataset.is_available else ():
         dataset.scanned().outline.require_medium_of(settings.task)
     while True:
-        folders = [*(dataset.feature_set(each.name).folder for each in features), dataset.text.path.parent]
+        folders = [*(dataset.feature_set(kind.name).folder for kind in features), dataset.text.path.parent]
         writing = list(filter(has_writer, folders))
-        stages = [feature_status(dataset, each) for each in features] + ([text_status(dataset, text)] if text else [])
+        stages = [feature_status(dataset, kind) for kind in features] + ([text_status(dataset, text)] if text else [])
         if not (lacking := [stage for stage in stages if stage.state != "fresh"]):
             return
         if not writing:
-            lines = (f"The stage '{at.stage}' is {at.state}: {at.detail}. Run {at.command}." for at in lacking)
+            lines = (
+                f"The stage '{status.stage}' is {status.state}: {status.detail}. Run {status.command}."
+                for status in lacking
+            )
             raise AacpipeError("\n".join(lines) + dataset.artifacts.hint_if_unused())
         with sole_writer(writing[0]):
             for settings in features:
@@ -114,12 +120,6 @@ def gone_clips(index: Index, inputs: Inputs) -> list[ClipId]:
     if len(inputs.at_hand) == len(index.keys):
         return []
     return [clip for clip in index.keys if clip not in inputs.at_hand and clip not in index.problems]
-
-
-def _warn_if_unreadable(dataset: Dataset) -> None:
-    for part in dataset.parts.values() or [dataset]:
-        if not part.is_available and part.path and is_reachable(part.path):
-            log.warning("The artifacts can't be checked against the dataset. %s", part.scan)
 
 
 def _changes(stored: Mapping[ClipId, str], listed: Mapping[ClipId, str], what: str, task: Task) -> str:

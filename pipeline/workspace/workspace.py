@@ -12,21 +12,19 @@ from ..corpora.columns import TableOptions
 from ..corpora.combined import combined, names_for
 from ..store.artifacts import DEFAULT_FOLDER, Artifacts, ids_for, real_place, safe_name
 from ..store.datasets import DatasetRecord, folder_of, inode_at, read_datasets
-from ..store.history import read_history
-from ..store.listings import Listing, read_listing
+from ..store.listings import Listing, read_history, read_listing
 from ..store.upgrade import home_of
 from .dataset import Dataset, joined_listing
-from .recognition import Match, ancestors_among, continued, is_displaced, known_keys, with_unlisted
+from .recognition import Match, ancestors_among, continued, is_displaced, with_unlisted
 from .scanning import Scan, scan
 
 
 class Workspace(Artifacts):
-    """Each dataset is scanned and recognised once, when it is first asked for. `remember` stores it."""
+    """Opens datasets. Each is scanned and recognised once, when it is first asked for, and `remember` stores it."""
 
     def __init__(self, root: Path = DEFAULT_FOLDER, *, reread: bool = False) -> None:
-        """With `reread`, scans trust no time stamp, and read every file."""
         super().__init__(root)
-        self._reread = reread
+        self._reread = reread  # scans then trust no time stamp, and read every file
         self._records: dict[str, DatasetRecord] | None = None
         self._opened: dict[str, Dataset] = {}
         self._scans: dict[tuple[Path, TableOptions], Scan | AacpipeError] = {}
@@ -46,7 +44,7 @@ class Workspace(Artifacts):
         if not paths and not self.records():
             nothing = AacpipeError(f"Name a dataset: none has been used with {self.root} yet.")
             return Dataset(self, DatasetRecord(""), Listing(), nothing)
-        preferred = [prefer, *(record.parts.values() if (record := self.records().get(prefer)) else ())]
+        preferred = [prefer, *self.records().get(prefer, DatasetRecord("")).parts.values()]
         named = [self._named(path, options, preferred) for path in paths or [self.homes / next(iter(self.records()))]]
         if len(named) == 1:
             return named[0]
@@ -91,59 +89,53 @@ class Workspace(Artifacts):
         path = real_place(path)
         readings = [record for record in records if record.path == path]
         if known := [record.id for record in readings if not options or options == record.options]:
-            return self.open(next((each for each in known if each in preferred), known[0]))
+            return self.open(min(known, key=lambda dataset_id: dataset_id not in preferred))
         options = options or TableOptions()
-        free_id = next(each for each in ids_for(path, options) if each not in self.records())
+        free_id = next(dataset_id for dataset_id in ids_for(path, options) if dataset_id not in self.records())
         return self._keep(self._recognised(DatasetRecord(free_id, path, options)))
 
     def _recognised(self, record: DatasetRecord) -> Dataset:
         """Scan a dataset, and find the keys of the clips whose files are gone."""
-        found, inode = self._scan(record), inode_at(record.path)
-        if isinstance(found, AacpipeError):
-            raise found
-        listing, is_new = found.listing, record.id not in self.records()
+        current, inode = self._scan(record), inode_at(record.path)
+        if isinstance(current, AacpipeError):
+            raise current
+        listing, is_new = current.listing, record.id not in self.records()
         has_all_files = len(listing.keys) == len(listing.digests)
         is_unchanged = (record.listing, record.inode) == (listing.fingerprint, inode)
         if is_unchanged and has_all_files:
-            return Dataset(self, record, listing, found, self.records())
+            return Dataset(self, record, listing, current, self.records())
 
         needs_others = is_new or not has_all_files
         others = [other for other in self._stored if needs_others and other.id != record.id and not other.parts]
-        own, *rest = (self._match(listing, record, stored) for stored in [record, *others])
-        if own.other_files and self._is_renamed(own):
-            own = replace(own, is_here=False)
-        ancestors = ancestors_among([own, *rest])
-        if is_new and (moved := next(filter(lambda match: self._is_moved_to(record, match), ancestors), None)):
-            own, record = moved, replace(moved.record, path=record.path, options=record.options)
+        previous, *rest = (self._match(listing, record, stored) for stored in [record, *others])
+        if previous.other_files and self._is_renamed(previous):
+            previous = replace(previous, is_here=False)
+        ancestors = ancestors_among([previous, *rest])
+        if is_new and (moved := next((match for match in ancestors if self._is_moved_to(record, match)), None)):
+            previous, record = moved, replace(moved.record, path=record.path, options=record.options)
         history = continued(listing, ancestors)
-        displaces = not is_unchanged and own.record.path == record.path and is_displaced(own, history)
-        return Dataset(
-            self,
-            replace(record, task=found.outline.task, listing=listing.fingerprint, inode=inode),
-            replace(listing, keys=known_keys(listing, listing.keys, history.keys_of())),
-            found,
-            self.records(),
-            new_history=history if displaces else with_unlisted(history, own),
-            displaces=displaces,
-        )
+        displaces = not is_unchanged and previous.record.path == record.path and is_displaced(previous, history)
+        record = replace(record, task=current.outline.task, listing=listing.fingerprint, inode=inode)
+        listing = replace(listing, keys=listing.known_keys(listing.keys, history.keys_of()))
+        history = history if displaces else with_unlisted(history, previous)
+        return Dataset(self, record, listing, current, self.records(), new_history=history, displaces=displaces)
 
     def _match(self, listing: Listing, scanned: DatasetRecord, stored: DatasetRecord) -> Match:
-        history = read_history(self, home_of(self, stored.id), stored.features)
-        is_here = (stored.path, stored.options.audio_dir) == (scanned.path, scanned.options.audio_dir)
-        is_same_folder = (
-            stored.inode == inode_at(scanned.path) and stored.options.audio_dir == scanned.options.audio_dir
-        )
+        history = read_history(home_of(self, stored.id), stored.features)
+        has_same_audio = stored.options.audio_dir == scanned.options.audio_dir
+        is_here = has_same_audio and stored.path == scanned.path
+        is_same_folder = has_same_audio and stored.inode == inode_at(scanned.path)
         has_left = is_same_folder and stored.inode != inode_at(stored.path)  # whatever is there now is another dataset
         remains = Listing if has_left else partial(self._listing_at, stored)
         return Match(listing, stored, history, is_here, is_same_folder, remains)
 
     def _listing_at(self, record: DatasetRecord) -> Listing:
         """Scan a record's place. The listing is empty if that, or its folder of audio, is out of reach."""
-        found, audio_dir = self._scan(record), Path(record.options.audio_dir or "")
-        return found.listing if isinstance(found, Scan) and is_reachable(audio_dir) else Listing()
+        current, audio_dir = self._scan(record), Path(record.options.audio_dir or "")
+        return current.listing if isinstance(current, Scan) and is_reachable(audio_dir) else Listing()
 
     def _is_renamed(self, match: Match) -> bool:
-        """Whether a stored dataset's folder now stands beside its old place, under another name."""
+        """Tell whether a stored dataset's folder now stands beside its old place, under another name."""
         if match.is_same_folder or not (path := match.record.path):
             return False
         folder = folder_of(path)
@@ -152,7 +144,7 @@ class Workspace(Artifacts):
         return any(replace(match, listing=self._listing_at(record)).shared for record in renamed)
 
     def _is_moved_to(self, new: DatasetRecord, match: Match) -> bool:
-        """Whether a dataset at a new place is a stored one, which then keeps its id and with that its runs."""
+        """Tell whether a dataset at a new place is a stored one, which then keeps its id and with that its runs."""
         is_read_alike = match.record.options == new.options or len(match.same_texts) == len(match.listing.digests)
         is_taken = (opened := self._opened.get(match.record.id)) and opened.is_available
         return is_read_alike and match.is_whole and not is_taken and match.has_moved
@@ -160,9 +152,9 @@ class Workspace(Artifacts):
     def _relocated(self, record: DatasetRecord) -> DatasetRecord:
         """Follow a dataset that was moved or copied together with the artifacts."""
         beside = replace(record, path=self.root.resolve().parent / record.beside)
-        if not record.beside or beside.path == record.path or isinstance(found := self._scan(beside), AacpipeError):
+        if not record.beside or beside.path == record.path or isinstance(current := self._scan(beside), AacpipeError):
             return record
-        match = self._match(found.listing, beside, record)
+        match = self._match(current.listing, beside, record)
         return beside if match.shared and (not match.other_files or match.has_moved) else record
 
     def _scan(self, record: DatasetRecord) -> Scan | AacpipeError:
@@ -181,7 +173,7 @@ class Workspace(Artifacts):
         home = home_of(self, record.id)
         if (listing := read_listing(home)).keys:
             return listing
-        return replace(listing, keys=known_keys(listing, {}, read_history(self, home, record.features).keys_of()))
+        return replace(listing, keys=listing.known_keys({}, read_history(home, record.features).keys_of()))
 
     def _combination_of(self, parts: Mapping[str, Dataset]) -> Dataset:
         for record in self.records().values():
@@ -199,12 +191,11 @@ class Workspace(Artifacts):
     def _joined(self, record: DatasetRecord) -> Dataset:
         """Join the listings of datasets that are trained on together."""
         parts = self._parts_of(record)
-        scans = {name: part.scanned() for name, part in parts.items()}
-        found = Scan(
-            combined({name: each.outline for name, each in scans.items()}),
-            joined_listing({name: each.listing for name, each in scans.items()}),
+        current = Scan(
+            combined({name: part.scanned().outline for name, part in parts.items()}),
+            joined_listing({name: part.scanned().listing for name, part in parts.items()}),
             cache(lambda: combined({name: part.corpus for name, part in parts.items()})),
         )
         listing = joined_listing({name: part.listing for name, part in parts.items()})
-        record = replace(record, task=found.outline.task, listing=listing.fingerprint)
-        return Dataset(self, record, listing, found, self.records(), parts)
+        record = replace(record, task=current.outline.task, listing=listing.fingerprint)
+        return Dataset(self, record, listing, current, self.records(), parts)

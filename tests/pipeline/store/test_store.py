@@ -13,8 +13,9 @@ from hypothesis import strategies as st
 
 import aacpipe
 from aacpipe.pipeline.base.errors import DamagedArtifact
+from aacpipe.pipeline.features.logmel import LogMel
 from aacpipe.pipeline.store.hdf5 import read_columns, write_columns
-from aacpipe.pipeline.store.shards import ShardReader, ShardWriter, shard_contents, sort_shards
+from aacpipe.pipeline.store.shards import ShardFolder, ShardWriter
 
 
 @settings(max_examples=40)
@@ -22,34 +23,35 @@ from aacpipe.pipeline.store.shards import ShardReader, ShardWriter, shard_conten
 def test_any_arrays_come_back_from_any_division_into_shards(plan, data):
     arrays = {f"k{i}": np.random.default_rng(i).normal(size=(n, 3, 5)).astype("f4") for i, (n, _) in enumerate(plan)}
     with tempfile.TemporaryDirectory() as folder:
-        with ShardWriter(Path(folder), {}) as writer:
+        with ShardWriter(Path(folder), LogMel()) as writer:
             for (key, array), (_, closes_shard) in zip(arrays.items(), plan, strict=True):
                 writer.add(key, array)
                 if closes_shard:
                     writer.flush()
-        intact, damaged = sort_shards(Path(folder), None)
-        locations = {key: location for path in intact for key, location in shard_contents(path).items()}
-        assert not damaged
+        locations = ShardFolder(Path(folder)).stored_arrays()
+        assert not ShardFolder(Path(folder)).sort_shards()[1]
         assert locations.keys() == arrays.keys()
         for key, array in arrays.items():
             start, length = data.draw(st.integers(0, len(array) - 1)), data.draw(st.integers(1, 60))
-            reader = ShardReader(Path(folder))
-            assert np.array_equal(reader.read(locations[key]), array)
-            assert np.array_equal(reader.read(locations[key], start, start + length), array[start : start + length])
+            reader = ShardFolder(Path(folder))
+            assert np.array_equal(reader.read(key, locations[key]), array)
+            assert np.array_equal(
+                reader.read(key, locations[key], start, start + length), array[start : start + length]
+            )
 
 
 @settings(max_examples=40)
 @given(place=st.floats(0, 0.999), truncate=st.booleans())
 def test_any_damage_to_a_shard_is_found(place, truncate):
     with tempfile.TemporaryDirectory() as folder:
-        with ShardWriter(Path(folder), {}) as writer:
+        with ShardWriter(Path(folder), LogMel()) as writer:
             writer.add("key", np.ones((9, 3, 4)))
         [path] = writer.published
         content = bytearray(path.read_bytes())
         position = int(place * len(content))
         content[position] ^= 4
         path.write_bytes(content[:position] if truncate else content)
-        assert sort_shards(Path(folder), None) == ([], [path])
+        assert ShardFolder(Path(folder)).sort_shards() == ([], [path])
 
 
 @settings(max_examples=40)

@@ -28,7 +28,7 @@ from aacpipe.model.commands import run as run_command
 from aacpipe.model.config.settings import Config
 from aacpipe.model.training.data import TrainingData
 from aacpipe.pipeline.store import features as feature_store
-from aacpipe.pipeline.store.shards import ShardReader
+from aacpipe.pipeline.store.shards import ShardFolder
 from aacpipe.pipeline.workspace import scanning
 from aacpipe.pipeline.workspace.workspace import Workspace
 
@@ -338,7 +338,7 @@ def test_statistics_are_those_of_the_training_clips_and_need_no_frame_read(here,
     cli("extract")
     cli("build-vocab")
     with monkeypatch.context() as patch:
-        patch.delattr(ShardReader, "read")
+        patch.delattr(ShardFolder, "_frames")
         data = TrainingData.read(Workspace().dataset(), Config())
         mean, deviation = data.feature_statistics()
     frames = np.concatenate([data.features.frames(clip) for clip in data.training]).astype(np.float64)
