@@ -78,7 +78,7 @@ def extract(dataset: Dataset, asked: Features, request: ExtractRequest) -> Extra
     outline.warn_of_unused()
     settings, task = asked.pinned(artifacts.encoder_keys_cache), asked.task
     inputs = dataset.inputs_named_by(settings, reread=request.verify)
-    if not (inputs.keys or inputs.sources()):  # so it isn't remembered
+    if not (inputs.keys or inputs.sources()):  # a dataset without any input is not remembered
         missing = [Problem(*clip) for clip in dataset.listing.digests]
         report_once(f"No {settings.file_noun} file for {counted(len(missing), task.item)}", missing)
         return ExtractResult(settings, missing=len(missing))

@@ -25,7 +25,7 @@ class Artifacts:
         self.root, self.record_file = root, root / "aacpipe.json"
         self.features, self.runs, self.exports = root / "features", root / "runs", root / "exports"
         self.homes, self.tunings, self.cache = root / "datasets", root / "tunings", root / "cache"
-        self.locks = root / ".locks"  # a folder for each run, whose own may be renamed
+        self.locks = root / ".locks"  # a folder for each run, since the run's own folder may be renamed
         self.sounds = self.cache / "sounds"  # decoded for `compose`
         self.encoder_keys_cache = self.cache / "encoder.json"
 

@@ -53,7 +53,7 @@ class Index:
 
     @cached_property
     def problems(self) -> dict[ClipId, str]:
-        """The reason why a clip has no location, for each such clip."""
+        """The cause for each clip that has no location."""
         rows = zip(self.keys, self.columns["problem"], self.columns["shard"], strict=True)
         return {clip: problem for clip, problem, shard in rows if not shard}
 

@@ -26,7 +26,7 @@ Value = TypeVar("Value")
 
 
 class Inputs(NamedTuple):
-    """What one kind of features is made from."""
+    """The files or sentences that one kind of features is made from, with their content keys."""
 
     keys: Mapping[ClipId, str]  # of every clip that has a file, or had one
     at_hand: Mapping[ClipId, str]  # of those whose files can be read

@@ -18,7 +18,7 @@ from ..store.listings import OWN_FILES, History, Listing
 
 @dataclass(frozen=True, eq=False)
 class Match:
-    """How a scanned listing compares with the history of one stored dataset."""
+    """A comparison of a scanned listing with the history of one stored dataset."""
 
     listing: Listing
     record: DatasetRecord
@@ -29,7 +29,7 @@ class Match:
 
     @cached_property
     def names(self) -> dict[ClipId, ClipId]:
-        """What each listed clip was called in the history. It may have moved to another split."""
+        """The name that each listed clip had in the history, where it may have been in another split."""
         listed, earlier = self.listing.digests, self.history.digests
         uses = Counter(name for _, name in earlier)
         moved = {clip[1]: clip for clip in earlier if clip not in listed and uses[clip[1]] == 1}
@@ -61,7 +61,7 @@ class Match:
 
     @cached_property
     def in_its_place(self) -> "Match":
-        """How the stored dataset compares with what is in its own place now."""
+        """The comparison of the stored dataset with what is in its own place now."""
         return replace(self, listing=self.remains())
 
     @property
