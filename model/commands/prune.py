@@ -133,7 +133,7 @@ def _sets_in_use(workspace: Workspace, known_keys: Mapping[Dataset, set[str]]) -
     for dataset, keys in known_keys.items():
         yield dataset.record.features
         for name in feature_set_names(dataset.home):
-            if index := dataset.feature_set(name).sound_index:
+            if index := dataset.feature_set(name).intact_index:
                 only_copies = keys - {*dataset.inputs(index.settings).at_hand.values()}
                 if dataset.displaces or not only_copies.isdisjoint(index.keys[clip] for clip in index.locations):
                     yield name  # it holds the only copy of a clip whose file is gone

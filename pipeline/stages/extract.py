@@ -99,7 +99,7 @@ def extract(dataset: Dataset, asked: Features, request: ExtractRequest) -> Extra
 
 def _is_up_to_date(feature_set: FeatureSet, settings: Features, keys: Mapping[ClipId, str]) -> bool:
     """Tell whether there is nothing to do, without reading the dataset's tables. A clip that failed is tried again."""
-    if not ((index := feature_set.sound_index) and index.settings == settings):
+    if not ((index := feature_set.intact_index) and index.settings == settings):
         return False
     if any(index.keys[clip] or problem != MISSING for clip, problem in index.problems.items()):
         return False

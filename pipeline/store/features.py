@@ -88,7 +88,7 @@ class FeatureSet(ShardFolder):
         return Index(features_from(record["settings"], str(self.index_file)), index_columns(columns))
 
     @property
-    def sound_index(self) -> Index | None:
+    def intact_index(self) -> Index | None:
         """The index, or None if it is damaged or not there yet."""
         with suppress(DamagedArtifact):
             return self.index
@@ -96,11 +96,11 @@ class FeatureSet(ShardFolder):
 
     @property
     def entries(self) -> dict[ClipId, IndexEntry]:
-        return self.index.entries if self.sound_index else {}
+        return self.index.entries if self.intact_index else {}
 
     def write_index(self, entries: dict[ClipId, IndexEntry], settings: Features) -> None:
         """Store the index unless it is unchanged. Only the splits that have changed are summed again."""
-        earlier = self.sound_index or Index(settings, defaultdict(lambda: np.zeros(0)))
+        earlier = self.intact_index or Index(settings, defaultdict(lambda: np.zeros(0)))
         splits, earlier_splits = _by_split(entries), _by_split(earlier.entries)
         sums = {split: total for split, total in earlier.sums.items() if splits.get(split) == earlier_splits[split]}
         if settings.seconds_a_frame:

@@ -122,7 +122,7 @@ class Dataset:
 
     def inputs(self, settings: Features) -> Inputs:
         """Key the dataset's own files, or the user's arrays in the folder that they were last extracted from."""
-        index = self.feature_set(settings.name).sound_index
+        index = self.feature_set(settings.name).intact_index
         return self.inputs_named_by(index.settings if index else settings)
 
     def inputs_named_by(self, settings: Features, *, reread: bool = False) -> Inputs:
@@ -143,7 +143,7 @@ class Dataset:
 
     def usable_keys(self, settings: Features) -> dict[ClipId, str]:
         """Return the keys of `inputs`, less those that `extract` could make nothing of."""
-        index = self.feature_set(settings.name).sound_index
+        index = self.feature_set(settings.name).intact_index
         unusable = {index.keys[clip] for clip in index.problems} if index else set()
         return {clip: key for clip, key in self.inputs(settings).keys.items() if key not in unusable}
 

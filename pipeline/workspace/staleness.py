@@ -44,7 +44,7 @@ def feature_status(dataset: Dataset, settings: Features) -> StageStatus:
         return StageStatus("extract", settings.name, "stale", f"the dataset holds no {task.inputs}")
     if not (feature_set.index_file.exists() and feature_set.folder.exists()):
         return lacking("missing", "extraction with these settings has not begun, or not finished")
-    if not (index := feature_set.sound_index):
+    if not (index := feature_set.intact_index):
         return lacking("stale", "its index is damaged")
     inputs = dataset.inputs(settings)
     if changes := _changes(index.keys, listed_keys(dataset, inputs), settings.inputs_noun, task):
