@@ -177,7 +177,7 @@ def _features(dataset: Dataset, base: Values, stated: Values, source: str) -> Fe
         base = {key: value for key, value in base.items() if key not in features_from(base, source).found_settings}
     features = features_from(base | stated, source).to_read(base | stated, read_extracted(dataset.artifacts))
     # Each dataset may have its own folder of arrays.
-    index = features.input_folder and "kind" not in stated and dataset.feature_set(features.name).sound_index
+    index = features.input_folder and "kind" not in stated and dataset.feature_set(features.name).intact_index
     return index.settings if index else features
 
 

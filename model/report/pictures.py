@@ -85,7 +85,7 @@ def draw_spectrograms(
     size, shown = picture_size(len(clips)), dict.fromkeys(clips, Shown())
     for name in [*prefer, *feature_set_names(dataset.home)]:
         feature_set = dataset.feature_set(name)
-        if not (feature_set.sound_index and feature_set.index.settings.has_hpss):
+        if not (feature_set.intact_index and feature_set.index.settings.has_hpss):
             continue
         for clip in [clip for clip in clips if not shown[clip].png and clip in feature_set.entries]:
             key, location, _ = feature_set.entries[clip]
