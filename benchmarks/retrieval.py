@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 import aacpipe
-from aacpipe.model.listening.encoding import Moments, encodings_of
+from aacpipe.model.listening.encoding import Encoding, encodings_of
 from aacpipe.model.listening.search import Lexicon
 from aacpipe.pipeline.corpora.reading import read_corpus
 
@@ -23,7 +23,7 @@ def main():
 
     # What `search` does, less reading the cache anew for each of thousands of queries.
     encodings = encodings_of(model, model.artifacts, [item.source for item in items], None).values()
-    moments, lexicon = Moments(*map(np.concatenate, zip(*encodings, strict=True))), Lexicon(model)
+    moments, lexicon = Encoding(*map(np.concatenate, zip(*encodings, strict=True))), Lexicon(model)
     firsts, ranks = np.cumsum([0, *(len(each.spans) for each in encodings)])[:-1], []
     for place, caption in ((place, caption) for place, item in enumerate(items) for caption in item.texts):
         wanted, excluded, _ = lexicon.read(caption)

@@ -13,7 +13,9 @@ from click.testing import CliRunner
 from aacpipe.cli import main
 from aacpipe.model.inference.descriptions import Alternative, Description
 from aacpipe.model.report.page import ReportRequest, write_report
+from aacpipe.model.scoring.captions import Scorer
 from aacpipe.pipeline.base.outputs import Output
+from aacpipe.pipeline.base.tasks import CAPTIONING
 from aacpipe.pipeline.features.kinds import features_from
 from aacpipe.pipeline.store.features import StoredFeatures
 from aacpipe.pipeline.workspace.workspace import Workspace
@@ -129,3 +131,11 @@ def report_of(*runs, root="artifacts", output=None, **options):
     workspace, output = Workspace(Path(root)), output and Output(Path(output), "report")
     request = ReportRequest(runs, output, **{"audio": "link", "jobs": 1, "device": "cpu"} | options)
     return write_report(workspace, workspace.dataset(), request)
+
+
+def score_captions(predictions, references, *, task=CAPTIONING, official=None, **options):
+    return Scorer(references, task, official).score(predictions, **options)
+
+
+def compare_captions(a, b, references, *, task=CAPTIONING, official=None, **options):
+    return Scorer(references, task, official).compare(a, b, **options)

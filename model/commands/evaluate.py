@@ -14,8 +14,7 @@ from ...pipeline.base.outputs import Output
 from ...pipeline.base.progress import with_progress
 from ...pipeline.base.tasks import CAPTIONING, Task
 from ...pipeline.base.wording import aligned, counted
-from ...pipeline.corpora.combined import part_of
-from ...pipeline.corpora.corpus import ClipId
+from ...pipeline.corpora.corpus import ClipId, part_of
 from ...pipeline.corpora.splits import named_split, split_roles
 from ...pipeline.features.kinds import Features
 from ...pipeline.store.features import StoredFeatures
@@ -26,8 +25,7 @@ from ..inference.descriptions import Detail
 from ..runs.evaluations import Evaluation, bias_of, evaluation_file, prediction_names, saved_evaluations
 from ..runs.record import Fingerprints, RunRecord
 from ..runs.run import Run, find_model_file
-from ..scoring.baselines import score_baselines
-from ..scoring.captions import Predictions, References, Scorer, refuse_caption_metrics
+from ..scoring.captions import Predictions, References, Scorer, refuse_caption_metrics, score_baselines
 from ..scoring.metric import figure, title
 from ..scoring.official import Official, OfficialScorer
 from ..scoring.scores import Scores

@@ -10,7 +10,7 @@ from ...pipeline.base.errors import AacpipeError
 from ...pipeline.base.outputs import Output
 from ...pipeline.base.tasks import TASKS
 from ...pipeline.corpora.columns import TableOptions
-from ..scoring.captions import Scorer, compare_captions
+from ..scoring.captions import Scorer
 from ..scoring.metric import RANDOMISATION_TRIALS
 from ..scoring.official import OfficialOptions
 from ..scoring.references import ReferenceFile, match_predictions
@@ -70,9 +70,7 @@ def compare(workspace: "Workspace", a: str, b: str, request: ScoreRequest) -> Co
     texts = {name: texts for name, texts in references.texts.items() if name in of_a and name in of_b}
     if not texts:
         raise AacpipeError(f"{a} and {b} have no clip in common. Predict the same split in both.")
-    comparison = compare_captions(
-        of_a, of_b, texts, task=references.task, official=request.official, trials=request.trials, seed=request.seed
-    )
+    comparison = Scorer(texts, references.task, request.official).compare(of_a, of_b, request.trials, request.seed)
     return replace(comparison, missing=len(references.texts) - len(texts), names=(a, b) if runs else ("", ""))
 
 

@@ -17,7 +17,7 @@ from ...pipeline.workspace.workspace import Workspace
 from ..adapting.origin import origin_key
 from ..runs.evaluations import Evaluation, evaluation_files
 from ..runs.record import OTHER_ORIGIN, RunRecord
-from ..runs.run import Run, all_runs, is_sound_checkpoint
+from ..runs.run import Run, all_runs, is_intact_checkpoint
 from ..scoring.metric import figure, title
 
 
@@ -64,7 +64,7 @@ def _feature_stages(dataset: Dataset) -> Iterator[StageStatus]:
 
 
 def _run_stages(run: Run, workspace: Workspace, shown: Dataset) -> Iterator[StageStatus]:
-    if not (record := run.sound_record()):
+    if not (record := run.intact_record()):
         which = ["DATASET"] if len(workspace.records()) > 1 and not run.read() else []
         command = workspace.command("train", *which, "--name", run.name, *([] if run.config else ["--restart"]))
         yield StageStatus("train", run.name, "stale", f"{run.record_file.name} is damaged or gone", command)
@@ -108,7 +108,7 @@ def _run_state(run: Run, record: RunRecord, dataset: Path | str, changes: str) -
         slower = f"learning_rate={record.config.training.learning_rate / 10:g}"
         return "unfinished", f"diverged at step {record.diverged_at:,}", [*restart, "--set", slower]
     is_done = record.finished and run.has_model_of(record)
-    if record.step and (run.resume_file.exists() or not is_done) and not is_sound_checkpoint(run.resume_file):
+    if record.step and (run.resume_file.exists() or not is_done) and not is_intact_checkpoint(run.resume_file):
         if is_done:
             return "stale", f"{run.resume_file} is damaged. The finished model does without it, so delete it", []
         return "stale", f"{run.resume_file.name} is damaged or gone", restart

@@ -70,7 +70,7 @@ def train(plan: Plan, *, renew: bool = False) -> TrainResult:
         asked = replace(inputs, origin="") if request.is_default and not renew else inputs
         resumes = group.is_leader and not request.restart and _can_resume(plan, asked, renew)
         record = run.read() if resumes else None
-        if record and not run.sound_record():
+        if record and not run.intact_record():
             log.warning("%s was damaged or gone, and is rebuilt from %s.", run.record_file, run.resume_file.name)
             run.write(record)
         resumes, record, has_model = group.broadcast((resumes, record, record and run.has_model_of(record)))

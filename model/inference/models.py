@@ -21,7 +21,7 @@ from ...pipeline.text.vocabulary import EOS, Vocabulary
 from ..config.settings import Config
 from ..decoding.guidance import Guide
 from ..nets.network import Network, Sizes
-from ..runs.run import is_sound_checkpoint
+from ..runs.run import is_intact_checkpoint
 from .architectures import ARCHITECTURES, Architecture
 from .confidence import Calibration
 
@@ -47,7 +47,7 @@ def read_checkpoint(path: Path) -> dict[str, Any]:
     """Read a model or resume file onto the CPU, whichever device wrote it."""
     buffer = io.BytesIO(path.read_bytes())
     try:
-        if not is_sound_checkpoint(buffer):
+        if not is_intact_checkpoint(buffer):
             raise ValueError("a checksum is wrong")
         buffer.seek(0)
         content = torch.load(buffer, map_location="cpu", weights_only=True)

@@ -31,7 +31,7 @@ _SAVE_SECONDS = 30  # the most work that a kill can cost
 _LONGEST_CLIP = 2  # times the model's usual length; a longer recording is cut into spans
 
 
-class Moments(NamedTuple):
+class Encoding(NamedTuple):
     """What a model has heard in recordings, with a row for each span."""
 
     spans: np.ndarray  # (spans, 2), in seconds
@@ -39,26 +39,26 @@ class Moments(NamedTuple):
     chances: np.ndarray  # of those
 
     @classmethod
-    def joined(cls, encodings: Iterable["Moments"]) -> "Moments":
+    def joined(cls, encodings: Iterable["Encoding"]) -> "Encoding":
         return cls(*map(np.concatenate, zip(*encodings, strict=True)))
 
 
 def encodings_of(
     captioner: Captioner, artifacts: Artifacts, paths: Sequence[Path], jobs: int | None
-) -> dict[Path, Moments | str]:
+) -> dict[Path, Encoding | str]:
     """Return each file's encoding, or why it can't be used. Only files that are not in the cache are listened to."""
     cache = (artifacts.cache if artifacts.root.is_dir() else user_cache_path("aacpipe")) / "search"
     sources = {path: path.absolute() for path in paths}
     key_cache = cache / f"keys-{fingerprint(str(list(sources.values())[:1]))}.json"
     keys = keys_of_sources(sources, key_cache, earlier_keys(artifacts))
     folder = cache / _model_key(captioner)
-    outcomes: dict[str, Moments | str] = dict(_read_cache(folder, set(keys.values())))
+    outcomes: dict[str, Encoding | str] = dict(_read_cache(folder, set(keys.values())))
     if pending := {key: sources[path] for path, key in keys.items() if key not in outcomes}:
-        unsaved, saved_at = dict[str, Moments](), time.monotonic()
+        unsaved, saved_at = dict[str, Encoding](), time.monotonic()
         try:
             for key, outcome in with_progress(_encode(captioner, artifacts, pending, jobs), "Listening", len(pending)):
                 outcomes[key] = outcome
-                if isinstance(outcome, Moments):
+                if isinstance(outcome, Encoding):
                     unsaved[key] = outcome
                 if time.monotonic() - saved_at > _SAVE_SECONDS:
                     _add_to_cache(folder, unsaved)
@@ -77,27 +77,27 @@ def _model_key(captioner: Captioner) -> str:
     return digest.hexdigest()
 
 
-def _read_cache(folder: Path, keys: Collection[str]) -> Iterator[tuple[str, Moments]]:
+def _read_cache(folder: Path, keys: Collection[str]) -> Iterator[tuple[str, Encoding]]:
     for path in sorted(folder.glob("*.h5")):
         with suppress(AacpipeError, OSError):
             columns, _ = read_columns(path)
             for key, (start, end) in zip(columns["key"], pairwise(columns["offsets"]), strict=True):
                 if key in keys:
-                    yield key, Moments(*(columns[name][start:end] for name in Moments._fields))
+                    yield key, Encoding(*(columns[name][start:end] for name in Encoding._fields))
 
 
-def _add_to_cache(folder: Path, encodings: Mapping[str, Moments]) -> None:
+def _add_to_cache(folder: Path, encodings: Mapping[str, Encoding]) -> None:
     if not encodings:
         return
     offsets = np.cumsum([0, *(len(encoding.spans) for encoding in encodings.values())])
-    columns = {"key": list(encodings), "offsets": offsets, **Moments.joined(encodings.values())._asdict()}
+    columns = {"key": list(encodings), "offsets": offsets, **Encoding.joined(encodings.values())._asdict()}
     with suppress(AacpipeError):  # read-only artifacts are merely slower to search
         write_columns(folder / f"{fingerprint(list(encodings))}.h5", columns, {})
 
 
 def _encode(
     captioner: Captioner, artifacts: Artifacts, pending: Mapping[str, Path], jobs: int | None
-) -> Iterator[tuple[str, Moments | str]]:
+) -> Iterator[tuple[str, Encoding | str]]:
     """Encode short files in batches, with the features that `extract` has stored if any, and then the long ones."""
     from ...pipeline.base.workers import for_each_file
     from .timeline import split_at_sounds
@@ -135,9 +135,9 @@ def _encode(
             yield key, error.cause
 
 
-def _likeliest(spans: Sequence[Span], chances: Iterable[np.ndarray]) -> Moments:
+def _likeliest(spans: Sequence[Span], chances: Iterable[np.ndarray]) -> Encoding:
     terms, kept = [], []
     for row in chances:
         terms.append(np.argsort(-row)[:_TERMS_KEPT])
         kept.append(row[terms[-1]])
-    return Moments(np.array(spans), np.array(terms, np.int32), np.array(kept, np.float32))
+    return Encoding(np.array(spans), np.array(terms, np.int32), np.array(kept, np.float32))

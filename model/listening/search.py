@@ -16,7 +16,7 @@ from ...pipeline.store.artifacts import Artifacts
 from ...pipeline.tables.problems import Problem, report_once
 from ...pipeline.text.vocabulary import EOS, SPECIAL_WORDS
 from ..inference.captioner import Captioner
-from .encoding import Moments, encodings_of
+from .encoding import Encoding, encodings_of
 from .inputs import name_files
 
 log = logging.getLogger(__name__)
@@ -68,7 +68,7 @@ class Lexicon:
         excluded = [lemma for lemma in excluded if lemma not in wanted] or excluded
         return wanted, excluded, [word for word, form in forms.items() if not form]
 
-    def scores(self, wanted: Sequence[str], excluded: Sequence[str], heard: Moments) -> np.ndarray:
+    def scores(self, wanted: Sequence[str], excluded: Sequence[str], heard: Encoding) -> np.ndarray:
         """Score each span by the geometric mean of the wanted words' chances, lowered by any excluded word's."""
         logs = [np.log(self._chances(lemma, heard) + _LEAST_CHANCE) for lemma in wanted]
         fit = np.exp(np.mean(logs, axis=0)) if wanted else 1
@@ -77,7 +77,7 @@ class Lexicon:
         unwanted = np.max([self._chances(lemma, heard) for lemma in excluded], axis=0, initial=0)
         return fit * (1 - np.minimum(unwanted / familiarity, 1))
 
-    def _chances(self, lemma: str, heard: Moments) -> np.ndarray:
+    def _chances(self, lemma: str, heard: Encoding) -> np.ndarray:
         """Return a base form's chance in each span: the mean of those as a word and as a keyword."""
         places = [table[lemma] for table in (self._words, self._keywords) if lemma in table]
         sums = [(heard.chances * np.isin(heard.terms, terms)).sum(axis=1) for terms in places]
@@ -112,10 +112,10 @@ def search(
     failed = {names[path]: cause for path, cause in encodings.items() if isinstance(cause, str)}
     if failed:
         report_once(captioner.task.unusable(len(failed), "file"), [Problem("", *failure) for failure in failed.items()])
-    usable = {path: encoding for path, encoding in encodings.items() if isinstance(encoding, Moments)}
+    usable = {path: encoding for path, encoding in encodings.items() if isinstance(encoding, Encoding)}
     hits = []
     if usable:
-        heard = Moments.joined(usable.values())
+        heard = Encoding.joined(usable.values())
         paths = [path for path, encoding in usable.items() for _ in encoding.spans]
         scores = lexicon.scores(wanted, excluded, heard)
         for row in np.argsort(-scores, kind="stable")[:top]:

@@ -17,7 +17,7 @@ from ..commands.evaluate import paired
 from ..commands.results import ScoredRun
 from ..runs.metrics import read_metrics
 from ..runs.run import MODEL_FILE, Run
-from ..scoring.captions import FEW_CLIPS, compare_captions, main_metric
+from ..scoring.captions import FEW_CLIPS, Scorer, main_metric
 from ..scoring.metric import METRICS, title
 from ..scoring.transcripts import BY_CHARACTER_NOTE
 from .pictures import Shown
@@ -125,7 +125,7 @@ def _gaps(run: ScoredRun, first: ScoredRun) -> dict[str, dict[str, float | None]
     of_run, references = paired(run.dataset, run.captions)
     if not references or references != first_references:
         return {}
-    p_values = compare_captions(of_first, of_run, references, task=run.task).p_values
+    p_values = Scorer(references, run.task).compare(of_first, of_run).p_values
     a, b = _scores(first.evaluation.summary), _scores(run.evaluation.summary)
     return {key: {"by": b[key]["value"] - a[key]["value"], "p": p_values.get(key)} for key in b if key in a}
 

@@ -49,12 +49,12 @@ class Run:
 
     def read(self) -> RunRecord | None:
         """Return the run's record, from the resume file if run.json is damaged or gone."""
-        if record := self.sound_record():
+        if record := self.intact_record():
             return record
         stored = _plain_values(self.resume_file).get("record")
         return RunRecord.of(stored, self.resume_file) if stored else None
 
-    def sound_record(self) -> RunRecord | None:
+    def intact_record(self) -> RunRecord | None:
         """Return the record in run.json, unless that is damaged or gone."""
         with suppress(DamagedArtifact):
             stored = read_record(self.record_file) or {}  # whose refusal of a newer format must reach the user
@@ -101,7 +101,7 @@ def all_runs(artifacts: Artifacts) -> list[Run]:
     return [run for run in runs if run.record_file.exists() or run.resume_file.exists()]
 
 
-def is_sound_checkpoint(file: Path | BinaryIO) -> bool:
+def is_intact_checkpoint(file: Path | BinaryIO) -> bool:
     """Verify a checkpoint's checksums, which torch itself ignores."""
     with suppress(Exception), zipfile.ZipFile(file) as archive:  # damage raises whatever the parser does
         return not archive.testzip()

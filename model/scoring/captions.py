@@ -1,15 +1,18 @@
-"""Scoring captions, or the texts of another task, against references. Both are keyed by clip name."""
+"""Scoring a system's texts against references, and against two deaf baselines. All texts are keyed by clip name."""
 
 import logging
 from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
+import numpy as np
+
 from ...pipeline.base.errors import AacpipeError
 from ...pipeline.base.tasks import CAPTIONING, Task
-from ...pipeline.base.wording import counted, first_few
-from .cider import cider
-from .metric import RANDOMISATION_TRIALS, Metric, Metrics, bootstrap_intervals, randomisation_p_values
+from ...pipeline.base.wording import aligned, counted, first_few
+from .cider import cider, cider_of_each_as_constant
+from .metric import RANDOMISATION_TRIALS, Metric, Metrics, bootstrap_intervals, randomisation_p_values, title
 from .ngrams import Ngrams, bleu
 from .official import Official, OfficialScorer
 from .ptb import tokenize_captions
@@ -19,47 +22,12 @@ from .transcripts import is_unspaced, spaced_caption, transcript_metrics
 log = logging.getLogger(__name__)
 
 FEW_CLIPS = 50
+MAX_TRAINING_CLIPS = 5000  # for the constant caption: all of Clotho's, and a sample of a larger dataset
+_SEED = 0
 _ROUGE_RECALL_WEIGHT = 1.2**2
 
 Predictions = Mapping[str, str]
 References = Mapping[str, Sequence[str]]
-
-
-def score_captions(
-    predictions: Predictions,
-    references: References,
-    *,
-    task: Task = CAPTIONING,
-    official: Official = None,
-    more: Metrics | None = None,
-    seed: int = 0,
-) -> Scores:
-    """Return every metric, and any `more`, with its interval. Each clip of `references` needs a prediction."""
-    return Scorer(references, task, official).score(predictions, more, seed)
-
-
-def compare_captions(
-    a: Predictions,
-    b: Predictions,
-    references: References,
-    *,
-    task: Task = CAPTIONING,
-    official: Official = None,
-    trials: int = RANDOMISATION_TRIALS,
-    seed: int = 0,
-) -> Comparison:
-    """Test every metric's difference between two systems by paired approximate randomisation."""
-    scorer = Scorer(references, task, official)
-    (metrics_a, vocabulary_a), (metrics_b, vocabulary_b) = scorer.measure(a), scorer.measure(b)
-    p_values = randomisation_p_values(metrics_a, metrics_b, trials, seed)
-    return Comparison(
-        a={name: metrics_a[name].corpus for name in p_values},
-        b={name: metrics_b[name].corpus for name in p_values},
-        p_values=p_values,
-        trials=trials,
-        vocabularies=(vocabulary_a, vocabulary_b),
-        **scorer.conditions(),
-    )
 
 
 def main_metric(task: Task, predictions: Predictions, references: References) -> Metric:
@@ -118,6 +86,7 @@ class Scorer:
         return metrics, vocabulary
 
     def score(self, predictions: Predictions, more: Metrics | None = None, seed: int = 0) -> Scores:
+        """Return every metric, and any `more`, with its interval. Each clip of the references needs a prediction."""
         metrics, vocabulary = self.measure(predictions)
         metrics |= more or {}
         return Scores(
@@ -126,10 +95,23 @@ class Scorer:
             predictions={name: predictions[name] for name in self._references},
             per_clip={name: metric.per_clip.tolist() for name, metric in metrics.items()},
             vocabulary=vocabulary,
-            **self.conditions(),
+            **self._conditions(),
         )
 
-    def conditions(self) -> dict[str, Any]:
+    def compare(self, a: Predictions, b: Predictions, trials: int = RANDOMISATION_TRIALS, seed: int = 0) -> Comparison:
+        """Test every metric's difference between two systems by paired approximate randomisation."""
+        (metrics_a, vocabulary_a), (metrics_b, vocabulary_b) = self.measure(a), self.measure(b)
+        p_values = randomisation_p_values(metrics_a, metrics_b, trials, seed)
+        return Comparison(
+            a={name: metrics_a[name].corpus for name in p_values},
+            b={name: metrics_b[name].corpus for name in p_values},
+            p_values=p_values,
+            trials=trials,
+            vocabularies=(vocabulary_a, vocabulary_b),
+            **self._conditions(),
+        )
+
+    def _conditions(self) -> dict[str, Any]:
         """Return the fields that `Scores` and `Comparison` share."""
         return {
             "clips": len(self._references),
@@ -164,3 +146,42 @@ def _rouge_l(prediction: str, references: Sequence[str]) -> float:
     if not recall:
         return 0.0
     return (1 + _ROUGE_RECALL_WEIGHT) * precision * recall / (recall + _ROUGE_RECALL_WEIGHT * precision)
+
+
+@dataclass(frozen=True)
+class Baselines:
+    """Two systems that don't hear. A model that doesn't beat them has learned captions, but not sounds."""
+
+    constant_caption: str
+    constant: Scores  # of that caption for every clip
+    shuffled: Scores  # of the model's own captions, each given to another clip
+
+    def as_json(self) -> dict[str, Any]:
+        constant = {"caption": self.constant_caption, **self.constant.as_json()}
+        return {"constant": constant, "shuffled": self.shuffled.as_json()}
+
+    def describe(self) -> str:
+        rows = [("Without hearing", "constant", "shuffled")]
+        for name, score in self.constant.corpus.items():
+            rows.append((title(name), f"{score:.4f}", f"{self.shuffled.corpus[name]:.4f}"))
+        return "\n".join([*aligned(rows), f"The best constant training caption is {self.constant_caption!r}."])
+
+
+def score_baselines(predictions: Predictions, references: References, training_captions: References) -> Baselines:
+    """Score the best constant training caption, and the predictions shuffled among the clips."""
+    caption = best_constant_caption(training_captions)
+    # Joining a random order into one cycle moves every prediction.
+    names = list(references)
+    order = np.random.default_rng(_SEED).permutation(len(names))
+    shuffled = {names[clip]: predictions[names[other]] for clip, other in zip(order, np.roll(order, 1), strict=True)}
+    scorer = Scorer(references, CAPTIONING, warns=False)
+    return Baselines(caption, scorer.score(dict.fromkeys(names, caption)), scorer.score(shuffled))
+
+
+def best_constant_caption(training_captions: References) -> str:
+    """Return the training caption with the highest CIDEr-D over the training clips. No other split is looked at."""
+    names = sorted(name for name, group in training_captions.items() if group)
+    chosen = np.sort(np.random.default_rng(_SEED).permutation(len(names))[:MAX_TRAINING_CLIPS])
+    clips = {names[index]: training_captions[names[index]] for index in chosen}
+    scores = cider_of_each_as_constant(Ngrams([], Scorer(clips, CAPTIONING, warns=False).referenced))
+    return [caption for group in clips.values() for caption in group][int(scores.argmax())]

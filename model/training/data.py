@@ -14,8 +14,7 @@ from ...pipeline.base.errors import AacpipeError, suggestion
 from ...pipeline.base.settings import as_flags, fingerprint
 from ...pipeline.base.tasks import SPEECH
 from ...pipeline.base.wording import counted
-from ...pipeline.corpora.combined import part_of
-from ...pipeline.corpora.corpus import ClipId
+from ...pipeline.corpora.corpus import ClipId, part_of
 from ...pipeline.corpora.names import stem_key
 from ...pipeline.corpora.splits import split_roles
 from ...pipeline.corpora.times import without_span

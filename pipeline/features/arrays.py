@@ -1,8 +1,9 @@
-"""The user's own embeddings, from .npy files. Nothing in them is ever unpickled."""
+"""The user's own embeddings, from .npy files that are named and nested like the audio. Nothing is ever unpickled."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass, replace
+from functools import cache
 from pathlib import Path
 from typing import Any, Self
 
@@ -11,8 +12,21 @@ import numpy as np
 from ..base.errors import AacpipeError, InputError, first_line
 from ..base.paths import expanded
 from ..base.settings import bounded
-from ..corpora.array_files import find_arrays
-from ..corpora.names import is_audio_name
+from ..corpora.corpus import ClipId, Corpus, Item
+from ..corpora.folders import Folders
+from ..corpora.names import (
+    ARRAY_SUFFIX,
+    Fit,
+    Name,
+    Wanted,
+    folders_of,
+    is_audio_name,
+    match,
+    name_key,
+    shared_folders,
+    youtube_spellings,
+)
+from ..corpora.splits import split_key, split_of_folder
 from .kind import Embeddings, Extracted, Extractor
 
 NO_AUDIO = "this model has learned from your own embeddings, so it takes their .npy arrays and no audio"
@@ -30,6 +44,10 @@ class Arrays(Embeddings, Extractor):
     argument = "FOLDER"
     found_settings = ("encoder_key", "layers", "width")
     card_note = "It takes the embeddings of an encoder that is not included."
+    where_inputs_go = (
+        "--features npy:FOLDER names the folder of the arrays. Its files are named and nested like the audio, as "
+        "park/dog.npy for park/dog.wav."
+    )
     file_noun, inputs_noun = ".npy", "arrays"
 
     def __post_init__(self) -> None:
@@ -50,6 +68,9 @@ class Arrays(Embeddings, Extractor):
     @property
     def input_folder(self) -> Path:
         return Path(self.place)
+
+    def input_files(self, corpus: Corpus, datasets: Collection[Path]) -> dict[ClipId, Path]:
+        return arrays_of(corpus, self.input_folder, list(map(_folder_name, datasets)))
 
     def find_files(self, folder: Path) -> list[Path]:
         return find_arrays(folder)
@@ -141,3 +162,54 @@ def _shape_of(array: np.ndarray, origin: object) -> tuple[int, ...]:
     if array.size > MOST_VALUES:
         raise InputError(origin, f"it has more than the limit of {MOST_VALUES:,} values; keep fewer frames or layers")
     return (1, 1, *array.shape)[-3:]
+
+
+def find_arrays(root: Path) -> list[Path]:
+    return list(Folders().files(root, lambda name: name.lower().endswith(ARRAY_SUFFIX)))
+
+
+def _folder_name(dataset: Path) -> str:
+    """Return what a dataset's subfolder is called among the arrays of several."""
+    return name_key((dataset.parent if dataset.is_file() else dataset).name)
+
+
+def arrays_of(corpus: Corpus, root: Path, other_datasets: Collection[str]) -> dict[ClipId, Path]:
+    """Return each clip's file, whose folders must be the audio's, or be named after its dataset or split."""
+    dataset, splits = _folder_name(corpus.path), {split_key(item.split) for item in corpus.items}
+    offered = {"/".join(file.parts[len(root.parts) :])[: -len(ARRAY_SUFFIX)]: file for file in find_arrays(root)}
+
+    @cache
+    def split_of(folder: str) -> str:
+        return split_key(folder if split_key(folder) in splits else split_of_folder(folder) or "")
+
+    housed = {split_of(folder) for path in offered for folder in folders_of(name_key(path))}
+
+    def rate(request: Wanted, audio: Name, array: Name) -> Fit | None:
+        shared, split = shared_folders(audio.folders, array.folders), split_key(request.groups[0])
+        for folder in array.folders[: len(array.folders) - shared]:
+            if other := split_of(folder):
+                # A split without a folder may have been carved out of another, whose own clips have the first claim.
+                is_right = other == split or (other in splits and split not in housed)
+            else:  # without the audio, nothing is known of the folders above those in the clip's name
+                is_right = folder == dataset or (shared == len(audio.folders) and folder not in other_datasets)
+            if not is_right:
+                return None
+        is_in_split = split in map(split_of, array.folders)
+        is_spelt_alike = array.stem == audio.stem or array.stem == Name.of(request.spellings[-1]).stem
+        return shared, dataset in array.folders, is_in_split, is_spelt_alike, -len(array.folders)
+
+    def request_for(item: Item) -> Wanted:
+        parent, slash, name = name_key(str(item.source or item.name)).rpartition("/")
+        listed = name_key(item.name).rpartition("/")[2].removesuffix(ARRAY_SUFFIX)
+        names = dict.fromkeys([name, *(youtube_spellings(listed) if corpus.layout == "AudioCaps" else [listed])])
+        recording = item.source or (item.split, item.name)
+        return Wanted(recording, tuple(parent + slash + name for name in names), (item.split, dataset))
+
+    files = match(list(map(request_for, corpus.items)), offered, rate, _only)
+    return {(item.split, item.name): file for item, file in zip(corpus.items, files, strict=True) if file}
+
+
+def _only(request: Wanted, _: Name, files: list[Path]) -> Path:
+    if len(files) > 1:
+        raise AacpipeError(f"'{request.spellings[0]}' could be {files[0]} or {files[1]}. Keep one of them.")
+    return files[0]

@@ -19,6 +19,7 @@ class Image(FeatureKind, Extractor):
     kind: str = "image"
 
     task = LATEX
+    where_inputs_go = "Put them into a folder beside the lists."
 
     def extractor(self, device: str) -> Extractor:
         return self

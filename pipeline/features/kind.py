@@ -16,11 +16,13 @@ from ..base.errors import InputError
 from ..base.settings import as_flags, bounded, fingerprint
 from ..base.tasks import CAPTIONING, Task
 from ..corpora.audio_files import find_audio
+from ..corpora.corpus import ClipId, Corpus
 
 if TYPE_CHECKING:
     from ..audio.decoding import Audio
     from ..base.workers import Outcome
 
+OWN_FILES = "files"
 EXTRACTOR_VERSION = 1  # raise it when the same settings would give other values
 # The set of a kind without settings is named as if it had these.
 _WITHOUT_SETTINGS = {"sample_rate": 22_050, "n_fft": 4096, "hop_length": 2048, "n_mels": 64}
@@ -95,6 +97,7 @@ class FeatureKind(ABC):
     has_hpss: ClassVar[bool] = False  # its channels are a mixture, its harmonic and its percussive part
     usual_jobs: ClassVar[int | None] = None  # processes that extract; None is one for each core
     found_settings: ClassVar[tuple[str, ...]] = ()  # that `extract` finds out, rather than the user choosing them
+    where_inputs_go: ClassVar[str] = "Put the audio beside the tables, or say where it is with --audio-dir."
     card_note: ClassVar[str] = ""  # for the limits in a model card
 
     @abstractmethod
@@ -137,6 +140,15 @@ class FeatureKind(ABC):
     def input_folder(self) -> Path | None:
         """The folder of files that stand in for a dataset's own, if the features are made from such."""
         return None
+
+    @property
+    def input_name(self) -> str:
+        """The name of the inputs' keys in a dataset's history."""
+        return self.name if self.input_folder else OWN_FILES
+
+    def input_files(self, corpus: Corpus, datasets: Collection[Path]) -> dict[ClipId, Path]:
+        """Return each clip's file in the `input_folder`, which other `datasets` may share."""
+        return {}
 
     def find_files(self, folder: Path) -> list[Path]:
         """Return the files in a folder that a model of these features can take."""

@@ -17,8 +17,7 @@ from ..base.tasks import TASKS
 from ..base.wording import SHOWN, aligned, counted, first_few
 from ..base.workers import Outcome, for_each_file
 from ..corpora.audio_files import unlisted_audio
-from ..corpora.combined import combined, names_for
-from ..corpora.corpus import BAD_TIMES, Corpus, Finding, Item
+from ..corpora.corpus import BAD_TIMES, Corpus, Finding, Item, combined, names_for
 from ..corpora.times import Stretch, file_of, without_span
 from ..tables.formats import as_csv
 from ..tables.problems import Problem, scratch_list

@@ -4,7 +4,6 @@ import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
-from pathlib import Path
 from typing import Any
 
 from ..base.atomic import remove_partial_files, sole_writer
@@ -14,15 +13,13 @@ from ..base.progress import with_progress
 from ..base.settings import section_values
 from ..base.wording import counted
 from ..corpora.corpus import ClipId
-from ..corpora.times import Stretch, file_of
+from ..corpora.times import file_of
 from ..features.kinds import Features, features_from
-from ..features.text import packed_text
 from ..store.features import FeatureSet, IndexEntry, read_extracted
-from ..store.listings import input_name
 from ..tables.problems import Problem, report_once, report_problems
 from ..workspace.dataset import Dataset, Inputs, gathered
 from ..workspace.remembering import keep_earlier_arrays, remember, remember_keys
-from ..workspace.scanning import key_cache, keys_for
+from ..workspace.scanning import Source, key_cache, keys_for
 from ..workspace.staleness import gone_clips, listed_keys
 
 log = logging.getLogger(__name__)
@@ -84,14 +81,14 @@ def extract(dataset: Dataset, asked: Features, request: ExtractRequest) -> Extra
         return ExtractResult(settings, missing=len(missing))
     with sole_writer(artifacts.features / settings.name):
         if inputs.at_hand and not dataset.scanned().listing.keys:
-            keep_earlier_arrays(dataset, input_name(settings), inputs.at_hand)
+            keep_earlier_arrays(dataset, settings.input_name, inputs.at_hand)
         remember(dataset)
         feature_set, extracted = dataset.feature_set(settings.name, reread=True), 0
         remove_partial_files(feature_set.shards)
         if request.verify or not _is_up_to_date(feature_set, settings, listed_keys(dataset, inputs)):
             extracted = _update(dataset, settings, inputs, request)
         used = {clip: key for clip, key in inputs.keys.items() if clip not in feature_set.index.problems}
-        remember_keys(dataset, input_name(settings), used)
+        remember_keys(dataset, settings.input_name, used)
         result = _report(feature_set, settings, inputs, extracted)
         remember(dataset, settings.name, **settings.notes(asked, read_extracted(artifacts)))
     return result
@@ -117,12 +114,7 @@ def _update(dataset: Dataset, settings: Features, inputs: Inputs, request: Extra
         feature_set.salvage(path, settings, besides=at_hand)
     before = feature_set.stored_arrays()
     pending = {key: source for key, source in at_hand.items() if key not in before}
-    with feature_set.writer(settings) as writer:
-        for key, sentence in pending.items():
-            if isinstance(sentence, str):
-                writer.add(key, packed_text(sentence))
-    files = {key: source for key, source in pending.items() if not isinstance(source, str)}
-    failures = _extract_files(files, dataset, settings, request) if files else {}
+    failures = _extract_sources(pending, dataset, settings, request) if pending else {}
     after = feature_set.stored_arrays() if pending else before
 
     def entry(clip: ClipId, key: str) -> IndexEntry:
@@ -153,21 +145,15 @@ def _extract_each(whole: Dataset, asked: Features, request: ExtractRequest) -> E
 
 def require_some_input(result: ExtractResult, dataset: Dataset) -> None:
     if not result.extracted + result.reused + result.failed:
-        if result.settings.input_folder:
-            raise AacpipeError(
-                f"{result.settings.kind} has an array for none of the {counted(result.missing, 'clip')} of "
-                f"{dataset.path}. --features npy:FOLDER names the folder. Its files are named and nested like the "
-                "audio, as park/dog.npy for park/dog.wav."
-            )
-        way_out = "Put the audio beside the tables, or say where it is with --audio-dir."
+        settings, clips = result.settings, counted(result.missing, dataset.task.item)
         raise AacpipeError(
-            f"None of the {counted(result.missing, dataset.task.item)} that {dataset.path} lists is on disk. "
-            + (way_out if dataset.task.medium == "audio" else "Put them into a folder beside the lists.")
+            f"None of the {clips} that {dataset.path} lists has its {settings.file_noun} file on disk. "
+            + settings.where_inputs_go
         )
 
 
-def _extract_files(
-    sources: dict[str, Path | Stretch], dataset: Dataset, settings: Features, request: ExtractRequest
+def _extract_sources(
+    sources: dict[str, Source], dataset: Dataset, settings: Features, request: ExtractRequest
 ) -> dict[str, str]:
     """Store the features of each source under its key, and return the causes of those that failed."""
     from ..base.workers import CRASHES
@@ -188,7 +174,7 @@ def _extract_files(
         for source, features, problem, _ in with_progress(outcomes, "Extracting", len(keys), unit=settings.task.item):
             if features is None:
                 failures[keys[source]] = problem
-            elif keys[source] not in keys_for(source, current_key(file_of(source))):
+            elif not isinstance(source, str) and keys[source] not in keys_for(source, current_key(file_of(source))):
                 failures[keys[source]] = "it changed while it was being read"  # these aren't that key's features
             else:
                 writer.add(keys[source], features)

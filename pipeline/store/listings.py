@@ -17,13 +17,11 @@ import numpy as np
 from ..base.content_keys import key_of_texts
 from ..base.errors import DamagedArtifact
 from ..corpora.corpus import ClipId
-from ..features.kinds import Features
+from ..features.kind import OWN_FILES
 from . import upgrade
 from .artifacts import HISTORY_FILE, LISTING_FILE
 from .hdf5 import Column, clip_columns, clips_in, read_columns, read_hdf5_record, write_columns
 from .shards import stored_settings
-
-OWN_FILES = "files"
 
 
 @dataclass(frozen=True)
@@ -68,11 +66,6 @@ class History:
     @property
     def listed_keys(self) -> set[str]:
         return {key for keys in self.keys.values() for clip, key in keys.items() if clip not in self.unlisted}
-
-
-def input_name(settings: Features) -> str:
-    """Name the files that features are made from: the dataset's own, or one set of the user's arrays."""
-    return settings.name if settings.input_folder else OWN_FILES
 
 
 def write_listing(home: Path, listing: Listing) -> None:
@@ -132,7 +125,7 @@ def _history_of_indexes(home: Path, last_features: str) -> History:
             columns, _ = read_columns(path)
             clips = clips_in(columns)
             keys = _filled_cells(clips, columns["key"]) | upgrade.former_keys(columns)
-            history = history.with_keys({input_name(stored_settings(path)): keys})
+            history = history.with_keys({stored_settings(path).input_name: keys})
             indexed.update(clips)
     digests = {clip: "" for keys in history.keys.values() for clip in keys} | dict(listed)
     return History(digests, history.keys, frozenset(digests.keys() - (listed or indexed)))

@@ -9,15 +9,13 @@ from typing import NamedTuple, TypeVar
 from ..base.errors import AacpipeError
 from ..base.paths import is_reachable
 from ..base.tasks import Task
-from ..corpora.array_files import arrays_of, folder_name
-from ..corpora.combined import renamed
-from ..corpora.corpus import ClipId, Corpus
+from ..corpora.corpus import ClipId, Corpus, renamed
 from ..corpora.times import Stretch
 from ..features.kinds import Features
 from ..store.artifacts import TABLES_FILE, Artifacts
 from ..store.datasets import DatasetRecord
 from ..store.features import FeatureSet
-from ..store.listings import History, Listing, input_name, read_history
+from ..store.listings import History, Listing, read_history
 from ..store.text import StoredTables
 from ..store.upgrade import home_of
 from .scanning import Scan, Source, key_cache, keys_of_sources, sources_of
@@ -134,10 +132,10 @@ class Dataset:
             keys = gathered(self.parts, lambda part: part.inputs(settings).keys)
             return Inputs(keys, gathered(self.parts, lambda part: part.inputs(settings).at_hand), dict)
         if reread or settings not in self._array_inputs:
-            others = [folder_name(record.path) for record in self.records.values() if record.path]
-            files = arrays_of(self.corpus, folder, others) if self.is_available else {}
+            others = [record.path for record in self.records.values() if record.path]
+            files = settings.input_files(self.corpus, others) if self.is_available else {}
             at_hand = keys_of_sources(files, key_cache(self.artifacts, self.path, folder), reread=reread)
-            keys = self.listing.known_keys(at_hand, self.history().keys_of(input_name(settings)))
+            keys = self.listing.known_keys(at_hand, self.history().keys_of(settings.input_name))
             self._array_inputs[settings] = Inputs(keys, at_hand, lambda: files)
         return self._array_inputs[settings]
 

@@ -183,7 +183,8 @@ def is_displaced(stored: Match, history: History) -> bool:
     """Tell whether a listing is of another dataset than the one stored for its place, rather than an edit of that."""
     lost, keys = stored.lost_keys(history), stored.history.keys_of()
     of_gone_files = (keys.get(old) for clip, old in stored.names.items() if clip not in stored.listing.keys)
-    is_edit = stored.is_same_folder and not stored.is_name_reused and lost.isdisjoint(of_gone_files)
+    is_same_folder = stored.is_same_folder or (stored.is_here and not stored.record.inode)  # as far as is known
+    is_edit = is_same_folder and not stored.is_name_reused and lost.isdisjoint(of_gone_files)
     return bool(lost) and (lost == stored.history.listed_keys or not is_edit)
 
 

@@ -9,7 +9,7 @@ from ..base.errors import AacpipeError
 from ..base.paths import is_reachable
 from ..base.settings import fingerprint
 from ..corpora.columns import TableOptions
-from ..corpora.combined import combined, names_for
+from ..corpora.corpus import combined, names_for
 from ..store.artifacts import DEFAULT_FOLDER, Artifacts, ids_for, real_place, safe_name
 from ..store.datasets import DatasetRecord, folder_of, inode_at, read_datasets
 from ..store.listings import Listing, read_history, read_listing

@@ -39,7 +39,7 @@ def test_files_samples_lists_and_stored_features_all_get_the_same_captions(train
     captions = captioner.caption(CLIPS)
     assert captions == [captioner.caption(Path(clip)) for clip in CLIPS]
     assert captions == captioner.caption([soundfile.read(clip) for clip in CLIPS])
-    assert captions[0] == captioner.caption(soundfile.read(CLIPS[0]))
+    assert captions[0] == captioner.caption(soundfile.read(CLIPS[0])) == captioner.caption(*soundfile.read(CLIPS[0]))
     assert captioner.caption([]) == []
     cli("evaluate", "--run=tiny", "-o", "stored.csv")
     cli("caption", "data/evaluation", "--run=tiny", "-o", "fresh.csv")

@@ -7,8 +7,8 @@ import shutil
 import sys
 
 import pytest
+from factories import compare_captions, score_captions
 
-from aacpipe.model.scoring.captions import compare_captions, score_captions
 from aacpipe.model.scoring.official import OfficialOptions, OfficialScorer
 from aacpipe.pipeline.corpora.captions import read_references
 from aacpipe.pipeline.downloads import catalogue

@@ -10,10 +10,10 @@ import sys
 import numpy as np
 import pytest
 import sacrebleu
+from factories import compare_captions, score_captions
 
 from aacpipe.model.commands.score import ScoreRequest, score_files
-from aacpipe.model.scoring.baselines import best_constant_caption, score_baselines
-from aacpipe.model.scoring.captions import compare_captions, main_metric, python_metrics, score_captions
+from aacpipe.model.scoring.captions import best_constant_caption, main_metric, python_metrics, score_baselines
 from aacpipe.model.scoring.cider import cider_of_each_as_constant
 from aacpipe.model.scoring.metric import Metric, bootstrap_intervals, randomisation_p_values
 from aacpipe.model.scoring.ngrams import Ngrams
@@ -173,7 +173,7 @@ def test_a_model_that_hears_beats_both_baselines():
 
 def test_scoring_loads_no_heavy_package():
     program = (
-        "import sys, aacpipe.model.commands.score, aacpipe.model.scoring.baselines;"
+        "import sys, aacpipe.model.commands.score, aacpipe.model.scoring.captions;"
         "print(*{'torch', 'nltk', 'librosa', 'soundfile', 'h5py', 'requests'} & set(sys.modules))"
     )
     assert subprocess.run([sys.executable, "-c", program], capture_output=True, check=True).stdout.strip() == b""

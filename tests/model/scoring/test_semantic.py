@@ -9,11 +9,10 @@ from unittest.mock import MagicMock
 import numpy as np
 import pytest
 import torch
-from factories import cli, cli_json
+from factories import cli, cli_json, score_captions
 
 import aacpipe
 from aacpipe.model.scoring import semantic
-from aacpipe.model.scoring.captions import score_captions
 from aacpipe.model.scoring.metric import Metric
 from aacpipe.model.scoring.official import OfficialOptions, OfficialScorer
 from aacpipe.pipeline.downloads import catalogue

@@ -154,7 +154,7 @@ def test_another_dataset_s_or_split_s_array_is_not_taken(here, audio):
     save_all("arrays/one")
     Path("arrays/one/evaluation/e0.npy").rename("arrays/one/development/e0.npy")
     assert counts("one", NPY) == (2, 0, 1, 0)
-    assert "an array for none" in cli("extract", "two", NPY, code=1).stderr
+    assert "has its .npy file on disk" in cli("extract", "two", NPY, code=1).stderr
 
 
 def test_arrays_that_mirror_the_audio_are_found_however_the_table_names_it(here):

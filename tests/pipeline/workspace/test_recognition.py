@@ -1,6 +1,7 @@
 """Datasets that are renamed, swapped, replaced and forgotten: each clip keeps its own features, and no other's."""
 
 import errno
+import json
 import os
 import shutil
 from pathlib import Path
@@ -458,3 +459,12 @@ def test_open_features_reads_on_through_prunes_and_expands_the_home_folder(monke
     assert features.captions(("train", "5.wav")) == ["A dog number 5"]
     with pytest.raises(aacpipe.AacpipeError, match="damaged or gone"):
         features["train", "0.wav"]
+
+
+def test_a_clip_recorded_again_is_an_edit_even_where_the_folders_inode_is_unknown(dataset):
+    counts(dataset)
+    [path] = Path("artifacts").glob("datasets/*/dataset.json")
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"inode": 0}))
+    write_sound(dataset / "development/d0.wav", seed=999)
+    assert "other clips" not in cli("extract").stderr
+    assert len(datasets()) == 1
