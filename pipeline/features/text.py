@@ -30,9 +30,9 @@ class Text(FeatureKind, Extractor):
         raise InputError(path, "this model takes sentences")
 
     def outcomes(self, sources: Collection[str], jobs: int | None, **options: Any) -> Iterator["Outcome"]:
-        from ..base.workers import attempt
+        from ..base.workers import Outcome
 
-        return (attempt(packed_text, sentence) for sentence in sources)
+        return (Outcome(sentence, packed_text(sentence)) for sentence in sources)
 
 
 def packed_text(text: str) -> np.ndarray:

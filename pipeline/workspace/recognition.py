@@ -12,8 +12,9 @@ from functools import cached_property
 
 from ..base.errors import AacpipeError
 from ..corpora.corpus import ClipId
+from ..features.kind import OWN_FILES
 from ..store.datasets import DatasetRecord
-from ..store.listings import OWN_FILES, History, Listing
+from ..store.listings import History, Listing
 
 
 @dataclass(frozen=True, eq=False)
