@@ -8,8 +8,10 @@ BIN := .venv/bin
 demo: .venv/ready
 	$(BIN)/aacpipe demo
 
-# Much of the time goes into starting real processes, so two at once, of one thread each, are quickest.
+# Much of the time goes into starting real processes. So two at once, of one thread each, are quickest, and the source
+# is compiled beforehand, in case Python is set not to keep its bytecode.
 test: .venv/ready
+	$(BIN)/python -m compileall -q *.py model pipeline
 	OMP_NUM_THREADS=1 $(BIN)/pytest --quiet --numprocesses 2 --dist worksteal
 
 quick: .venv/ready

@@ -1,5 +1,7 @@
 import contextlib
 import functools
+import gc
+import os
 import shutil
 from pathlib import Path
 
@@ -33,10 +35,12 @@ def shared_data():
 
 
 @pytest.fixture(scope="session", autouse=True)
-def private_cache(tmp_path_factory):
+def private_cache_and_quick_disk(tmp_path_factory):
+    gc.freeze()  # or each collection goes through all of torch
     with pytest.MonkeyPatch.context() as patch:
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
         patch.setenv("XDG_STATE_HOME", str(tmp_path_factory.mktemp("state")))
+        patch.setattr(os, "fsync", lambda _: None)  # no test cuts the power
         yield
 
 

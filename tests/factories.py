@@ -1,6 +1,7 @@
 """Small datasets and short ways to run the command line."""
 
 import csv
+import io
 import json
 import subprocess
 import sys
@@ -35,7 +36,9 @@ def write_sound(path, seed=0, seconds=1.0, rate=22_050, channels=1, **options):
     time = np.arange(round(seconds * rate))[:, None] / rate
     tone = 0.3 * np.sin(2 * np.pi * random.uniform(200, 2000, channels) * time)
     path.parent.mkdir(parents=True, exist_ok=True)
-    soundfile.write(path, tone + random.normal(0, 0.02, tone.shape), rate, **options)
+    content = io.BytesIO()  # given a path, soundfile waits for the disk
+    soundfile.write(content, tone + random.normal(0, 0.02, tone.shape), rate, **{"format": path.suffix[1:]} | options)
+    path.write_bytes(content.getbuffer())
     return path
 
 

@@ -1,6 +1,7 @@
 """Real processes under kill -9, Ctrl-C, a full disk and each other."""
 
 import json
+import multiprocessing
 import os
 import random
 import signal
@@ -60,6 +61,17 @@ def paused(*arguments, before, **options):
     return process
 
 
+def exit_code(*arguments, before):
+    """Run a command in a real process, forked from one that has loaded the slow libraries already."""
+    context = multiprocessing.get_context("forkserver")
+    context.set_forkserver_preload(["torch._dynamo", "aacpipe.pipeline.features.hpss"])
+    program = f"{before}\nfrom aacpipe.cli import main\nmain({list(map(str, arguments))!r})"
+    process = context.Process(target=exec, args=(program, {}))
+    process.start()
+    process.join(240)
+    return process.exitcode
+
+
 def features_in(artifacts):
     return {clip: array.tobytes() for clip, array in aacpipe.open_features(artifacts).items()}
 
@@ -88,7 +100,7 @@ def test_kills_all_through_every_stage_end_as_an_undisturbed_run(dataset, traine
     ]
     for arguments, tuning, syncs in stages:
         for number in syncs:
-            finish(spawn(*arguments, before=tuning + at_sync(number, KILL)), code=-signal.SIGKILL)
+            assert exit_code(*arguments, before=tuning + at_sync(number, KILL)) == -signal.SIGKILL
             cli("status")
         result = cli(*arguments)
         if arguments[0] == "extract":

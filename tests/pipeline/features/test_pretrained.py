@@ -18,8 +18,6 @@ from aacpipe.pipeline.features.encoder_files import RECOMMENDED_ENCODER
 from aacpipe.pipeline.features.extractors import extractor_for
 from aacpipe.pipeline.features.pretrained import Pretrained
 
-pytestmark = pytest.mark.slow
-
 PRETRAINED = ["--preset=pretrained", "--device=cpu", *TINY]
 FAMILIES = ["ast", "clap", "fused clap", "whisper"]
 
@@ -166,6 +164,7 @@ def test_run_extracts_and_an_export_then_needs_neither_the_artifacts_nor_the_enc
     assert cli_json("run", data, "--init=elsewhere", "--max-steps=1")["train"]["run"] == "elsewhere-tuned"
 
 
+@pytest.mark.slow
 def test_training_on_stored_embeddings_needs_no_encoder(data):
     cli("extract", data, "--features=hf:whisper")
     cli("build-vocab")
