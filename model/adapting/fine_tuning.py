@@ -32,7 +32,7 @@ class FineTuning:
     def __init__(
         self, config: Config, origin: TrainedModel, name: str, data: TrainingData, replayed: Sequence[Replayed]
     ) -> None:
-        """`name` is that of the new dataset, and `data` is its own."""
+        """Prepare to fine-tune `origin` on `data`, which is of the dataset `name`."""
         self._config, self._origin, self._name, self._data, self.replayed = config, origin, name, data, replayed
 
     def start(self) -> Start:

@@ -40,7 +40,7 @@ class Task:
         return "captions or keywords" if self.label == "caption" else f"{self.label}s"
 
     def unusable(self, count: int, noun: str) -> str:
-        """A heading for the inputs that failed. For audio, `noun` says what holds it."""
+        """Return a heading for the inputs that failed. For audio, `noun` says what holds it."""
         if self.medium == "audio":
             return f"Unusable audio in {counted(count, noun)}"
         return counted(count, f"unusable {self.item}")
