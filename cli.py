@@ -335,7 +335,7 @@ def run(workspace: Workspace, datasets: Sequence[Path], table: TableOptions, **o
     from .model.commands.train_request import TrainRequest
 
     request = _take(TrainRequest, options)
-    _show(run_stages(request.plan(workspace, request.dataset(workspace, datasets, table)), **options))
+    _show(run_stages(workspace, request.dataset(workspace, datasets, table), request, **options))
 
 
 @main.command(artifacts=False)

@@ -69,7 +69,8 @@ def test_the_command_that_began_a_run_resumes_it_though_its_preset_has_changed(h
     began = json.loads(Path("artifacts/runs/compact/run.json").read_text())["config"]
     flags = [*TINY, "--set=n_mels=8", "--set=decoder_layers=1"]
     assert "low_pass" not in began["augmentation"]
-    assert 'encoder was "lstm"' in cli("train", "--preset=compact-cfe", "--name=compact", *flags, code=1).stderr
+    for other, change in [("compact-cfe", "encoder"), ("compact-short", "warmup_steps"), ("pretrained", "log-mel")]:
+        assert change in cli("train", f"--preset={other}", "--name=compact", *TINY, flags[-1], code=1).stderr
     assert "Resuming from step 8" in cli("train", "--preset=compact", *flags).stderr
     cli("train", "--preset=compact", "--name=new", "--max-steps=1", *flags)
     assert [aacpipe.load(run).models[0].config.augmentation.low_pass for run in ("compact", "new")] == [0, 0.4]

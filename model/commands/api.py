@@ -58,7 +58,7 @@ def run(
     )
     workspace = Workspace(Path(expanded(artifacts)))
     with log_to_stderr(logging.WARNING if quiet else logging.INFO):
-        return run_stages(request.plan(workspace, request.dataset(workspace, paths)), seeds)
+        return run_stages(workspace, request.dataset(workspace, paths), request, seeds)
 
 
 def score(

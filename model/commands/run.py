@@ -8,6 +8,7 @@ from typing import Any
 
 from ...pipeline.base.errors import AacpipeError
 from ...pipeline.base.records import Result
+from ...pipeline.base.settings import differences, merge
 from ...pipeline.base.wording import counted
 from ...pipeline.features.kinds import Features
 from ...pipeline.stages.build_vocab import build_vocab, training_split_of
@@ -29,35 +30,46 @@ _DEMO_CLIPS = {"development": 400, "validation": 40, "evaluation": 60}
 _DEMO_SHOWN = 8
 
 
-def run_stages(plan: Plan, seeds: int | None = None, jobs: int | None = None) -> Result:
-    """Bring a run up to date. With `seeds`, do that many as NAME-seedN, counting up from the plan's own seed."""
-    summaries, trainings = [], []
-    for member in _seed_plans(plan, seeds) if seeds else [plan]:
+def run_stages(
+    workspace: Workspace, dataset: Dataset, request: TrainRequest, seeds: int | None = None, jobs: int | None = None
+) -> Result:
+    """Bring a run up to date. With `seeds`, do that many as NAME-seedN, counting up from the request's seed."""
+    summaries, trainings, scoring = [], [], EvaluateRequest(device=request.device)
+    for member in _seed_plans(workspace, dataset, request, seeds) if seeds else [request.plan(workspace, dataset)]:
         member, summary = update_inputs(member, jobs)
         trained = train(member, renew=True)
-        request = EvaluateRequest(device=plan.request.device)
-        evaluation = fresh_evaluation(plan.workspace, member.run.name, plan.dataset, request)
+        evaluation = fresh_evaluation(workspace, member.run.name, dataset, scoring)
         summaries.append(summary | {"train": trained.as_json(), "evaluate": evaluation.summary})
         trainings.append(trained.describe())
     content, scores = summaries[0], evaluation.describe()
     if seeds:
-        table = results(plan.workspace, (), [summary["train"]["run"] for summary in summaries], request)
+        table = results(workspace, (), [summary["train"]["run"] for summary in summaries], scoring)
         content, scores = {"runs": summaries, "results": table.as_json()}, table.describe()
-    paragraphs = ["\n".join(trainings), scores, "\n".join(_bad_clips(plan.dataset, member.config.features))]
+    paragraphs = ["\n".join(trainings), scores, "\n".join(_bad_clips(dataset, member.config.features))]
     return Result(content, "\n\n".join(filter(None, paragraphs)))
 
 
-def _seed_plans(plan: Plan, seeds: int) -> Iterator[Plan]:
-    workspace, request, first = plan.workspace, plan.request, plan.config.training.seed
+def _seed_plans(workspace: Workspace, dataset: Dataset, request: TrainRequest, seeds: int) -> Iterator[Plan]:
+    """Yield each seed's plan, once the one before it is trained."""
+    plan = replace(request, restart=True).plan(workspace, dataset)  # a run of the plain name is not continued
+    first = plan.config.training.seed
     members = [Run.named(workspace, f"{plan.run.name}-seed{seed}") for seed in range(first, first + seeds)]
     elders = [run for run in (plan.run, *seeds_of(workspace, plan.run.name)) if run.config]
-    if elders and request.is_default and not request.assignments and not all(run.config for run in members):
+    if elders and plan.request.is_default and not request.assignments and not all(run.config for run in members):
         raise AacpipeError(
             f"New seeds don't inherit from '{elders[0].name}'. Give the options that it was trained with."
         )
     for seed, member in enumerate(members, first):
         log.info("Seed %d, run %d of %d.", seed, seed - first + 1, seeds)
-        yield replace(request, name=member.name, seed=seed).plan(workspace, plan.dataset)
+        of_seed = replace(plan.request, name=member.name, seed=seed, restart=request.restart).plan(workspace, dataset)
+        eldest = members[0].config if seed > first else None
+        settings = merge(of_seed.config.identity, {"training": {"seed": first}})
+        if changes := eldest and differences(eldest.identity, settings):
+            raise AacpipeError(
+                f"'{member.name}' would differ from '{members[0].name}': {'; '.join(changes)}. "
+                "Give the options that it was trained with, or another --name."
+            )
+        yield of_seed
 
 
 def update_inputs(plan: Plan, jobs: int | None) -> tuple[Plan, dict[str, Any]]:
@@ -97,7 +109,7 @@ def demo(workspace: Workspace, device: str) -> Result:
     folder = workspace.root / _DEMO_DATASET
     log.info("Making %d clips in %s. Their sounds and captions are synthetic.", sum(_DEMO_CLIPS.values()), folder)
     contents = make_synthetic_dataset(folder, _DEMO_CLIPS)
-    stages = run_stages(TrainRequest("demo", device=device).plan(workspace, workspace.dataset([folder])))
+    stages = run_stages(workspace, workspace.dataset([folder]), TrainRequest("demo", device=device))
 
     tests = {folder / split / name: sounds for (split, name), sounds in contents.items() if split == "evaluation"}
     captions = load("demo", artifacts=workspace.root, device=device).caption(list(tests))

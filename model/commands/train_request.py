@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ...pipeline.base.errors import AacpipeError, DamagedArtifact
 from ...pipeline.base.paths import expanded
-from ...pipeline.base.settings import build, differences, merge, parse_assignments
+from ...pipeline.base.settings import build, differences, flatten, merge, parse_assignments
 from ...pipeline.base.tasks import CAPTIONING, Task, TextSettings
 from ...pipeline.corpora.columns import TableOptions
 from ...pipeline.features.kinds import Features, features_from
@@ -25,11 +25,12 @@ from ..config.preset_files import (
     TUNED_FORM,
     file_values,
     fine_tuning_values,
+    form_keys,
     full_name,
     honouring_epochs,
     preset_values,
 )
-from ..config.settings import Config, DataSettings, NetworkSettings
+from ..config.settings import Config, DataSettings
 from ..runs.choice import dataset_for
 from ..runs.run import Run, name_of_model
 from ..training.data import weights_by_part
@@ -37,6 +38,11 @@ from ..training.data import weights_by_part
 log = logging.getLogger(__name__)
 
 Values = dict[str, Any]  # settings by section
+
+
+class Search(NamedTuple):
+    config: Config | None  # that it began with, unless it is new
+    first_trial: Run
 
 
 @dataclass(frozen=True)
@@ -93,17 +99,19 @@ class TrainRequest:
         log.warning(message, run.name, dataset.path or dataset.label, last.path or last.name, chosen.label)
         return chosen
 
-    def plan(self, workspace: Workspace, dataset: Dataset, *, begun: Config | None = None) -> Plan:
+    def plan(self, workspace: Workspace, dataset: Dataset, search: Search | None = None) -> Plan:
         """Resolve the settings. What the user states is laid over the run's own, an origin's or a preset's.
 
-        A run that goes on takes all else from its stored config. A search passes the config that it has `begun` with.
+        A run that goes on takes all else from its stored config, and so does a `search`.
         """
         run = self.run(workspace, dataset.task)
         earlier = self._predecessor(run)
-        stored, record = begun or earlier.config, None if begun else earlier.read()
+        stored, record = earlier.config, earlier.read()
+        begun = stored if run.has_learned and not self.restart else None
+        if search:
+            stored, begun, record = search.config or stored, search.config, search.first_trial.read()
         if self.is_default and dataset.task is not CAPTIONING and not (self.name and stored):
-            return replace(self, preset=dataset.task.preset).plan(workspace, dataset, begun=begun)
-        begun = stored if begun or (run.has_learned and not self.restart) else None
+            return replace(self, preset=dataset.task.preset).plan(workspace, dataset, search)
         presets, stated = self._stated(dataset, begun)
 
         origin = None
@@ -115,7 +123,10 @@ class TrainRequest:
 
         preset = record.preset if record else ""
         if begun:
-            _require_same_preset(run, begun, preset, presets, stated)
+            if changes := "; ".join(_preset_changes(begun, preset, presets, stated)):
+                if search:
+                    raise AacpipeError(f"The search '{run.name}' has other settings: {changes}. Give another --name.")
+                raise refusal(run, f"The run '{run.name}' has other settings: {changes}.")
             base = asdict(begun)
         elif origin:
             preset, base = "+".join(presets) or TUNED_FORM, fine_tuning_values(origin, presets)
@@ -160,16 +171,23 @@ def default_preset(task: Task) -> str:
     return DEFAULT_PRESET if task is CAPTIONING else task.preset
 
 
-def _require_same_preset(run: Run, begun: Config, preset: str, presets: list[str], stated: Values) -> None:
-    """Refuse other presets than a run began with. If it doesn't know those, the shape of its network must tell."""
-    changes = []
-    if presets and preset:
-        changes = differences({"the preset": preset}, {"the preset": "+".join(presets)})
-    elif presets and not begun.training.init:
-        network = merge(preset_values(*presets), stated).get("network", {})
-        changes = differences(begun.network.shape, build(NetworkSettings, network, origin="--set").shape)
-    if changes:
-        raise refusal(run, f"The run '{run.name}' has other settings: {'; '.join(changes)}.")
+def _preset_changes(begun: Config, preset: str, presets: list[str], stated: Values) -> list[str]:
+    """Describe how `presets` differ from the `preset` that a run began with.
+
+    If that is not known, compare what no release changes in a preset: its features, its network's shape and its forms.
+    """
+    if preset and presets:
+        return differences({"the preset": preset}, {"the preset": "+".join(presets)})
+    if not presets or begun.training.init:
+        return []
+    asked = build(Config, merge(merge({"text": asdict(begun.text)}, preset_values(*presets)), stated), origin="--set")
+    keys = form_keys(*presets)
+
+    def lasting(config: Config) -> Values:
+        of_forms = {key: value for key, value in flatten(asdict(config)).items() if key in keys}
+        return {"log-mel features": config.features.has_hpss, **flatten({"network": config.network.shape}), **of_forms}
+
+    return differences(lasting(begun), lasting(asked))
 
 
 def _features(dataset: Dataset, base: Values, stated: Values, source: str) -> Features:

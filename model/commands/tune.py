@@ -14,13 +14,13 @@ from ...pipeline.base.devices import choose_device
 from ...pipeline.base.errors import AacpipeError, OutOfMemory
 from ...pipeline.base.outputs import Output
 from ...pipeline.base.records import Result, read_record, write_record
-from ...pipeline.base.settings import build, differences
+from ...pipeline.base.settings import build, differences, flatten
 from ...pipeline.base.wording import aligned, counted
 from ...pipeline.corpora.columns import TableOptions
 from ...pipeline.workspace.workspace import Workspace
 from ..config.preset_files import as_config_file
 from ..config.settings import Config, UnsuitableSettings
-from ..config.space import draw, read_space, with_values
+from ..config.space import Space, draw, read_space, with_values
 from ..runs.choice import dataset_for
 from ..runs.record import Fingerprints
 from ..runs.run import Run
@@ -28,7 +28,7 @@ from ..scoring.metric import METRICS, figure, title
 from ..training.data import TrainingData
 from .run import update_inputs
 from .train import inputs_of, train
-from .train_request import Plan, TrainRequest, default_preset
+from .train_request import Plan, Search, TrainRequest, default_preset
 
 log = logging.getLogger(__name__)
 
@@ -63,7 +63,7 @@ def tune(
     output = output or Output(folder / "best.toml", "settings")
     stored = read_record(folder / "trials.json") if any(folder.glob("trial-*")) else None
     begun = build(Config, stored["config"], origin=str(folder)) if stored else None
-    plan = replace(request, max_seconds=60 * minutes).plan(workspace, dataset, begun=begun)
+    plan = replace(request, max_seconds=60 * minutes).plan(workspace, dataset, Search(begun, Run(folder / "trial-1")))
     space = read_space(space_file, plan.config)
     if datasets:
         plan, _ = update_inputs(plan, jobs)
@@ -80,16 +80,24 @@ def tune(
                 output.write((heading + as_config_file(chosen, request.preset or default_preset(base.task))).encode())
             if len(done) >= trials:
                 break
-            if not (values := draw(space, base.training.seed, [trial.values for trial in done])):
+            run = Run(folder / f"trial-{len(done) + 1}")
+            values = _values_of(run, space) or draw(space, base.training.seed, [trial.values for trial in done])
+            if not values:
                 log.warning("The space has no other settings than the %s so far.", counted(len(done), "trial"))
                 break
             trial = Trial(len(done) + 1, values)
             listed = ", ".join(f"{key}={value}" for key, value in values.items())
             log.info("Trial %d of %d: %s", trial.number, trials, listed)
-            done.append(_attempt(replace(plan, run=Run(folder / f"trial-{trial.number}")), trial, data))
+            done.append(_attempt(replace(plan, run=run), trial, data))
     if not best:
         raise AacpipeError(f"All {counted(len(done), 'trial')} failed. The last: {done[-1].failure}")
     return _result(done, best, base.task.metric, output.path)
+
+
+def _values_of(trial: Run, space: Space) -> dict[str, Any]:
+    """Return the values of a trial that has begun, which goes on with them."""
+    settings = flatten(asdict(trial.config)) if trial.config else {}
+    return {key: settings[key] for key in sorted(space) if settings}
 
 
 def _best(trials: list[Trial], metric: str) -> Trial | None:

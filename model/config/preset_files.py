@@ -44,6 +44,11 @@ def preset_values(*names: str) -> dict[str, Any]:
     return values
 
 
+def form_keys(*names: str) -> set[str]:
+    """Return the settings that the forms of some presets change."""
+    return {key for name in names for path in _files_of(name)[1:] for key in flatten(file_values(path)[1])}
+
+
 def _files_of(name: str) -> list[Path]:
     presets, forms = preset_names()
     if not (match := re.fullmatch(rf"({'|'.join(presets)})((?:[-_]?(?:{'|'.join(forms)}))*)", name.lower())):

@@ -4,6 +4,7 @@ import math
 import os
 from collections import defaultdict, deque
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 from itertools import chain, takewhile, zip_longest
@@ -13,7 +14,6 @@ from typing import TypeVar
 
 import numpy as np
 
-from ..base.content_keys import stamp_of_file
 from ..base.errors import InputError
 from ..base.workers import Outcome, attempt, stream_each_file
 from ..corpora.corpus import BAD_TIMES
@@ -79,14 +79,14 @@ def _play(work: Callable[[Audio], Result], file: Path | _Tape) -> Iterator[Outco
 
     def on_stretch(audio: Audio, path: Path) -> Result:
         result = work(audio)
-        if stamp_of_file(path) != stamp:  # the caller may have checked the file after an earlier stretch
+        if _size_and_time(path) != stamp:  # the caller may have checked the file after an earlier stretch
             raise InputError(path, "it changed while it was being read")
         return result
 
     if isinstance(file, Path):
         yield attempt(file, on_whole, file)
         return
-    stamp, problem = stamp_of_file(file.path), ""
+    stamp, problem = _size_and_time(file.path), ""
     try:
         with open_audio(file.path) as tape:
             for span, audio in zip(file.spans, _cuts(tape, file.spans), strict=True):
@@ -94,6 +94,14 @@ def _play(work: Callable[[Audio], Result], file: Path | _Tape) -> Iterator[Outco
     except InputError as error:
         problem = error.cause
     yield Outcome(file, None, problem)
+
+
+def _size_and_time(path: Path) -> tuple[int, int] | None:
+    """Return what writing to a file changes. Unlike a cache's stamp, it ignores a new owner or mode."""
+    with suppress(OSError):
+        status = path.stat()
+        return status.st_size, status.st_mtime_ns
+    return None
 
 
 def cut_out(audio: Audio, spans: Sequence[Span]) -> Iterator[np.ndarray]:

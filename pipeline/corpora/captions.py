@@ -96,7 +96,8 @@ def _other_spellings(name: str) -> tuple[str, ...]:
 
 def _rate(request: Wanted, name: Name, other: Name) -> Fit | None:
     """Let two names differ in one way: in case and spaces, in how many folders they give, or in giving times."""
-    folders_agree = shared_folders(name.folders, other.folders) == min(len(name.folders), len(other.folders))
+    shared = shared_folders(name.folders, other.folders, str.casefold)
+    folders_agree = shared == min(len(name.folders), len(other.folders))
     has_its_times = request.recording.count("@") == request.spellings[0].count("@")
     fit = name.folders == other.folders, name.stem == other.stem, has_its_times
     return fit if folders_agree and fit.count(False) <= 1 else None

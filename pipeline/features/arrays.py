@@ -24,6 +24,7 @@ from ..corpora.names import (
     match,
     name_key,
     shared_folders,
+    stem_key,
     youtube_spellings,
 )
 from ..corpora.splits import split_key, split_of_folder
@@ -201,7 +202,9 @@ def arrays_of(corpus: Corpus, root: Path, other_datasets: Collection[str]) -> di
     def request_for(item: Item) -> Wanted:
         parent, slash, name = name_key(str(item.source or item.name)).rpartition("/")
         listed = name_key(item.name).rpartition("/")[2].removesuffix(ARRAY_SUFFIX)
-        names = dict.fromkeys([name, *(youtube_spellings(listed) if corpus.layout == "AudioCaps" else [listed])])
+        names = dict.fromkeys(
+            [name, stem_key(name), *(youtube_spellings(listed) if corpus.layout == "AudioCaps" else [listed])]
+        )
         recording = item.source or (item.split, item.name)
         return Wanted(recording, tuple(parent + slash + name for name in names), (item.split, dataset))
 

@@ -130,3 +130,10 @@ def test_score_takes_lists_dictionaries_and_files(here):
 def test_score_names_what_does_not_pair(said, wanted, told):
     with pytest.raises(aacpipe.AacpipeError, match=told):
         aacpipe.score(said, wanted)
+
+
+def test_seeds_owe_nothing_to_the_plain_run_and_never_differ_in_other_settings(trained):
+    cli("train", "--name=s", *TINY, "--seed=5", "--max-steps=1")
+    seeds = ["run", "data", "--preset=model4", "--name=s", *TINY, "--max-steps=1"]
+    assert cli_json(*seeds, "--set=dropout=0.5", "--seeds=1")["runs"][0]["train"]["run"] == "s-seed0"
+    assert "'s-seed1' would differ from 's-seed0': network.dropout" in cli(*seeds, "--seeds=2", code=1).stderr

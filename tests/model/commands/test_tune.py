@@ -110,3 +110,17 @@ def test_a_captioner_is_tuned_by_cider_d(trained):
 def test_a_wrong_space_is_refused_before_any_work(here, line, message):
     write_lines(here / "space.toml", [line])
     assert message in cli(*TUNE, code=1).stderr
+
+
+def test_a_search_ignores_the_run_of_its_name_and_keeps_its_preset_and_a_begun_trial(ready, monkeypatch):
+    cli("train", "--preset=cfe-translation", *SMALL, "--seed=7")
+    [first] = cli_json(*TUNE, "--trials=1")["trials"]
+    folder = ready / "artifacts/tunings/cfe-translation"
+    assert "seed" not in (folder / "best.toml").read_text()
+    other_preset = "--preset=cfe-translation-short", "--name=cfe-translation"
+    assert "The search 'cfe-translation' has other settings" in cli(*TUNE, *other_preset, code=1).stderr
+
+    path = folder / "trials.json"  # as if it was killed in the trial, by a release that drew other values
+    path.write_text(json.dumps(json.loads(path.read_text()) | {"trials": []}))
+    monkeypatch.setattr("aacpipe.model.commands.tune.draw", None)
+    assert cli_json(*TUNE, "--trials=1")["trials"] == [first]

@@ -196,3 +196,12 @@ def test_a_run_follows_its_arrays_to_other_places(silent, here, monkeypatch):
     cli("evaluate", here / "second", "--run=pretrained")
     save_all(shape=(5, 7))
     assert "Train a new run" in cli("run", "data", "--name=pretrained", code=1).stderr
+
+
+def test_audio_with_two_suffixes_finds_its_array(here):
+    for number in range(2):
+        write_sound(here / f"sounds/{number}.mp3.wav", number)
+        (here / "arrays").mkdir(exist_ok=True)
+        np.save(here / f"arrays/{number}.mp3.npy", np.full((3, 4), float(number)))
+    assert counts("sounds", "--features=npy:arrays") == (2, 0, 0, 0)
+    assert [array.mean() for array in aacpipe.open_features().values()] == [0, 1]

@@ -232,6 +232,7 @@ def test_predictions_meet_their_references_or_none():
         "g.wav": "g.wav@3-4",
         "h.wav@3-4": "h.wav",
         "i.npy": "i.wav",
+        "Park/j.wav": "park/j.wav",
     }
     predicted = [*pairs, "c.flac", "cats/1.wav", "x/2.wav", "y/2.wav", "3.wav@0-1", "4.ogg"]
     references = [*pairs.values(), "dogs/1.wav", "2.wav", "3.wav@1-2", "4.wav", "4.flac"]
