@@ -23,6 +23,7 @@ import click
 from .pipeline.base.errors import AacpipeError, explaining_memory
 
 if TYPE_CHECKING:
+    from .model.commands.train_request import TrainRequest
     from .pipeline.base.outputs import Output
     from .pipeline.corpora.columns import TableOptions
     from .pipeline.workspace.workspace import Workspace
@@ -96,6 +97,15 @@ def _take(request_class: type[Request], options: dict[str, Any]) -> Request:
     """Construct a dataclass from the options that are its fields, and remove those from `options`."""
     names = [field.name for field in fields(request_class) if field.name in options]
     return request_class(**{name: options.pop(name) for name in names})
+
+
+def _train_request(options: dict[str, Any]) -> TrainRequest:
+    """Take a request to train from the options, and prepare this process for it."""
+    from .model.commands.train_request import TrainRequest
+    from .pipeline.base.devices import keep_freed_memory
+
+    keep_freed_memory()
+    return _take(TrainRequest, options)
 
 
 def _as_table(command: Callable) -> Callable:
@@ -332,9 +342,8 @@ def demo(**options: Any) -> None:
 def run(workspace: Workspace, datasets: Sequence[Path], table: TableOptions, **options: Any) -> None:
     """Do whatever is stale: extract, build-vocab, train, evaluate. Several datasets are trained on together."""
     from .model.commands.run import run_stages
-    from .model.commands.train_request import TrainRequest
 
-    request = _take(TrainRequest, options)
+    request = _train_request(options)
     _show(run_stages(workspace, request.dataset(workspace, datasets, table), request, **options))
 
 
@@ -413,10 +422,9 @@ def build_vocab(workspace: Workspace, datasets: Sequence[Path], table: TableOpti
 def train(datasets: Sequence[Path], workspace: Workspace, **options: Any) -> None:
     """Train a model from the artifacts, or resume one. DATASET defaults to the run's own, or the last one used."""
     from .model.commands.train import train
-    from .model.commands.train_request import TrainRequest
     from .model.training.group import Group
 
-    request = TrainRequest(**options)
+    request = _train_request(options)
     result = train(request.plan(workspace, request.dataset(workspace, datasets)))
     if Group.from_environment().is_leader:
         _show(result)
@@ -599,10 +607,9 @@ def results(output: Output | None, **options: Any) -> None:
 @table_options
 def tune(**options: Any) -> None:
     """Search settings at random, and write the best as a config. With DATASET, do the earlier stages first."""
-    from .model.commands.train_request import TrainRequest
     from .model.commands.tune import tune
 
-    _show(tune(request=_take(TrainRequest, options), **options))
+    _show(tune(request=_train_request(options), **options))
 
 
 @main.command()
@@ -619,9 +626,8 @@ def tune(**options: Any) -> None:
 def recipe(workspace: Workspace, dataset: Path, table: TableOptions, **options: Any) -> None:
     """Train and score one of the paper's ensembles: table1, or submission1 to submission4."""
     from .model.commands.recipe import follow_recipe
-    from .model.commands.train_request import TrainRequest
 
-    _show(follow_recipe(workspace, workspace.dataset([dataset], table), _take(TrainRequest, options), **options))
+    _show(follow_recipe(workspace, workspace.dataset([dataset], table), _train_request(options), **options))
 
 
 @main.command(artifacts=False)

@@ -13,6 +13,7 @@ from aacpipe.model.commands.train_request import TrainRequest
 from aacpipe.model.training.data import TrainingData
 from aacpipe.model.training.group import Group
 from aacpipe.model.training.learner import Learner, Start
+from aacpipe.pipeline.base.devices import keep_freed_memory
 from aacpipe.pipeline.workspace.workspace import Workspace
 
 
@@ -65,6 +66,7 @@ def main():
     parser.add_argument("--steps", type=int, default=20)
     parser.add_argument("--device", default="cpu")
     options = parser.parse_args()
+    keep_freed_memory()
     {"speed": speed, "entropy": entropy}[options.claim](Workspace(options.artifacts), options)
 
 

@@ -38,7 +38,7 @@ from aacpipe.model.inference.captioner import Captioner
 from aacpipe.model.training.data import TrainingData
 from aacpipe.model.training.group import Group
 from aacpipe.model.training.learner import Learner, Start
-from aacpipe.pipeline.base.devices import choose_device
+from aacpipe.pipeline.base.devices import choose_device, keep_freed_memory
 from aacpipe.pipeline.base.errors import AacpipeError
 from aacpipe.pipeline.base.settings import build, merge
 from aacpipe.pipeline.base.tasks import TEXT_VERSION
@@ -177,6 +177,7 @@ def report_on(preset, folder, device, seconds):
 @click.option("--device", default="cuda", show_default=True)
 @click.option("--seconds", default=5.0, show_default=True, help="To time each preset in each precision.")
 def main(presets, device, seconds):
+    keep_freed_memory()
     logging.getLogger("aacpipe").setLevel(logging.ERROR)  # an untrained network's output is cut off, of course
     device, failed = choose_device(device), []
     print(f"torch {torch.__version__} on {torch.cuda.get_device_name(device) if device.type == 'cuda' else device}")

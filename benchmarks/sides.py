@@ -91,9 +91,11 @@ def training_step(side, artifacts, device, precision):
     from aacpipe.model.training.data import TrainingData
     from aacpipe.model.training.group import Group
     from aacpipe.model.training.learner import Learner, Start
-    from aacpipe.pipeline.base.devices import choose_device
+    from aacpipe.pipeline.base.devices import choose_device, keep_freed_memory
     from aacpipe.pipeline.workspace.workspace import Workspace
 
+    if side == "ours":
+        keep_freed_memory()  # as the command line does
     config = Config(training=TrainingSettings(precision="float32" if side == "plain" else precision))
     data = TrainingData.read(Workspace(Path(artifacts)).dataset(), config)
     learner = Learner(Start.untrained(config, data), choose_device(device), Group())

@@ -1,11 +1,15 @@
-"""Choosing the device that this process computes on."""
+"""Where this process computes, and how it keeps its memory."""
 
+import ctypes
+import platform
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     import torch
 
 from .errors import AacpipeError
+
+_M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 def choose_device(name: str, local_rank: int | None = None) -> "torch.device":
@@ -29,3 +33,10 @@ def choose_device(name: str, local_rank: int | None = None) -> "torch.device":
     if kind == "cuda" and local_rank is not None:
         torch.cuda.set_device(name)
     return torch.device(name)
+
+
+def keep_freed_memory() -> None:
+    """Stop glibc from returning large blocks and faulting them in again at each step. It affects the whole process."""
+    if platform.libc_ver()[0] == "glibc":
+        for parameter in (_M_MMAP_THRESHOLD, _M_TRIM_THRESHOLD):
+            ctypes.CDLL(None).mallopt(parameter, 2**31 - 1)
