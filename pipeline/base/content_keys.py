@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import marshal
 import math
 import os
 import time
@@ -81,9 +82,15 @@ def stamp_of_file(path: str | Path, now_ns: float = math.inf) -> str:
 
 
 def stamp_of_files(folder: str, names: Iterable[str], now_ns: int) -> str:
-    """Return one stamp for some files of a folder, which is empty if that of any of them is."""
-    stamps = [stamp_of_file(f"{folder}/{name}", now_ns) for name in names]
-    return key_of_texts(stamps) if all(stamps) else ""
+    """Return one stamp for some files of a folder, as `stamp_of_file` would, but without a text for each."""
+    try:
+        statuses = [os.stat(f"{folder}/{name}") for name in names]  # noqa: PTH116 (a Path costs more than the call)
+    except OSError:
+        return ""
+    changed, modified = [status.st_ctime_ns for status in statuses], [status.st_mtime_ns for status in statuses]
+    if now_ns - max(changed if os.name == "posix" else changed + modified, default=0) < _CLOCK_RESOLUTION_NS:
+        return ""
+    return key_of_bytes(marshal.dumps([changed, modified, [(one.st_size, one.st_ino) for one in statuses]], 2))
 
 
 def _read_cache(cache_file: Path) -> dict[str, str]:
