@@ -24,6 +24,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if {"shared_data", "official_tokenizer"} & set(item.fixturenames):
             item.add_marker("slow")
+        if {"trained_once", "learned_once", "listener_once"} & set(item.fixturenames):
+            item.add_marker("trained")
 
 
 @pytest.fixture(scope="session")
