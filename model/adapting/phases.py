@@ -2,7 +2,6 @@
 
 import logging
 from dataclasses import replace
-from typing import Any
 
 import torch
 
@@ -13,7 +12,7 @@ from ...pipeline.workspace.staleness import text_command
 from ...pipeline.workspace.workspace import Workspace
 from ..config.settings import Config
 from ..inference.exports import read_models
-from ..inference.models import CPU, read_checkpoint
+from ..inference.models import CPU, TrainedModel, read_checkpoint
 from ..runs.record import Fingerprints, RunRecord
 from ..runs.run import Run, find_model_file
 from ..training.data import TrainingData
@@ -107,17 +106,15 @@ class Training:
     def _fine_tuning(self, workspace: Workspace, config: Config, resumed: Run | None, group: Group) -> FineTuning:
         if self._data.text.lacks_rare_words:
             raise AacpipeError(f"Fine-tuning needs newer text tables. Run {text_command(self._dataset, config.text)}.")
-        # A run that goes on starts from itself, since its origin may be gone.
-        origin: Any = None
-        if group.is_leader:
-            path = resumed.resume_file if resumed else find_model_file(workspace, config.training.init)
-            origin = read_models(path, CPU)[0]
-            require_same_shapes(origin.config, config)
-        origin, record = group.broadcast((origin, resumed and resumed.read()))
-        if resumed:
+        if resumed and self._saved:  # a run that goes on starts from itself, since its origin may be gone
+            origin = TrainedModel.from_content(self._saved, resumed.resume_file, CPU)
+            record = group.broadcast(resumed.read() if group.is_leader else None)
             replayed = reopen_replayed(workspace, self._dataset, record) if record else []
         else:
+            path = find_model_file(workspace, config.training.init)
+            origin = group.broadcast(read_models(path, CPU) if group.is_leader else [])[0]
             replayed = find_replayed(workspace, self._dataset, config)
+        require_same_shapes(origin.config, config)
         return FineTuning(config, origin, self._dataset.label, self._data, replayed)
 
 

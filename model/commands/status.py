@@ -58,7 +58,7 @@ def _feature_stages(dataset: Dataset) -> Iterator[StageStatus]:
             yield feature_status(dataset, dataset.feature_set(name).index.settings)
         except DamagedArtifact:
             kinds = (kind for kind in get_args(Features) if kind.kind == name.rpartition("-")[0])
-            flags = [word for kind in kinds for word in ("--features", f"{kind.kind}:{kind.argument}".rstrip(":"))]
+            flags = [word for kind in kinds for word in ("--features", kind.usage())]
             command = dataset.artifacts.command("extract", dataset.argument, *flags)
             yield StageStatus("extract", name, "stale", "its index is damaged", command)
 

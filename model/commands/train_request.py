@@ -192,7 +192,8 @@ def _preset_changes(begun: Config, preset: str, presets: list[str], stated: Valu
 
 def _features(dataset: Dataset, base: Values, stated: Values, source: str) -> Features:
     if "kind" in stated and base.get("encoder_key"):  # what was found out about the encoder that is replaced
-        base = {key: value for key, value in base.items() if key not in features_from(base, source).found_settings}
+        outdated = features_from(base, source).found_settings
+        base = {key: value for key, value in base.items() if key not in outdated}
     features = features_from(base | stated, source).to_read(base | stated, read_extracted(dataset.artifacts))
     # Each dataset may have its own folder of arrays.
     index = features.input_folder and "kind" not in stated and dataset.feature_set(features.name).intact_index

@@ -131,13 +131,14 @@ def load(run: Place | Sequence[Place], *, artifacts: Place = DEFAULT_FOLDER, dev
     if not runs:
         raise AacpipeError("Name at least one run.")
     target, store = choose_device(device), Artifacts(Path(expanded(artifacts)))
+    extracted = read_extracted(store)
     models: list[TrainedModel] = []
     for name in runs:
         for model in read_models(find_model_file(store, name), target):
             first = models[0] if models else model
             if mismatch := _mismatch(first, model):
                 raise AacpipeError(f"The runs '{runs[0]}' and '{name}' can't form an ensemble: {mismatch}")
-            features = model.config.features.relocated(read_extracted(store))
+            features = model.config.features.relocated(extracted)
             models.append(replace(model.with_words(first.words), config=replace(model.config, features=features)))
     return Model(models, Artifacts(store.root.absolute()))
 

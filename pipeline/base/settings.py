@@ -171,7 +171,7 @@ def _named_variant(variants: Sequence[Any], values: Mapping[str, Any]) -> Any:
     name = str(values.get("kind", variants[0].kind))
     named = (one for one in variants if re.fullmatch(re.escape(one.kind) + "(?s::.+)?" * bool(one.argument), name))
     if not (kind := next(named, None)):
-        *others, last = (f"{variant.kind}:{variant.argument}".rstrip(":") for variant in variants)
+        *others, last = (variant.usage() for variant in variants)
         raise ValueError(f"kind cannot be {name!r}. It is {', '.join(others)} or {last}.")
     defaults = [default for variant in variants for default in _defaults(variant).items()]
     for key, value in values.items():

@@ -100,6 +100,11 @@ class FeatureKind(ABC):
     where_inputs_go: ClassVar[str] = "Put the audio beside the tables, or say where it is with --audio-dir."
     card_note: ClassVar[str] = ""  # for the limits in a model card
 
+    @classmethod
+    def usage(cls) -> str:
+        """Return how --features names this kind, as in npy:FOLDER."""
+        return f"{vars(cls)['kind']}:{cls.argument}".rstrip(":")
+
     @abstractmethod
     def extractor(self, device: str) -> Extractor: ...
 
