@@ -210,6 +210,10 @@ table_options = _options(
     click.option("--split-column", help="The column of split names."),
     click.option("--keyword-column", help="The column of keywords."),
     click.option("--label-column", help="The column of labels, such as classes or species."),
+    click.option("--group-column", metavar="NAME", help="The column that says which clips come from one recording."),
+    click.option(
+        "--group-pattern", metavar="REGEX", help="Or a pattern that captures the recording in a name, as in '(\\d+)-'."
+    ),
     click.option("--whole-files", is_flag=True, help="Ignore a table's times, because its files are already cut."),
     click.option(
         "--audio-dir",

@@ -17,11 +17,9 @@ from ..base.errors import AacpipeError
 from ..base.outputs import keep_a_copy
 from ..base.progress import with_progress
 from ..base.workers import for_each_file
+from ..corpora.layouts.scenes import ABOUT, MANIFEST_FILE, TABLE_FILE
 from .labelled_sounds import SPLITS
 from .scenes import RATE, Scene, mix
-
-_MANIFEST, _TABLE = "manifest.json", "captions.csv"
-_ABOUT = "Scenes mixed by `aacpipe compose`. Their captions come from templates, and were not written by people."
 
 
 @dataclass(frozen=True)
@@ -44,12 +42,12 @@ class SceneFolder:
     @classmethod
     def read(cls, path: Path) -> "SceneFolder":
         """Open a folder that is new, empty or written by `compose`, and refuse any other."""
-        for link in filter(Path.is_symlink, (path / name for name in (_MANIFEST, _TABLE, LOCK_NAME, *SPLITS))):
+        for link in filter(Path.is_symlink, (path / name for name in (MANIFEST_FILE, TABLE_FILE, LOCK_NAME, *SPLITS))):
             raise AacpipeError(f"{link} is a link, and `compose` writes nothing outside {path}. Name a new folder.")
-        if (path / _MANIFEST).exists():
+        if (path / MANIFEST_FILE).exists():
             with suppress(ValueError, LookupError, TypeError, RecursionError):
-                stored = json.loads((path / _MANIFEST).read_bytes())
-                if stored["about"] == _ABOUT:
+                stored = json.loads((path / MANIFEST_FILE).read_bytes())
+                if stored["about"] == ABOUT:
                     listed = {scene["file_name"] for scene in stored["scenes"]}.union(stored.get("to_delete", ()))
                     return cls(path, listed, list(map(str, stored.get("table_keys") or ())))
         elif all(file.is_dir() for file in path.rglob("[!.]*")):
@@ -58,7 +56,7 @@ class SceneFolder:
 
     def require_apart_from(self, inputs: Iterable[Path]) -> None:
         """Refuse to write into any of these folders, or to replace or delete any of these files."""
-        files = [self.path / _MANIFEST, self.path / _TABLE, *self._files_among(self.listed)]
+        files = [self.path / MANIFEST_FILE, self.path / TABLE_FILE, *self._files_among(self.listed)]
         folders = [*(self.path / split for split in SPLITS), self.path, *self.path.resolve().parents]
         touched = set(filter(None, map(_identity, files + folders)))
         for path in (path for path in inputs if _identity(path) in touched):
@@ -69,7 +67,7 @@ class SceneFolder:
             raise AacpipeError(f"{path} is an input, and writing to {self.path} would lose it. Name a new folder.")
 
     def require_unedited(self) -> None:
-        if self.table_keys and key_of_file(table := self.path / _TABLE) not in (UNREADABLE, *self.table_keys):
+        if self.table_keys and key_of_file(table := self.path / TABLE_FILE) not in (UNREADABLE, *self.table_keys):
             raise AacpipeError(f"{table} was changed after aacpipe wrote it. Pass --force to replace it.")
 
     def update(
@@ -84,9 +82,9 @@ class SceneFolder:
         keys = sorted({*self.table_keys, key})
         self._write_manifest(scenes, {**origin, "table_keys": keys, "to_delete": sorted(unwanted)})
         mixed = self._mix_missing(scenes, jobs)
-        if not force and key_of_file(self.path / _TABLE) not in keys:
-            keep_a_copy(self.path / _TABLE, unless=table)
-        _write_if_changed(self.path / _TABLE, table)
+        if not force and key_of_file(self.path / TABLE_FILE) not in keys:
+            keep_a_copy(self.path / TABLE_FILE, unless=table)
+        _write_if_changed(self.path / TABLE_FILE, table)
         for path in self._files_among(unwanted):
             path.unlink()
         for split in SPLITS:
@@ -108,9 +106,9 @@ class SceneFolder:
         return len(missing)
 
     def _write_manifest(self, scenes: Mapping[str, Scene], heading: Mapping[str, Any]) -> None:
-        start = json.dumps({"about": _ABOUT, **heading})[:-1]
+        start = json.dumps({"about": ABOUT, **heading})[:-1]
         lines = ",\n".join(json.dumps(_entry(name, scene)) for name, scene in scenes.items())  # a line for each scene
-        _write_if_changed(self.path / _MANIFEST, f'{start}, "scenes": [\n{lines}\n]}}\n'.encode())
+        _write_if_changed(self.path / MANIFEST_FILE, f'{start}, "scenes": [\n{lines}\n]}}\n'.encode())
 
 
 def _identity(path: Path) -> tuple[int, int] | None:

@@ -47,7 +47,9 @@ def with_audio(location: Location, layout: str, clips: ClipList, audio: Path, ta
     for clip, file in zip(kept, _Search(audio, location.folders, kept).run(), strict=True):
         path = file and file[0].path / file[1]
         source = Stretch(path, clip.span) if path and clip.span else path
-        items.append(Item(clip.home.split, clip.full_name, source, clip.texts, clip.tags, clip.labels))
+        items.append(
+            Item(clip.home.split, clip.full_name, source, clip.texts, clip.tags, clip.labels, group=clip.group)
+        )
     return Corpus(location.path, layout, task, tuple(items), tuple(clips.findings), audio)
 
 

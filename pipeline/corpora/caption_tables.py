@@ -14,6 +14,7 @@ from ..tables.table import Row, Table, column_key
 from ..tables.text_files import decode, read_bytes
 from .clips import VERDICT, ClipTable
 from .columns import ColumnNotFoundError, Columns, TableOptions, is_usual_column, read_clip_table
+from .groups import group_column
 from .names import is_audio_name
 from .times import time_columns, unread_times
 
@@ -68,8 +69,8 @@ def as_caption_table(table: Table, options: TableOptions) -> CaptionTable:
         elif layout != HUGGING_FACE:
             layout = "table of labels"
     rank = Rank.PREDICTIONS if set(predicted) & set(captions) else Rank.CAPTIONS if captions else Rank.LABELS
-    split = columns.split()
-    return CaptionTable(table, name, captions, keywords, labels, times, layout, rank, split, unread)
+    split, group = columns.split(), group_column(table, options)
+    return CaptionTable(table, name, captions, keywords, labels, times, layout, rank, split, unread, group=group)
 
 
 def with_names(columns: Columns) -> tuple[str, Table, int]:

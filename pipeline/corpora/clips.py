@@ -49,6 +49,7 @@ class Clip:
     texts: tuple[str, ...] = ()
     tags: tuple[str, ...] = ()
     labels: tuple[str, ...] = ()
+    group: str = ""
 
     @property
     def full_name(self) -> str:
@@ -65,6 +66,7 @@ class ClipTable:
     keywords: Sequence[int] = ()
     labels: Sequence[int] = ()
     times: TimeColumns | None = None
+    group: int | None = field(default=None, kw_only=True)
 
 
 @dataclass(slots=True)
@@ -115,6 +117,8 @@ class ClipList:
                 if is_whole:  # a lone caption stays: two people can write the same words, and scores count both
                     texts = tuple(text for text in texts if text not in clip.texts)
             clip.texts += texts
+            if source.group is not None:
+                clip.group = clip.group or cells[source.group].strip()
             if source.keywords:
                 clip.tags = joined(clip.tags, keywords_at(table, number, cells, source.keywords))
             if classes:

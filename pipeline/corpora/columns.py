@@ -51,6 +51,8 @@ class TableOptions:
     blacklists: tuple[str, ...] = ()
     label_column: str | None = None
     whole_files: bool = False  # a table's times are not of the files that it names
+    group_column: str | None = None
+    group_pattern: str | None = None
 
     def __bool__(self) -> bool:
         return any(astuple(self))
@@ -58,7 +60,7 @@ class TableOptions:
     @property
     def named_columns(self) -> list[str]:
         named = self.name_column, *self.caption_columns, self.split_column, self.keyword_column, self.label_column
-        return list(filter(None, named))
+        return list(filter(None, (*named, self.group_column)))
 
 
 class ColumnNotFoundError(AacpipeError):

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from ..base.errors import AacpipeError
@@ -28,6 +28,8 @@ class Item:
     texts: tuple[str, ...] = ()
     tags: tuple[str, ...] = ()  # keywords from the metadata
     labels: tuple[str, ...] = ()  # the kinds of sound in it
+    holds_none: bool = False  # it has no label because it holds none of them, and not because nobody has said
+    group: str = ""  # the recording or fold that it comes from, if a column or --group-pattern says so
 
 
 @dataclass(frozen=True, slots=True)
@@ -64,6 +66,8 @@ class Corpus:
     findings: tuple[Finding, ...] = ()
     audio_folder: Path | None = None  # where to look for audio that no item lists
     caveat: str = ""  # of its texts, for whoever trains on them
+    phrases: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by which its captions name each label
+    grouped_by: str = ""  # where its items' groups come from, as in "the column 'fold'"
 
     @classmethod
     def of(cls, path: Path, layout: str, task: Task, entries: Sequence[Item | Finding]) -> "Corpus":

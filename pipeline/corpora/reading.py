@@ -12,12 +12,14 @@ from .columns import TableOptions
 from .corpus import Corpus
 from .discovery import Location, files_of_missing_clips
 from .folders import Folders, absolute
-from .layouts import audio_folder, clotho, im2latex, parallel, sphinx, tables, tracks
+from .groups import with_groups
+from .layouts import audio_folder, clotho, im2latex, parallel, scenes, sphinx, tables, tracks
 from .names import is_audio_name
 
 # The first row whose `recognise` finds something wins, and its `read` receives what was found.
 LAYOUTS: list[tuple[Callable[[Location], Any], Callable[[Location, Any], Corpus]]] = [
     (clotho.recognise, clotho.read),
+    (scenes.recognise, scenes.read),
     (tracks.recognise_if_named, tracks.read),
     (tables.recognise, tables.read),  # any other file that the user names ends here, so the rest see only folders
     (sphinx.recognise, sphinx.read),
@@ -46,7 +48,7 @@ def read_corpus(path: Path, options: TableOptions | None = None, folders: Folder
     if options.blacklists and not (corpus.audio_folder and corpus.task is CAPTIONING):
         raise AacpipeError(f"--blacklist is for tables of captions, not for {path} ({corpus.layout}).")
     corpus = replace(corpus, caveat=corpus.caveat and f"{path.name} {corpus.caveat}")
-    return corpus.with_findings(files_of_missing_clips(corpus, folders))
+    return with_groups(corpus, options).with_findings(files_of_missing_clips(corpus, folders))
 
 
 def _is_folder(path: Path) -> bool:

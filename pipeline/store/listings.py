@@ -29,20 +29,38 @@ class Listing:
     texts: Mapping[ClipId, Sequence[str]] = field(default_factory=dict)  # of every clip, exactly as written
     digests: Mapping[ClipId, str] = field(default_factory=dict)  # of every clip's texts and tags
     keys: Mapping[ClipId, str] = field(default_factory=dict)  # of the clips whose content is known
+    labels: Mapping[ClipId, Sequence[str]] = field(default_factory=dict)  # of the clips whose labels are known
+    groups: Mapping[ClipId, str] = field(default_factory=dict)  # of the clips whose recording or fold is stated
+    phrases: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by which the texts name a label
 
     @classmethod
     def of_columns(cls, columns: Mapping[str, Any]) -> "Listing":
         clips = clips_in(columns)
         texts, digests = (dict(zip(clips, columns[name], strict=True)) for name in ("texts", "digest"))
-        return cls(texts, digests, _filled_cells(clips, columns["key"]))
+        keys, labels, groups = (_filled_cells(clips, columns[name]) for name in ("key", "labels", "group"))
+        parsed = {cell: json.loads(cell) for cell in set(labels.values())}
+        labels = {clip: parsed[cell] for clip, cell in labels.items()}
+        return cls(texts, digests, keys, labels, groups, dict(map(json.loads, columns["phrases"])))
 
     def columns(self) -> dict[str, Any]:
         texts, digests = list(self.texts.values()), list(self.digests.values())
-        return clip_columns(self.digests) | {"texts": texts, "digest": digests, "key": _column(self.digests, self.keys)}
+        columns = {"texts": texts, "digest": digests, "key": _column(self.digests, self.keys)}
+        return clip_columns(self.digests) | columns | self._annotations
+
+    @cached_property
+    def _annotations(self) -> dict[str, list[str]]:
+        """The columns of labels, groups and phrases. Each is empty if the dataset has none."""
+        labels = {clip: json.dumps(names) for clip, names in self.labels.items()}
+        return {
+            "labels": _column(self.digests, labels) if labels else [],
+            "group": _column(self.digests, self.groups) if self.groups else [],
+            "phrases": list(map(json.dumps, self.phrases.items())),
+        }
 
     @cached_property
     def fingerprint(self) -> str:
-        return key_of_texts(chain(*self.digests, self.digests.values(), _column(self.digests, self.keys)))
+        keys = _column(self.digests, self.keys)
+        return key_of_texts(chain(*self.digests, self.digests.values(), keys, *self._annotations.values()))
 
     def known_keys(self, at_hand: Mapping[ClipId, str], earlier: Mapping[ClipId, str]) -> dict[ClipId, str]:
         """Return each listed clip's key: that of its file, or else the one that it had."""
@@ -140,4 +158,4 @@ def _column(clips: Mapping[ClipId, str], cells: Mapping[ClipId, str]) -> list[st
 
 
 def _filled_cells(clips: Sequence[ClipId], column: Sequence[str]) -> dict[ClipId, str]:
-    return {clip: cell for clip, cell in zip(clips, column, strict=True) if cell}
+    return {clip: cell for clip, cell in zip(clips, column, strict=bool(len(column))) if cell}

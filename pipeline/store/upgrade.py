@@ -86,14 +86,14 @@ def dataset_homes(artifacts: Artifacts) -> list[Path]:
 
 
 def listing_columns(home: Path) -> dict[str, Any]:
-    """Read a stored listing. Format 4 has no keys, and before it the text tables stand in."""
+    """Read a stored listing. Format 4 has no keys, labels or groups, and before it the text tables stand in."""
+    lacking: dict[str, Any] = {"key": [], "labels": [], "group": [], "phrases": []}
     with suppress(DamagedArtifact):
-        columns = read_columns(home / LISTING_FILE)[0]
-        return {"key": [""] * len(columns["name"])} | columns
+        return lacking | read_columns(home / LISTING_FILE)[0]
     names = "clip_split", "clip_name", "clip_digest", "caption_text", "clip_captions/values", "clip_captions/offsets"
     splits, clips, digests, captions, *rows = read_columns(home / TABLES_FILE, names)[0].values()
     texts = [json.dumps([captions[caption] for caption in row]) for row in Ragged(*rows)]
-    return {"split": splits, "name": clips, "texts": texts, "digest": digests, "key": [""] * len(clips)}
+    return lacking | {"split": splits, "name": clips, "texts": texts, "digest": digests}
 
 
 # Columns and entries that later formats added or changed.

@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeVar
 from ..base.errors import AacpipeError
 from ..base.paths import is_reachable
 from ..base.tasks import Task
-from ..corpora.corpus import ClipId, Corpus, renamed
+from ..corpora.corpus import ClipId, Corpus, part_of, renamed
 from ..corpora.times import Stretch
 from ..features.kinds import Features
 from ..store.artifacts import TABLES_FILE, Artifacts
@@ -152,13 +152,20 @@ def names_in_whole(part_name: str, part: Listing) -> dict[ClipId, ClipId]:
 
 
 def joined_listing(parts: Mapping[str, Listing]) -> Listing:
-    texts, digests, keys = {}, {}, {}
-    for part_name, part in parts.items():
-        for clip, name in names_in_whole(part_name, part).items():
-            texts[name], digests[name] = part.texts[clip], part.digests[clip]
-            if clip in part.keys:
-                keys[name] = part.keys[clip]
-    return Listing(texts, digests, keys)
+    names = {part_name: names_in_whole(part_name, part) for part_name, part in parts.items()}
+
+    def joined(column: Callable[[Listing], Mapping[ClipId, Value]]) -> dict[ClipId, Value]:
+        return {names[name][clip]: value for name, part in parts.items() for clip, value in column(part).items()}
+
+    groups = joined(lambda part: part.groups)
+    return Listing(
+        texts=joined(lambda part: part.texts),
+        digests=joined(lambda part: part.digests),
+        keys=joined(lambda part: part.keys),
+        labels=joined(lambda part: part.labels),
+        groups={clip: f"{part_of(clip)}/{group}" for clip, group in groups.items()},
+        phrases={label: phrases for part in parts.values() for label, phrases in part.phrases.items()},
+    )
 
 
 def gathered(

@@ -65,6 +65,9 @@ def scan(artifacts: Artifacts, path: Path, options: TableOptions, *, reread: boo
         texts={clip: item.texts for clip, item in items.items()},
         digests={clip: text_digest(item) for clip, item in items.items()},
         keys=keys_of_sources(sources, key_cache(artifacts, path), earlier, reread=reread),
+        labels={clip: item.labels for clip, item in items.items() if item.labels or item.holds_none},
+        groups={clip: item.group for clip, item in items.items() if item.group},
+        phrases=corpus.phrases,
     )
     if len(listing.keys) == len(sources):  # a file that can't be opened now may be later
         survey = {

@@ -68,7 +68,9 @@ def read(location: Location, tables: list[CaptionTable]) -> Corpus:
     caveat = labels_caveat(corpus.items) if rank == Rank.LABELS else _OF_A_MODEL if rank == Rank.PREDICTIONS else ""
     blacklists = [file for file in location.table_files if file.name.startswith("blacklist") and file != location.path]
     unused = unused_tables(location, [*blacklists, *(table.path for table, _ in used)], rank)
-    return replace(corpus, caveat=caveat).with_findings([*_unused_blacklists(clips, blacklists), *unused])
+    titles = dict.fromkeys(f"'{table.table.header[table.group]}'" for table, _ in used if table.group is not None)
+    corpus = replace(corpus, caveat=caveat, grouped_by=f"the column {' or '.join(titles)}" if titles else "")
+    return corpus.with_findings([*_unused_blacklists(clips, blacklists), *unused])
 
 
 def _is_corrected(table: CaptionTable, location: Location) -> bool:

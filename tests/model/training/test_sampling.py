@@ -7,8 +7,9 @@ import pytest
 
 from aacpipe.model.config.settings import Config
 from aacpipe.model.training.batches import CropBatches
-from aacpipe.model.training.data import TrainingData, hold_out
+from aacpipe.model.training.data import TrainingData
 from aacpipe.model.training.group import Group
+from aacpipe.model.training.hold_out import hold_out
 from aacpipe.pipeline.base.settings import build, parse_assignments
 from aacpipe.pipeline.base.tasks import TextSettings
 from aacpipe.pipeline.corpora.corpus import Item

@@ -10,7 +10,8 @@ from factories import TINY, cli, cli_json, counts, write_rows, write_sound
 
 import aacpipe
 from aacpipe.model.config.settings import Config
-from aacpipe.model.training.data import TrainingData, hold_out_recordings
+from aacpipe.model.training.data import TrainingData
+from aacpipe.model.training.hold_out import hold_out_recordings
 from aacpipe.pipeline.audio import stretches
 from aacpipe.pipeline.audio.decoding import open_audio
 from aacpipe.pipeline.base.workers import CRASHES

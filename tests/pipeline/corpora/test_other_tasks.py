@@ -11,7 +11,7 @@ from PIL import Image
 from task_data import formula_ink, make_im2latex, make_parallel, make_sphinx, write_lines
 
 import aacpipe
-from aacpipe.model.training.data import hold_out_speakers
+from aacpipe.model.training.hold_out import hold_out_speakers
 from aacpipe.pipeline.base.errors import AacpipeError, InputError
 from aacpipe.pipeline.corpora.columns import TableOptions
 from aacpipe.pipeline.corpora.reading import read_corpus

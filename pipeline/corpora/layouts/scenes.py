@@ -1,0 +1,45 @@
+"""The folder that `compose` writes: a table of captions, and a manifest with each scene's labels and their phrases."""
+
+import json
+from contextlib import suppress
+from dataclasses import replace
+from typing import NamedTuple
+
+from ..corpus import Corpus, Item
+from ..discovery import Location
+from . import tables
+
+MANIFEST_FILE, TABLE_FILE = "manifest.json", "captions.csv"
+ABOUT = "Scenes mixed by `aacpipe compose`. Their captions come from templates, and were not written by people."
+
+
+class _Manifest(NamedTuple):
+    labels: dict[str, tuple[str, ...]]  # of each scene, by its name
+    phrases: dict[str, tuple[str, ...]]  # of each label
+
+
+def recognise(location: Location) -> _Manifest | None:
+    if location.path not in (location.root, location.root / TABLE_FILE) or location.options.label_column:
+        return None
+    with suppress(OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError):  # someone else's file
+        stored = json.loads((location.root / MANIFEST_FILE).read_bytes())
+        if stored["about"] == ABOUT and (location.root / TABLE_FILE).exists():
+            labels = {
+                scene["file_name"]: tuple(str(label) for sound in scene["sounds"] for label in sound["labels"])
+                for scene in stored["scenes"]
+            }
+            phrases = {label: tuple(map(str, texts)) for label, texts in stored.get("phrases", {}).items()}
+            return _Manifest(labels, phrases)
+    return None
+
+
+def read(location: Location, manifest: _Manifest) -> Corpus:
+    def labelled(item: Item) -> Item:
+        if item.name not in manifest.labels:  # the user has added it
+            return item
+        labels = tuple(dict.fromkeys(manifest.labels[item.name]))
+        return replace(item, labels=labels, holds_none=not labels)
+
+    table = replace(location, path=location.root / TABLE_FILE)
+    corpus = tables.read(location, tables.recognise(location) or tables.recognise(table))
+    return replace(corpus, items=tuple(map(labelled, corpus.items)), phrases=manifest.phrases)
