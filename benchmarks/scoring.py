@@ -16,7 +16,7 @@ from pycocoevalcap.cider.cider import Cider
 from pycocoevalcap.rouge.rouge import Rouge
 from pycocoevalcap.tokenizer import ptbtokenizer
 
-from aacpipe.model.scoring.captions import Scorer, main_metric, score_baselines
+from aacpipe.model.scoring.captions import Scorer, main_metrics, score_baselines
 from aacpipe.pipeline.base.tasks import CAPTIONING
 from aacpipe.pipeline.corpora.captions import read_predictions, read_references
 
@@ -48,7 +48,7 @@ def main(predictions_file, references_file, training_file):
     predictions = dict(read_predictions(predictions_file))
     references, training = read_references(references_file), read_references(training_file)
     ours = timed("score", lambda: Scorer(references, CAPTIONING).score(predictions))
-    timed("cider_d", partial(main_metric, CAPTIONING), predictions, references)
+    timed("bleu_and_cider_d", partial(main_metrics, CAPTIONING), predictions, references)
     baselines = timed("score_baselines", score_baselines, predictions, references, training)
     timed("compare", lambda: Scorer(references, CAPTIONING).compare(predictions, baselines.shuffled.predictions))
     with TemporaryDirectory() as folder:  # its tokeniser writes beside its own source file

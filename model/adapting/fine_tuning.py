@@ -9,16 +9,20 @@ import torch
 from torch import Tensor
 
 from ...pipeline.base.settings import fingerprint
+from ...pipeline.base.tasks import CAPTIONING
 from ...pipeline.base.wording import counted
+from ...pipeline.corpora.label_sets import are_captioned, spelt_as
 from ...pipeline.text.vocabulary import SPECIAL_WORDS
 from ..config.settings import Config
 from ..inference.models import TrainedModel
 from ..runs.record import FEWEST_TO_CHOOSE_BY, Effect
+from ..scoring.captions import FEW_CLIPS
 from ..scoring.metric import METRICS
 from ..training.data import TrainingData
 from ..training.learner import Learner, Start
-from ..training.validation import main_score, token_figures
+from ..training.validation import decoded_scores, token_figures
 from .guide import guide_of
+from .labels import Phrases, with_labels
 from .replay import Replayed, with_replay
 
 log = logging.getLogger(__name__)
@@ -35,14 +39,15 @@ class FineTuning:
         """Prepare to fine-tune `origin` on `data`, which is of the dataset `name`."""
         self._config, self._origin, self._name, self._data, self.replayed = config, origin, name, data, replayed
 
-    def start(self) -> Start:
-        """Start from the origin, with its words and keywords besides those of the data."""
+    def start(self, *, is_resumed: bool) -> Start:
+        """Start from the origin, with its words, keywords and labels besides those of the data."""
         config, origin, new = self._config, self._origin, self._data
         text = new.text.with_more_words(origin.words, new.training_splits)
         data = replace(new, text=replace(text, source_words=list(origin.source_words)))
-        data = with_replay(data, self.replayed, config)
+        may_grow = not is_resumed and bool(origin.labels or new.labels)
+        data = with_labels(with_replay(data, self.replayed, config), origin.labels, may_grow=may_grow)
         torch.manual_seed(config.training.seed)
-        model = grown(origin, config, data.text.words, data.text.keywords)
+        model = grown(origin, config, data.text.words, data.text.keywords, data.phrases)
         model = replace(model, guide=guide_of(model, data, origin))
         start = Start(model, data, new.feature_statistics()[0], keeps_last=len(new.validation) < FEWEST_TO_CHOOSE_BY)
         # With nothing to replay, the origin's weights are all that is left of what it learned. And even beside replay,
@@ -50,12 +55,15 @@ class FineTuning:
         is_few, is_mixed = len(new.training) < _FEWEST_TO_HEAR_ANEW, len(data.training) > len(new.training)
         if not config.data.replay or (self.replayed and not (is_few and is_mixed)):
             return start
-        anchor = {name: weights.clone() for name, weights in model.network.state_dict().items()}
+        learned = origin.network.state_dict()  # a head that the origin lacks has nothing to go back to
+        anchor = {name: weights.clone() for name, weights in model.network.state_dict().items() if name in learned}
         return replace(start, anchor=anchor, frozen=getattr(model.network, "front", None) if is_few else None)
 
     def announce(self, start: Start) -> None:
         config = self._config
         new_words = counted(len(start.model.words) - len(self._origin.words), "new word")
+        new_labels = len(start.model.labels) - len(self._origin.labels)
+        new_words += f" and {counted(new_labels, 'new label')}" if new_labels else ""
         log.info("Starting from '%s', with %s.", config.training.init, new_words)
         if config.data.replay and (names := " and ".join(old.name for old in self.replayed if old.data.training)):
             log.info("Against forgetting, %.0f%% of the clips are drawn from %s.", 100 * config.data.replay, names)
@@ -65,12 +73,33 @@ class FineTuning:
 
     def effects_before(self, device: torch.device) -> list[Effect]:
         self._origin.network.to(device)
-        samples = self._samples().items()
-        return [Effect(*key, len(sample.validation), main_score(self._origin, sample)) for key, sample in samples]
+        effects = []
+        for key, sample in self._samples().items():
+            metric = self._telling_metric(sample)
+            before = decoded_scores(self._origin, sample).get(metric)
+            effects.append(Effect(*key, len(sample.validation), before, metric=metric))
+        return effects
 
     def effects_after(self, model: TrainedModel, effects: Sequence[Effect]) -> list[Effect]:
-        scores = {key: main_score(model, sample) for key, sample in self._samples().items()}
-        return [replace(effect, after=scores.get((effect.dataset, effect.role))) for effect in effects]
+        scores = {key: decoded_scores(model, sample) for key, sample in self._samples().items()}
+        return [
+            replace(
+                effect,
+                after=scores.get((effect.dataset, effect.role), {}).get(effect.metric or model.config.task.metric),
+            )
+            for effect in effects
+        ]
+
+    def _telling_metric(self, sample: TrainingData) -> str:
+        """Choose the metric that shows a change. CIDEr-D weighs words by their rarity, so it takes varied captions."""
+        if self._config.task is not CAPTIONING:
+            return self._config.task.metric
+        references = {clip: tuple(sample.text.captions_of(clip)) for clip in sample.validation}
+        if references.keys() <= sample.labels.keys() and (
+            self._origin.labels or not are_captioned(references, sample.labels)
+        ):
+            return "label_accuracy"
+        return "cider_d" if len(set(references.values())) >= FEW_CLIPS else "bleu_1"
 
     def _samples(self) -> dict[tuple[str, str], TrainingData]:
         """Return the data to score by its dataset and role, with the clips to score as its validation clips."""
@@ -79,7 +108,11 @@ class FineTuning:
             samples[self._name, "new, validation"] = self._data
         samples |= {(old.name, "old, validation"): old.data for old in self.replayed if old.data.validation}
         return {
-            key: replace(data, validation=sorted(data.validation, key=fingerprint)[:_MOST_SCORED])
+            key: replace(
+                data,
+                validation=sorted(data.validation, key=fingerprint)[:_MOST_SCORED],
+                labels=spelt_as(self._origin.labels, data.labels),
+            )
             for key, data in samples.items()
         }
 
@@ -99,7 +132,8 @@ def pull_back(learner: Learner) -> None:
     def scores_at(percent: int) -> np.ndarray:
         network.load_state_dict(tuned | {name: anchor[name].lerp(tuned[name], percent / 100) for name in anchor})
         _, accuracy = token_figures(model, learner.batches.validation_batches(sample.validation))
-        return np.array([accuracy, sign * main_score(model, sample)])
+        scores = decoded_scores(model, sample)
+        return np.array([accuracy, sign * scores[model.config.task.metric], scores.get("label_accuracy", 0)])
 
     full, percent = scores_at(100), 100
     while percent > 10 and (scores_at(percent - 5) >= full - _GIVEN_UP * abs(full)).all():
@@ -110,16 +144,18 @@ def pull_back(learner: Learner) -> None:
 
 
 @torch.no_grad()
-def grown(origin: TrainedModel, config: Config, words: list[str], keywords: list[str]) -> TrainedModel:
+def grown(origin: TrainedModel, config: Config, words: list[str], keywords: list[str], labels: Phrases) -> TrainedModel:
     """Return a model with the weights of `origin`. Its keywords are `keywords`, and after them the origin's others."""
     keywords = list(dict.fromkeys([*keywords, *origin.keywords]))
-    model = TrainedModel.untrained(config, words, keywords, origin.network.feature_mean.shape, origin.source_words)
+    shape = origin.network.feature_mean.shape
+    model = TrainedModel.untrained(config, words, keywords, shape, origin.source_words, labels)
     network, learned = model.network, origin.network.state_dict()
     rows = dict.fromkeys(network.word_parameters(), (words, origin.words, len(SPECIAL_WORDS)))
     rows |= dict.fromkeys(network.keyword_parameters(), (keywords, origin.keywords, 0))
+    rows |= dict.fromkeys(network.label_parameters(), (list(labels), list(origin.labels), 0))
 
     for name, tensor in network.state_dict(keep_vars=True).items():
-        if name in learned:  # an origin without keywords lacks their blocks
+        if name in learned:  # an origin without keywords or labels lacks their blocks
             tensor.copy_(_regrouped(learned[name], tensor, *rows[tensor]) if tensor in rows else learned[name])
     return model
 

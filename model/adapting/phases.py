@@ -22,6 +22,7 @@ from ..training.loop import Monitor, deferred_interrupts, fit
 from .calibration import calibrate
 from .fine_tuning import FineTuning, pull_back
 from .guide import guide_of
+from .labels import with_labels
 from .origin import require_same_shapes
 from .replay import find_replayed, reopen_replayed
 from .self_critical import refined
@@ -46,7 +47,11 @@ class Training:
         has_checkpoint = resumed and group.is_leader and resumed.resume_file.exists()
         self._saved = group.broadcast(read_checkpoint(resumed.resume_file) if resumed and has_checkpoint else None)
         self._tuning = self._fine_tuning(workspace, config, resumed, group) if config.training.init else None
-        self._start = self._tuning.start() if self._tuning else _from_scratch(config, data)
+        if self._tuning:
+            self._start = self._tuning.start(is_resumed=bool(self._saved))
+        else:
+            known = self._saved["labels"] if self._saved else {}
+            self._start = _from_scratch(config, with_labels(data, known, may_grow=not self._saved))
         self._learner = Learner(self._start, device, group)
 
     def new_record(self, inputs: Fingerprints, preset: str) -> RunRecord:

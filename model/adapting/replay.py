@@ -10,12 +10,13 @@ import numpy as np
 
 from ...pipeline.base.errors import AacpipeError
 from ...pipeline.base.settings import fingerprint
+from ...pipeline.corpora.corpus import ClipId
 from ...pipeline.text.tables import joined, normalised
 from ...pipeline.workspace.dataset import Dataset
 from ...pipeline.workspace.workspace import Workspace
 from ..config.settings import Config
 from ..runs.record import EarlierData, RunRecord
-from ..runs.run import MODEL_FILE, Run, find_model_file
+from ..runs.run import MODEL_FILE, Run, all_runs, find_model_file
 from ..training.data import TrainingData
 
 log = logging.getLogger(__name__)
@@ -32,7 +33,8 @@ def find_replayed(workspace: Workspace, dataset: Dataset, config: Config) -> lis
     path, sources = find_model_file(workspace, config.training.init), []
     if path.name == MODEL_FILE and (record := Run(path.parent).read()):
         origin_dataset = record.own_dataset(workspace, needs_no_files=True)
-        sources = [EarlierData(origin_dataset.id if origin_dataset else "", record.config.data), *record.earlier_data]
+        own = EarlierData(origin_dataset.id if origin_dataset else "", record.config.data, held_out=record.held_out)
+        sources = [own, *record.earlier_data]
     replayed, lacking = _read(workspace, sources, dataset, config)
     if config.data.replay and (lacking or not replayed):
         log.warning(
@@ -74,6 +76,8 @@ def with_replay(data: TrainingData, replayed: Sequence[Replayed], config: Config
             text=joined(data.text, old.text, names, portion),
             features=data.features.with_clips_of(old.features, names),
             training=[*data.training, *names.values()],
+            labels={**data.labels, **{name: old.labels[clip] for clip, name in names.items() if clip in old.labels}},
+            phrases={**old.phrases, **data.phrases},
         )
         weights.append(portion * normalised(old.draw_weights[places]))
     return replace(data, weights=np.concatenate(weights))
@@ -111,8 +115,20 @@ def _read(
 def _stored_data(workspace: Workspace, source: EarlierData, config: Config) -> TrainingData | None:
     if source.dataset_id not in workspace.records():
         return None
+    dataset, config = workspace.open(source.dataset_id), replace(config, data=source.settings)
     try:
-        data = TrainingData.as_stored(workspace.open(source.dataset_id), replace(config, data=source.settings))
+        data = TrainingData.as_stored(dataset, config)
     except AacpipeError:
         return None
+    if (held_out := _hold_out_of(source, workspace)) is not None:
+        data = data.holding_out(held_out, dataset, config)
     return data if data.text.settings.tokens == config.text.tokens else None
+
+
+def _hold_out_of(source: EarlierData, workspace: Workspace) -> Sequence[ClipId] | None:
+    """Return what the origin held out. Records of earlier releases don't say, but their runs all held out alike."""
+    if source.held_out is not None:
+        return source.held_out
+    earlier = (record for record in map(Run.read, all_runs(workspace)) if record and record.inputs.labels is None)
+    alike = (run for run in earlier if (run.dataset_id, run.config.data) == (source.dataset_id, source.settings))
+    return next((record.held_out for record in alike), None)

@@ -62,7 +62,7 @@ def refined(
     helped = (after.cider_d or 0) > (before.cider_d or 0)
     verdict = "" if helped else " That is no better, so it is undone."
     message = "Self-critical training of step %d, for %s: validation %s.%s"
-    log.info(message, after.step, counted(steps, "step"), after.describe(), verdict)
+    log.info(message, after.step, counted(steps, "step"), f"CIDEr-D {after.cider_d:.3f}", verdict)
     return (trained, after) if helped else (model, before)
 
 

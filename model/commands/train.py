@@ -4,6 +4,7 @@ import logging
 import sys
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass, replace
+from itertools import groupby
 from typing import Any
 
 from ...pipeline.base.atomic import sole_writer
@@ -84,6 +85,8 @@ def train(plan: Plan, *, renew: bool = False) -> TrainResult:
 
         from ..adapting.phases import Training  # a run with nothing to do never loads torch
 
+        if record:
+            data = data.holding_out(record.held_out, plan.dataset, config)
         device = choose_device(request.device, group.local_rank if group.size > 1 else None)
         training = Training(workspace, plan.dataset, config, data, run if resumes else None, device, group)
         if record is None:
@@ -138,8 +141,9 @@ def _bring_back(run: Run, config: Config, inputs: Fingerprints) -> bool:
     """Swap in a run of these very settings, data and origin that was set aside, if there is one."""
     for earlier in run.earlier_runs():
         record = earlier.read()
-        is_same = record and (record.config.identity, record.inputs) == (config.identity, inputs)
-        if record and is_same and earlier.can_go_on(record):
+        if not record or (record.config.identity, record.inputs.origin) != (config.identity, inputs.origin):
+            continue
+        if not record.inputs.changes(inputs, config.task) and earlier.can_go_on(record):
             log.warning("'%s' is '%s' again. The other is kept as '%s'.", earlier.name, run.name, run.set_aside().name)
             earlier.folder.rename(run.folder)
             return True
@@ -147,9 +151,11 @@ def _bring_back(run: Run, config: Config, inputs: Fingerprints) -> bool:
 
 
 def _effects_as_text(record: RunRecord) -> str:
-    task = record.config.task
-    rows = [[title(task.metric), f"{task.item}s", "before", "after"]]
-    for effect in record.effects:
-        scores = ("" if score is None else figure(task.metric, score, 3) for score in (effect.before, effect.after))
-        rows.append([f"{effect.dataset} ({effect.role})", f"{effect.clips:,}", *scores])
+    """Return a table of the scores before and after, with a heading wherever the metric changes."""
+    task, rows = record.config.task, []
+    for metric, effects in groupby(record.effects, lambda effect: effect.metric or task.metric):
+        rows.append([title(metric), f"{task.item}s", "before", "after"])
+        for effect in effects:
+            scores = ("–" if score is None else figure(metric, score, 3) for score in (effect.before, effect.after))
+            rows.append([f"{effect.dataset} ({effect.role})", f"{effect.clips:,}", *scores])
     return "\n".join(aligned(rows))

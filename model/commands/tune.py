@@ -138,7 +138,7 @@ def _earlier_trials(folder: Path, terms: dict[str, Any], base: Config) -> list[T
 def _attempt(plan: Plan, trial: Trial, data: TrainingData) -> Trial:
     """Train and score a trial. Settings that don't go together, diverge or exhaust a GPU fail it alone."""
     from ..inference.models import TrainedModel
-    from ..training.validation import main_score
+    from ..training.validation import decoded_scores
 
     try:
         config = with_values(plan.config, trial.values, origin=f"trial {trial.number}")
@@ -149,7 +149,8 @@ def _attempt(plan: Plan, trial: Trial, data: TrainingData) -> Trial:
     except (UnsuitableSettings, OutOfMemory) as error:
         return _failed(trial, error)
     assert record.best, "a run that stops is validated"
-    score = main_score(TrainedModel.read(plan.run.model_file, choose_device(plan.request.device)), data)
+    model = TrainedModel.read(plan.run.model_file, choose_device(plan.request.device))
+    score = decoded_scores(model, data)[plan.config.task.metric]
     return replace(trial, steps=record.step, score=score, word_loss=record.best.word_loss, verdict=record.verdict)
 
 

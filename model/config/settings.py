@@ -105,7 +105,7 @@ class LossSettings:
     keyword_decay: float = bounded(1e-4, 0, 1)  # both keyword weights shrink by this share at each step
     length_weight: float = bounded(0.01, 0)
     cooccurrence_weight: float = bounded(1.0, 0)
-    tagging_weight: float = bounded(1.0, 0)  # the attention network's one keyword loss
+    tagging_weight: float = bounded(1.0, 0)  # of the attention network's keywords, and of any network's labels
     # Of the encoder-decoder alone.
     normalisation: Literal["tokens", "sentences"] = "tokens"  # what the summed loss of a batch is divided by
     ctc_weight: float = bounded(0.0, 0, 0.99)  # the share of a CTC loss on the encoder's output

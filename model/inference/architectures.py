@@ -105,7 +105,8 @@ class WholeClips:
 
 
 def _ntt(config: Config, sizes: Sizes) -> Network:
-    return NttCaptioner(config.network, mels=sizes.frame[1], words=sizes.words, keywords=sizes.keywords)
+    mels = sizes.frame[1]
+    return NttCaptioner(config.network, mels=mels, words=sizes.words, keywords=sizes.keywords, labels=sizes.labels)
 
 
 def _attention(config: Config, sizes: Sizes) -> Network:

@@ -5,6 +5,7 @@ import math
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -56,6 +57,8 @@ class Captioner:
         self.decoding = decoding or models[0].config.decoding
         self.feature_settings = list(dict.fromkeys(model.config.features for model in models))
         self.keywords = list(dict.fromkeys(keyword for model in models for keyword in model.keywords))
+        self.phrases = {label: list(phrases) for model in models[::-1] for label, phrases in model.labels.items()}
+        self.labels = sorted(self.phrases)
         self.max_words = max(model.config.network.max_words for model in models)
         self.task = models[0].config.task
         self.takes_arrays = any(kind.input_folder for kind in self.feature_settings)
@@ -89,14 +92,15 @@ class Captioner:
         for batch, members in self.encoded(clips):
             with torch.inference_mode():
                 beams = self.decoded(members, len(batch), max(detail.alternatives, 1))
-                keywords = self._keyword_probabilities(members)
+                keywords, labels = self._keyword_probabilities(members), self._label_scores(members, batch)
                 best = [beam[0] for beam in beams]
                 confidences = self._confidences(members, best) if detail.needs_confidence else [None] * len(batch)
             if not has_warned and any(len(hypothesis.tokens) == self.max_words for hypothesis in best):
                 log.warning("Some output is cut off at %d tokens, the model's network.max_words.", self.max_words)
                 has_warned = True
-            for clip, beam, chances, confidence in zip(batch, beams, keywords, confidences, strict=True):
-                yield SILENCE if isinstance(clip, Inaudible) else self._description(beam, chances, confidence, detail)
+            for clip, beam, chances, sure, scores in zip(batch, beams, keywords, confidences, labels, strict=True):
+                description = SILENCE if isinstance(clip, Inaudible) else self._description(beam, chances, sure, detail)
+                yield replace(description, labels=scores)
 
     def word_chances(self, clips: Iterable[ClipFeatures]) -> Iterator[np.ndarray]:
         """Yield for each clip how often each word is expected in a caption, followed by the keywords' probabilities.
@@ -189,6 +193,13 @@ class Captioner:
         if self.takes_arrays:
             raise AacpipeError(f"Times, events and search need a model that hears, but {NO_AUDIO}.")
 
+    def require_labels(self) -> None:
+        if not self.labels:
+            raise AacpipeError(
+                "This model has no labels: it learned from captions alone, or an earlier release trained it. "
+                "Train one on a labelled dataset, or on the scenes that `compose` makes of one."
+            )
+
     def _steered(self, model: TrainedModel, member: Member) -> Decoder:
         settings = self.decoding
         if settings.ctc_share and member.ctc:
@@ -207,6 +218,20 @@ class Captioner:
         if len(members) == 1 or not columns:
             return probabilities
         return np.stack([np.mean(columns[keyword], axis=0) for keyword in self.keywords], axis=1)
+
+    def _label_scores(self, members: Sequence[Member], batch: Sequence[ClipFeatures]) -> list[dict[str, float]]:
+        """Return each clip's scores, the highest first. Each is the mean over the members that know that label."""
+        columns: dict[str, list[np.ndarray]] = defaultdict(list)
+        for model, member in zip(self.models, members, strict=True):
+            if labeller := model.network.labeller:
+                logits = torch.cat([labeller(steps[None].to(model.network.device)) for steps in member.steps()])
+                for label, column in zip(model.labels, logits.sigmoid().cpu().numpy().T, strict=True):
+                    columns[label].append(column)
+        is_audible = [not isinstance(clip, Inaudible) for clip in batch]
+        # Rounded here, so that whoever counts from the written scores gets the labels that were given.
+        means = {label: (np.mean(columns[label], 0, float) * is_audible).round(4).tolist() for label in self.labels}
+        rows = ({label: means[label][row] for label in means} for row in range(len(batch)))
+        return [dict(sorted(scores.items(), key=lambda pair: -pair[1])) for scores in rows]
 
     def _confidences(self, members: Sequence[Member], best: list[Hypothesis]) -> list[Any]:
         rows = []

@@ -4,6 +4,8 @@ from dataclasses import dataclass, field
 
 from ...pipeline.base.errors import AacpipeError
 
+LABEL_THRESHOLD = 0.5
+
 
 @dataclass(frozen=True)
 class Detail:
@@ -36,17 +38,23 @@ class Alternative:
 
 @dataclass(frozen=True)
 class Description:
-    """A caption with its details. `caption`, `confidence`, `alternatives` and `keywords` are public API."""
+    """A caption with its details. `caption`, `confidence`, `alternatives`, `keywords` and `labels` are public API."""
 
     alternatives: list[Alternative]  # best first
     keywords: dict[str, float]  # probabilities, the likeliest first
     confidence: float | None = field(default=None, kw_only=True)
     is_unsure: bool = field(default=False, kw_only=True)
     heard: frozenset[str] = field(default=frozenset(), kw_only=True)  # the keywords that are likelier than not
+    labels: dict[str, float] = field(default_factory=dict, kw_only=True)  # every label's score, the likeliest first
 
     @property
     def caption(self) -> str:
         return "[unsure]" if self.is_unsure else self.alternatives[0].caption
+
+    @property
+    def given_labels(self) -> set[str]:
+        """The labels that the model stands by."""
+        return set() if self.is_unsure else {label for label, score in self.labels.items() if score >= LABEL_THRESHOLD}
 
     def __repr__(self) -> str:
         return f"Description({self._summary})"

@@ -27,7 +27,7 @@ from ..scoring.metric import title
 from .models import TrainedModel
 
 _VOCABULARIES = "vocabularies.json"
-_MEMBER_VOCABULARIES = "keywords", "source_words"  # the words are shared by all members
+_MEMBER_VOCABULARIES = "keywords", "source_words", "labels"  # the words are shared by all members
 _TABLES = "calibration", "guide"  # the tensors of a model that are not its network's
 
 

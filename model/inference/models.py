@@ -3,7 +3,7 @@
 import io
 import pickle
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import asdict, dataclass, replace
+from dataclasses import asdict, dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -74,15 +74,22 @@ class TrainedModel:
     source_words: Sequence[str] = ()  # of the language that it translates from
     calibration: Calibration | None = None
     guide: Guide | None = None  # only captioners have these two
+    labels: Mapping[str, Sequence[str]] = field(default_factory=dict)  # the phrases of each, in the network's order
 
     @classmethod
     def untrained(
-        cls, config: Config, words: list[str], keywords: list[str], shape: tuple[int, ...], source_words: Sequence[str]
+        cls,
+        config: Config,
+        words: list[str],
+        keywords: list[str],
+        shape: tuple[int, ...],
+        source_words: Sequence[str],
+        labels: Mapping[str, Sequence[str]],
     ) -> "TrainedModel":
         """Make a model with random weights for frames of this `shape`."""
-        sizes = Sizes(shape, len(words), len(keywords), len(source_words))
+        sizes = Sizes(shape, len(words), len(keywords), len(source_words), len(labels))
         network = ARCHITECTURES[config.network.architecture].network(config, sizes)
-        return cls(config, words, keywords, network, source_words=source_words)
+        return cls(config, words, keywords, network, source_words=source_words, labels=labels)
 
     @property
     def architecture(self) -> Architecture:
@@ -103,9 +110,10 @@ class TrainedModel:
         try:
             config, weights = build(Config, content["config"], origin=str(path)), content["weights"]
             shape, source_words = weights["feature_mean"].shape, content["source_words"]
+            words, keywords, labels = content["words"], content["keywords"], content["labels"]
             # Initialising weights must not disturb the caller's generator.
             with torch.random.fork_rng(devices=[]), explaining_memory("Free some."):
-                model = cls.untrained(config, content["words"], content["keywords"], shape, source_words)
+                model = cls.untrained(config, words, keywords, shape, source_words, labels)
             model.network.load_state_dict(weights)
             calibration = Calibration(**content["calibration"]) if content["calibration"] else None
             guide = Guide(**content["guide"]) if content["guide"] else None
@@ -124,6 +132,7 @@ class TrainedModel:
             "keywords": self.keywords,
             "clip_seconds": self.clip_seconds,
             "source_words": list(self.source_words),
+            "labels": {label: list(phrases) for label, phrases in self.labels.items()},
             "calibration": self.calibration and self.calibration._asdict(),
             "guide": self.guide and self.guide._asdict(),
         }

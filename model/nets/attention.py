@@ -11,6 +11,7 @@ from . import losses
 from .convolution import STRIDE, ConvBlock, as_images, as_sequence
 from .encoders import Blstm, CausalFeatureExtractor
 from .network import AttendingNetwork, Batch, Encoded, LossTables, Masked, Sizes, mixed, weighted, within
+from .tagger import Tagger
 from .transformer import Dropout, TransformerDecoder
 
 _FRAMES_AT_ONCE = 512 * STRIDE  # outside training, which bounds the memory that a long recording takes
@@ -18,7 +19,7 @@ _FRAMES_AT_ONCE = 512 * STRIDE  # outside training, which bounds the memory that
 
 class AttentionCaptioner(AttendingNetwork):
     def __init__(self, settings: NetworkSettings, sizes: Sizes, *, is_spectrogram: bool) -> None:
-        frame, words, keywords, _ = sizes
+        frame, words, keywords = sizes.frame, sizes.words, sizes.keywords
         channels = 1 if is_spectrogram and not settings.hpss else frame[0]
         super().__init__(settings, frame, channels)
         self.front: nn.Module
@@ -29,17 +30,17 @@ class AttentionCaptioner(AttendingNetwork):
             self.front = nn.Flatten(2)  # a pretrained encoder's layers, side by side
             self._stride, width = 1, math.prod(frame)
         self.encoder = TimeEncoder(width, settings)
-        self.tagger = KeywordTagger(settings.hidden, keywords) if keywords else None
+        self.tagger = Tagger(settings.hidden, keywords) if keywords else None
         self.word_embedding = nn.Embedding(words, settings.hidden)
         self.decoder = TransformerDecoder(settings)
         self.output: nn.Linear = nn.Linear(settings.hidden, words)
+        self.labeller = Tagger(settings.hidden, sizes.labels) if sizes.labels else None
 
     def forward(
         self, batch: Batch, step: int, tables: LossTables, weights: LossSettings, *, bf16: bool = False
     ) -> dict[str, Tensor]:
         standardised = mixed(self.standardise(batch.features, batch.frames), batch.audio_share)
-        frames = torch.where(batch.audio_share < 1, batch.frames.maximum(batch.frames.roll(1)), batch.frames)
-        audio, is_sound, keyword_logits = self._encode(standardised, frames, bf16=bf16)
+        audio, is_sound, keyword_logits = self._encode(standardised, batch.heard_frames, bf16=bf16)
         states = self._decode(mixed(self.word_embedding(batch.inputs), batch.text_share), audio, is_sound)
 
         flat = states.flatten(1, 2), batch.targets.flatten(1)
@@ -49,6 +50,9 @@ class AttentionCaptioner(AttendingNetwork):
             present = batch.meta_keywords.maximum(batch.caption_keywords)
             loss = losses.tagging_loss(keyword_logits, present, batch.audio_share)
             terms["tagging"] = weights.tagging_weight, loss
+        if self.labeller and batch.labels is not None:
+            loss = losses.label_loss(self.labeller(audio, is_sound), batch.labels, batch.audio_share)
+            terms["label"] = weights.tagging_weight, loss
         return weighted(terms)
 
     def hear(self, features: Tensor, frames: Tensor) -> Masked:
@@ -128,16 +132,3 @@ class TimeEncoder(nn.Module):
         for layer in self.context:
             in_context = in_context + layer(in_context, is_sound)
         return local, self.norm(in_context)
-
-
-class KeywordTagger(nn.Module):
-    """A tagger that pools each keyword's logit over the steps that the keyword itself attends to."""
-
-    def __init__(self, hidden: int, keywords: int) -> None:
-        super().__init__()
-        self.evidence, self.relevance = nn.Linear(hidden, keywords), nn.Linear(hidden, keywords, bias=False)
-        nn.init.constant_(self.evidence.bias, -math.log(keywords))  # a clip has few of them
-
-    def forward(self, audio: Tensor, is_sound: Tensor) -> Tensor:
-        weights = self.relevance(audio).masked_fill(~is_sound[..., None], -torch.inf).softmax(dim=1)
-        return (weights * self.evidence(audio)).sum(dim=1)

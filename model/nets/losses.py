@@ -1,4 +1,4 @@
-"""The losses, all but one from the NTT paper's section 2.4, each for a batch under mix-up.
+"""The losses, most of them from the NTT paper's section 2.4, each for a batch under mix-up.
 
 `share` is β: every loss is taken against an example's own labels and its partner's, and weighted β to 1 − β.
 """
@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, embedding, logsigmoid
 
 from ...pipeline.text.vocabulary import PAD
-from .network import mixed, partners
+from .network import UNLABELLED, mixed, partners
 
 SMALLEST_PRIOR = 1e-5  # equation 1 divides by the prior and by its complement
 
@@ -74,6 +74,14 @@ def tagging_loss(logits: Tensor, present: Tensor, share: Tensor) -> Tensor:
     """Return the binary cross-entropy per present keyword. It is unweighted, so the outputs are probabilities."""
     total = binary_cross_entropy_with_logits(logits[:, : present.shape[1]], mixed(present, share), reduction="sum")
     return total / present.sum().clamp(min=len(present))
+
+
+def label_loss(logits: Tensor, labels: Tensor, share: Tensor) -> Tensor:
+    """Return the `tagging_loss` of the mixtures whose labels are known. An unlabelled clip may hold any of them."""
+    is_known = mixed((labels[:, 0] == UNLABELLED).float(), share) == 0
+    present = labels.clamp(min=0)
+    terms = binary_cross_entropy_with_logits(logits, mixed(present, share), reduction="none")
+    return (terms * is_known[:, None]).sum() / present.sum().clamp(min=len(present))
 
 
 def length_loss(logits: Tensor, lengths: Tensor, share: Tensor) -> Tensor:

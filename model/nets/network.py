@@ -11,7 +11,10 @@ from torch import Tensor, nn
 
 from ..config.settings import LossSettings, NetworkSettings
 from .recurrent import RecurrentDecoder
+from .tagger import Tagger
 from .transformer import Memory, TransformerDecoder
+
+UNLABELLED = -1
 
 
 class Batch(NamedTuple):
@@ -30,12 +33,18 @@ class Batch(NamedTuple):
     audio_share: Tensor  # (batch,) β, the example's own share in its mixture
     text_share: Tensor  # (batch,) β again, or 1 where text is not mixed
     unrelated_words: Tensor | None = None  # (batch, vocabulary) for the co-occurrence loss
+    labels: Tensor | None = None  # (batch, labels) 0 or 1, and UNLABELLED throughout where a clip's are not known
     original: "Batch | None" = None  # of a batch that was sent to a device
 
     @property
     def on_host(self) -> "Batch":
         """The host's copy. Whatever decides a shape is read from it, so that the host never waits for a GPU."""
         return self.original or self
+
+    @property
+    def heard_frames(self) -> Tensor:
+        """How much of each mixture is sound."""
+        return torch.where(self.audio_share < 1, self.frames.maximum(partners(self.frames)), self.frames)
 
     def ready_for(self, device: torch.device) -> "Batch":
         return self._mapped(lambda tensor: _pinned(tensor, device))
@@ -91,6 +100,7 @@ class Sizes(NamedTuple):
     words: int
     keywords: int = 0
     source_words: int = 0
+    labels: int = 0
 
 
 class LossTables(NamedTuple):
@@ -105,10 +115,12 @@ class Network(nn.Module, ABC):
 
     feature_mean: Tensor
     feature_deviation: Tensor
+    labeller: Tagger | None  # reads the encoded steps of a captioner that has learned labels
 
     def __init__(self, settings: NetworkSettings, frame_shape: tuple[int, ...], channels: int) -> None:
         super().__init__()
         self.settings, self.channels = settings, channels
+        self.labeller = None
         self.register_buffer("feature_mean", torch.zeros(frame_shape))
         self.register_buffer("feature_deviation", torch.ones(frame_shape))
 
@@ -130,9 +142,13 @@ class Network(nn.Module, ABC):
         """Return the parameters that have a row for each keyword."""
         return []
 
+    def label_parameters(self) -> list[Tensor]:
+        """Return the parameters that have a row for each label."""
+        return list(self.labeller.parameters()) if self.labeller else []
+
     def row_parameters(self) -> list[Tensor]:
         """Return the parameters that have a row for each entry of some vocabulary."""
-        return [*self.word_parameters(), *self.keyword_parameters()]
+        return [*self.word_parameters(), *self.keyword_parameters(), *self.label_parameters()]
 
     @property
     def device(self) -> torch.device:

@@ -10,7 +10,8 @@ from ..config.settings import LossSettings, NetworkSettings
 from . import losses
 from .convolution import STRIDE, ConvBlock, as_images, as_sequence, in_cached_slices
 from .encoders import CausalFeatureExtractor
-from .network import Batch, LossTables, Network, mixed, weighted
+from .network import Batch, LossTables, Network, mixed, weighted, within
+from .tagger import Tagger
 
 State = tuple[Tensor, ...]  # the decoder's hidden and cell state, then what it attends to; rows first
 
@@ -27,7 +28,7 @@ _CHANNELS = 3  # the mixture, its harmonic part and its percussive part
 class NttCaptioner(Network):
     """The paper's network. A dataset too small to have any keywords gets it without the keyword blocks."""
 
-    def __init__(self, settings: NetworkSettings, *, mels: int, words: int, keywords: int) -> None:
+    def __init__(self, settings: NetworkSettings, *, mels: int, words: int, keywords: int, labels: int = 0) -> None:
         super().__init__(settings, (_CHANNELS, mels), _CHANNELS if settings.hpss else 1)
         hidden, decoder_size = settings.hidden, settings.hidden + settings.length_embedding
 
@@ -49,6 +50,7 @@ class NttCaptioner(Network):
         self.word_embedding = nn.Embedding(words, hidden)
         self.decoder = remembering_lstm(hidden, decoder_size)
         self.output = nn.Linear(decoder_size, words)
+        self.labeller = Tagger(hidden, labels) if labels else None
 
     def forward(
         self, batch: Batch, step: int, tables: LossTables, weights: LossSettings, *, bf16: bool = False
@@ -74,6 +76,10 @@ class NttCaptioner(Network):
             logits = encoding.meta_keyword_logits
             loss = losses.keyword_loss(logits, batch.meta_keywords, batch.audio_share, tables.meta_keyword_prior)
             terms["meta_keyword"] = decay * weights.meta_keyword_weight, loss
+        if self.labeller and batch.labels is not None:
+            is_sound = within(-(-batch.heard_frames // STRIDE), audio.shape[1])
+            loss = losses.label_loss(self.labeller(audio, is_sound), batch.labels, batch.audio_share)
+            terms["label"] = weights.tagging_weight, loss
         return weighted(terms)
 
     def next_words(self, features: Tensor, frames: Tensor, inputs: Tensor) -> Tensor:

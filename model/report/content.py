@@ -17,7 +17,7 @@ from ..commands.evaluate import paired
 from ..commands.results import ScoredRun
 from ..runs.metrics import read_metrics
 from ..runs.run import MODEL_FILE, Run
-from ..scoring.captions import FEW_CLIPS, Scorer, main_metric
+from ..scoring.captions import FEW_CLIPS, Scorer, main_metrics
 from ..scoring.metric import METRICS, title
 from ..scoring.transcripts import BY_CHARACTER_NOTE
 from .pictures import Shown
@@ -87,7 +87,7 @@ def _clip_scores(run: ScoredRun) -> dict[ClipId, float]:
     """Return the task's main metric for each clip that has references."""
     if not (scored := {clip: caption for clip, caption in run.captions.items() if run.dataset.listing.texts[clip]}):
         return {}
-    scores = main_metric(run.task, *paired(run.dataset, scored)).per_clip.tolist()
+    scores = main_metrics(run.task, *paired(run.dataset, scored))[run.task.metric].per_clip.tolist()
     return {clip: round(score, 4) for clip, score in zip(scored, scores, strict=True)}
 
 

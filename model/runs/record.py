@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import chain
 from pathlib import Path
 from typing import Any
@@ -30,14 +30,15 @@ class Fingerprints:
     extractor_version: int = EXTRACTOR_VERSION
     text_version: int = TEXT_VERSION
     origin: str = ""  # the content key of its weights, if that is known
+    labels: str | None = None  # empty if the splits have none, and None if that is not known
 
     @classmethod
     def current(cls, dataset: Dataset, features: Features, splits: Collection[str]) -> "Fingerprints":
-        audio, text = (
-            fingerprint(sorted((*clip, digest) for clip, digest in digests.items() if clip[0] in splits))
-            for digests in (dataset.usable_keys(features), dataset.listing.digests)
+        audio, text, labels = (
+            sorted((*clip, value) for clip, value in column.items() if clip[0] in splits)
+            for column in (dataset.usable_keys(features), dataset.listing.digests, dataset.listing.labels)
         )
-        return cls(sorted(splits), audio, text)
+        return cls(sorted(splits), fingerprint(audio), fingerprint(text), labels=fingerprint(labels) if labels else "")
 
     def has_other_origin(self, origin: str) -> bool:
         return bool(self.origin and origin) and self.origin != origin
@@ -52,6 +53,7 @@ class Fingerprints:
             return "this version of aacpipe computes features or text tables differently"
         parts = {task.inputs: self.audio != now.audio, task.texts: self.text != now.text}
         changed = " and the ".join(part for part, differs in parts.items() if differs)
+        changed = changed or ("" if self.labels in (None, now.labels) else "labels")
         return changed and f"the {changed} of {' or '.join(self.splits)} changed"
 
 
@@ -62,12 +64,15 @@ class Validation:
     word_loss: float  # per token, without smoothing or mix-up
     accuracy: float | None = None  # the percentage of tokens that are the likeliest
     self_critical_steps: int = 0  # that followed `step`
+    label_accuracy: float | None = None  # the share of clips that are given exactly their labels
 
     def as_metrics(self) -> dict[str, float]:
-        figures = {"cider_d": self.cider_d, "word_loss": self.word_loss, "accuracy": self.accuracy}
+        figures = {name: getattr(self, name) for name in ("label_accuracy", "cider_d", "word_loss", "accuracy")}
         return {f"validation_{name}": value for name, value in figures.items() if value is not None}
 
     def describe(self) -> str:
+        if self.label_accuracy is not None:
+            return f"label accuracy {self.label_accuracy:.3f}"
         if self.cider_d is not None:
             return f"CIDEr-D {self.cider_d:.3f}"
         return f"accuracy {self.accuracy:.2f}%, perplexity {perplexity(self.word_loss):.2f}"
@@ -84,17 +89,24 @@ class EarlierData:
     dataset_id: str
     settings: DataSettings
     fingerprint: str = ""  # of the clips that are taken from it
+    held_out: Sequence[tuple[str, str]] | None = None  # by the origin, if that is known
+
+    @classmethod
+    def of(cls, stored: Mapping[str, Any], origin: Path) -> "EarlierData":
+        source = cls(**{**stored, "settings": build(DataSettings, stored["settings"], origin=str(origin))})
+        return replace(source, held_out=source.held_out and [(split, name) for split, name in source.held_out])
 
 
 @dataclass(frozen=True)
 class Effect:
-    """A fine-tuning's effect on the task's main metric."""
+    """A fine-tuning's effect on one metric."""
 
     dataset: str
     role: str  # "new, training", "new, validation" or "old, validation"
     clips: int
-    before: float
+    before: float | None  # unless the origin can't be scored by this metric
     after: float | None = None
+    metric: str = ""  # its key in METRICS; by default, the task's own
 
 
 @dataclass(frozen=True)
@@ -126,10 +138,7 @@ class RunRecord:
             "inputs": Fingerprints(**stored["inputs"]),
             "held_out": [tuple(clip) for clip in stored["held_out"]],
             "best": stored["best"] and Validation(**stored["best"]),
-            "earlier_data": tuple(
-                EarlierData(**source | {"settings": build(DataSettings, source["settings"], origin=str(origin))})
-                for source in stored.get("earlier_data", ())
-            ),
+            "earlier_data": tuple(EarlierData.of(source, origin) for source in stored.get("earlier_data", ())),
             "effects": tuple(Effect(**effect) for effect in stored.get("effects", ())),
         }
         return cls(**upgrade.run_record(stored) | parts)

@@ -12,7 +12,15 @@ from ...pipeline.base.errors import AacpipeError
 from ...pipeline.base.tasks import CAPTIONING, Task
 from ...pipeline.base.wording import aligned, counted, first_few
 from .cider import cider, cider_of_each_as_constant
-from .metric import RANDOMISATION_TRIALS, Metric, Metrics, bootstrap_intervals, randomisation_p_values, title
+from .metric import (
+    RANDOMISATION_TRIALS,
+    Metric,
+    Metrics,
+    bootstrap_intervals,
+    derangement,
+    randomisation_p_values,
+    title,
+)
 from .ngrams import Ngrams, bleu
 from .official import Official, OfficialScorer
 from .ptb import tokenize_captions
@@ -30,12 +38,13 @@ Predictions = Mapping[str, str]
 References = Mapping[str, Sequence[str]]
 
 
-def main_metric(task: Task, predictions: Predictions, references: References) -> Metric:
-    """Return the metric that sums up a model, without intervals or warnings."""
+def main_metrics(task: Task, predictions: Predictions, references: References) -> Metrics:
+    """Return the metrics that are quick to compute, the task's own among them, without intervals or warnings."""
     scorer = Scorer(references, task, warns=False)
-    if task is CAPTIONING:
-        return cider(Ngrams(scorer.predicted(predictions), scorer.referenced))
-    return scorer.measure(predictions)[0][task.metric]
+    if task is not CAPTIONING:
+        return scorer.measure(predictions)[0]
+    ngrams = Ngrams(scorer.predicted(predictions), scorer.referenced)
+    return {**bleu(ngrams), "cider_d": cider(ngrams)}
 
 
 def refuse_caption_metrics(task: Task, official: Official) -> None:
@@ -170,10 +179,8 @@ class Baselines:
 def score_baselines(predictions: Predictions, references: References, training_captions: References) -> Baselines:
     """Score the best constant training caption, and the predictions shuffled among the clips."""
     caption = best_constant_caption(training_captions)
-    # Joining a random order into one cycle moves every prediction.
     names = list(references)
-    order = np.random.default_rng(_SEED).permutation(len(names))
-    shuffled = {names[clip]: predictions[names[other]] for clip, other in zip(order, np.roll(order, 1), strict=True)}
+    shuffled = {name: predictions[names[other]] for name, other in zip(names, derangement(len(names)), strict=True)}
     scorer = Scorer(references, CAPTIONING, warns=False)
     return Baselines(caption, scorer.score(dict.fromkeys(names, caption)), scorer.score(shuffled))
 

@@ -23,6 +23,8 @@ class Display(NamedTuple):
 
 
 METRICS = {
+    "label_accuracy": Display("Label accuracy"),
+    "macro_f1": Display("Macro F1"),
     **{f"bleu_{order}": Display(f"BLEU-{order}") for order in (1, 2, 3, 4)},
     "rouge_l": Display("ROUGE-L"),
     "cider_d": Display("CIDEr-D"),
@@ -109,6 +111,12 @@ def randomisation_p_values(a: Metrics, b: Metrics, trials: int, seed: int = 0) -
             gaps = one.formula(one.statistics.sum(axis=0) + moved) - other.formula(other.statistics.sum(axis=0) - moved)
             as_wide[name] += int(np.sum(np.abs(gaps) >= abs(one.corpus - other.corpus) - TIE_TOLERANCE))
     return {name: (count + 1) / (trials + 1) for name, count in as_wide.items()}
+
+
+def derangement(clips: int) -> list[int]:
+    """Return another clip for each, always the same. Joining a random order into one cycle moves them all."""
+    order = np.random.default_rng(0).permutation(clips)
+    return np.roll(order, 1)[order.argsort()].tolist()
 
 
 def _batch_shapes(draws: int, metrics: Metrics) -> list[tuple[int, int]]:

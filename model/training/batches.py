@@ -17,7 +17,7 @@ from ...pipeline.text.vocabulary import BOS, EOS, PAD
 from ..config.settings import Config
 from ..inference.architectures import ARCHITECTURES
 from ..inference.models import input_reader
-from ..nets.network import Batch
+from ..nets.network import UNLABELLED, Batch
 from .augmentation import Augmenter
 from .data import TrainingData
 from .group import Group
@@ -125,8 +125,13 @@ class BatchSource(ABC):
         lengths = np.minimum([len(of_clip[0]) for of_clip in words], most).astype(np.int64)
         audio_share = shares.astype(np.float32)
         text_share = audio_share if self._augmentation.mixup_text else np.ones_like(audio_share)
-        labels = inputs, targets, lengths, caption_keywords, meta_keywords, audio_share, text_share
-        return Batch(*stack_padded(features, frames), *map(torch.from_numpy, labels))  # type: ignore[arg-type]
+        arrays = inputs, targets, lengths, caption_keywords, meta_keywords, audio_share, text_share
+        batch = Batch(*stack_padded(features, frames), *map(torch.from_numpy, arrays))  # type: ignore[arg-type]
+        return batch._replace(labels=torch.tensor(list(map(self._labels_of, clips)))) if self._data.phrases else batch
+
+    def _labels_of(self, clip: ClipId) -> list[float]:
+        labels = self._data.labels.get(clip)
+        return [float(UNLABELLED if labels is None else label in labels) for label in self._data.phrases]
 
 
 class CropBatches(BatchSource):

@@ -2,7 +2,8 @@
 
 import logging
 import re
-from dataclasses import dataclass
+from collections.abc import Collection, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 
@@ -10,6 +11,7 @@ import numpy as np
 
 from ...pipeline.base.errors import AacpipeError, suggestion
 from ...pipeline.base.settings import as_flags
+from ...pipeline.base.tasks import CAPTIONING
 from ...pipeline.base.wording import counted
 from ...pipeline.corpora.corpus import ClipId, part_of
 from ...pipeline.corpora.splits import split_roles
@@ -42,6 +44,8 @@ class TrainingData:
     splits_read: set[str]  # all that the result depends on
     weights: np.ndarray | None = None  # how often each training clip is drawn, if not evenly
     epoch_clips: int = 0  # how many draws make an epoch, if not one for each clip
+    labels: Mapping[ClipId, Sequence[str]] = field(default_factory=dict)  # of the clips whose labels are known
+    phrases: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by label; in a fit, of those to be learned
 
     @classmethod
     def read(cls, dataset: Dataset, config: Config) -> "TrainingData":
@@ -77,9 +81,24 @@ class TrainingData:
             )
         training, validation = divide(usable, splits, roles.validation, dataset, config)
         read = {roles.training, *splits, *(split for split, _ in validation)}
-        by_part = weights_by_part(config.data, dataset)
-        weights = np.array([by_part.get(part_of(clip), 1) for clip in training], float) if by_part else None
-        return cls(config.features, features, text, training, validation, splits, read, weights)
+        data = cls(
+            config.features, features, text, training, validation, splits, read, _weights(training, config, dataset)
+        )
+        return (
+            replace(data, labels=dataset.listing.labels, phrases=dataset.listing.phrases)
+            if task is CAPTIONING
+            else data
+        )
+
+    def holding_out(self, clips: Collection[ClipId], dataset: Dataset, config: Config) -> "TrainingData":
+        """Return the data with an existing run's hold-out, which today's rules might choose differently."""
+        pool, held_out = sorted([*self.training, *self.held_out]), set(clips)
+        training = [clip for clip in pool if clip not in held_out]
+        if training == self.training or not training:
+            return self
+        unseen = [clip for clip in self.validation if clip[0] not in self.training_splits]
+        validation = sorted([*unseen, *held_out.intersection(pool)]) or training[: config.data.validation_clips]
+        return replace(self, training=training, validation=validation, weights=_weights(training, config, dataset))
 
     @property
     def epoch(self) -> int:
@@ -138,6 +157,11 @@ class TrainingData:
     def median_seconds(self) -> float | None:
         frames = np.median([self.features.frame_count(clip) for clip in self.training])
         return float(frames * self.settings.seconds_a_frame) or None
+
+
+def _weights(clips: list[ClipId], config: Config, dataset: Dataset) -> np.ndarray | None:
+    by_part = weights_by_part(config.data, dataset)
+    return np.array([by_part.get(part_of(clip), 1) for clip in clips], float) if by_part else None
 
 
 def weights_by_part(settings: DataSettings, dataset: Dataset) -> dict[str, float]:

@@ -40,7 +40,7 @@ class Start:
         """Start with random weights, and the statistics of the data's features."""
         text, (mean, deviation) = data.text, data.feature_statistics()
         torch.manual_seed(config.training.seed)
-        model = TrainedModel.untrained(config, text.words, text.keywords, mean.shape, text.source_words)
+        model = TrainedModel.untrained(config, text.words, text.keywords, mean.shape, text.source_words, data.phrases)
         model.network.feature_mean.copy_(torch.from_numpy(mean))
         model.network.feature_deviation.copy_(torch.from_numpy(deviation))
         return cls(model, data, mean)

@@ -11,7 +11,7 @@ from ..inference.captioner import Captioner
 from ..inference.models import TrainedModel
 from ..nets.network import Batch
 from ..runs.record import Validation
-from ..scoring.captions import main_metric
+from ..scoring.captions import main_metrics
 from .batches import BatchSource
 from .data import TrainingData
 
@@ -19,10 +19,10 @@ from .data import TrainingData
 def validate(model: TrainedModel, data: TrainingData, batches: BatchSource, step: int) -> Validation:
     """Judge a model. Only captioners are decoded; the other tasks go by their tokens, as in the CFE paper."""
     model.network.eval()
-    score = main_score(model, data) if model.config.task is CAPTIONING else None
+    scores = decoded_scores(model, data) if model.config.task is CAPTIONING else {}
     word_loss, accuracy = token_figures(model, batches.validation_batches())
     model.network.train()
-    return Validation(step, score, word_loss, accuracy)
+    return Validation(step, scores.get("cider_d"), word_loss, accuracy, label_accuracy=scores.get("label_accuracy"))
 
 
 def token_figures(model: TrainedModel, batches: Iterable[Batch]) -> tuple[float, float]:
@@ -38,12 +38,15 @@ def is_better(new: Validation, best: Validation, select_by: str) -> bool:
     return rank(new) > rank(best)
 
 
-def main_score(model: TrainedModel, data: TrainingData) -> float:
-    """Decode the validation data, and score it by the task's metric."""
+def decoded_scores(model: TrainedModel, data: TrainingData) -> dict[str, float]:
+    """Decode the validation data. Return the task's metric, and the accuracy if the model and the clips have labels."""
     clips = ({model.config.features: data.features.frames(clip)} for clip in data.validation)
-    predictions = {str(index): caption for index, caption in enumerate(Captioner([model]).caption_features(clips))}
-    references = {str(index): data.text.captions_of(clip) for index, clip in enumerate(data.validation)}
-    return main_metric(model.config.task, predictions, references).corpus
+    described = dict(zip(data.validation, Captioner([model]).describe_features(clips), strict=True))
+    predictions = {str(index): described[clip].caption for index, clip in enumerate(described)}
+    references = {str(index): data.text.captions_of(clip) for index, clip in enumerate(described)}
+    scores = {name: metric.corpus for name, metric in main_metrics(model.config.task, predictions, references).items()}
+    right = [described[clip].given_labels == set(data.labels[clip]) for clip in described if clip in data.labels]
+    return scores | ({"label_accuracy": float(np.mean(right))} if right and model.labels else {})
 
 
 @torch.inference_mode()

@@ -129,7 +129,7 @@ def table_record(record: dict[str, Any]) -> dict[str, Any]:
 def checkpoint(content: dict[str, Any]) -> dict[str, Any]:
     """Complete a model file or a resume file."""
     lacking: dict[str, Any] = dict.fromkeys(["clip_seconds", "calibration", "guide", "record"])
-    lacking |= {"extractor_version": 1, "source_words": [], "anchor": {}}
+    lacking |= {"extractor_version": 1, "source_words": [], "labels": {}, "anchor": {}}
     content = lacking | content
     if content["format_version"] == 4 and content["record"] and content["step"] == content["record"]["total_steps"]:
         content["anchor"] = {}  # the weights of such a fine-tuning are pulled back already
@@ -138,7 +138,8 @@ def checkpoint(content: dict[str, Any]) -> dict[str, Any]:
 
 def vocabularies(stored: dict[str, Any]) -> dict[str, Any]:
     """Complete an export's vocabularies.json."""
-    return {"source_words": [[] for _ in stored["keywords"]]} | stored
+    members = stored["keywords"]
+    return {"source_words": [[] for _ in members], "labels": [{} for _ in members]} | stored
 
 
 def run_record(stored: Mapping[str, Any]) -> dict[str, Any]:

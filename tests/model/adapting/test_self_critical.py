@@ -19,7 +19,7 @@ from aacpipe.model.scoring.ngrams import Ngrams
 from aacpipe.model.training import loop
 from aacpipe.model.training.batches import batch_source
 from aacpipe.model.training.data import TrainingData
-from aacpipe.model.training.validation import main_score
+from aacpipe.model.training.validation import decoded_scores
 from aacpipe.pipeline.text.vocabulary import EOS
 from aacpipe.pipeline.workspace.workspace import Workspace
 
@@ -47,13 +47,13 @@ def test_the_reward_alone_teaches_a_decoder_and_leaves_the_encoder(listener, mon
     for parameter in network.output.parameters():
         parameter.data *= 0.3
     network.output.bias.data[model.words.index("rain")] += 4
-    encoder, before = [each.clone() for each in network.encoder.parameters()], main_score(model, data)
+    encoder, before = [each.clone() for each in network.encoder.parameters()], decoded_scores(model, data)["cider_d"]
     for name, value in {"_WORD_LOSS_WEIGHT": 0, "_LEARNING_RATE": 0.02}.items():
         monkeypatch.setattr(f"aacpipe.model.adapting.self_critical.{name}", value)
     train_self_critically(
         network, model.config, data, batch_source(data, model.config, network.feature_mean.numpy()), 60
     )
-    assert main_score(model, data) > before + 1
+    assert decoded_scores(model, data)["cider_d"] > before + 1
     assert all(map(torch.equal, encoder, network.encoder.parameters()))
 
 

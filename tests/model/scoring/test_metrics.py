@@ -13,7 +13,7 @@ import sacrebleu
 from factories import compare_captions, score_captions
 
 from aacpipe.model.commands.score import ScoreRequest, score_files
-from aacpipe.model.scoring.captions import best_constant_caption, main_metric, python_metrics, score_baselines
+from aacpipe.model.scoring.captions import best_constant_caption, main_metrics, python_metrics, score_baselines
 from aacpipe.model.scoring.cider import cider_of_each_as_constant
 from aacpipe.model.scoring.metric import Metric, bootstrap_intervals, randomisation_p_values
 from aacpipe.model.scoring.ngrams import Ngrams
@@ -24,7 +24,7 @@ WORDS = ["a", "dog", "barks", "rain", "falls", "loudly", "1\xa01/2"]
 
 
 def cider_d(predictions, references):
-    return main_metric(CAPTIONING, predictions, references).corpus
+    return main_metrics(CAPTIONING, predictions, references)["cider_d"].corpus
 
 
 def random_corpus(seed, clips, *, shortest=0, words=WORDS):

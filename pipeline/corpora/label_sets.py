@@ -1,0 +1,33 @@
+"""The labels of a listing's clips, and telling when a dataset and a model mean the same one."""
+
+import re
+import unicodedata
+from collections import Counter
+from collections.abc import Collection, Iterable, Mapping, Sequence
+
+from .corpus import ClipId
+from .labels import caption_of, words_of
+
+ClipLabels = Mapping[ClipId, Sequence[str]]
+
+
+def spelt_as(known: Collection[str], labels: ClipLabels) -> dict[ClipId, list[str]]:
+    """Respell each label that differs from just one of the `known` in case, spacing or numbering: "Dog bark"."""
+    uses = Counter(map(_key, known))
+    by_key = {_key(label): label for label in known if uses[_key(label)] == 1}
+    spellings = {label: by_key.get(_key(label), label) for label in distinct(labels.values())}
+    return {clip: list(dict.fromkeys(map(spellings.__getitem__, names))) for clip, names in labels.items()}
+
+
+def are_captioned(texts: Mapping[ClipId, Sequence[str]], labels: ClipLabels) -> bool:
+    """Whether any of these clips has a real caption, and not only the words of its labels."""
+    return any(tuple(captions) != caption_of(labels.get(clip, ())) for clip, captions in texts.items())
+
+
+def distinct(groups: Iterable[Iterable[str]]) -> list[str]:
+    return sorted({label for group in groups for label in group})
+
+
+def _key(label: str) -> str:
+    """Drop what only separates words. Signs stay, as in C# or A-."""
+    return re.sub(r"\s|(?<=\w)-(?=\w)", "", unicodedata.normalize("NFC", words_of(label)).casefold())
