@@ -438,6 +438,7 @@ def train(datasets: Sequence[Path], workspace: Workspace, **options: Any) -> Non
 @click.argument("audio", type=click.Path(exists=True, allow_dash=True, path_type=Path), nargs=-1, required=True)
 @caption_options
 @click.option("--events", is_flag=True, help="Find each sound, with its start and end, and leave out the quiet.")
+@click.option("--labels", is_flag=True, help="Add each label's score. With --events, give a row for each label heard.")
 @click.option("--confidence", is_flag=True, help="Show about what share of such captions is right.")
 @click.option("--min-confidence", type=float, default=0, metavar="P", help="Below this, write [unsure].")
 @click.option("--least-sure-first", is_flag=True, help="Sort by confidence, and show it.")
@@ -501,12 +502,24 @@ def predict(workspace: Workspace, inputs: Sequence[str], jobs: int | None, **opt
 @split_option
 @clip_scores_option
 @predictions_option
-def evaluate(datasets: Sequence[Path], runs: Sequence[str], workspace: Workspace, **options: Any) -> None:
-    """Decode a split and score the result. DATASET defaults to the last one used."""
+@click.option("--events", is_flag=True, help="Find the events of whole tapes, and score them against the label tracks.")
+@jobs_option
+@table_options
+def evaluate(
+    datasets: Sequence[Path],
+    table: TableOptions,
+    runs: Sequence[str],
+    workspace: Workspace,
+    events: bool,
+    **options: Any,
+) -> None:
+    """Score a model against a split's labels and captions. DATASET defaults to the last one used."""
     from .model.commands.evaluate import EvaluateRequest, evaluate
+    from .model.commands.evaluate_events import evaluate_events
     from .model.runs.choice import dataset_to_score
 
-    _show(evaluate(workspace, runs, dataset_to_score(workspace, runs, datasets), EvaluateRequest(**options)))
+    dataset = dataset_to_score(workspace, runs, datasets, table)
+    _show((evaluate_events if events else evaluate)(workspace, runs, dataset, EvaluateRequest(**options)))
 
 
 @main.command()

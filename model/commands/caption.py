@@ -5,7 +5,7 @@ import os
 import re
 import sys
 from collections import deque
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import asdict
 from pathlib import Path
 
@@ -18,7 +18,7 @@ from ...pipeline.tables.problems import Problem, report_once, scratch_list
 from ...pipeline.tables.table import escaped
 from ...pipeline.tables.text_files import lines_of, read_lines
 from ..inference.captioner import Captioner, ClipFeatures
-from ..inference.descriptions import NOTHING, Description
+from ..inference.descriptions import NOTHING, Description, Segment
 from ..listening.inputs import name_files, with_pipes_copied
 from ..listening.model import Model
 from ..listening.search import search
@@ -38,6 +38,8 @@ def caption_files(captioner: Captioner, inputs: Sequence[Path], request: Caption
     if request.format in OF_ONE_RECORDING and len(names) > 1:
         what = "A label track is" if request.format == "audacity" else "Subtitles are"
         raise AacpipeError(f"{what} for one recording, not {len(names):,}. For several, use --format json.")
+    if request.labels:
+        captioner.require_labels()
     if request.detail.needs_confidence:
         captioner.warn_unless_calibrated()
     described: dict[str, Sequence[Description]] = {}
@@ -58,7 +60,8 @@ def caption_files(captioner: Captioner, inputs: Sequence[Path], request: Caption
 
     described = {name: described[name] for name in names.values() if name in described}  # workers finish in any order
     if request.events and (quiet := [name for name in described if not described[name]]):
-        log.info("Nothing sounds in %s:\n%s", counted(len(quiet), "recording"), first_few(quiet))
+        what = "No label is heard" if request.labels else "Nothing sounds"
+        log.info("%s in %s:\n%s", what, counted(len(quiet), "recording"), first_few(quiet))
     result = _delivered(Captions(described, failures, request, is_calibrated=captioner.is_calibrated), captioner)
     if failures:
         problems = [Problem("", name, cause) for name, cause in sorted(failures.items())]
@@ -72,7 +75,8 @@ def _delivered(captions: Captions, captioner: Captioner) -> Result:
         return Result(captions.as_json())
     if output := captions.request.output:
         captions.write(output)
-        count = counted(sum(map(len, captions.described.values())), captioner.task.label)
+        noun = "event" if captions.request.is_by_label else captioner.task.label
+        count = counted(sum(map(len, captions.described.values())), noun)
         return Result(captions.as_json(), f"Wrote {count} to {output.path}.")
     return Result(captions.as_json(), captions.as_text().removesuffix("\n"))
 
@@ -103,14 +107,19 @@ def _whole(captioner: Captioner, paths: list[Path], request: CaptionRequest, job
 
 def _in_segments(captioner: Captioner, paths: list[Path], request: CaptionRequest) -> Outcomes:
     """Describe each recording part by part. Ctrl-C still yields the segments that are done."""
-    from ..listening.timeline import events, in_windows
+    from ..listening.timeline import by_label, events, in_windows
 
-    segments_of = events if request.events else in_windows
+    def segments_of(path: Path) -> Iterable[Segment]:
+        if not request.events:
+            return in_windows(captioner, path, request.window, request.detail)
+        found = events(captioner, path, request.window, request.detail)
+        return by_label(captioner, found) if request.labels else found
+
     with progress_bar("Captioning", None, unit="segment") as bar:
         for number, path in enumerate(paths, start=1):
             segments: list[Description] = []
             try:
-                for segment in segments_of(captioner, path, request.window, request.detail):
+                for segment in segments_of(path):
                     segments.append(segment)
                     bar.set_postfix_str(f"recording {number} of {len(paths)}, at {segment.end:,.0f} s", refresh=False)
                     bar.update()

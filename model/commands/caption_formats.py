@@ -10,7 +10,7 @@ from ...pipeline.base.errors import AacpipeError
 from ...pipeline.base.outputs import Output
 from ...pipeline.tables.formats import as_csv
 from ...pipeline.tables.table import as_cell, escaped
-from ..inference.descriptions import Description, Detail, Segment
+from ..inference.descriptions import Description, Detail, LabelledEvent, Segment
 from ..scoring.scores import PREDICTION_COLUMNS
 
 OF_ONE_RECORDING = ("srt", "vtt", "audacity")
@@ -27,6 +27,12 @@ class CaptionRequest:
     detail: Detail
     events: bool = False
     least_sure_first: bool = False
+    labels: bool = False
+
+    @property
+    def is_by_label(self) -> bool:
+        """Whether a row is one label of an event."""
+        return self.labels and self.events
 
     @classmethod
     def of(
@@ -41,6 +47,7 @@ class CaptionRequest:
         confidence: bool = False,
         min_confidence: float = 0,
         least_sure_first: bool = False,
+        labels: bool = False,
         otherwise: str = "csv",  # the format of a file whose ending tells none
     ) -> "CaptionRequest":
         """Settle what the options of `caption` leave open, and refuse, before the work, what can't be done."""
@@ -56,9 +63,17 @@ class CaptionRequest:
             raise AacpipeError(f"{title} has no place for alternatives or keywords. Use --format text or json.")
         if detail.confidence and format in OF_ONE_RECORDING:
             raise AacpipeError(f"{title} has no place for a confidence. --min-confidence marks the unsure captions.")
+        if labels and not events and format in OF_ONE_RECORDING:
+            raise AacpipeError(f"{title} has no place for the labels' scores. With --events, it gets an entry a label.")
+        if labels and events and alternatives:
+            raise AacpipeError("With --events and --labels, a row is a label and has no alternatives. Leave one out.")
         if format == "csv" and not output:
             raise AacpipeError("CSV goes to a file. Name one with -o.")
-        return cls(output, format, timed or format in OF_ONE_RECORDING, window, detail, events, least_sure_first)
+        timed = timed or format in OF_ONE_RECORDING
+        return cls(output, format, timed, window, detail, events, least_sure_first, labels)
+
+
+LABELLED_EVENTS = CaptionRequest(None, "csv", True, None, Detail(), events=True, labels=True)
 
 
 @dataclass(frozen=True)
@@ -81,6 +96,7 @@ class Captions:
             return {"segments": segments, **end, "failed": self.failures}
         whole = {name: self._fields(description) for name, description in self._rows()}
         wanted = [key for key in ("confidence", "alternatives", "keywords") if getattr(detail, key)]
+        wanted += ["labels"] if self.request.labels else []
         details = {key: {name: whole[name][key] for name in whole} for key in wanted}
         return {"captions": {name: whole[name]["caption"] for name in whole}, **details, **end, "failed": self.failures}
 
@@ -93,19 +109,27 @@ class Captions:
             return "".join(f"{line}\n" for row in self._rows() for line in self._lines(*row, spell))
         cues = [segment for _, segment in self._rows() if isinstance(segment, Segment)]
         if format == "audacity":
-            return "".join(f"{cue.start:.6f}\t{cue.end:.6f}\t{spell(cue.caption)}\n" for cue in cues)
+            return "".join(f"{cue.start:.6f}\t{cue.end:.6f}\t{spell(_text_of(cue))}\n" for cue in cues)
         if format == "vtt":
             blocks = (f"{_span(cue, '.')}\n{html.escape(cue.caption, quote=False)}\n\n" for cue in cues)
             return "WEBVTT - sound captions by aacpipe\n\n" + "".join(blocks)
         return "".join(f"{number}\n{_span(cue, ',')}\n{cue.caption}\n\n" for number, cue in enumerate(cues, 1))
 
-    def as_table(self) -> tuple[list[str], list[tuple[object, ...]]]:
+    def as_table(self) -> tuple[list[str], list[list[Any]]]:
         header = list(PREDICTION_COLUMNS)
         if self.request.timed:
             header[1:1] = "start", "end"
+        if self.request.is_by_label:
+            header += "label", "score"
         if self.request.detail.confidence:
             header.append("confidence")
-        return header, [(name, *_times(row).values(), *self._cells(row).values()) for name, row in self._rows()]
+        rows = [[name, *_times(row).values(), *self._cells(row).values()] for name, row in self._rows()]
+        if self.request.labels and not self.request.is_by_label:
+            labels = sorted({label for _, description in self._rows() for label in description.labels})
+            header += ["labels_predicted", *(f"score:{label}" for label in labels)]
+            for row, (_, description) in zip(rows, self._rows(), strict=True):
+                row += [";".join(sorted(description.given_labels)), *map(description.labels.get, labels)]
+        return header, rows
 
     def write(self, output: Output) -> None:
         if self.request.format == "csv":
@@ -119,7 +143,10 @@ class Captions:
 
     def _cells(self, description: Description) -> dict[str, Any]:
         confidence = {"confidence": round(description.confidence or 0, 4)} if self.request.detail.confidence else {}
-        return {"caption": description.caption, **confidence}
+        label = (
+            {"label": description.label, "score": description.score} if isinstance(description, LabelledEvent) else {}
+        )
+        return {"caption": description.caption, **label, **confidence}
 
     def _fields(self, description: Description) -> dict[str, Any]:
         fields = self._cells(description)
@@ -127,19 +154,32 @@ class Captions:
             fields["alternatives"] = list(map(asdict, description.alternatives))
         if self.request.detail.keywords:
             fields["keywords"] = description.keywords
+        if self.request.labels and not self.request.is_by_label:
+            fields["labels"] = description.labels
         return fields
 
     def _lines(self, name: str, description: Description, spell: Callable[[str], str]) -> Iterator[str]:
         times = (clock(at, ".") for at in _times(description).values())
-        cells = [name, *times, description.caption]
+        cells = [name, *times, _text_of(description)]
+        if isinstance(description, LabelledEvent):
+            cells.append(f"{description.score:.2f}")
         if self.request.detail.confidence:
             cells.append(f"{description.confidence or 0:.2f}")
         yield "\t".join(map(spell, cells) if self.named else cells[1:])  # scorers read plain lines as they are
         if self.request.detail.alternatives:
             yield from (f"  {other.probability:9.2g}  {other.caption}" for other in description.alternatives)
         if self.request.detail.keywords:
-            listed = ", ".join(f"{keyword} {probability:.2f}" for keyword, probability in description.keywords.items())
-            yield f"  keywords:  {listed or 'none'}"
+            yield f"  keywords:  {_listed(description.keywords)}"
+        if self.request.labels and not self.request.is_by_label:
+            yield f"  labels:    {escaped(_listed(description.labels))}"
+
+
+def _text_of(description: Description) -> str:
+    return description.label if isinstance(description, LabelledEvent) else description.caption
+
+
+def _listed(scores: Mapping[str, float]) -> str:
+    return ", ".join(f"{name} {score:.2f}" for name, score in scores.items()) or "none"
 
 
 def _times(description: Description) -> dict[str, float]:

@@ -20,11 +20,11 @@ from ...pipeline.workspace.workspace import Workspace
 from ..inference.exports import require_replaceable, write_export
 from ..inference.models import TrainedModel
 from ..listening.model import load
-from ..runs.choice import dataset_for
-from ..runs.evaluations import Evaluation, saved_evaluations
+from ..runs.choice import HELD_OUT, dataset_for
+from ..runs.evaluations import Evaluation, saved_evaluations, shown_metrics
 from ..runs.manifest import Manifest, Member, without_paths
 from ..runs.run import EXPORT_FILE, Run, find_model_file, name_of_model
-from .evaluate import HELD_OUT, EvaluateRequest, evaluate
+from .evaluate import EvaluateRequest, evaluate
 
 log = logging.getLogger(__name__)
 
@@ -62,8 +62,9 @@ def _evaluations(workspace: Workspace, runs: Sequence[str], first: Run, device: 
             evaluations.insert(0, evaluate(workspace, runs, dataset, EvaluateRequest(device=device)))
         except AacpipeError as error:
             log.warning("The model card will have no scores on the model's own data. %s", error)
-    distinct = {(one.dataset_id if one.is_foreign else one.dataset, one.split): one for one in evaluations}
-    return [evaluation for evaluation in distinct.values() if "intervals" in evaluation.summary]
+    scored = (one for one in evaluations if one.is_of_events or "intervals" in one.summary)
+    distinct = {(one.dataset_id if one.is_foreign else one.dataset, one.split, one.is_of_events): one for one in scored}
+    return list(distinct.values())
 
 
 def _card_scores(evaluation: Evaluation, members: Sequence[Member]) -> dict[str, Any]:
@@ -71,7 +72,8 @@ def _card_scores(evaluation: Evaluation, members: Sequence[Member]) -> dict[str,
     return {
         "dataset": evaluation.dataset,
         **{key: summary.get(key) for key in ("split", "clips", "intervals", "verdict", "sbert_model")},
-        "metrics": {metric: summary[metric] for metric in summary["intervals"]},
+        **{key: summary[key] for key in ("labels", "events") if key in summary},
+        "metrics": {metric: summary[metric] for metric in shown_metrics(summary)},
         "caveat": _caveat(evaluation, members),
     }
 

@@ -25,7 +25,7 @@ from ..runs.evaluations import Evaluation
 from ..runs.manifest import without_paths
 from ..runs.record import RunRecord
 from ..runs.run import MODEL_FILE, Run, all_runs
-from ..scoring.metric import METRICS, figure, title
+from ..scoring.metric import LABEL_METRICS, METRICS, figure, title
 from ..scoring.official import OfficialScorer
 from .evaluate import EvaluateRequest, fresh_evaluation
 
@@ -143,7 +143,8 @@ def _group_seeds(runs: list[ScoredRun]) -> list[list[ScoredRun]]:
 def _is_another_seed(run: ScoredRun, other: ScoredRun) -> bool:
     def all_but_the_seed(record: RunRecord, evaluation: Evaluation) -> object:
         settings = flatten(record.config.identity) | {_SEED: None}
-        return settings, record.inputs, record.finished or record.step, evaluation.split, evaluation.inputs
+        inputs = [replace(of, labels=of.labels or "") for of in (record.inputs, evaluation.inputs)]
+        return settings, inputs, record.finished or record.step, evaluation.split
 
     if not (run.record and other.record) or run.settings[_SEED] == other.settings[_SEED]:
         return False
@@ -179,6 +180,7 @@ def _system(name: str, group: list[ScoredRun], differing: list[str]) -> System:
         "split": first.evaluation.split,
         "clips": first.evaluation.summary["clips"],
         "scores": scores,
+        "has_captions": first.evaluation.summary.get("has_captions", True),
         "sbert_model": first.evaluation.summary["sbert_model"] if "sbert_sim" in scores else None,
         "settings": {key: first.settings[key] for key in differing if key in first.settings},
     }
@@ -195,7 +197,7 @@ def _caveats(group: list[ScoredRun]) -> Iterator[str]:
     for run in group:
         if run.record and not run.record.finished:
             yield f"The run '{run.label}' stands at step {run.record.step:,} of {run.record.total_steps:,}."
-        if missing := run.evaluation.summary["missing"]:
+        if missing := run.evaluation.summary.get("missing"):
             yield f"The scores of '{run.label}' leave out {counted(missing, 'clip')} without usable features."
         if run.evaluation.bias:
             yield f"The run '{run.label}' {run.evaluation.bias}"
@@ -231,7 +233,8 @@ def _as_tables(systems: list[System], notes: list[str], format: str) -> str:
     for metric in metrics:
         for model in sbert_models if metric == "sbert_sim" else [None]:
             label = title(metric, model) if metric in METRICS else "Vocabulary"
-            scores.append([label, *(_score(system, metric, model) for system in systems)])
+            if set(cells := [_score(system, metric, model) for system in systems]) != {"–"}:
+                scores.append([label, *cells])
     settings = [[key, *(_setting(system, key) or "–" for system in systems)] for key in keys]
     if any(len(system["runs"]) > 1 for system in systems):
         notes = ["A figure with ± is the mean and the sample standard deviation over seeds.", *notes]
@@ -253,7 +256,8 @@ def _columns(systems: list[System]) -> tuple[list[str], list[str]]:
 
 
 def _score(system: System, metric: str, sbert_model: str | None) -> str:
-    if metric not in system["scores"] or sbert_model not in (None, system["sbert_model"]):
+    is_shown = metric in system["scores"] and (system["has_captions"] or metric in LABEL_METRICS)
+    if not is_shown or sbert_model not in (None, system["sbert_model"]):
         return "–"
     mean, deviation = system["scores"][metric]["mean"], system["scores"][metric]["deviation"]
     numbers = [mean] if deviation is None else [mean, deviation]

@@ -4,14 +4,15 @@ import logging
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
 from ...pipeline.base.errors import AacpipeError
 from ...pipeline.base.outputs import Output
 from ...pipeline.base.tasks import TASKS
 from ...pipeline.corpora.columns import TableOptions
+from ...pipeline.tables.formats import as_csv
 from ..scoring.captions import Scorer
-from ..scoring.metric import RANDOMISATION_TRIALS
+from ..scoring.metric import RANDOMISATION_TRIALS, Metrics
 from ..scoring.official import OfficialOptions
 from ..scoring.references import ReferenceFile, match_predictions
 from ..scoring.scores import Comparison, Scores
@@ -42,11 +43,16 @@ class ScoreRequest:
         return ReferenceFile.read(self.references, self.task, self.split, self.table)
 
 
+class _ByLabels(NamedTuple):
+    metrics: Sequence[Metrics]  # of each system
+    has_captions: bool
+
+
 def score_files(predictions: Path, request: ScoreRequest, per_clip: Output | None = None) -> Scores:
     references = request.read()
     scores = score_rows(str(predictions), references.predictions(predictions), references, request)
     if per_clip:
-        per_clip.write(scores.as_csv(per_clip.path))
+        per_clip.write(as_csv(*scores.as_table(), name=per_clip.path))
     return scores
 
 
@@ -61,7 +67,9 @@ def score_rows(source: str, rows: Rows, references: ReferenceFile, request: Scor
 def compare(workspace: "Workspace", a: str, b: str, request: ScoreRequest) -> Comparison:
     """Test the difference between two systems, each a file of predictions or a run, on the clips that both have."""
     runs = [system for system in (a, b) if not _is_table(Path(system))]
-    of_runs, references = _predictions_of_runs(workspace, runs, request) if runs else ({}, request.read())
+    of_runs, references, by_labels = (
+        _predictions_of_runs(workspace, runs, request) if runs else ({}, request.read(), None)
+    )
     predictions = []
     for system in (a, b):
         rows = of_runs[system] if system in runs else references.predictions(Path(system))
@@ -70,8 +78,15 @@ def compare(workspace: "Workspace", a: str, b: str, request: ScoreRequest) -> Co
     texts = {name: texts for name, texts in references.texts.items() if name in of_a and name in of_b}
     if not texts:
         raise AacpipeError(f"{a} and {b} have no clip in common. Predict the same split in both.")
-    comparison = Scorer(texts, references.task, request.official).compare(of_a, of_b, request.trials, request.seed)
-    return replace(comparison, missing=len(references.texts) - len(texts), names=(a, b) if runs else ("", ""))
+    shows_texts = not by_labels or by_labels.has_captions or bool(request.official and request.official.metrics)
+    scorer = Scorer(texts, references.task, request.official, warns=shows_texts)
+    comparison = scorer.compare(of_a, of_b, request.trials, request.seed, by_labels.metrics if by_labels else ({}, {}))
+    return replace(
+        comparison,
+        shows_texts=shows_texts,
+        missing=len(references.texts) - len(texts),
+        names=(a, b) if runs else ("", ""),
+    )
 
 
 def _is_table(path: Path) -> bool:
@@ -84,18 +99,22 @@ def _is_table(path: Path) -> bool:
 
 def _predictions_of_runs(
     workspace: "Workspace", runs: list[str], request: ScoreRequest
-) -> tuple[Mapping[str, Rows], ReferenceFile]:
-    """Return the runs' rows on one split, and the references: those of their dataset, unless a file is named."""
+) -> tuple[Mapping[str, Rows], ReferenceFile, "_ByLabels | None"]:
+    """Return the runs' rows on one split, the references, and two runs' metrics of labels if both have those.
+
+    The references are those of the runs' dataset, unless a file is named.
+    """
     from ..runs.choice import dataset_for, record_of
-    from ..runs.evaluations import prediction_names
+    from ..runs.evaluations import label_metrics_of, prediction_names
     from .evaluate import EvaluateRequest, fresh_evaluation
 
     folders = [request.references] if request.references and request.references.is_dir() else []
     dataset = dataset_for(workspace, record_of(workspace, runs[0]), folders)
-    captions, tasks, split = {}, set(), request.split
+    captions, evaluations, tasks, split = {}, [], set(), request.split
     for run in runs:
         evaluation = fresh_evaluation(workspace, run, dataset, EvaluateRequest(split, device=request.device))
         captions[run], split = evaluation.captions, evaluation.split
+        evaluations.append(evaluation)
         tasks.add(evaluation.summary["task"])
         if evaluation.bias:
             log.warning("The run '%s' %s", run, evaluation.bias)
@@ -106,9 +125,11 @@ def _predictions_of_runs(
     rows = {run: [(names[clip], caption) for clip, caption in captions[run].items()] for run in runs}
     task = request.task or tasks.pop()
     if request.references and not folders:
-        return rows, replace(request, task=task, split=None).read()
+        return rows, replace(request, task=task, split=None).read(), None
     texts = {names[clip]: list(dataset.listing.texts[clip]) for clip in clips if dataset.listing.texts[clip]}
     if not texts:
         raise AacpipeError(f"The split '{split}' has no references to score against.")
     log.info("The references are the split '%s' of %s.", split, dataset.label)
-    return rows, ReferenceFile(dataset.path or dataset.home, TASKS[task], texts)
+    metrics = label_metrics_of(dataset, evaluations) if len(runs) == 2 else []
+    by_labels = _ByLabels(metrics, evaluations[0].summary["has_captions"]) if metrics else None
+    return rows, ReferenceFile(dataset.path or dataset.home, TASKS[task], texts), by_labels

@@ -1,9 +1,9 @@
 """The `status` command: each stage, fresh or stale and why. It never loads torch."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict
 from pathlib import Path
-from typing import get_args
+from typing import Any, get_args
 from urllib.parse import unquote
 
 from ...pipeline.base.errors import DamagedArtifact
@@ -15,10 +15,11 @@ from ...pipeline.workspace.dataset import Dataset
 from ...pipeline.workspace.staleness import StageStatus, State, feature_status, text_status
 from ...pipeline.workspace.workspace import Workspace
 from ..adapting.origin import origin_key
-from ..runs.evaluations import Evaluation, evaluation_files
+from ..runs.evaluations import OF_EVENTS, Evaluation, evaluation_files, shown_metrics
 from ..runs.record import OTHER_ORIGIN, RunRecord
 from ..runs.run import Run, all_runs, is_intact_checkpoint
-from ..scoring.metric import figure, title
+from ..scoring.labels import share
+from ..scoring.metric import LABEL_METRICS, figure, title
 
 
 def status(workspace: Workspace, dataset: Dataset) -> Result:
@@ -80,8 +81,10 @@ def _run_stages(run: Run, workspace: Workspace, shown: Dataset) -> Iterator[Stag
     yield StageStatus("train", run.name, state, detail, command)
     for path in evaluation_files(run):
         dataset = workspace.open(path.parent.name) if path.parent.name in workspace.records() else trained_on
-        split = unquote(path.stem)
-        name = f"{run.name} on {split}" + (f" of {dataset.label}" if dataset and dataset is not trained_on else "")
+        split, flags = unquote(path.stem.removesuffix(OF_EVENTS)), ["--events"] * path.stem.endswith(OF_EVENTS)
+        name = " ".join([*flags, run.name, "on", split]) + (
+            f" of {dataset.label}" if dataset and dataset is not trained_on else ""
+        )
         try:
             saved = Evaluation.read(path)
             reason = saved.staleness(path, run, record, saved.dataset_in(workspace, record))
@@ -90,12 +93,26 @@ def _run_stages(run: Run, workspace: Workspace, shown: Dataset) -> Iterator[Stag
         if changes:
             yield StageStatus("evaluate", name, "stale", "its run is stale")
         elif reason:
-            words = ["evaluate", dataset.argument if dataset else "DATASET", "--run", run.name, "--split", split]
+            words = [
+                "evaluate",
+                dataset.argument if dataset else "DATASET",
+                "--run",
+                run.name,
+                "--split",
+                split,
+                *flags,
+            ]
             yield StageStatus("evaluate", name, "stale", reason, workspace.command(*words))
         else:
-            score = saved.summary.get(metric := record.config.task.metric)
-            detail = "not scored" if score is None else f"{title(metric)} {figure(metric, score, 3)}"
+            detail = _headline(saved.summary, record.config.task.metric)
             yield StageStatus("evaluate", name, "fresh", _joined(detail, saved.summary.get("verdict")))
+
+
+def _headline(summary: Mapping[str, Any], task_metric: str) -> str:
+    if events := summary.get("events"):
+        return f"segment F1 {share(events['segment_f1'])}, {events['false_an_hour']:.1f} false alarms an hour"
+    metrics = (metric for metric in shown_metrics(summary) if metric in (*LABEL_METRICS, task_metric))
+    return ", ".join(f"{title(metric)} {figure(metric, summary[metric], 3)}" for metric in metrics) or "not scored"
 
 
 def _run_state(run: Run, record: RunRecord, dataset: Path | str, changes: str) -> tuple[State, str, list[Path | str]]:

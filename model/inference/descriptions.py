@@ -77,3 +77,16 @@ class Segment(Description):
 
     def __repr__(self) -> str:
         return f"Segment(start={self.start:.3f}, end={self.end:.3f}, {self._summary})"
+
+
+@dataclass(frozen=True)
+class LabelledEvent(Segment):
+    """One label of an event, whose caption is that label's phrase. `label` and `score` are public API too."""
+
+    label: str
+    score: float
+
+    def __repr__(self) -> str:
+        return (
+            f"LabelledEvent(start={self.start:.3f}, end={self.end:.3f}, label={self.label!r}, score={self.score:.2f})"
+        )

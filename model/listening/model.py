@@ -16,7 +16,7 @@ from ...pipeline.store.artifacts import DEFAULT_FOLDER, Artifacts
 from ...pipeline.store.features import read_extracted
 from ..config.settings import DecodingSettings
 from ..inference.captioner import Captioner, ClipFeatures
-from ..inference.descriptions import CAPTION_ONLY, Description, Detail, Segment
+from ..inference.descriptions import CAPTION_ONLY, Description, Detail, LabelledEvent, Segment
 from ..inference.exports import read_models
 from ..inference.models import TrainedModel
 from ..runs.run import find_model_file
@@ -72,7 +72,7 @@ class Model(Captioner):
         min_confidence: float = 0,
         return_errors: bool = False,
     ) -> Any:
-        """Return the `caption`, `confidence`, `alternatives` and `keywords` of a recording, or of each of a list."""
+        """Return the `caption`, `confidence`, `alternatives`, `keywords` and `labels` of one recording, or of each."""
         self.require_audio()
         self.warn_unless_calibrated()
         results = self._describe_all(audio, Detail(alternatives, keywords, True, min_confidence), return_errors)
@@ -98,6 +98,13 @@ class Model(Captioner):
         self.warn_unless_calibrated()
         with replayable(audio) as source:
             return events(self, source, None, Detail(alternatives, keywords, True, min_confidence))
+
+    def labelled_events(self, audio: Recording, *, min_confidence: float = 0) -> list[LabelledEvent]:
+        """Return the `start`, `end`, `label` and `score` of each label of each event."""
+        from .timeline import by_label
+
+        self.require_labels()
+        return by_label(self, self.events(audio, min_confidence=min_confidence))
 
     def search(self, query: str, paths: Place | Sequence[Place], *, top: int = 10) -> list[Hit]:
         """Rank files, those in folders, and the parts of long ones by a phrase. Bad files get a warning."""

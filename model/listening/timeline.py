@@ -11,7 +11,7 @@ from statistics import mode
 
 import numpy as np
 
-from ...pipeline.audio.decoding import Audio, windows
+from ...pipeline.audio.decoding import GIVEN_SAMPLES, Audio, windows
 from ...pipeline.audio.recordings import Samples, opened
 from ...pipeline.audio.stretches import cut_out
 from ...pipeline.base.errors import AacpipeError
@@ -19,7 +19,7 @@ from ...pipeline.base.progress import with_progress
 from ...pipeline.compose.phrases import NOTHING_HAPPENS
 from ...pipeline.corpora.times import Span
 from ..inference.captioner import Captioner, ClipFeatures
-from ..inference.descriptions import SILENCE, Description, Detail, Segment
+from ..inference.descriptions import SILENCE, Alternative, Description, Detail, LabelledEvent, Segment
 from .activity import Activity, find_activity
 
 log = logging.getLogger(__name__)
@@ -49,11 +49,17 @@ def in_windows(captioner: Captioner, source: Path | Samples, window: float | Non
         yield from merged(_segment(description, waiting.popleft()) for description in described)
 
 
-def events(captioner: Captioner, source: Path | Samples, window: float | None, detail: Detail) -> list[Segment]:
+def activity_of(source: Path | Samples) -> Activity:
+    with opened(source) as audio:
+        return find_activity(audio)
+
+
+def events(
+    captioner: Captioner, source: Path | Samples, window: float | None, detail: Detail, activity: Activity | None = None
+) -> list[Segment]:
     """Describe what stands out from the background, or all of a recording that is mostly one lasting sound."""
     window = _checked_window(captioner, window)
-    with opened(source) as audio:
-        activity, origin = find_activity(audio), audio.origin
+    activity, origin = activity or activity_of(source), source if isinstance(source, Path) else GIVEN_SAMPLES
 
     def described(spans: Sequence[Span]) -> dict[Span, Segment]:
         descriptions = captioner.describe_features(_features_of(captioner, source, spans, activity), detail)
@@ -75,10 +81,34 @@ def events(captioner: Captioner, source: Path | Samples, window: float | None, d
     return list(merged(audible, _hear_the_same))
 
 
+def by_label(captioner: Captioner, segments: Sequence[Segment]) -> list[LabelledEvent]:
+    """Return an event for each label of each segment. One that goes on into the next segment stays one event."""
+    events, latest = list[LabelledEvent](), dict[str, int]()
+    for segment in segments:
+        for label in sorted(segment.given_labels):
+            score, phrase = segment.labels[label], captioner.phrases[label][0]
+            times = round(segment.start, 3), round(segment.end, 3)  # as they are written
+            event = LabelledEvent(
+                [Alternative(phrase, score)],
+                segment.keywords,
+                *times,
+                label,
+                score,
+                confidence=segment.confidence,
+                labels=segment.labels,
+            )
+            if label in latest and (earlier := events[latest[label]]).end >= event.start:
+                surest = max(earlier, event, key=lambda part: part.score)
+                events[latest[label]] = replace(surest, start=earlier.start, end=event.end)
+            else:
+                latest[label] = len(events)
+                events.append(event)
+    return events
+
+
 def split_at_sounds(captioner: Captioner, source: Path) -> tuple[list[Span], Iterator[ClipFeatures]]:
     """Cut all of a recording where its sounds begin and end, and return those spans with their features."""
-    with opened(source) as audio:
-        activity = find_activity(audio)
+    activity = activity_of(source)
     pauses = [pause for pause in activity.pauses if pause.end - pause.start >= _SHORTEST_SECONDS]
     spans = _divided(sorted([*activity.sounds, *pauses]), captioner.usual_seconds)
     return spans, _features_of(captioner, source, spans, activity)

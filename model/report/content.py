@@ -10,16 +10,18 @@ from typing import Any
 import numpy as np
 
 from ...pipeline.base.paths import before_any_path, shortened
-from ...pipeline.base.tasks import CAPTIONING
 from ...pipeline.base.wording import counted
 from ...pipeline.corpora.corpus import ClipId
-from ..commands.evaluate import paired
 from ..commands.results import ScoredRun
+from ..commands.split_scores import paired
+from ..runs.evaluations import label_metrics_of, label_sets, shown_metrics
 from ..runs.metrics import read_metrics
 from ..runs.run import MODEL_FILE, Run
 from ..scoring.captions import FEW_CLIPS, Scorer, main_metrics
+from ..scoring.labels import NONE_OF_THESE
 from ..scoring.metric import METRICS, title
 from ..scoring.transcripts import BY_CHARACTER_NOTE
+from .confusions import matrix_of
 from .pictures import Shown
 from .sound import Sound
 
@@ -32,7 +34,8 @@ def page_content(
     """Gather all that the page shows. It is meant to be passed on, so only its links tell where any file lies."""
     runs, names = _without_paths(runs), shortened(name for _, name in clips)
     task, dataset = runs[0].task, runs[0].dataset
-    clip_scores = list(map(_clip_scores, runs))
+    metric = task.metric if any(run.evaluation.summary.get("has_captions", True) for run in runs) else "label_accuracy"
+    clip_scores, given_labels = [_clip_scores(run, metric) for run in runs], [run.evaluation.labels for run in runs]
     # Only captioners have confidences.
     confidences = [dict(zip(run.captions, run.evaluation.confidences, strict=False)) for run in runs]
     is_pooled = len({split for split, _ in clips}) > 1
@@ -45,6 +48,8 @@ def page_content(
             "references": list(dataset.listing.texts[clip]),
             "captions": [run.captions.get(clip) for run in runs],
             "scores": [of_run.get(clip) for of_run in clip_scores],
+            "labels": [of_run.get(clip) for of_run in given_labels],
+            "trueLabels": dataset.listing.labels.get(clip),
             "confidences": [of_run.get(clip) for of_run in confidences],
             "link": sound.links.get(clip),
             "start": sound.starts.get(clip),
@@ -59,8 +64,11 @@ def page_content(
         "split": runs[0].evaluation.split,
         "task": {
             **{key: getattr(task, key) for key in ("name", "medium", "item", "label")},
-            "metric": title(task.metric),
-            "lowerIsBetter": METRICS[task.metric].lower_is_better,
+            "metric": title(metric),
+            "range": {"cider_d": ", from 0 to 10", "label_accuracy": ": 1 if it is given exactly its labels"}.get(
+                metric, ""
+            ),
+            "lowerIsBetter": METRICS[metric].lower_is_better,
         },
         "caveats": [*_split_caveats(clips, runs), *map(before_any_path, left_out)],
         "soundNotes": sound.notes,
@@ -83,11 +91,14 @@ def _without_paths(runs: list[ScoredRun]) -> list[ScoredRun]:
     return renamed
 
 
-def _clip_scores(run: ScoredRun) -> dict[ClipId, float]:
-    """Return the task's main metric for each clip that has references."""
+def _clip_scores(run: ScoredRun, metric: str) -> dict[ClipId, float]:
+    """Return a metric for each clip that can be scored by it."""
+    if metric == "label_accuracy":
+        truth, given = label_sets(run.dataset, [run.evaluation])
+        return {clip: float(given[clip] == truth[clip]) for clip in truth}
     if not (scored := {clip: caption for clip, caption in run.captions.items() if run.dataset.listing.texts[clip]}):
         return {}
-    scores = main_metrics(run.task, *paired(run.dataset, scored))[run.task.metric].per_clip.tolist()
+    scores = main_metrics(run.task, *paired(run.dataset, scored))[metric].per_clip.tolist()
     return {clip: round(score, 4) for clip, score in zip(scored, scores, strict=True)}
 
 
@@ -96,6 +107,7 @@ def _run_entry(run: ScoredRun, first: ScoredRun) -> dict[str, Any]:
         "name": run.label,
         "caveats": list(_run_caveats(run)),
         "scores": _scores(run.evaluation.summary),
+        "matrix": (labels := run.evaluation.summary.get("labels")) and matrix_of(labels),
         "gaps": {} if run is first else _gaps(run, first),
         "isCalibrated": run.evaluation.is_calibrated,
         "curves": read_curves(Run(run.model_file.parent).metrics_file) if run.model_file.name == MODEL_FILE else {},
@@ -125,24 +137,37 @@ def _gaps(run: ScoredRun, first: ScoredRun) -> dict[str, dict[str, float | None]
     of_run, references = paired(run.dataset, run.captions)
     if not references or references != first_references:
         return {}
-    p_values = Scorer(references, run.task).compare(of_first, of_run).p_values
+    are_alike = first.evaluation.known_labels == run.evaluation.known_labels  # or each has its own "none of these"
+    by_labels = label_metrics_of(run.dataset, [first.evaluation, run.evaluation]) if are_alike else []
+    p_values = (
+        Scorer(references, run.task, warns=False).compare(of_first, of_run, leading=by_labels or ({}, {})).p_values
+    )
     a, b = _scores(first.evaluation.summary), _scores(run.evaluation.summary)
     return {key: {"by": b[key]["value"] - a[key]["value"], "p": p_values.get(key)} for key in b if key in a}
 
 
 def _baselines(runs: list[ScoredRun]) -> list[dict[str, Any]]:
-    """Return the constant caption's scores, which all runs share, and those of each run's shuffled captions."""
-    by_run = {run.label: run.evaluation.summary["baselines"] for run in runs if "baselines" in run.evaluation.summary}
-    constants = [baselines["constant"] for baselines in by_run.values()]
-    rows = [("Best constant caption", constant["caption"], constant) for constant in constants[:1]]
-    rows += (("Shuffled captions", label, baselines["shuffled"]) for label, baselines in by_run.items())
-    return [{"name": name, "detail": detail, "scores": _scores(summary)} for name, detail, summary in rows]
+    """Return the scores of constant labels and of a constant caption, and those of each run's shuffled output."""
+    constants: dict[str, dict[str, Any]] = {}
+    shuffled: dict[str, dict[str, Any]] = defaultdict(dict)  # by run
+    for run in runs:
+        summary = run.evaluation.summary
+        of_labels = summary.get("labels", {}).get("baselines")
+        of_captions = summary.get("has_captions", True) and summary.get("baselines")
+        for name, baselines in (("Commonest labels", of_labels), ("Best constant caption", of_captions)):
+            if baselines:
+                constant = baselines["constant"]
+                detail = constant.get("caption") or ", ".join(constant["labels"]) or NONE_OF_THESE
+                constants.setdefault(name, {"name": name, "detail": detail, "scores": _scores(constant)})
+                shuffled[run.label] |= _scores(baselines["shuffled"])
+    name = "Shuffled captions" if "Best constant caption" in constants else "Shuffled labels"
+    return [*constants.values(), *({"name": name, "detail": run, "scores": scores} for run, scores in shuffled.items())]
 
 
 def _scores(summary: Mapping[str, Any]) -> dict[str, dict[str, float]]:
     """Return each metric with its interval. Similarities by different models count as different metrics."""
     keys = {"sbert_sim": f"sbert_sim {summary.get('sbert_model')}"}
-    intervals = summary.get("intervals", {}).items()
+    intervals = ((metric, summary["intervals"][metric]) for metric in shown_metrics(summary))
     return {keys.get(key, key): {"value": summary[key], "low": low, "high": high} for key, (low, high) in intervals}
 
 
@@ -151,7 +176,7 @@ def _split_caveats(clips: list[ClipId], runs: list[ScoredRun]) -> Iterator[str]:
     scored = sum(bool(first.dataset.listing.texts[clip]) for clip in clips)
     if not scored:
         yield f"The split has no {first.task.label}s to score against."
-    elif scored < FEW_CLIPS and first.task is CAPTIONING:
+    elif scored < FEW_CLIPS and "cider_d" in shown_metrics(first.evaluation.summary):
         yield f"CIDEr-D means little on {counted(scored, 'clip')}: it weighs words by their rarity among them."
     if first.evaluation.summary.get("by_character"):
         yield BY_CHARACTER_NOTE

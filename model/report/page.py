@@ -20,7 +20,17 @@ from .content import page_content
 from .pictures import draw_inputs
 from .sound import AudioChoice, Sound, gather_sound
 
-_SCRIPTS = ("dom.js", "runs.js", "scores.js", "curves.js", "player.js", "attention.js", "clips.js", "main.js")
+_SCRIPTS = (
+    "dom.js",
+    "runs.js",
+    "scores.js",
+    "labels.js",
+    "curves.js",
+    "player.js",
+    "attention.js",
+    "clips.js",
+    "main.js",
+)
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,6 @@
-"""The runs that a command works on, and the dataset that goes with them."""
+"""The runs that a command works on, and the dataset and the split that go with them."""
 
+import logging
 import os
 import re
 from collections import Counter
@@ -7,14 +8,22 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
-from ...pipeline.base.errors import AacpipeError
+from ...pipeline.base.errors import AacpipeError, suggestion
+from ...pipeline.base.wording import counted
 from ...pipeline.corpora.columns import TableOptions
+from ...pipeline.corpora.corpus import ClipId, part_of
+from ...pipeline.corpora.splits import named_split, split_roles
+from ...pipeline.features.kinds import Features
 from ...pipeline.store.artifacts import Artifacts
 from ...pipeline.store.features import feature_set_names
 from ...pipeline.workspace.dataset import Dataset
 from ...pipeline.workspace.workspace import Workspace
 from .record import RunRecord
 from .run import MODEL_FILE, Run, all_runs, find_model_file, name_of_model
+
+log = logging.getLogger(__name__)
+
+HELD_OUT = "held-out"  # stands for the validation clips that a run took from its training split
 
 
 class Chosen(NamedTuple):
@@ -47,14 +56,45 @@ def dataset_for(
     return trained_on or workspace.dataset(paths, options, prefer=record.dataset_id if record else "")
 
 
-def dataset_to_score(workspace: Workspace, runs: Sequence[str], paths: Sequence[Path]) -> Dataset:
+def dataset_to_score(
+    workspace: Workspace, runs: Sequence[str], paths: Sequence[Path], options: TableOptions | None = None
+) -> Dataset:
     """Open the named dataset, or else the last used if it has any of the runs' features, or else the first run's."""
     records = list(filter(None, [record_of(workspace, run) for run in runs] or map(Run.read, all_runs(workspace))))
     if not paths:
-        last = workspace.dataset()
+        last = workspace.dataset((), options)
         if any(record.config.features.name in feature_set_names(last.home) for record in records):
             return last
-    return dataset_for(workspace, records[0] if records else None, paths)
+    return dataset_for(workspace, records[0] if records else None, paths, options)
+
+
+def split_and_clips(
+    workspace: Workspace,
+    dataset: Dataset,
+    kinds: list[Features],
+    record: RunRecord | None,
+    asked: str | None,
+    part: str = "",
+) -> tuple[str, list[ClipId]]:
+    """Choose a split and its usable clips. The default is the test split, or else the best stand-in for one."""
+    task, keys = kinds[0].task, list(map(dataset.usable_keys, kinds))
+    listed = {clip: texts for clip, texts in dataset.listing.texts.items() if not part or part_of(clip) == part}
+    usable = [clip for clip in listed if all(clip in of_kind for of_kind in keys)]
+    held_out = set(record.held_out) & set(usable) if record and not record.is_foreign_to(dataset, workspace) else set()
+    known, stand_in = {clip[0] for clip in listed}, [HELD_OUT] if held_out else []
+    scorable = sorted({clip[0] for clip in usable if listed[clip] or clip in dataset.listing.labels})
+    roles = split_roles(scorable)
+    choices = [asked and named_split(asked, known), roles.test, roles.validation, *stand_in, roles.training, *scorable]
+    if not (split := next(filter(None, choices), None)):
+        raise AacpipeError("No clip has both captions and usable audio. Name a split with --split to only decode it.")
+    if split not in (offered := [*known, *stand_in]):
+        raise AacpipeError(f"The dataset has no split '{split}' with {task.inputs}. {suggestion(split, offered)}")
+    if not (clips := [clip for clip in usable if (clip[0] == split if split in known else clip in held_out)]):
+        raise AacpipeError(f"No {task.item} of '{split}' has usable {task.inputs}. `aacpipe check` tells why.")
+    lacking = sum(clip[0] == split for clip in listed) - len(clips)
+    if lacking > 0 and not part:
+        log.warning("Leaving out %s of '%s' without usable %s.", counted(lacking, task.item), split, task.inputs)
+    return split, clips
 
 
 def record_of(artifacts: Artifacts, run: str) -> RunRecord | None:

@@ -1,6 +1,6 @@
 """The result of `evaluate`, which a run keeps for each dataset and split."""
 
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from pathlib import Path
@@ -14,13 +14,18 @@ from ...pipeline.base.outputs import keep_a_copy
 from ...pipeline.base.records import read_record, write_record
 from ...pipeline.base.wording import counted
 from ...pipeline.corpora.corpus import ClipId
+from ...pipeline.corpora.label_sets import spellings, spelt_as
 from ...pipeline.store import upgrade
 from ...pipeline.tables.formats import as_csv
 from ...pipeline.workspace.dataset import Dataset, names_in_whole
 from ...pipeline.workspace.workspace import Workspace
+from ..scoring.labels import label_metrics
+from ..scoring.metric import LABEL_METRICS, Metrics
 from ..scoring.scores import PREDICTION_COLUMNS
 from .record import FEWEST_TO_CHOOSE_BY, Fingerprints, RunRecord
 from .run import Run
+
+OF_EVENTS = "+events"  # ends the name of such a file, and is in no quoted split
 
 
 @dataclass(frozen=True)
@@ -37,6 +42,8 @@ class Evaluation:
     predictions: Sequence[tuple[str, str, str]] = ()  # split, name, caption
     confidences: Sequence[float] = ()  # of a captioner's predictions
     is_calibrated: bool = False
+    known_labels: Sequence[str] = ()  # of the model
+    given_labels: Sequence[Sequence[str]] = ()  # of each prediction
 
     @classmethod
     def read(cls, path: Path) -> "Evaluation":
@@ -47,6 +54,9 @@ class Evaluation:
             raise DamagedArtifact(f"{path} is damaged.") from error
 
     def write(self, path: Path) -> None:
+        if self.is_of_events:
+            write_record(path, asdict(self), checksum=True)
+            return
         table, earlier = path.with_suffix(".csv"), self
         with suppress(DamagedArtifact):
             earlier = Evaluation.read(path)
@@ -57,9 +67,11 @@ class Evaluation:
 
     def _with_metrics_of(self, earlier: "Evaluation") -> "Evaluation":
         """Add the metrics that only an earlier evaluation of the same captions has, as they may have taken long."""
-        if (earlier.model, earlier.inputs, earlier.captions) != (self.model, self.inputs, self.captions):
+        if (earlier.model, earlier.inputs.text, earlier.captions) != (self.model, self.inputs.text, self.captions):
             return self
-        intervals = earlier.summary.get("intervals", {}) | self.summary.get("intervals", {})
+        of_texts = {key: ends for key, ends in earlier.summary.get("intervals", {}).items() if key not in LABEL_METRICS}
+        intervals = self.summary.get("intervals", {})
+        intervals = intervals | {key: ends for key, ends in of_texts.items() if key not in intervals}
         kept = {key: earlier.summary[key] for key in (*intervals, "sbert_model") if key in earlier.summary}
         return replace(self, summary=kept | self.summary | {"intervals": intervals}) if intervals else self
 
@@ -80,6 +92,15 @@ class Evaluation:
     @property
     def captions(self) -> dict[ClipId, str]:
         return {(split, name): caption for split, name, caption in self.predictions}
+
+    @property
+    def labels(self) -> dict[ClipId, Sequence[str]]:
+        """The labels that each clip was given, if the model has any."""
+        return dict(zip(self.captions, self.given_labels, strict=False))
+
+    @property
+    def is_of_events(self) -> bool:
+        return "events" in self.summary
 
     def listed_in(self, table: Path) -> "Evaluation":
         return replace(self, summary=self.summary | {"predictions": str(table)})
@@ -105,14 +126,42 @@ class Evaluation:
         return self.description + (f"\n\nPredictions are in {table}." if table else "")
 
 
+def shown_metrics(summary: Mapping[str, Any]) -> list[str]:
+    """Return the metrics that mean something. Those of captions don't, where the references are only labels' words."""
+    return [
+        metric
+        for metric in summary.get("intervals", ())
+        if summary.get("has_captions", True) or metric in LABEL_METRICS
+    ]
+
+
+def label_sets(dataset: Dataset, evaluations: Sequence[Evaluation]) -> list[dict[ClipId, set[str]]]:
+    """Return the true labels, and those that each model gave, of the labelled clips that all evaluations have.
+
+    All are spelt alike, and a true label counts as none if no model knows it.
+    """
+    known: set[str] = set()
+    for evaluation in evaluations:
+        known.update(spellings(known, evaluation.known_labels).values())
+    sides = [spelt_as(known, labels) for labels in (dataset.listing.labels, *(one.labels for one in evaluations))]
+    clips = [clip for clip in sides[0] if all(clip in side for side in sides)]
+    return [{clip: set(side[clip]).intersection(known) for clip in clips} for side in sides]
+
+
+def label_metrics_of(dataset: Dataset, evaluations: Sequence[Evaluation]) -> list[Metrics]:
+    """Return each model's metrics on the `label_sets`, or nothing if there are none."""
+    truth, *given = (list(side.values()) for side in label_sets(dataset, evaluations))
+    return [label_metrics(said, truth) for said in given if truth]
+
+
 def prediction_names(clips: Collection[ClipId]) -> list[str]:
     """Return the clips' names as the table spells them, with their splits if two would be alike."""
     names = [name for _, name in clips]
     return names if len(set(names)) == len(names) else list(map("/".join, clips))
 
 
-def evaluation_file(run: Run, split: str, other_dataset: str = "") -> Path:
-    return run.folder / "evaluations" / other_dataset / f"{quote(split, safe='')}.json"
+def evaluation_file(run: Run, split: str, other_dataset: str = "", *, of_events: bool = False) -> Path:
+    return run.folder / "evaluations" / other_dataset / f"{quote(split, safe='')}{OF_EVENTS * of_events}.json"
 
 
 def evaluation_files(run: Run) -> list[Path]:

@@ -107,10 +107,23 @@ class Scorer:
             **self._conditions(),
         )
 
-    def compare(self, a: Predictions, b: Predictions, trials: int = RANDOMISATION_TRIALS, seed: int = 0) -> Comparison:
-        """Test every metric's difference between two systems by paired approximate randomisation."""
+    def compare(
+        self,
+        a: Predictions,
+        b: Predictions,
+        trials: int = RANDOMISATION_TRIALS,
+        seed: int = 0,
+        leading: Sequence[Metrics] = ({}, {}),
+    ) -> Comparison:
+        """Test every metric's difference between two systems by paired approximate randomisation.
+
+        Each system's `leading` metrics come first, and may be of other clips.
+        """
         (metrics_a, vocabulary_a), (metrics_b, vocabulary_b) = self.measure(a), self.measure(b)
-        p_values = randomisation_p_values(metrics_a, metrics_b, trials, seed)
+        leading_a, leading_b = leading
+        p_values = randomisation_p_values(leading_a, leading_b, trials, seed) if leading_a else {}
+        p_values |= randomisation_p_values(metrics_a, metrics_b, trials, seed)
+        metrics_a, metrics_b = metrics_a | leading_a, metrics_b | leading_b
         return Comparison(
             a={name: metrics_a[name].corpus for name in p_values},
             b={name: metrics_b[name].corpus for name in p_values},

@@ -8,10 +8,9 @@ import numpy as np
 
 from ...pipeline.base.wording import SHOWN, aligned, counted
 from ...pipeline.corpora.label_sets import distinct
-from .metric import Metric, Metrics, bootstrap_intervals, derangement, figure, title
+from .metric import LABEL_METRICS, Metric, Metrics, bootstrap_intervals, derangement, figure, title
 
 NONE_OF_THESE = "[none of these]"
-LABEL_METRICS = ("label_accuracy", "macro_f1")
 
 LabelSets = Sequence[Set[str]]  # the labels of each clip
 

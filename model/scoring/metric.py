@@ -41,6 +41,7 @@ METRICS = {
     "accuracy": Display("Token accuracy %", is_percent=True),
     "perplexity": Display("Perplexity", is_percent=True, lower_is_better=True),
 }
+LABEL_METRICS = ("label_accuracy", "macro_f1")
 
 
 @dataclass(frozen=True, eq=False)

@@ -1,12 +1,10 @@
 """The results of scoring one system, and of testing two against each other."""
 
 from dataclasses import dataclass, field
-from pathlib import Path
 from typing import Any
 
 from ...pipeline.base.wording import aligned, counted
-from ...pipeline.tables.formats import as_csv
-from .metric import Interval, figure, not_computed, title
+from .metric import LABEL_METRICS, Interval, figure, not_computed, title
 from .transcripts import BY_CHARACTER_NOTE
 
 PREDICTION_COLUMNS = ("file_name", "caption_predicted")
@@ -50,10 +48,10 @@ class Scores(_Result):
         intervals = {name: list(interval) for name, interval in self.intervals.items()}
         return {**self.corpus, "vocabulary": self.vocabulary, "intervals": intervals, **super().as_json()}
 
-    def as_csv(self, name: Path) -> bytes:
-        """Return each clip's caption and scores, safe to open in a spreadsheet."""
+    def as_table(self) -> tuple[list[str], list[list[Any]]]:
+        """Return a header, and a row with each clip's caption and scores."""
         rows = zip(self.predictions, self.predictions.values(), *self.per_clip.values(), strict=True)
-        return as_csv([*PREDICTION_COLUMNS, *self.per_clip], rows, name=name)
+        return [*PREDICTION_COLUMNS, *self.per_clip], list(map(list, rows))
 
     def describe(self) -> str:
         rows = [(self._heading(), "score", "95% interval")]
@@ -74,6 +72,7 @@ class Comparison(_Result):
     trials: int
     vocabularies: tuple[int, int]
     names: tuple[str, str] = ("", "")  # of runs
+    shows_texts: bool = True  # false where the references are only the words of labels
 
     def as_json(self) -> dict[str, Any]:
         metrics = {name: _gap(self.a[name], self.b[name]) | {"p_value": p} for name, p in self.p_values.items()}
@@ -82,11 +81,14 @@ class Comparison(_Result):
     def describe(self) -> str:
         rows = [(self._heading(), "A", "B", "B - A", "p")]
         for name, p_value in self.p_values.items():
+            if not (self.shows_texts or name in LABEL_METRICS):
+                continue
             a, b = self.a[name], self.b[name]
             figures = figure(name, a), figure(name, b), figure(name, b - a, sign="+")
             rows.append((title(name, self.sbert_model), *figures, f"{max(p_value, 1e-4):.4f}"))
         a, b = self.vocabularies
-        rows.append(("Vocabulary", f"{a:,}", f"{b:,}", f"{b - a:+,}", ""))
+        if self.shows_texts:
+            rows.append(("Vocabulary", f"{a:,}", f"{b:,}", f"{b - a:+,}", ""))
         legend = ["A is {}, and B is {}.".format(*self.names)] if all(self.names) else []
         note = f"p is the chance of so wide a gap between equal systems (paired randomisation, {self.trials} trials)."
         return "\n".join([*legend, *aligned(rows), note, *self._notes()])

@@ -11,12 +11,17 @@ from .labels import caption_of, words_of
 ClipLabels = Mapping[ClipId, Sequence[str]]
 
 
-def spelt_as(known: Collection[str], labels: ClipLabels) -> dict[ClipId, list[str]]:
-    """Respell each label that differs from just one of the `known` in case, spacing or numbering: "Dog bark"."""
+def spellings(known: Collection[str], labels: Iterable[str]) -> dict[str, str]:
+    """Map each label to the one of the `known` that differs only in case, spacing or numbering, or else to itself."""
     uses = Counter(map(_key, known))
     by_key = {_key(label): label for label in known if uses[_key(label)] == 1}
-    spellings = {label: by_key.get(_key(label), label) for label in distinct(labels.values())}
-    return {clip: list(dict.fromkeys(map(spellings.__getitem__, names))) for clip, names in labels.items()}
+    return {label: by_key.get(_key(label), label) for label in labels}
+
+
+def spelt_as(known: Collection[str], labels: ClipLabels) -> dict[ClipId, list[str]]:
+    """Return the clips' labels in the `known` spellings, so that "Dog bark" becomes dog_bark."""
+    spelt = spellings(known, distinct(labels.values()))
+    return {clip: list(dict.fromkeys(spelt[label] for label in names)) for clip, names in labels.items()}
 
 
 def are_captioned(texts: Mapping[ClipId, Sequence[str]], labels: ClipLabels) -> bool:

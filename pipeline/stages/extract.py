@@ -36,6 +36,7 @@ class ExtractRequest:
     scheduler: str | None = None
     verify: bool = False
     device: str = "auto"
+    in_passing: bool = False  # for another command, so the dataset doesn't become the one last used
 
     def settings(self, dataset: Dataset) -> Features:
         stated = section_values(Features, self.assignments, "features")
@@ -82,7 +83,7 @@ def extract(dataset: Dataset, asked: Features, request: ExtractRequest) -> Extra
     with sole_writer(artifacts.features / settings.name):
         if inputs.at_hand and not dataset.scanned().listing.keys:
             keep_earlier_arrays(dataset, settings.input_name, inputs.at_hand)
-        remember(dataset)
+        remember(dataset, in_passing=request.in_passing)
         feature_set, extracted = dataset.feature_set(settings.name, reread=True), 0
         remove_partial_files(feature_set.shards)
         if request.verify or not _is_up_to_date(feature_set, settings, listed_keys(dataset, inputs)):
@@ -90,7 +91,8 @@ def extract(dataset: Dataset, asked: Features, request: ExtractRequest) -> Extra
         used = {clip: key for clip, key in inputs.keys.items() if clip not in feature_set.index.problems}
         remember_keys(dataset, settings.input_name, used)
         result = _report(feature_set, settings, inputs, extracted)
-        remember(dataset, settings.name, **settings.notes(asked, read_extracted(artifacts)))
+        notes = settings.notes(asked, read_extracted(artifacts))
+        remember(dataset, settings.name, in_passing=request.in_passing, **notes)
     return result
 
 
@@ -139,7 +141,7 @@ def _extract_each(whole: Dataset, asked: Features, request: ExtractRequest) -> E
     with sole_writer(whole.artifacts.features / set_name):
         entries = gathered(whole.parts, lambda part: part.feature_set(set_name, reread=True).entries)
         whole.feature_set(set_name, reread=True).write_index(entries, part.feature_set(set_name).index.settings)
-        remember(whole, set_name)
+        remember(whole, set_name, in_passing=request.in_passing)
     return ExtractResult(result.settings, *(sum(getattr(part, name) for part in results) for name in _COUNTS))
 
 

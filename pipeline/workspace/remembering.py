@@ -21,8 +21,8 @@ from .recognition import Match, is_displaced_by_arrays
 log = logging.getLogger(__name__)
 
 
-def remember(dataset: Dataset, features: str = "", **entries: Any) -> None:
-    """Store a dataset as the one last used. `features` names a set that was just extracted."""
+def remember(dataset: Dataset, features: str = "", *, in_passing: bool = False, **entries: Any) -> None:
+    """Store a dataset, as the one last used unless `in_passing`. `features` names a set that was just extracted."""
     artifacts, used = dataset.artifacts, [dataset, *dataset.parts.values()]
     with sole_writer(artifacts.root):
         upgrade(artifacts)
@@ -31,8 +31,13 @@ def remember(dataset: Dataset, features: str = "", **entries: Any) -> None:
             last_features = _store(member, stored.get(member.id), features)
         _forget_earlier_places(dataset)
         known = artifacts.last_used()
-        entries["datasets"] = list(dict.fromkeys([*(member.id for member in used), *known.get("datasets", [])]))
-        entries["features"] = last_features or known.get("features", "")
+        ids, earlier, earlier_features = (
+            [member.id for member in used],
+            known.get("datasets", []),
+            known.get("features"),
+        )
+        entries["datasets"] = list(dict.fromkeys([*earlier, *ids] if in_passing else [*ids, *earlier]))
+        entries["features"] = (in_passing and earlier_features) or last_features or earlier_features or ""
         if known | entries != known:
             write_record(artifacts.record_file, known | entries)
         refresh_copies(artifacts)

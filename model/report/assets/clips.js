@@ -116,8 +116,7 @@ function showClips(content) {
     const hidden = byId("controls").getBoundingClientRect().bottom - target.getBoundingClientRect().top;
     if (hidden > 0) target.scrollIntoView({ block: "start" }); // the bar stays on top, and the browser doesn't mind it
   });
-  const range = task.name === "captioning" ? ", from 0 to 10" : "";
-  const legend = content.metrics.length ? [`Each ${task.item}'s score is its ${task.metric}${range}.`] : [];
+  const legend = content.metrics.length ? [`Each ${task.item}'s score is its ${task.metric}${task.range}.`] : [];
   const uncalibrated = content.runs.filter((run) => task.name === "captioning" && !run.isCalibrated);
   if (uncalibrated.length) {
     const names = uncalibrated.map((run) => isolated(run.name)).join(", ");
@@ -147,6 +146,7 @@ function clipCard(clip, { runs, task }) {
       ),
       html("h4", {}, references.length ? "References" : "No references"),
       html("ul", { class: "references" }, references),
+      clip.trueLabels && html("small", {}, labelList(clip.trueLabels)),
     ),
   );
 }
@@ -165,6 +165,9 @@ function captionLine(clip, runs, index, task) {
     confidence !== null && html("small", { class: "confidence" }, `${Math.round(100 * confidence)}% sure`),
     score !== null && html("b", { class: "score" }, score.toFixed(2)),
     runs.length > 1 && html("small", { class: "gain" }, gain === null ? "" : signed(gain, task, 2)),
+    clip.labels[index] && html("small", { class: "given" }, labelList(clip.labels[index])),
     attentionMatrix(clip, index),
   );
 }
+
+const labelList = (labels) => `Labels: ${labels.map(isolated).join(", ") || "none"}`;

@@ -12,12 +12,14 @@ function showReport(content) {
   byId("deaf").hidden = !content.baselines.length;
   for (const [id, entries] of [
     ["scores", content.metrics],
+    ["labels", content.runs.filter((run) => run.matrix)],
     ["curves", content.curves],
   ]) {
     byId(id).hidden = document.querySelector(`nav [href="#${id}"]`).hidden = !entries.length;
   }
   showRuns(content);
   showScores(content);
+  showLabels(content);
   showCurves(content);
   showClips(content);
 }

@@ -12,6 +12,7 @@ from aacpipe.model.runs.evaluations import Evaluation
 from aacpipe.model.scoring.captions import Scorer
 from aacpipe.pipeline.base.errors import AacpipeError
 from aacpipe.pipeline.base.tasks import CAPTIONING
+from aacpipe.pipeline.tables.formats import as_csv
 from aacpipe.pipeline.workspace.workspace import Workspace
 
 REFERENCES = {
@@ -55,7 +56,7 @@ def test_predictions_are_written_exactly_but_for_the_guard(tmp_path, references)
 
 
 def test_clip_scores_are_written_for_spreadsheets(tmp_path):
-    (tmp_path / "clips.csv").write_bytes(EXPECTED.as_csv(Path("clips.csv")))
+    (tmp_path / "clips.csv").write_bytes(as_csv(*EXPECTED.as_table()))
     header, *rows = read(tmp_path / "clips.csv")
     assert rows[2][0] == "'=rain.wav"
     assert [float(row[header.index("cider_d")]) for row in rows] == EXPECTED.per_clip["cider_d"]

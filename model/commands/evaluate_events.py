@@ -1,0 +1,124 @@
+"""`evaluate --events`: find the events of whole tapes, and score them against the tapes' label tracks."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Collection, Sequence
+from pathlib import Path
+
+from ...pipeline.base.content_keys import key_of_file
+from ...pipeline.base.errors import AacpipeError, InputError
+from ...pipeline.base.progress import with_progress
+from ...pipeline.base.wording import counted, first_few
+from ...pipeline.corpora.audio_files import unlisted_audio
+from ...pipeline.corpora.corpus import ClipId
+from ...pipeline.corpora.label_sets import spelt_as
+from ...pipeline.corpora.times import Span, Stretch, file_of
+from ...pipeline.tables.problems import Problem, report_once
+from ...pipeline.tables.text_files import read_lines
+from ...pipeline.workspace.dataset import Dataset
+from ...pipeline.workspace.workspace import Workspace
+from ..inference.descriptions import CAPTION_ONLY, LabelledEvent
+from ..listening.model import load_with
+from ..listening.timeline import activity_of, by_label, events
+from ..runs.choice import split_and_clips
+from ..runs.evaluations import Evaluation
+from ..runs.record import Fingerprints
+from ..runs.run import Run, find_model_file
+from ..scoring.events import Event, Tape, describe_events, summarise_events
+from ..scoring.official import OfficialScorer
+from .caption_formats import LABELLED_EVENTS, Captions
+from .evaluate import EvaluateRequest, heading, kept_with_run, warn_of_bias
+
+log = logging.getLogger(__name__)
+
+_WHOLE_FILE = Span(0, float("inf"))
+
+
+def evaluate_events(
+    workspace: Workspace, runs: Sequence[str], dataset: Dataset, request: EvaluateRequest
+) -> Evaluation:
+    """Score a run or an ensemble on the tapes of a split. A lone run keeps the result."""
+    if request.per_clip or OfficialScorer.of(request.official).options.metrics:
+        raise AacpipeError("--events scores times and labels. Leave out --per-clip and the options for captions.")
+    model_files = [find_model_file(workspace, run) for run in runs]
+    model_key, records = key_of_file(model_files[0]), [Run(path.parent).read() for path in model_files]
+    model = load_with(workspace, runs, request.device, request.assignments)
+    model.require_sound()
+    model.require_labels()
+    dataset.scanned().outline.warn_of_unused()
+    split, clips = split_and_clips(workspace, dataset, model.feature_settings, records[0], request.split)
+    marks = _marks(dataset, clips, model.labels)
+    bias = warn_of_bias(runs, records, clips, dataset, workspace)
+
+    tapes, detected, failures = [], dict[Path, list[LabelledEvent]](), []
+    for path in with_progress(marks, "Scoring", len(marks), unit="tape"):
+        try:
+            activity = activity_of(path)
+            detected[path] = by_label(model, events(model, path, None, CAPTION_ONLY, activity))
+        except InputError as error:
+            failures.append(Problem("", str(path), error.cause))
+            continue
+        if late := sum(event.start >= activity.seconds for event in marks[path]):
+            log.warning("Leaving out %s past the end of %s.", counted(late, "event"), path)
+        seconds = activity.seconds
+        truth = [Event(start, min(end, seconds), label) for start, end, label in marks[path] if start < seconds]
+        tapes.append(Tape(seconds, truth, [Event(one.start, one.end, one.label) for one in detected[path]]))
+    if failures:
+        report_once(f"Leaving out {counted(len(failures), 'tape')}", failures)
+    if not tapes:
+        raise AacpipeError(f"No tape of '{split}' can be read. `aacpipe check` tells why.")
+
+    scores = summarise_events(tapes, model.labels)
+    is_foreign = any(record.is_foreign_to(dataset, workspace) for record in records if record)
+    summary = {"events": scores, "runs": list(runs), "task": model.task.name, "dataset": dataset.name, "split": split}
+    evaluation = Evaluation(
+        split=split,
+        model=model_key,
+        inputs=Fingerprints.current(dataset, model.feature_settings[0], {clip[0] for clip in clips}),
+        summary=summary | {"predictions": None, "verdict": ""},
+        description=heading(runs, split, dataset, is_foreign) + describe_events(scores),
+        dataset=dataset.name,
+        bias=bias,
+        dataset_id=dataset.id,
+        is_foreign=is_foreign,
+    )
+    evaluation = kept_with_run(evaluation, workspace, model_files, records[0], dataset, request)
+    if request.output:
+        Captions(dict(zip(_names(detected), detected.values(), strict=True)), {}, LABELLED_EVENTS).write(request.output)
+        return evaluation.listed_in(request.output.path)
+    return evaluation
+
+
+def _marks(dataset: Dataset, clips: Collection[ClipId], known: Collection[str]) -> dict[Path, list[Event]]:
+    """Return the true events of each tape that has any of the clips, with those that lie in another split."""
+    labels, files = spelt_as(known, dataset.listing.labels), dataset.files
+    if not any(isinstance(files.get(clip), Stretch) for clip in labels):
+        raise AacpipeError(
+            f"{dataset.name} has no labels with times. --events takes tapes with label tracks, or a table with the "
+            "columns file_name, start, end and label. Without it, whole clips are scored."
+        )
+    marks: dict[Path, list[Event]] = defaultdict(list)
+    for clip in (clip for clip in labels if clip in files):
+        span = source.span if isinstance(source := files[clip], Stretch) else _WHOLE_FILE
+        marks[file_of(source)] += (Event(*span, label) for label in labels[clip])
+    chosen = {file_of(files[clip]) for clip in clips if clip in files}
+    tapes = {path: events for path, events in marks.items() if path in chosen}
+    if chosen >= marks.keys():  # a tape without events is in no split, so it only counts with all the others
+        unmarked = unlisted_audio(dataset.corpus)
+        tapes |= {path: [] for path in unmarked if _has_empty_track(path)}
+        if unmarked := [path for path in unmarked if path not in tapes]:
+            message = "Leaving out %s without labels. Where nothing sounds, save an empty track such as %s:\n%s"
+            example = unmarked[0].with_suffix(".txt").name
+            log.warning(message, counted(len(unmarked), "tape"), example, first_few(unmarked))
+    return dict(sorted(tapes.items()))
+
+
+def _has_empty_track(tape: Path) -> bool:
+    track = tape.with_suffix(".txt")
+    return track.is_file() and not any(read_lines(track))
+
+
+def _names(tapes: Collection[Path]) -> list[str]:
+    """Name tapes by their files, or by their paths if two would be alike."""
+    names = [path.name for path in tapes]
+    return names if len(set(names)) == len(names) else [path.as_posix() for path in tapes]
