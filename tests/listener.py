@@ -37,14 +37,14 @@ def tape(seconds, **starts):
 
 
 def train_listener(folder):
-    """The run "listener" in ./artifacts. Half of its clips have a pause at each end, as events are cut."""
-    rows = [["file_name", "caption", "split"]]
+    """The run "listener" in ./artifacts, with labels. Half of its clips have a pause at each end, as events are cut."""
+    rows = [["file_name", "caption", "label", "split"]]
     for kind, caption in CAPTIONS.items():
         for seed in range(20):
             samples = sound(kind, seed)
             if seed % 2:
                 samples = np.concatenate([tape(1)[: RATE // 2], samples, tape(1)[: RATE // 2]])
             path = write(folder / f"{kind}{seed}.wav", samples)
-            rows.append([path.name, caption, "train" if seed < 16 else "validation"])
+            rows.append([path.name, caption, kind, "train" if seed < 16 else "validation"])
     write_rows(folder / "captions.csv", rows)
     cli("run", folder, "--preset=compact", "--name=listener", "-j1", *(f"--set={each}" for each in SMALL))

@@ -92,8 +92,8 @@ class Captioner:
         for batch, members in self.encoded(clips):
             with torch.inference_mode():
                 beams = self.decoded(members, len(batch), max(detail.alternatives, 1))
-                keywords, labels = self._keyword_probabilities(members), self._label_scores(members, batch)
                 best = [beam[0] for beam in beams]
+                keywords, labels = self._keyword_probabilities(members), self._label_scores(batch, members, best)
                 confidences = self._confidences(members, best) if detail.needs_confidence else [None] * len(batch)
             if not has_warned and any(len(hypothesis.tokens) == self.max_words for hypothesis in best):
                 log.warning("Some output is cut off at %d tokens, the model's network.max_words.", self.max_words)
@@ -219,13 +219,17 @@ class Captioner:
             return probabilities
         return np.stack([np.mean(columns[keyword], axis=0) for keyword in self.keywords], axis=1)
 
-    def _label_scores(self, members: Sequence[Member], batch: Sequence[ClipFeatures]) -> list[dict[str, float]]:
+    def _label_scores(
+        self, batch: Sequence[ClipFeatures], members: Sequence[Member], best: list[Hypothesis]
+    ) -> list[dict[str, float]]:
         """Return each clip's scores, the highest first. Each is the mean over the members that know that label."""
         columns: dict[str, list[np.ndarray]] = defaultdict(list)
         for model, member in zip(self.models, members, strict=True):
             if labeller := model.network.labeller:
-                logits = torch.cat([labeller(steps[None].to(model.network.device)) for steps in member.steps()])
-                for label, column in zip(model.labels, logits.sigmoid().cpu().numpy().T, strict=True):
+                device, embedding = model.network.device, model.network.word_embedding
+                words = (embedding(torch.tensor([*caption.tokens, EOS], device=device)) for caption in best)
+                scores = torch.stack(list(map(labeller, (steps.to(device) for steps in member.steps()), words)))
+                for label, column in zip(model.labels, scores.cpu().numpy().T, strict=True):
                     columns[label].append(column)
         is_audible = [not isinstance(clip, Inaudible) for clip in batch]
         # Rounded here, so that whoever counts from the written scores gets the labels that were given.

@@ -11,7 +11,7 @@ from . import losses
 from .convolution import STRIDE, ConvBlock, as_images, as_sequence
 from .encoders import Blstm, CausalFeatureExtractor
 from .network import AttendingNetwork, Batch, Encoded, LossTables, Masked, Sizes, mixed, weighted, within
-from .tagger import Tagger
+from .tagger import Labeller, Tagger
 from .transformer import Dropout, TransformerDecoder
 
 _FRAMES_AT_ONCE = 512 * STRIDE  # outside training, which bounds the memory that a long recording takes
@@ -34,7 +34,7 @@ class AttentionCaptioner(AttendingNetwork):
         self.word_embedding = nn.Embedding(words, settings.hidden)
         self.decoder = TransformerDecoder(settings)
         self.output: nn.Linear = nn.Linear(settings.hidden, words)
-        self.labeller = Tagger(settings.hidden, sizes.labels) if sizes.labels else None
+        self.labeller = Labeller(settings.hidden, sizes.labels) if sizes.labels else None
 
     def forward(
         self, batch: Batch, step: int, tables: LossTables, weights: LossSettings, *, bf16: bool = False
@@ -50,8 +50,8 @@ class AttentionCaptioner(AttendingNetwork):
             present = batch.meta_keywords.maximum(batch.caption_keywords)
             loss = losses.tagging_loss(keyword_logits, present, batch.audio_share)
             terms["tagging"] = weights.tagging_weight, loss
-        if self.labeller and batch.labels is not None:
-            loss = losses.label_loss(self.labeller(audio, is_sound), batch.labels, batch.audio_share)
+        if self.labeller:
+            loss = losses.label_loss(self.labeller, Masked(audio, is_sound), self.word_embedding, batch)
             terms["label"] = weights.tagging_weight, loss
         return weighted(terms)
 

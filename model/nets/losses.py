@@ -10,7 +10,8 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, embedding, logsigmoid
 
 from ...pipeline.text.vocabulary import PAD
-from .network import UNLABELLED, mixed, partners
+from .network import UNLABELLED, Batch, Masked, mixed, partners
+from .tagger import Labeller
 
 SMALLEST_PRIOR = 1e-5  # equation 1 divides by the prior and by its complement
 
@@ -76,12 +77,19 @@ def tagging_loss(logits: Tensor, present: Tensor, share: Tensor) -> Tensor:
     return total / present.sum().clamp(min=len(present))
 
 
-def label_loss(logits: Tensor, labels: Tensor, share: Tensor) -> Tensor:
-    """Return the `tagging_loss` of the mixtures whose labels are known. An unlabelled clip may hold any of them."""
-    is_known = mixed((labels[:, 0] == UNLABELLED).float(), share) == 0
-    present = labels.clamp(min=0)
-    terms = binary_cross_entropy_with_logits(logits, mixed(present, share), reduction="none")
-    return (terms * is_known[:, None]).sum() / present.sum().clamp(min=len(present))
+def label_loss(labeller: Labeller, steps: Masked, embedding: nn.Embedding, batch: Batch) -> Tensor:
+    """Return a loss like `tagging_loss` for both heads of a labeller. Clips whose labels are unknown don't count."""
+    assert batch.labels is not None
+    present, is_unknown = batch.labels.clamp(min=0), (batch.labels[:, :1] == UNLABELLED).float()
+    caption = batch.targets.reshape(len(present), -1, batch.targets.shape[-1])[:, 0]  # each clip's first
+    heard, read = labeller.of_sound(*steps), labeller.of_words(embedding(caption).detach(), caption != PAD)
+    total = heard.new_zeros(())
+    for logits, share in ((heard, batch.audio_share), (read, torch.ones_like(batch.audio_share))):
+        is_known = mixed(is_unknown, share) == 0
+        total = (
+            total + (binary_cross_entropy_with_logits(logits, mixed(present, share), reduction="none") * is_known).sum()
+        )
+    return total / present.sum().clamp(min=len(present))
 
 
 def length_loss(logits: Tensor, lengths: Tensor, share: Tensor) -> Tensor:

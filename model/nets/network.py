@@ -11,7 +11,7 @@ from torch import Tensor, nn
 
 from ..config.settings import LossSettings, NetworkSettings
 from .recurrent import RecurrentDecoder
-from .tagger import Tagger
+from .tagger import Labeller
 from .transformer import Memory, TransformerDecoder
 
 UNLABELLED = -1
@@ -115,7 +115,8 @@ class Network(nn.Module, ABC):
 
     feature_mean: Tensor
     feature_deviation: Tensor
-    labeller: Tagger | None  # reads the encoded steps of a captioner that has learned labels
+    word_embedding: nn.Embedding
+    labeller: Labeller | None  # of a captioner that has learned labels
 
     def __init__(self, settings: NetworkSettings, frame_shape: tuple[int, ...], channels: int) -> None:
         super().__init__()
@@ -183,7 +184,6 @@ class Encoded(NamedTuple):
 class AttendingNetwork(Network):
     """A network that encodes a whole input, and attends over it for each word."""
 
-    word_embedding: nn.Embedding
     decoder: RecurrentDecoder | TransformerDecoder
     output: Callable[[Tensor], Tensor]  # from the decoder's states to logits
 

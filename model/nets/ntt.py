@@ -10,8 +10,8 @@ from ..config.settings import LossSettings, NetworkSettings
 from . import losses
 from .convolution import STRIDE, ConvBlock, as_images, as_sequence, in_cached_slices
 from .encoders import CausalFeatureExtractor
-from .network import Batch, LossTables, Network, mixed, weighted, within
-from .tagger import Tagger
+from .network import Batch, LossTables, Masked, Network, mixed, weighted, within
+from .tagger import Labeller
 
 State = tuple[Tensor, ...]  # the decoder's hidden and cell state, then what it attends to; rows first
 
@@ -50,7 +50,7 @@ class NttCaptioner(Network):
         self.word_embedding = nn.Embedding(words, hidden)
         self.decoder = remembering_lstm(hidden, decoder_size)
         self.output = nn.Linear(decoder_size, words)
-        self.labeller = Tagger(hidden, labels) if labels else None
+        self.labeller = Labeller(hidden, labels) if labels else None
 
     def forward(
         self, batch: Batch, step: int, tables: LossTables, weights: LossSettings, *, bf16: bool = False
@@ -76,9 +76,9 @@ class NttCaptioner(Network):
             logits = encoding.meta_keyword_logits
             loss = losses.keyword_loss(logits, batch.meta_keywords, batch.audio_share, tables.meta_keyword_prior)
             terms["meta_keyword"] = decay * weights.meta_keyword_weight, loss
-        if self.labeller and batch.labels is not None:
+        if self.labeller:
             is_sound = within(-(-batch.heard_frames // STRIDE), audio.shape[1])
-            loss = losses.label_loss(self.labeller(audio, is_sound), batch.labels, batch.audio_share)
+            loss = losses.label_loss(self.labeller, Masked(audio, is_sound), self.word_embedding, batch)
             terms["label"] = weights.tagging_weight, loss
         return weighted(terms)
 

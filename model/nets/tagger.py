@@ -1,4 +1,4 @@
-"""The head that tells which keywords or labels a clip holds."""
+"""The heads that tell which keywords or labels a clip holds."""
 
 import math
 
@@ -20,3 +20,19 @@ class Tagger(nn.Module):
         if is_sound is not None:
             relevance = relevance.masked_fill(~is_sound[..., None], -torch.inf)
         return (relevance.softmax(dim=1) * self.evidence(steps)).sum(dim=1)
+
+
+class Labeller(nn.Module):
+    """Scores labels twice: from the encoded sound, and from the embedded words of the model's caption.
+
+    The decoder weighs whole sentences, and so tells better than a tagger how many sounds there are. The mean of both
+    scores follows the caption, and says how far the sound alone bears it out.
+    """
+
+    def __init__(self, hidden: int, labels: int) -> None:
+        super().__init__()
+        self.of_sound, self.of_words = Tagger(hidden, labels), Tagger(hidden, labels)
+
+    def forward(self, steps: Tensor, words: Tensor) -> Tensor:
+        """Return one clip's scores from 0 to 1. Both inputs have the shape (length, hidden)."""
+        return torch.cat([self.of_sound(steps[None]), self.of_words(words[None])]).sigmoid().mean(dim=0)
