@@ -1,7 +1,7 @@
 """From ESC's class folders to a captioner, scored on scenes of recordings that it never heard.
 
 A recording's fold is the first digit of its name. Folds 1 to 3 train, fold 4 validates, and fold 5 tests.
-Event F1 tells whether the captions name the sounds that are there. Order accuracy is the share of the scenes with
+Naming F1 tells whether the captions name the sounds that are there. Order accuracy is the share of the scenes with
 several sounds in a row whose caption has just those, in that order.
 """
 
@@ -52,7 +52,7 @@ def score(scenes, captions, phrases):
         row = [label for label in there if label not in backgrounds]
         if len(row) > 1 and all(each["role"] != "simultaneous" for each in scene["sounds"]):
             orders.append([label for label in named if label not in backgrounds] == row)
-    return {"event_f1": round(2 * right / counted, 3), "order_accuracy": round(sum(orders) / len(orders), 3)}
+    return {"naming_f1": round(2 * right / counted, 3), "order_accuracy": round(sum(orders) / len(orders), 3)}
 
 
 def main():

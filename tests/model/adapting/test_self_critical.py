@@ -46,7 +46,7 @@ def test_the_reward_alone_teaches_a_decoder_and_leaves_the_encoder(listener, mon
     network, data = model.network, TrainingData.read(Workspace().dataset(), model.config)
     for parameter in network.output.parameters():
         parameter.data *= 0.3
-    network.output.bias.data[model.words.index("rain")] += 4
+    network.output.bias.data[model.words.index("rain")] += 5
     encoder, before = [each.clone() for each in network.encoder.parameters()], decoded_scores(model, data)["cider_d"]
     for name, value in {"_WORD_LOSS_WEIGHT": 0, "_LEARNING_RATE": 0.02}.items():
         monkeypatch.setattr(f"aacpipe.model.adapting.self_critical.{name}", value)

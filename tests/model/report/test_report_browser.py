@@ -10,6 +10,8 @@ import pytest
 import soundfile
 from browser import Tab, chromium
 from factories import cli, cli_json, report_of, saying, write_rows, write_sound
+from listener import sound as made_up_sound
+from listener import write
 
 from aacpipe.model.commands.evaluate import EvaluateRequest, evaluate
 from aacpipe.model.inference.captioner import Captioner
@@ -357,3 +359,21 @@ def test_a_stretch_plays_and_no_more_of_its_tape(tab, trained, audio):
     stopped = "audio => new Promise(done => audio.paused ? done() : audio.addEventListener('pause', done))"
     player.evaluate(stopped)
     assert start + 0.9 < player.evaluate("audio => audio.currentTime") < start + 3
+
+
+def test_the_confusion_matrix_shows_labels_as_text(tab, listener):
+    for folder, kind, seed in [
+        ("dog", "dog", 100),
+        ("dog", "bell", 101),
+        ("bell", "bell", 102),
+        ("<b>owl", "dog", 103),
+    ]:
+        write(Path("new", folder, f"{seed}.wav"), made_up_sound(kind, seed))
+    cli("report", "new", "--run=listener", "-o", "page.html", "-j1")
+    tab.open(Path("page.html"))
+    assert tab.texts("#scores thead th") == ["Label accuracy", "Macro F1"]
+    assert tab.texts("#labels thead th")[3:] == ["bell", "dog", "[none of these]"]
+    assert tab.texts("#labels tbody th") == ["bell", "dog", "[none of these]"]
+    assert tab.texts("#labels :is(.right, .wrong)") == ["1", "", "", "1", "1", "", "", "1", ""]
+    assert tab.texts("#labels .caveat") == ["Labels that the model lacks count as none of these: <b>owl."]
+    assert sorted(tab.texts(".score")) == ["0.00", "0.00", "1.00", "1.00"]
