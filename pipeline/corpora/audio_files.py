@@ -8,7 +8,7 @@ from pathlib import Path
 from ..base.errors import AacpipeError
 from ..base.tasks import CAPTIONING, Task
 from .clips import Clip, ClipList
-from .corpus import Corpus, Item
+from .corpus import Corpus, Item, passed_over_files
 from .discovery import Location
 from .folders import Folder, Folders, absolute
 from .names import (
@@ -44,13 +44,17 @@ def with_audio(location: Location, layout: str, clips: ClipList, audio: Path, ta
     for blacklist in location.options.blacklists if task is CAPTIONING else ():
         clips.leave_out(Path(blacklist))
     items, kept = [], list(clips.clips.values())
+    with_events = {clip.key for clip in kept if clip.span}
     for clip, file in zip(kept, _Search(audio, location.folders, kept).run(), strict=True):
         path = file and file[0].path / file[1]
         source = Stretch(path, clip.span) if path and clip.span else path
+        holds_none = clip.is_marked_absent and not clip.labels and clip.key not in with_events
         items.append(
-            Item(clip.home.split, clip.full_name, source, clip.texts, clip.tags, clip.labels, group=clip.group)
+            Item(clip.home.split, clip.full_name, source, clip.texts, clip.tags, clip.labels, holds_none, clip.group)
         )
-    return Corpus(location.path, layout, task, tuple(items), tuple(clips.findings), audio)
+    corpus = Corpus(location.path, layout, task, tuple(items), tuple(clips.findings), audio)
+    why = "it marks a sound as absent, unsure or unlikely"
+    return corpus.with_findings([passed_over_files(clips.absent_rows, why)] if clips.absent_rows else [])
 
 
 class _Search:
@@ -115,15 +119,16 @@ class _Search:
             if shared < min(len(name.folders), len(file.folders)):
                 return None
             group, groups = request.groups[0], groups_in(file.folders)
-            if shared or not group or group in groups:
-                return shared, group in groups
+            if shared or not group or not groups.isdisjoint(request.groups):
+                return shared, group in groups, request.groups[-1] in groups
             # A split with no folder may have been carved out of another, whose own clips then have the first claim.
-            return (0, False) if group not in housed and groups <= splits else None
+            return (0, False, False) if group not in housed and groups <= splits else None
 
         wanted = []
         for clip in clips:
             spellings = tuple(spelling for spelling in clip.spellings if self._may_be_anywhere(clip, spelling))
-            wanted.append(Wanted((clip.key, clip.spellings), spellings, (split_key(clip.home.group),)))
+            groups = split_key(clip.home.group), split_key(clip.home.part_of or clip.home.group)
+            wanted.append(Wanted((clip.key, clip.spellings), spellings, groups))
         return match(wanted, _offers(places), rate, self._choose)
 
     def _may_be_anywhere(self, clip: Clip, spelling: str) -> bool:

@@ -15,21 +15,25 @@ from ..tables.text_files import decode, read_bytes
 from .clips import VERDICT, ClipTable
 from .columns import ColumnNotFoundError, Columns, TableOptions, is_usual_column, read_clip_table
 from .groups import group_column
+from .label_columns import from_marks, probability_column, with_full_labels
 from .names import is_audio_name
+from .regions import with_row_for_each_region
 from .times import time_columns, unread_times
 
 AUDIOCAPS, HUGGING_FACE, WAVCAPS = "AudioCaps", "Hugging Face audio folder", "WavCaps"
 MACS_SUFFIXES = (".yaml", ".yml")
 
 _MACS_SHAPE = "files: [{filename, annotations: [{sentence, tags}]}]"
+_DETECTIONS = ("file_name", "start", "end", "label", "score")
 _MAX_YAML_DEPTH = 20  # libyaml's composer crashes on endless nesting
+_IS_PREDICTED = re.compile("labels_predicted$|score:")
 _SECONDS = re.compile(r"\d+([.,]\d\d?|\.0+|(\.\d+)?[eE]\+?\d\d?)?")  # not 1,200 or 1.200, which read two ways
 
 
 class Rank(IntEnum):
     """What a table's texts are, the most trusted first."""
 
-    CAPTIONS, PREDICTIONS, LABELS = range(3)
+    CAPTIONS, PREDICTIONS, LABELS, DETECTIONS = range(4)  # the last are the labels that `caption --events` wrote
 
 
 @dataclass(frozen=True)
@@ -47,14 +51,15 @@ class CaptionTable(ClipTable):
 def read_any_table(path: Path, options: TableOptions) -> Table:
     table = _read_macs(path) if path.suffix.lower() in MACS_SUFFIXES else read_clip_table(path, options)
     is_audiocaps = list(map(column_key, table.header)) == ["audiocapid", "youtubeid", "starttime", "caption"]
-    return _with_captions_rejoined(table) if is_audiocaps else table
+    return _with_captions_rejoined(table) if is_audiocaps else with_row_for_each_region(Columns(table, options))
 
 
 def as_caption_table(table: Table, options: TableOptions) -> CaptionTable:
     """Recognise a table's layout and columns. Without captions, a model's will do, or else labels."""
     columns = Columns(table, options)
     layout, table, name = with_names(columns)
-    keywords, labels = columns.keywords(), columns.labels()
+    keywords, labels, probability, marked = columns.keywords(), columns.labels(), None, None
+    table = with_full_labels(replace(columns, table=table), labels[0]) if labels else table
     times, predicted = None if options.whole_files else time_columns(table), table.columns("caption_predicted")[:1]
     may_have_times = layout in ("table", HUGGING_FACE) and not options.whole_files
     unread = unread_times(table, name) if may_have_times and not times else ""
@@ -62,15 +67,21 @@ def as_caption_table(table: Table, options: TableOptions) -> CaptionTable:
         captions = columns.captions()
     except ColumnNotFoundError:
         captions, labels = predicted, labels or keywords
+        if not (captions or labels) and (marked := from_marks(replace(columns, table=table), is_timed=bool(times))):
+            table, labels = marked, [len(table.header)]
         if options.caption_columns or not (captions or labels):
             raise
         if captions:
             table, unread = _corrected(table, captions[0], columns.corrections())
-        elif layout != HUGGING_FACE:
-            layout = "table of labels"
+        else:
+            layout = layout if layout == HUGGING_FACE else "table of labels"
+            is_row_a_label = bool(times) or len(set(table.cells(name))) < len(table.rows)
+            probability = None if marked else probability_column(columns, is_row_a_label=is_row_a_label)
     rank = Rank.PREDICTIONS if set(predicted) & set(captions) else Rank.CAPTIONS if captions else Rank.LABELS
+    rank = Rank.DETECTIONS if table.header == _DETECTIONS and not captions else rank
     split, group = columns.split(), group_column(table, options)
-    return CaptionTable(table, name, captions, keywords, labels, times, layout, rank, split, unread, group=group)
+    source = CaptionTable(table, name, captions, keywords, labels, times, layout, rank, split, unread, group=group)
+    return replace(source, probability=probability, whole_labels=bool(marked))
 
 
 def with_names(columns: Columns) -> tuple[str, Table, int]:
@@ -84,7 +95,23 @@ def with_names(columns: Columns) -> tuple[str, Table, int]:
         return WAVCAPS, table, table.header.index("id")
     is_hugging_face = table.path.stem.lower() == "metadata" and table.columns("file_name")
     layout = "MACS" if table.path.suffix.lower() in MACS_SUFFIXES else HUGGING_FACE if is_hugging_face else "table"
-    return layout, table, columns.name()
+    name = columns.name()
+    return layout, _with_folders(table, name, columns.folder()), name
+
+
+def _with_folders(table: Table, name: int, folder: int | None) -> Table:
+    """Put each row's folder before its file's name, if that is needed to tell two files apart."""
+    if folder is None:
+        return table
+    places = {(cells[folder].strip(), cells[name]) for _, cells in table.rows if cells[name].strip()}
+    paths = {(top, file): f"{top}/{file}" if top else file for top, file in places}
+    if len(places) == len({file for _, file in places}):
+        return table
+    rows = [
+        (number, [*cells[:name], paths.get((cells[folder].strip(), cells[name]), ""), *cells[name + 1 :]])
+        for number, cells in table.rows
+    ]
+    return replace(table, rows=rows)
 
 
 def _corrected(table: Table, predicted: int, corrections: list[int]) -> tuple[Table, str]:
@@ -97,7 +124,7 @@ def _corrected(table: Table, predicted: int, corrections: list[int]) -> tuple[Ta
     if verdicts := len(table.rows) - len(rows):
         notes.append(f"{counted(verdicts, 'row')} with a verdict such as [silence] in place of a caption")
     for column, title in enumerate(table.header):
-        is_known = is_usual_column(column_key(title)) or column in corrections
+        is_known = is_usual_column(column_key(title)) or column in corrections or _IS_PREDICTED.match(title)
         if not is_known and any(" " in cell.strip() for cell in table.cells(column)):
             notes.append(f"The column '{title}' is not read. If it holds corrections, head it 'correction'")
     return replace(table, rows=rows), ". ".join(notes)

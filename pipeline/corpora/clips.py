@@ -15,7 +15,7 @@ from ..base.wording import counted
 from ..tables.table import Table, is_blank
 from ..tables.text_files import MAX_CAPTION_CHARACTERS, read_bytes, read_lines, warn_of_garbling
 from .corpus import BAD_TIMES, ClipId, Finding, passed_over
-from .labels import caption_of
+from .labels import caption_of, is_absence
 from .names import AUDIO_SUFFIXES, name_key, stem_key
 from .splits import subset_in
 from .times import BadTimes, Span, TimeColumns
@@ -25,6 +25,7 @@ _SWALLOWED_ROW = re.compile(rf"\n([^\n]*\.({'|'.join(AUDIO_SUFFIXES)}))[,;\t|]",
 _STRUCTURE = re.compile(r"""[\[\s]*(\[\s*(["'\]]|null\b|None\b)|\{\s*["'}])""")
 _CAPTION_KEYS = ("caption", "captions", "text", "raw", "sentence", "description", "transcription", "transcript")
 _KEYWORD_KEYS = ("keyword", "tag", "label", "name", "text")
+_SEPARATORS = "[,|\n]"
 _WRAPPERS = ("result", "value")  # Label Studio's
 
 
@@ -35,6 +36,7 @@ class Home(NamedTuple):
     folders: tuple[str, ...] = ()  # what its name is relative to, the likeliest first
     group: str = ""  # the split or subset, if known, that the folder of its audio may be named after
     spell: Callable[[str], tuple[str, ...]] = lambda key: (key,)  # what the file of a `name_key` may be called
+    part_of: str = ""  # the split that its table is named after, as dev.csv may list both "train" and "val"
 
 
 @dataclass(slots=True)
@@ -50,6 +52,7 @@ class Clip:
     tags: tuple[str, ...] = ()
     labels: tuple[str, ...] = ()
     group: str = ""
+    is_marked_absent: bool = False  # a row says that some sound, or any, is not in it
 
     @property
     def full_name(self) -> str:
@@ -67,12 +70,15 @@ class ClipTable:
     labels: Sequence[int] = ()
     times: TimeColumns | None = None
     group: int | None = field(default=None, kw_only=True)
+    probability: int | None = field(default=None, kw_only=True)  # of a row's label
+    whole_labels: bool = field(default=False, kw_only=True)  # a cell is one label, whatever its punctuation
 
 
 @dataclass(slots=True)
 class ClipList:
     clips: dict[ClipId, Clip] = field(default_factory=dict)  # by split, and `name_key` with any span
     findings: list[Finding] = field(default_factory=list)
+    absent_rows: list[str] = field(default_factory=list)  # where stretches are marked as holding no sound
 
     def clip(self, home: Home, name: str, span: Span | None = None) -> Clip:
         """Return the clip of that name, adding it if it is new."""
@@ -92,7 +98,13 @@ class ClipList:
             classes: list[str] = []
             if labels:
                 with suppress(AacpipeError) if captions else nullcontext():  # beside captions, they are a side matter
-                    classes = keywords_at(table, number, cells, labels)
+                    classes = _labels_at(source, number, cells)
+            is_absent = bool(classes) and any(map(is_absence, classes))
+            if is_absent:
+                classes = [label for label in classes if not is_absence(label)]
+            elif labels and source.times:  # DCASE lists a file without events by its name alone
+                is_absent = is_blank(cells[column] for column in (source.times.start, source.times.end, *labels))
+            is_absent = is_absent and not captions and is_blank(classes)
             try:
                 home = home_of(number, cells) if callable(home_of) else home_of
                 span = source.times.span(cells) if source.times else None
@@ -104,7 +116,15 @@ class ClipList:
                     raise name_missing(table.where(number))
                 self.findings.append(passed_over(table.where(number), "the row has no name and no caption"))
                 continue
+            if is_absent and span:
+                self.absent_rows.append(table.where(number))
+                continue
             clip, texts = self.clip(home, cells[source.name], span), tuple(filter(None, written))
+            if source.group is not None:
+                clip.group = clip.group or cells[source.group].strip()
+            if is_absent:
+                clip.is_marked_absent = True
+                continue
             if (not texts or "" in written) if captions else (labels and is_blank(classes)):
                 self.findings.append(Finding("empty caption", home.split, clip.full_name, table.where(number)))
 
@@ -117,8 +137,6 @@ class ClipList:
                 if is_whole:  # a lone caption stays: two people can write the same words, and scores count both
                     texts = tuple(text for text in texts if text not in clip.texts)
             clip.texts += texts
-            if source.group is not None:
-                clip.group = clip.group or cells[source.group].strip()
             if source.keywords:
                 clip.tags = joined(clip.tags, keywords_at(table, number, cells, source.keywords))
             if classes:
@@ -174,13 +192,23 @@ def texts_at(table: Table, number: int, cells: list[str], column: int) -> list[s
     return texts
 
 
-def keywords_at(table: Table, number: int, cells: list[str], columns: Sequence[int]) -> list[str]:
+def _labels_at(source: ClipTable, number: int, cells: list[str]) -> list[str]:
+    """Return a row's labels. A row with times is of one event, whose name may be like "Air horn, truck horn"."""
+    if source.whole_labels:
+        return [cells[column] for column in source.labels]
+    is_event = source.times and source.labels != source.keywords
+    return keywords_at(source.table, number, cells, source.labels, r",(?! )|[|\n]" if is_event else _SEPARATORS)
+
+
+def keywords_at(
+    table: Table, number: int, cells: list[str], columns: Sequence[int], separators: str = _SEPARATORS
+) -> list[str]:
     """Return the keywords or labels in some cells. Semicolons come first, since a keyword may then hold a comma."""
     keywords = []
     for column in columns:
         values = _values_at(table, number, cells, column, _KEYWORD_KEYS)
         if not _STRUCTURE.match(cells[column]):
-            values = values[0].split(";") if ";" in values[0] else re.split("[,|\n]", values[0])
+            values = values[0].split(";") if ";" in values[0] else re.split(separators, values[0])
         if sum(map(len, values)) > MAX_CAPTION_CHARACTERS:
             raise _too_long(table.where(number), "a cell of labels or keywords")
         keywords += values

@@ -1,7 +1,7 @@
 """Which columns of a table hold the names, captions, splits and keywords."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import astuple, dataclass
 from pathlib import Path
 
@@ -12,7 +12,7 @@ from .names import is_audio_name
 from .times import is_time_column
 
 # Patterns for `column_key`s, the surest first. Two different matches of one pattern are ambiguous.
-_FILE = ("filename", "(audio|sound|wav|clip)?(file|filename|filepath|path)|fname|audio|wav")
+_FILE = ("filename", "(audio|sound|wav|clip)?(file|filename|filepath|path)|fname|audio|wav|infile")
 _IDENTIFIER = (
     "(audio|sound|clip|recording)name|name|clip|recording",
     "(audio|sound|clip|file|image|video)id|youtubeid",
@@ -30,10 +30,15 @@ _LABEL = (
     "(sound|event)?(class(es)?|category|categories)(name)?",
     "commonname|species(name|code)?",
     "scenelabel|(sound|event|call)type|event|subject",
+    "manualid",
+    "autoid|top1match",
+    "(english|vernacular|scientific)name|specificepithet|sp",
 )
 _CORRECTION = ("(caption)?(correct(ed|ions?)|fix(ed)?|edit(ed)?|revised)(caption)?|(correct|my|new|true)caption",)
 _ANY_COLUMN = "|".join((*_FILE, *_IDENTIFIER, *_PREDICTION, *_SPLIT, *_KEYWORD, *_LABEL))
 _LETTER = re.compile(r"[^\W\d]")
+_NUMBER = re.compile(r"[\d\s.,+−-]*(e[+-]?\d+)?|nan|-?inf(inity)?", re.IGNORECASE)
+_MAY_SAY_NUMBERS = re.compile("caption|text|transcript")  # as for spoken digits
 _SAMPLE_ROWS = 20
 
 
@@ -77,8 +82,18 @@ def is_usual_column(key: str) -> bool:
     return bool(re.fullmatch(_ANY_COLUMN, key)) or is_time_column(key)
 
 
+def has_words(cells: Iterable[str]) -> bool:
+    """Whether some cell holds more than a number."""
+    return not all(map(_NUMBER.fullmatch, cells))
+
+
 def is_raven(table: Table) -> bool:
     return all(map(table.columns, ("Selection", "Begin Time (s)", "End Time (s)")))
+
+
+def _family(title: str) -> str:
+    """Return what "caption_1" and "Captions" share."""
+    return column_key(title).rstrip("0123456789").removesuffix("s")
 
 
 @dataclass(frozen=True)
@@ -92,42 +107,56 @@ class Columns:
     def name(self) -> int:
         if self.options.name_column:
             return self._only(self._named(self.options.name_column, "--name-column"), "file names")
-        columns = self._matching(_FILE) or self._holding_audio_names() or self._matching(_IDENTIFIER)
+        columns = self.files() or self.identifiers()
         self._require(columns, "file names", "file_name", "--name-column")
         return self._only(columns, "file names", "--name-column")
+
+    def files(self) -> list[int]:
+        """Return the columns that plainly name files. Label Studio's "file_upload" only repeats the task's file."""
+        columns = self.matching(_FILE) or self._holding_audio_names()
+        return [column for column in columns if self.table.header[column] != "file_upload"] or columns
+
+    def identifiers(self) -> list[int]:
+        return self.matching(_IDENTIFIER)
 
     def captions(self) -> list[int]:
         if titles := self.options.caption_columns:
             return list(dict.fromkeys(column for title in titles for column in self._named(title, "--caption-column")))
-        columns, header = self._matching(_CAPTION), self.table.header
+        columns, header = self.matching(_CAPTION), self.table.header
+        # A column such as "annotation" that is empty or only counts gives way to any other texts or labels.
+        texts = [at for at in columns if _MAY_SAY_NUMBERS.search(header[at].lower()) or has_words(self.table.cells(at))]
+        if texts != columns and (self.labels() or texts) and len({_family(header[at]) for at in columns}) > bool(texts):
+            columns = texts
         self._require(columns, "captions", "caption", "--caption-column")
-        families = {column_key(header[column]).rstrip("0123456789").removesuffix("s") for column in columns}
-        if len(families) > 1:
+        if len({_family(header[column]) for column in columns}) > 1:
             raise self._ambiguous(columns, "captions", "--caption-column")
         return sorted(columns, key=lambda column: re.sub(r"\D", "", header[column]).zfill(9))
 
     def prediction(self) -> int:
-        columns = self._matching(_PREDICTION)
+        columns = self.matching(_PREDICTION)
         self._require(columns, "predicted captions", "caption_predicted")
         return self._only(columns, "predicted captions")
 
     def split(self) -> int | None:
-        columns = self._named(self.options.split_column, "--split-column") or self._matching(_SPLIT)
+        columns = self._named(self.options.split_column, "--split-column") or self.matching(_SPLIT)
         return self._only(columns, "splits", "--split-column") if columns else None
 
     def keywords(self) -> list[int]:
-        return self._named(self.options.keyword_column, "--keyword-column") or self._matching(_KEYWORD)
+        return self._named(self.options.keyword_column, "--keyword-column") or self.matching(_KEYWORD)
 
     def labels(self) -> list[int]:
         """Return the column of labels, preferring a class's name to its number."""
-        columns = [column for pattern in _LABEL for column in self._matching([pattern])]
+        columns = [column for pattern in _LABEL for column in self.matching([pattern])]
         worded = [column for column in columns if any(map(_LETTER.search, self.table.cells(column)))]
         return self._named(self.options.label_column, "--label-column") or (worded or columns)[:1]
 
-    def corrections(self) -> list[int]:
-        return self._matching(_CORRECTION)
+    def folder(self) -> int | None:
+        return next(iter(self.matching(["(sub)?(folder|dir|directory)(name)?"])), None)
 
-    def _matching(self, patterns: Sequence[str]) -> list[int]:
+    def corrections(self) -> list[int]:
+        return self.matching(_CORRECTION)
+
+    def matching(self, patterns: Sequence[str]) -> list[int]:
         keys = list(map(column_key, self.table.header))
         matches = ([column for column, key in enumerate(keys) if re.fullmatch(pattern, key)] for pattern in patterns)
         return next(filter(None, matches), [])

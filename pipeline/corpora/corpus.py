@@ -47,7 +47,7 @@ def passed_over(what: object, why: str) -> Finding:
     return Finding(PASSED_OVER, "", str(what), why)
 
 
-def passed_over_files(files: Sequence[Path], why: str) -> Finding:
+def passed_over_files(files: Sequence[Path | str], why: str) -> Finding:
     return passed_over(f"{files[0]} and {len(files) - 1:,} more like it" if len(files) > 1 else files[0], why)
 
 

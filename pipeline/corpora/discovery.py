@@ -12,19 +12,21 @@ from ..base.errors import AacpipeError
 from ..tables.formats import TABLE_SUFFIXES
 from ..tables.table import NotATableError, Table
 from .caption_tables import MACS_SUFFIXES, CaptionTable, Rank, as_caption_table, read_any_table
-from .columns import ColumnNotFoundError, TableOptions, is_raven
+from .columns import ColumnNotFoundError, Columns, TableOptions, is_raven
 from .corpus import Corpus, Finding, passed_over, passed_over_files
 from .folders import ARTIFACTS_MARKER, Folders
 from .names import ARRAY_SUFFIX, is_audio_name, stem_key
 from .splits import split_in
 from .times import time_columns, without_span
+from .track_files import TRACK_SUFFIXES, NoLabelsError, Track, lists_markers, read_track
 
 _TABLE_DEPTH = 2  # as in data/train/metadata.csv
 _LARGEST_LOOKED_INTO = 1 << 22  # bytes
 _MOST_LOOKED_INTO = 100  # there may be a JSON file for each clip
-_TEXT_SUFFIXES = (".txt", ".scp", ".lab", ".lst", ".srt", ".vtt", ".stm", ".textgrid", ".xml", *TABLE_SUFFIXES)
+_TEXT_SUFFIXES = (".txt", ".ann", ".scp", ".lab", ".lst", ".srt", ".vtt", ".stm", ".textgrid", ".xml", *TABLE_SUFFIXES)
 _NOT_DATA = re.compile(r"readme|licen[cs]e|copying|changelog|requirements|citation|attribution|credits|.*predict")
 _OF_A_MODEL = "a model wrote its captions, and they may not have been corrected"
+_OF_A_DETECTOR = "a model wrote its labels, and the folder has labels of its own"
 _TO_USE = "To use it, give it as the dataset"
 
 
@@ -61,13 +63,34 @@ class Location:
             for file in files:
                 try:
                     table = read_any_table(file, self.options)
-                    if not _is_stray(table):
+                    if not _is_stray(table) and not lists_markers(Columns(table, self.options), lambda: self.stems):
                         tables.append(as_caption_table(table, self.options))
                 except AacpipeError as error:
                     problems[file] = error
             if any(table.rank == Rank.CAPTIONS for table in tables):
                 break
         return tables, problems
+
+    @cached_property
+    def tracks(self) -> tuple[list[Track], dict[Path, NoLabelsError]]:
+        """The label tracks at any depth, and why each file that only looks like one is none."""
+        tracks, problems = [], {}
+        for file in self.folders.files(self.path, _may_be_a_track) if self.path.is_dir() else [self.path]:
+            try:
+                if _may_be_a_track(file.name) and (track := read_track(file, self.options, lambda: self.stems)):
+                    tracks.append(track)
+            except NoLabelsError as error:
+                problems[file] = error
+        return tracks, problems
+
+    @cached_property
+    def stems(self) -> set[str]:
+        """The names of the recordings, without their folders and suffixes."""
+        return {file.stem for file in self.folders.files(self.audio, is_audio_name)}
+
+
+def _may_be_a_track(name: str) -> bool:
+    return name.lower().endswith(TRACK_SUFFIXES)
 
 
 def _may_be_a_table(name: str) -> bool:
@@ -125,23 +148,23 @@ def _why_data(file: Path, options: TableOptions, rank: Rank) -> str:
 
 def unread_texts(location: Location, used: Container[Path] = ()) -> Iterator[Finding]:
     """Report the files that may hold captions in a folder where none were found, one line for each kind."""
-    by_suffix = defaultdict(list)
+    by_kind, problems = defaultdict(list), location.tracks[1]
     for file in location.folders.files(location.path, _may_hold_texts):
         if file not in used:
-            by_suffix[file.suffix.lower()].append(file)
-    for suffix, files in by_suffix.items():
+            by_kind[file.suffix.lower(), str(problems.get(file, "")).replace(str(file), "it")].append(file)
+    for (suffix, problem), files in by_kind.items():
         why = "it is in no layout that aacpipe reads. Put the texts into a table with the columns file_name and caption"
-        if suffix in TABLE_SUFFIXES:
+        if suffix in TABLE_SUFFIXES and not problem:
             try:
                 table = read_any_table(files[0], location.options)
                 if _holds_results(table):
                     continue
                 why = "tables are looked for only two folders down, with a row for each clip"
-                if as_caption_table(table, location.options).rank == Rank.PREDICTIONS:
-                    why = f"{_OF_A_MODEL}. {_TO_USE}"
+                if (rank := as_caption_table(table, location.options).rank) in (Rank.PREDICTIONS, Rank.DETECTIONS):
+                    why = f"{_OF_A_MODEL if rank == Rank.PREDICTIONS else _OF_A_DETECTOR}. {_TO_USE}"
             except AacpipeError as error:
                 why = str(error).replace(str(files[0]), "it")
-        yield passed_over_files(files, why)
+        yield passed_over_files(files, problem or why)
 
 
 def files_of_missing_clips(corpus: Corpus, folders: Folders) -> Iterator[Finding]:

@@ -9,6 +9,13 @@ from .corpus import Item
 from .names import Steps, folders_of
 from .splits import DEFAULT_SPLIT, depth_of_splits, split_of_folder, telling_words
 
+NO_CALL = "nocall"  # BirdNET's and BirdCLEF's word for a clip that holds none of the labels
+
+_ABSENCE = re.compile(r"\s*no[ _-]?(call|event|detection)s?\s*", re.IGNORECASE)
+_OF_ANY_AUDIO = re.compile(
+    r"(new|old|my|all|raw|misc|temp|tmp|untitled|unknown|folder|copy|media|field|mp|ogg|(wav|audio|sound)file|original"
+    r"|input|output|sample|example|download|upload|export|source|tape|take|track|session|batch|site|day|[a-z])s?"
+)
 _CLASSES_TOO = ("other", "clean")  # which say nothing in a split's name
 _NO_CLASSES = ("unlabeled", "unlabelled", "unsorted")
 _NUMBERING = re.compile(r"^(\d+ - |0\d+[-_. ]+(?=\D))")  # as in "001 - Dog bark", but not "2-note call"
@@ -24,6 +31,10 @@ def labels_caveat(items: Iterable[Item]) -> str:
     )
 
 
+def is_absence(label: str) -> bool:
+    return bool(_ABSENCE.fullmatch(label))
+
+
 def words_of(label: str) -> str:
     return " ".join(_NUMBERING.sub("", label).replace("_", " ").split()) or label
 
@@ -32,8 +43,11 @@ def caption_of(labels: Sequence[str]) -> tuple[str, ...]:
     return (" and ".join(map(words_of, labels)),) if labels else ()
 
 
-def class_folder_items(files: dict[str, Path]) -> list[Item]:
-    """Label files by their paths in the dataset. Return nothing unless the folders name two classes or more."""
+def class_folder_items(files: dict[str, Path], *, may_be_one: bool = False) -> list[Item]:
+    """Label files by their paths in the dataset. Return nothing unless the folders name classes.
+
+    If `may_be_one`, a single class will do, provided that it has every file and its name is not one like "new".
+    """
     folders = {name: folders_of(name) for name in files}
     paths = set(folders.values())
     depth = depth_of_splits(paths)
@@ -46,7 +60,10 @@ def class_folder_items(files: dict[str, Path]) -> list[Item]:
         if len(set(filter(None, labels.values()))) > 1:
             break
     else:
-        return []
+        labels = {path: names[-1:] for path, names in classes.items()}
+        words = [telling_words("".join(label)) for label in set(labels.values())]
+        if not may_be_one or len(words) != 1 or all(map(_OF_ANY_AUDIO.fullmatch, words[0])):
+            return []
 
     def split(path: Steps) -> str:
         return DEFAULT_SPLIT if depth is None or depth >= len(path) else split_of_folder(path[depth]) or path[depth]

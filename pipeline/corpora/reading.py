@@ -44,7 +44,8 @@ def read_corpus(path: Path, options: TableOptions | None = None, folders: Folder
     corpus = next(read(location, parts) for recognise, read in LAYOUTS if (parts := recognise(location)))
     if not corpus.items:
         corpus.warn_of_unused()
-        raise AacpipeError(f"{path} ({corpus.layout}) lists no {corpus.task.item}s. Add a row or a line for each.")
+        way_out = "Every row is passed over, as the warnings say" if corpus.findings else "Add a row or a line for each"
+        raise AacpipeError(f"{path} ({corpus.layout}) lists no {corpus.task.item}s. {way_out}.")
     if options.blacklists and not (corpus.audio_folder and corpus.task is CAPTIONING):
         raise AacpipeError(f"--blacklist is for tables of captions, not for {path} ({corpus.layout}).")
     corpus = replace(corpus, caveat=corpus.caveat and f"{path.name} {corpus.caveat}")

@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
 
@@ -69,6 +70,8 @@ class TimeColumns:
     is_length: bool  # the second column holds a duration
     units: tuple[float, float] = (1, 1)  # in seconds
     grouping: str = ""  # the mark between thousands, where the other cells show that
+    has_points: bool = False  # a duration of 0 marks a point, and not the rest of the file
+    advice: str = ""  # for a row that ends before its start
 
     def span(self, cells: list[str]) -> Span | None:
         """Return a row's span, or None for a row without times, which is of the whole file."""
@@ -78,13 +81,15 @@ class TimeColumns:
         if not first and (self.is_length or not second):
             return None
         start = _seconds(first, "start", self.units[0])
-        if self.is_length:  # NeMo writes 0 for the rest of the file
+        if self.is_length and self.has_points:
+            end = start + _seconds(second, "duration", self.units[1])
+        elif self.is_length:  # NeMo writes 0 for the rest of the file
             end = start + (_seconds(second or "0", "duration", self.units[1]) or math.inf)
         else:
             end = _seconds(second, "end", self.units[1])
         span = Span(round(start, 6), round(end, 6))
         if span.end <= span.start:
-            fault = "where it starts" if end == start else f"before its start at {start:g} s"
+            fault = "where it starts" if end == start else f"before its start at {start:g} s{self.advice}"
             raise BadTimes(f"it ends at {end:g} s, {fault}")
         return span
 
@@ -101,6 +106,16 @@ def time_columns(table: Table) -> TimeColumns | None:
             grouping = _grouping(table.cells(start, end), start_unit)
             return TimeColumns(start, end, end_words == _LENGTH, (start_unit, end_unit), grouping)
     return None
+
+
+def are_lengths(rows: Iterable[tuple[float, float]]) -> bool:
+    """Whether the second number of each row is a duration: as an end, it would be too early from some row on."""
+    rows = sorted(rows)
+    too_early = [place for place, (start, second) in enumerate(rows) if second < start]
+    if len(too_early) < max(2, len(rows) / 3) or 3 * len(too_early) <= 2 * (len(rows) - too_early[0]):
+        return False
+    may_be_swapped = len(too_early) == len(rows) and all(row[1] >= before[0] for before, row in pairwise(rows))
+    return not may_be_swapped
 
 
 def unread_times(table: Table, name: int) -> str:

@@ -9,7 +9,10 @@ from ..audio_files import find_audio
 from ..corpus import Corpus, Finding, Item
 from ..discovery import Location, unread_texts
 from ..labels import class_folder_items, labels_caveat
+from ..names import is_audio_name
 from ..splits import DEFAULT_SPLIT
+
+_NO_ANNOTATIONS = ("pkf", "sfk", "xmp", "json", "npy", "png", "jpg")  # editors' peaks, downloads' facts, pictures
 
 
 def recognise(location: Location) -> list[Path]:
@@ -23,12 +26,28 @@ def recognise(location: Location) -> list[Path]:
     )
 
 
-def read(location: Location, files: list[Path]) -> Corpus:
+def class_items(location: Location, files: list[Path]) -> list[Item]:
+    """Label files by their folders. A lone folder is no class if its recordings have annotations that are not read."""
+
+    def is_annotation(name: str) -> bool:
+        stem, _, suffix = name.rpartition(".")
+        return not is_audio_name(name) and stem in location.stems and suffix.lower() not in _NO_ANNOTATIONS
+
+    by_name = _by_name(location, files)
+    if (items := class_folder_items(by_name)) or location.tracks[1]:
+        return items
+    return class_folder_items(by_name, may_be_one=not any(location.folders.files(location.path, is_annotation)))
+
+
+def _by_name(location: Location, files: list[Path]) -> dict[str, Path]:
     depth = len(location.audio.parts)
-    by_name = {"/".join(file.parts[depth:]): file for file in files}
-    items = class_folder_items(by_name)
+    return {"/".join(file.parts[depth:]): file for file in files}
+
+
+def read(location: Location, files: list[Path]) -> Corpus:
+    items = class_items(location, files)
     if not items:
-        items = [Item(DEFAULT_SPLIT, name, file) for name, file in by_name.items()]
+        items = [Item(DEFAULT_SPLIT, name, file) for name, file in _by_name(location, files).items()]
         return Corpus.of(location.path, "audio folder", CAPTIONING, [*items, *unread_texts(location)])
     why = "it is in no class's folder"
     unlabelled = [Finding("empty caption", item.split, item.name, why) for item in items if not item.labels]

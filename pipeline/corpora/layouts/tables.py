@@ -11,15 +11,17 @@ from urllib.parse import unquote
 from ...base.errors import AacpipeError
 from ...base.wording import counted
 from ...tables.table import NotATableError, is_blank
-from ..audio_files import unlisted_audio, with_audio
+from ..audio_files import find_audio, unlisted_audio, with_audio
 from ..caption_tables import AUDIOCAPS, HUGGING_FACE, WAVCAPS, CaptionTable, Rank, as_caption_table, read_any_table
 from ..clips import ClipList, Home
-from ..columns import ColumnNotFoundError, Columns
+from ..columns import ColumnNotFoundError, Columns, TableOptions
 from ..corpus import Corpus, Finding, passed_over
 from ..discovery import Location, is_of_clips, unused_tables
+from ..label_columns import without_unlikely
 from ..labels import labels_caveat
 from ..names import folders_of, is_audio_name, name_key, youtube_spellings
 from ..splits import DEFAULT_SPLIT, WAVCAPS_SUBSETS, depth_of_splits, split_in, split_key, split_of_folder, split_roles
+from .audio_folder import class_items
 
 _SPLIT_ORDER = {"train": 0, "development": 1, "validation": 2, "evaluation": 3, "test": 4}
 _OF_A_MODEL = "has captions that a model wrote, so any that were not corrected teach that model's mistakes."
@@ -31,7 +33,8 @@ def recognise(location: Location) -> list[CaptionTable]:
     if not location.path.is_dir():
         return [as_caption_table(read_any_table(location.path, location.options), location.options)]
     tables = recognise_any(location)
-    return tables if tables and (tables[0].rank == Rank.CAPTIONS or tables[0].times) else []
+    is_timed = tables and tables[0].times and tables[0].rank != Rank.DETECTIONS
+    return tables if is_timed or (tables and tables[0].rank == Rank.CAPTIONS) else []
 
 
 def recognise_any(location: Location) -> list[CaptionTable]:
@@ -47,6 +50,8 @@ def recognise_any(location: Location) -> list[CaptionTable]:
     tables = plain or [table for table in tables if table.rank == Rank.CAPTIONS]
     best = min(((table.rank, len(table.path.parts)) for table in tables), default=None)
     tables = [table for table in tables if (table.rank, len(table.path.parts)) == best]
+    if best and best[0] == Rank.DETECTIONS and class_items(location, find_audio(location.audio, location.folders)):
+        tables = []
 
     # A file that is named like a good table but for its split, or that may be the only table, must not be lost.
     patterns = {_name_pattern(table.path) for table in tables}
@@ -60,12 +65,13 @@ def recognise_any(location: Location) -> list[CaptionTable]:
 
 
 def read(location: Location, tables: list[CaptionTable]) -> Corpus:
-    clips, used, rank = ClipList(), _assign_splits(location.root, tables), tables[0].rank
+    tables, findings = without_unlikely(tables)
+    clips, used, rank = ClipList(findings=findings), _assign_splits(location.root, tables), tables[0].rank
     for table, split in used:
         bases = [location.audio] if location.options.audio_dir else [table.path.parent, location.root]
         _add(clips, table, split, bases)
     corpus = with_audio(location, tables[0].layout, clips, location.audio)
-    caveat = labels_caveat(corpus.items) if rank == Rank.LABELS else _OF_A_MODEL if rank == Rank.PREDICTIONS else ""
+    caveat = labels_caveat(corpus.items) if rank >= Rank.LABELS else _OF_A_MODEL if rank == Rank.PREDICTIONS else ""
     blacklists = [file for file in location.table_files if file.name.startswith("blacklist") and file != location.path]
     unused = unused_tables(location, [*blacklists, *(table.path for table, _ in used)], rank)
     titles = dict.fromkeys(f"'{table.table.header[table.group]}'" for table, _ in used if table.group is not None)
@@ -112,9 +118,10 @@ def _are_of_different_recordings(tables: list[CaptionTable]) -> bool:
 
 def _split_of(root: Path, table: CaptionTable, *, alone: bool) -> str | None:
     by_folder = split_of_folder(table.path.parent.name) if table.path.parent != root else None
+    above = next(filter(None, map(split_of_folder, table.path.relative_to(root).parts[:-2])), None)
     if alone and table.layout != AUDIOCAPS:  # "test.csv" is as likely a first try as a test split
         return by_folder if table.path.parent.name.isalpha() else None
-    return split_in(table.path.stem) or by_folder
+    return split_in(table.path.stem) or by_folder or above
 
 
 def _custom_split(path: Path, named: list[Path]) -> str | None:
@@ -134,24 +141,27 @@ def _add(clips: ClipList, table: CaptionTable, split: str | None, bases: list[Pa
     splits = {_split_spelling(known): known for known, _ in clips.clips}
     by_folder = _splits_by_folder(table) if table.layout == HUGGING_FACE and not split else {}
     subset = WAVCAPS_SUBSETS.get(table.path.stem, table.path.stem)
+    folder = Columns(table.table, TableOptions()).folder()
 
     @cache
-    def home(written: str) -> Home:
+    def home(written: str, subfolder: str) -> Home:
         name = splits.setdefault(_split_spelling(written or DEFAULT_SPLIT), written or DEFAULT_SPLIT)
         if table.layout == WAVCAPS:  # the audio is deep in the archives' folders, never by the table
             return Home(name, (), subset, lambda key: (key.removeprefix(f"{subset}/").removesuffix(".wav") + ".flac",))
         # A lone test.csv is all for training, but its audio is still that in test/, not that in train/.
         group = written or split_in(table.path.stem) or ""
-        folders = tuple(dict.fromkeys(str(folder) for base in bases for folder in (base / group, base)))
+        steps = (name_key(subfolder), group, "") if subfolder else (group, "")
+        folders = tuple(dict.fromkeys(str(base / step) for base in bases for step in steps))
         if table.layout == AUDIOCAPS:  # an id is the same video in any folder, AudioSet's "eval_segments" too
             return Home(name, folders, "", youtube_spellings)
-        return Home(name, folders, group, _label_studio_spellings)
+        return Home(name, folders, group, _label_studio_spellings, split_in(table.path.stem) or "")
 
     def home_of(number: int, cells: list[str]) -> Home | None:
+        subfolder = "" if folder is None else cells[folder].strip()
         if table.split is None:
-            return home(split or by_folder.get(number, ""))
+            return home(split or by_folder.get(number, ""), subfolder)
         if written := cells[table.split].strip() or split:
-            return home(written)
+            return home(written, subfolder)
         if is_blank(cells[column] for column in table.captions or table.labels):
             return None
         raise AacpipeError(f"{table.table.where(number)} has no split. Fill it in on every row.")
