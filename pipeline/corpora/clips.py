@@ -16,7 +16,7 @@ from ..tables.table import Table, is_blank
 from ..tables.text_files import MAX_CAPTION_CHARACTERS, read_bytes, read_lines, warn_of_garbling
 from .corpus import BAD_TIMES, ClipId, Finding, passed_over
 from .labels import caption_of, is_absence
-from .names import AUDIO_SUFFIXES, name_key, stem_key
+from .names import AUDIO_SUFFIXES, is_audio_name, name_key, stem_key
 from .splits import subset_in
 from .times import BadTimes, Span, TimeColumns
 
@@ -102,7 +102,8 @@ class ClipList:
             is_absent = bool(classes) and any(map(is_absence, classes))
             if is_absent:
                 classes = [label for label in classes if not is_absence(label)]
-            elif labels and source.times:  # DCASE lists a file without events by its name alone
+            elif labels and source.times and is_blank(classes) and is_audio_name(cells[source.name]):
+                # DCASE lists a file without events by its name alone.
                 is_absent = is_blank(cells[column] for column in (source.times.start, source.times.end, *labels))
             is_absent = is_absent and not captions and is_blank(classes)
             try:

@@ -95,8 +95,10 @@ def probability_in(cell: str) -> float | None:
 
 
 def holds_probabilities(table: Table, column: int) -> bool:
-    cells = {cell for cell in table.cells(column) if _MARKS.get(cell.strip().lower(), True) is not None}
-    return bool(cells) and None not in map(probability_in, cells)
+    """Whether most of a column's cells are probabilities, and none is a greater number."""
+    cells = Counter(filter(str.strip, table.cells(column)))
+    others = [cell for cell in cells if probability_in(cell) is None]
+    return 2 * sum(map(cells.__getitem__, others)) < cells.total() and not any(map(seconds_in, others))
 
 
 def probability_column(columns: Columns, *, is_row_a_label: bool = True) -> int | None:

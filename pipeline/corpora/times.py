@@ -78,7 +78,7 @@ class TimeColumns:
         first, second = cells[self.start].strip(), cells[self.end].strip()
         if self.grouping:
             first, second = (re.sub(rf"[{self.grouping}](?=\d{{3}}\b)", "", cell) for cell in (first, second))
-        if not first and (self.is_length or not second):
+        if not first and ((self.is_length and not self.has_points) or not second):
             return None
         start = _seconds(first, "start", self.units[0])
         if self.is_length and self.has_points:

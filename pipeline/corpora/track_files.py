@@ -16,7 +16,7 @@ from .columns import ColumnNotFoundError, Columns, TableOptions, has_words, is_r
 from .label_columns import from_marks, holds_probabilities, probability_column, with_full_labels
 from .names import is_audio_name, name_key, split_audio_suffix, stem_key
 from .splits import DEFAULT_SPLIT
-from .times import TimeColumns, are_lengths, seconds_in, time_columns
+from .times import TimeColumns, are_lengths, is_time_column, seconds_in, time_columns
 
 TRACK_SUFFIXES = (".txt", ".ann", ".lab", ".csv", ".tsv", ".xlsx")
 AUDACITY, RAVEN = "Audacity label tracks", "Raven selection tables"
@@ -70,8 +70,10 @@ def read_track(path: Path, options: TableOptions, stems: _Stems) -> Track | None
 def lists_markers(columns: Columns, stems: _Stems) -> bool:
     """Whether a table has times, and a column such as "name" or "id" that is of its markers and not of files."""
     table, names = columns.table, columns.identifiers()
-    if columns.options.name_column or not names or not time_columns(table) or columns.files():
+    if columns.options.name_column or not names or columns.files():
         return False
+    if not time_columns(table):  # a tape without markers has only the header
+        return not table.rows and any(is_time_column(column_key(title)) for title in table.header)
     if all(is_blank(table.cells(column)) for column in _text_columns(columns)):
         return bool(_marker_names(columns)) and not from_marks(columns, is_timed=True)
     named = {stem_key(cell).rpartition("/")[2] for cell in table.cells(names[0])}
@@ -104,7 +106,7 @@ def _read_headerless(path: Path) -> Track | None:
         return None
     lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()[:1] not in ("", "\\")]
     for separator in "\t;,":
-        first_rows = [_cells(line, separator) for _, line in lines[:_TITLE_ROWS]]
+        first_rows = [_cells(line, separator) for _, line in lines[: min(_TITLE_ROWS, len(lines) - 1)]]
         width = 3 if any(cells[3] for cells in first_rows) else 2
         if any(cells[width] and not _count_times(cells) for cells in first_rows):
             continue  # that is a header
@@ -157,7 +159,7 @@ def _read_headed(path: Path, options: TableOptions, stems: _Stems) -> Track | No
     columns, times = Columns(table, options), time_columns(table)
     is_markers = not is_raven(table) and lists_markers(columns, stems)
     names = table.columns(options.name_column) if options.name_column else columns.files() or columns.identifiers()
-    if not (is_raven(table) or is_markers) and (names or not times):
+    if not is_raven(table) and (not times or (names and not is_markers)):
         return None  # a table that names its files is no track
     candidates = _text_columns(columns, _marker_names(columns) if is_markers else [])
     candidates += _typed_in_raven(table) if is_raven(table) and not options.label_column else []

@@ -310,6 +310,16 @@ def test_a_marker_s_name_is_no_file(read, name, table, is_named):
     assert (labels(corpus), notes(corpus)) == ({"yard@2-3": "hen"}, "")
 
 
+def test_a_tape_without_markers_does_not_hide_the_others(read):
+    header = "Name,Start,Duration,Description\n"
+    assert labels(read("a.wav b.wav", {"a.csv": header, "b.csv": header + "hen,2,1,"})) == {"b@2-3": "hen"}
+
+
+def test_a_total_or_one_bad_probability_spoils_only_its_row(read):
+    track = "a.wav\t0\t1\ttram\t0.9\na.wav\t0\t1\tbell\t0.01\na.wav\t1\t2\tbell\t#N/A\nTotal\t\t4"
+    assert labels(read("a.wav", {"a.txt": track})) == {"a.wav@0-1": "tram", "a.wav@1-2": "bell"}
+
+
 def test_a_marker_without_a_length_does_not_label_the_rest_of_the_tape(read):
     corpus = read("yard.wav", {"yard.csv": "Name,Start,Duration\nhen,2,1\ndoor,5,0"})
     assert (labels(corpus), corpus.findings[0].kind) == ({"yard@2-3": "hen"}, "bad times")
