@@ -24,7 +24,8 @@ _NUMBERING = re.compile(r"^(\d+ - |0\d+[-_. ]+(?=\D))")  # as in "001 - Dog bark
 def labels_caveat(items: Iterable[Item]) -> str:
     """Warn of training on labels. The text lists them, since a layout can't always tell a class from a site."""
     labels = sorted({label for item in items for label in item.labels})
-    some = ", ".join(label[:40] for label in labels[:SHOWN]) + (", ..." if labels[SHOWN:] else "")
+    separator = "; " if any("," in label for label in labels) else ", "
+    some = separator.join([*(label[:40] for label in labels[:SHOWN]), *["..."] * bool(labels[SHOWN:])])
     return (
         f"has no captions, but {counted(len(labels), 'label')} ({some}), so a model learns to give one clip's label. "
         "`aacpipe compose` mixes labelled sounds into scenes with sentences."
