@@ -8,6 +8,7 @@ from typing import Any
 
 from ...pipeline.base.errors import AacpipeError
 from ...pipeline.base.outputs import Output
+from ...pipeline.corpora.caption_tables import DETECTION_COLUMNS
 from ...pipeline.tables.formats import as_csv
 from ...pipeline.tables.table import as_cell, escaped
 from ..inference.descriptions import Description, Detail, LabelledEvent, Segment
@@ -116,11 +117,10 @@ class Captions:
         return "".join(f"{number}\n{_span(cue, ',')}\n{cue.caption}\n\n" for number, cue in enumerate(cues, 1))
 
     def as_table(self) -> tuple[list[str], list[list[Any]]]:
-        header = list(PREDICTION_COLUMNS)
-        if self.request.timed:
-            header[1:1] = "start", "end"
+        name_column, caption_column = PREDICTION_COLUMNS
+        header = [name_column, "start", "end", caption_column] if self.request.timed else [name_column, caption_column]
         if self.request.is_by_label:
-            header += "label", "score"
+            header = list(DETECTION_COLUMNS)
         if self.request.detail.confidence:
             header.append("confidence")
         rows = [[name, *_times(row).values(), *self._cells(row).values()] for name, row in self._rows()]
@@ -143,13 +143,12 @@ class Captions:
 
     def _cells(self, description: Description) -> dict[str, Any]:
         confidence = {"confidence": round(description.confidence or 0, 4)} if self.request.detail.confidence else {}
-        label = (
-            {"label": description.label, "score": description.score} if isinstance(description, LabelledEvent) else {}
-        )
-        return {"caption": description.caption, **label, **confidence}
+        if isinstance(description, LabelledEvent):
+            return {"label": description.label, "score": description.score, **confidence}
+        return {"caption": description.caption, **confidence}
 
     def _fields(self, description: Description) -> dict[str, Any]:
-        fields = self._cells(description)
+        fields = {"caption": description.caption} | self._cells(description)
         if self.request.detail.alternatives:
             fields["alternatives"] = list(map(asdict, description.alternatives))
         if self.request.detail.keywords:

@@ -22,9 +22,9 @@ from .times import time_columns, unread_times
 
 AUDIOCAPS, HUGGING_FACE, WAVCAPS = "AudioCaps", "Hugging Face audio folder", "WavCaps"
 MACS_SUFFIXES = (".yaml", ".yml")
+DETECTION_COLUMNS = ("file_name", "start", "end", "label", "score")  # as `caption --events --labels` writes them
 
 _MACS_SHAPE = "files: [{filename, annotations: [{sentence, tags}]}]"
-_DETECTIONS = ("file_name", "start", "end", "label", "score")
 _MAX_YAML_DEPTH = 20  # libyaml's composer crashes on endless nesting
 _IS_PREDICTED = re.compile("labels_predicted$|score:")
 _SECONDS = re.compile(r"\d+([.,]\d\d?|\.0+|(\.\d+)?[eE]\+?\d\d?)?")  # not 1,200 or 1.200, which read two ways
@@ -78,7 +78,7 @@ def as_caption_table(table: Table, options: TableOptions) -> CaptionTable:
             is_row_a_label = bool(times) or len(set(table.cells(name))) < len(table.rows)
             probability = None if marked else probability_column(columns, is_row_a_label=is_row_a_label)
     rank = Rank.PREDICTIONS if set(predicted) & set(captions) else Rank.CAPTIONS if captions else Rank.LABELS
-    rank = Rank.DETECTIONS if table.header == _DETECTIONS and not captions else rank
+    rank = Rank.DETECTIONS if table.header[: len(DETECTION_COLUMNS)] == DETECTION_COLUMNS and not captions else rank
     split, group = columns.split(), group_column(table, options)
     source = CaptionTable(table, name, captions, keywords, labels, times, layout, rank, split, unread, group=group)
     return replace(source, probability=probability, whole_labels=bool(marked))

@@ -60,8 +60,8 @@ def test_events_have_a_row_for_each_label(listener):
     assert [(event.label, round(event.start)) for event in events] == [("bell", 3), ("dog", 12)]
     cli("caption", "a.wav", RUN, "--events", "--labels", "-o", "a.csv")
     header, *rows = read_rows(Path("a.csv"))
-    assert header == ["file_name", "start", "end", "caption_predicted", "label", "score"]
-    assert rows == [list(map(str, ("a.wav", e.start, e.end, e.caption, e.label, e.score))) for e in events]
+    assert header == ["file_name", "start", "end", "label", "score"]
+    assert rows == [list(map(str, ("a.wav", e.start, e.end, e.label, e.score))) for e in events]
     track = cli("caption", "a.wav", RUN, "--events", "--labels", "--format=audacity").stdout
     assert [line.split("\t")[2] for line in track.splitlines()] == ["bell", "dog"]
 
@@ -113,6 +113,8 @@ def test_evaluate_scores_events_against_label_tracks(tapes):
     assert (events["found"], events["false_an_hour"], events["event_f1"]) == pytest.approx((2 / 3, 120, 4 / 7))
     assert events["per_label"]["dog"]["false_an_hour"] == 60
 
+    cli("caption", "tapes", RUN, "--events", "--labels", "--confidence", "-o", "tapes/found.csv")
+    assert cli_json("evaluate", "tapes", RUN, "--events")["events"] == events  # its own rows are not taken as true
     assert "120.0 false alarms an hour" in cli("status").stdout
     cli("export", RUN, "-o", "shared")
     assert "Event F1 takes a start within 0.2 s" in Path("shared/README.md").read_text()
