@@ -354,6 +354,7 @@ def run(workspace: Workspace, datasets: Sequence[Path], table: TableOptions, **o
 @main.command(artifacts=False)
 @required_datasets
 @_output_option("findings", "Write all findings to this CSV file.")
+@click.option("--features", metavar="npy:FOLDER", help="Check your own embeddings in place of the audio.")
 @jobs_option
 @table_options
 def check(datasets: Sequence[Path], table: TableOptions, **options: Any) -> None:
@@ -368,7 +369,7 @@ def check(datasets: Sequence[Path], table: TableOptions, **options: Any) -> None
 @main.command()
 @click.argument("dataset", type=EXISTING)
 @click.argument("folder", metavar="OUT", type=FOLDER)
-@click.option("--phrases", type=EXISTING_FILE, help="A table of label,phrase rows. [default: the labels' own words]")
+@click.option("--phrases", type=EXISTING_FILE, help="A table of label,phrase rows. [default: OUT/phrases.csv]")
 @click.option("--scenes", type=click.IntRange(1), default=2000, show_default=True, help="In all splits together.")
 @click.option("--seed", type=click.IntRange(0), default=0, help="Another seed gives other scenes.")
 @click.option("--force", is_flag=True, help="Replace OUT's captions even if they were edited.")

@@ -1,12 +1,12 @@
-"""Which clips a new run validates on."""
+"""Which clips a new run validates on. The seed plays no part, so all members of an ensemble hold out the same."""
 
 from collections import Counter
 from itertools import chain
 
 from ...pipeline.base.settings import fingerprint
-from ...pipeline.base.tasks import SPEECH
-from ...pipeline.corpora.corpus import ClipId, part_of
-from ...pipeline.corpora.names import stem_key
+from ...pipeline.base.tasks import CAPTIONING, SPEECH
+from ...pipeline.corpora.corpus import ClipId, Item, part_of
+from ...pipeline.corpora.holding_out import for_validation
 from ...pipeline.corpora.times import without_span
 from ...pipeline.workspace.dataset import Dataset
 from ..config.settings import Config
@@ -16,8 +16,18 @@ def divide(
     usable: list[ClipId], splits: list[str], validating: str | None, dataset: Dataset, config: Config
 ) -> tuple[list[ClipId], list[ClipId]]:
     """Return the training clips and the validation clips. Each of several datasets gives some of both."""
-    wanted, split_off = config.data.validation_clips, hold_out_speakers if config.task is SPEECH else hold_out
-    sides: list[tuple[list[ClipId], list[ClipId]]] = []
+    wanted, listing = config.data.validation_clips, dataset.listing
+    keys = listing.keys if config.task.medium == "audio" else {}  # a common sentence may well recur
+
+    def by_recording(clips: list[ClipId]) -> list[ClipId]:
+        items = []
+        for clip in clips:
+            name = clip[1].partition("/")[2] if dataset.parts else clip[1]
+            labels, group = tuple(listing.labels.get(clip, ())), listing.groups.get(clip, "")
+            items.append(Item(clip[0], name, None, tuple(listing.texts.get(clip, ())), labels=labels, group=group))
+        return [clips[at] for at in for_validation(items, [keys.get(clip, "") for clip in clips], wanted)]
+
+    held_out: list[ClipId] = []
     of_tapes: list[ClipId] = []  # of all datasets, since two may label the same ones
     for part in dataset.parts or [""]:
         clips = [clip for clip in usable if not part or part_of(clip) == part]
@@ -25,54 +35,27 @@ def divide(
         # Splits that are named outright are pooled as in the paper, which validates on clips out of the pool.
         unseen = [clip for clip in clips if clip[0] == validating and not config.data.splits]
         if unseen or not trainable:
-            sides.append((trainable, unseen))
+            held_out += unseen
         elif any(without_span(name) != name for _, name in trainable):
             of_tapes += trainable
+        elif config.task is CAPTIONING or any(clip in listing.groups for clip in trainable):
+            held_out += by_recording(trainable)
         else:
-            sides.append(split_off(trainable, wanted))
-    if of_tapes:
-        sides.append(hold_out_recordings(of_tapes, wanted, of_parts=bool(dataset.parts)))
-    training, validation = (sorted(chain(*side)) for side in zip(*sides, strict=True))
-    return training, validation or sorted(sorted(training, key=fingerprint)[:wanted])
+            held_out += (config.task is SPEECH and by_speaker(trainable, wanted)) or at_random(trainable, wanted)
+    validation = set(chain(held_out, by_recording(of_tapes) if of_tapes else ()))
+    training = sorted(clip for clip in usable if clip[0] in splits and clip not in validation)
+    return training, sorted(validation or sorted(training, key=fingerprint)[:wanted])
 
 
-def hold_out(clips: list[ClipId], wanted: int) -> tuple[list[ClipId], list[ClipId]]:
-    """Split at random by name, not by seed, so that all members of an ensemble hold out the same clips."""
-    count = min(max(min(wanted, len(clips) // 10), 1), len(clips) - 1)
-    shuffled = sorted(clips, key=fingerprint)
-    return sorted(shuffled[count:]), sorted(shuffled[:count])
+def at_random(clips: list[ClipId], wanted: int) -> list[ClipId]:
+    return sorted(clips, key=fingerprint)[: min(max(min(wanted, len(clips) // 10), 1), len(clips) - 1)]
 
 
-def hold_out_recordings(
-    clips: list[ClipId], wanted: int, *, of_parts: bool = False
-) -> tuple[list[ClipId], list[ClipId]]:
-    """Hold out whole recordings with all their stretches, even if that takes more than a tenth."""
-    recordings = {clip: stem_key(without_span(clip[1].partition("/")[2] if of_parts else clip[1])) for clip in clips}
-    if len(sizes := Counter(recordings.values())) == 1:
-        return clips, []
-    smallest = min(sorted(sizes, key=fingerprint), key=sizes.__getitem__)
-    chosen = _filling(sizes, min(wanted, len(clips) // 10)) or {smallest}
-    return [clip for clip in clips if recordings[clip] not in chosen], [c for c in clips if recordings[c] in chosen]
-
-
-def hold_out_speakers(clips: list[ClipId], wanted: int) -> tuple[list[ClipId], list[ClipId]]:
-    """Hold out whole folders, which speech corpora keep a speaker's clips in, so that validation meets new voices."""
-    sizes = Counter(_folder(clip) for clip in clips)
-    held_out = _filling(sizes, room := min(wanted, len(clips) // 10))
-    if room > 2 * sum(sizes[folder] for folder in held_out) or not held_out:  # the folders are too few to be speakers
-        return hold_out(clips, wanted)
-    return [clip for clip in clips if _folder(clip) not in held_out], [c for c in clips if _folder(c) in held_out]
-
-
-def _filling(sizes: Counter[str], room: int) -> set[str]:
-    """Choose groups at random by name, for as long as they fit into `room`."""
-    chosen = set()
-    for group in sorted(sizes, key=fingerprint):
-        if sizes[group] <= room:
-            room -= sizes[group]
-            chosen.add(group)
-    return chosen
-
-
-def _folder(clip: ClipId) -> str:
-    return clip[1].rpartition("/")[0]
+def by_speaker(clips: list[ClipId], wanted: int) -> list[ClipId]:
+    """Return the clips of whole folders, which speech corpora keep a speaker in, or none if the folders are too few."""
+    folders = {clip: clip[1].rpartition("/")[0] for clip in clips}
+    sizes, room, chosen = Counter(folders.values()), min(wanted, len(clips) // 10), Counter[str]()
+    for folder in sorted(sizes, key=fingerprint):
+        if chosen.total() + sizes[folder] <= room:
+            chosen[folder] = sizes[folder]
+    return [clip for clip in clips if folders[clip] in chosen] if 2 * chosen.total() >= room else []

@@ -43,6 +43,8 @@ class Composed:
     failed: int
     example: str
     command: str
+    grouped_by: str
+    phrases: str  # the file
 
     def describe(self) -> str:
         rows = [[split, f"{size['scenes']:,}", f"{size['sounds']:,}"] for split, size in self.splits.items()]
@@ -51,8 +53,10 @@ class Composed:
             f"{counted(self.scenes, 'scene')} of {counted(len(self.labels), 'label')} in {self.folder}: "
             f"{self.mixed:,} mixed, {self.scenes - self.mixed:,} reused.",
             *aligned([["split", "scenes", "sounds"], *rows]),
-            f"Backgrounds: {backgrounds or 'only noise'}. A column `role` in --phrases chooses others.",
+            f"Sounds are grouped by {self.grouped_by}. Each group is in one split.",
+            f"Backgrounds: {backgrounds or 'only noise'}.",
             f"The captions come from templates, as in {self.example!r}",
+            f"For other words or backgrounds, edit {self.phrases} and compose again without --phrases.",
             f"Train on them with {self.command}.",
         ]
         return "\n".join(lines)
@@ -66,18 +70,28 @@ def compose(workspace: Workspace, dataset: Dataset, request: ComposeRequest) -> 
     if not request.force:
         out.require_unedited()
     labels = sorted({label for item in items for label in item.labels})
-    phrasebook = Phrasebook(labels, read_phrases(request.phrases) if request.phrases else None)
+    own_phrases = out.phrases if out.phrases.exists() else None
+    source = request.phrases or own_phrases
+    is_own = bool(source and own_phrases and source.samefile(own_phrases))
+    is_edited = is_own and out.has_edited_phrases
+    sentences = {item.texts[0] for item in dataset.corpus.items if item.texts and not item.labels}
+    phrasebook = Phrasebook(labels, read_phrases(source) if source else None, sentences)
+    if source and (is_edited or not is_own):
+        phrasebook.warn_of_mismatches()
     with sole_writer(folder, wait=False), sole_writer(workspace.sounds):
         sounds = read_sounds(dataset, items, request.jobs)
-        by_split = sounds_by_split(sounds, dataset)
+        by_split, grouped_by = sounds_by_split(sounds, dataset)
         roles = roles_of(by_split["train"], phrasebook.roles)
         held_out = max(request.scenes // 10, 1) if request.scenes >= len(by_split) else 0
         counts = dict.fromkeys(by_split, held_out) | {"train": request.scenes - held_out * (len(by_split) - 1)}
         palettes = {split: Palette(pool, roles) for split, pool in by_split.items()}
         scenes, rows = _plan(palettes, counts, phrasebook, request.seed)
         header = ["file_name", "split", *(f"caption_{n + 1}" for n in range(_CAPTIONS_A_SCENE)), "keywords"]
-        origin = {"dataset": dataset.name, "seed": request.seed}
-        mixed = out.update(scenes, as_csv(header, rows), origin, force=request.force, jobs=request.jobs)
+        origin = {"dataset": dataset.name, "seed": request.seed, "phrases": phrasebook.phrases}
+        if is_edited and phrasebook.bare:
+            out.write_phrases(phrasebook.added_to(out.phrases, roles))
+        phrases = None if is_edited else phrasebook.as_table(roles)
+        mixed = out.update(scenes, as_csv(header, rows), phrases, origin, force=request.force, jobs=request.jobs)
     return Composed(
         folder=str(folder),
         scenes=len(scenes),
@@ -88,6 +102,8 @@ def compose(workspace: Workspace, dataset: Dataset, request: ComposeRequest) -> 
         failed=len(items) - len(sounds),
         example=max((row[2] for row in rows[:5]), key=len),
         command=workspace.command("run", folder, "--preset", "compact"),
+        grouped_by=grouped_by,
+        phrases=str(out.phrases),
     )
 
 

@@ -3,10 +3,9 @@
 import io
 import logging
 from collections import Counter, defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from dataclasses import replace
 from functools import partial
-from itertools import chain
 from pathlib import Path
 
 import numpy as np
@@ -19,6 +18,9 @@ from ..base.progress import with_progress
 from ..base.tasks import CAPTIONING
 from ..base.wording import counted, first_few
 from ..corpora.corpus import ClipId, Item
+from ..corpora.groups import FEWEST_GROUPS
+from ..corpora.holding_out import HINT, describe_groups, group_items, hold_out
+from ..corpora.neighbours import Group
 from ..corpora.splits import split_roles
 from ..corpora.times import file_of, without_span
 from ..tables.problems import Problem, report_once
@@ -29,7 +31,7 @@ from .scenes import MIXER_VERSION, LabelledSound, excerpt
 log = logging.getLogger(__name__)
 
 SPLITS = ("train", "validation", "test")
-_FEWEST_RECORDINGS = {"validation": 3, "test": 5}  # that a label must have, to spare one for that split
+_FEWEST_RECORDINGS = {"validation": FEWEST_GROUPS, "test": 5}  # that a label must have, to spare one for that split
 
 
 def labelled_items(dataset: Dataset) -> list[Item]:
@@ -81,42 +83,50 @@ def _stored_excerpt(cache: Path, audio: Audio) -> Path:
     return file
 
 
-def sounds_by_split(sounds: Mapping[ClipId, LabelledSound], dataset: Dataset) -> dict[str, list[LabelledSound]]:
-    """Sort the sounds into the dataset's own splits. One that it lacks gets a tenth of each label's recordings."""
+def sounds_by_split(
+    sounds: Mapping[ClipId, LabelledSound], dataset: Dataset
+) -> tuple[dict[str, list[LabelledSound]], str]:
+    """Sort the sounds into the dataset's own splits, and give one that it lacks a tenth of each label's recordings.
+
+    Also return what the sounds were grouped by.
+    """
     roles = dict(zip(split_roles({split for split, _ in sounds}), SPLITS, strict=True))
     if others := sorted({split for split, _ in sounds} - roles.keys()):
         log.warning("Leaving out %s: only splits for training, validation and testing are used.", ", ".join(others))
-    recordings: dict[str, list[ClipId]] = defaultdict(list)  # by content, so that copies stay together too
+    items = {(item.split, item.name): item for item in dataset.corpus.items}
     files = {clip: file_of(dataset.files[clip]) for clip in sounds if clip[0] in roles}
-    for clip, key in keys_of_sources(files, key_cache(dataset.artifacts, dataset.path)).items():
-        recordings[key].append(clip)
-
-    votes = {key: Counter(roles[split] for split, _ in clips) for key, clips in sorted(recordings.items())}
-    splits = {key: max(reversed(SPLITS), key=counts.__getitem__) for key, counts in votes.items()}
-    if torn := [without_span(recordings[key][0][1]) for key in votes if len(votes[key]) > 1]:
-        message = "Keeping %s of several splits in the one with most of its sounds:\n%s"
-        log.warning(message, counted(len(torn), "recording"), first_few(torn))
-    if "train" not in splits.values():
+    keys = keys_of_sources(files, key_cache(dataset.artifacts, dataset.path))
+    splits = _one_split_each({clip: items[clip] for clip in keys}, list(keys.values()), roles)
+    if not (taught := [clip for clip in keys if splits[clip] == "train"]):
         raise AacpipeError(f"{dataset.path} has no usable labelled sound to train on. `aacpipe check` tells why.")
 
-    taught = (key for key in splits if splits[key] == "train")
-    labels = {key: {label for clip in recordings[key] for label in sounds[clip].labels} for key in taught}
-    splits |= _spared(labels, [split for split in _FEWEST_RECORDINGS if split not in splits.values()])
+    labels, its_items = [sounds[clip].labels for clip in taught], [items[clip] for clip in taught]
+    groups = group_items(its_items, [keys[clip] for clip in taught], labels)
+    lacking = {split: fewest for split, fewest in _FEWEST_RECORDINGS.items() if split not in splits.values()}
+    spared = hold_out(groups, labels, 0.1, lacking)
+    splits |= {clip: spared[group] for clip, group in zip(taught, groups, strict=True) if group in spared}
     if set(splits.values()) == {"train"}:
-        log.warning("The recordings are too few to keep any out of training, so scores on the scenes will be too high.")
-    by_split: dict[str, list[LabelledSound]] = {split: [] for split in SPLITS if split in splits.values()}
-    for key, split in splits.items():
-        by_split[split] += (sounds[clip] for clip in recordings[key])
-    return by_split
+        message = "The recordings are too few to keep any out of training, so scores on the scenes will be too high. %s"
+        log.warning(message, HINT)
+    by_split = {split: [sounds[clip] for clip in keys if splits[clip] == split] for split in SPLITS}
+    grouped_by = describe_groups(its_items, groups, dataset.corpus.grouped_by)
+    return {split: pool for split, pool in by_split.items() if pool}, grouped_by
 
 
-def _spared(labels: Mapping[str, set[str]], splits: Sequence[str]) -> dict[str, str]:
-    """Assign to `splits` the recordings that training can spare, given the labels of each."""
-    totals, spared = Counter(chain(*labels.values())), dict[str, str]()
-    for split in splits:
-        room = Counter({label: max(total // 10, total >= _FEWEST_RECORDINGS[split]) for label, total in totals.items()})
-        for key, its_labels in labels.items():
-            if key not in spared and all(room[label] for label in its_labels):
-                spared[key] = split
-                room.subtract(its_labels)
-    return spared
+def _one_split_each(
+    items: Mapping[ClipId, Item], keys: list[str], roles: Mapping[str | None, str]
+) -> dict[ClipId, str]:
+    """Return each clip's split. A recording that is known to lie in several goes to the one with most of it."""
+    recordings: dict[Group, list[ClipId]] = defaultdict(list)
+    for clip, group in zip(items, group_items(list(items.values()), keys), strict=True):
+        recordings[group].append(clip)
+    splits, torn = dict[ClipId, str](), []
+    for clips in recordings.values():
+        votes = Counter(roles[split] for split, _ in clips)
+        splits |= dict.fromkeys(clips, max(reversed(SPLITS), key=votes.__getitem__))
+        if len(votes) > 1:
+            torn.append(without_span(clips[0][1]))
+    if torn:
+        message = "Keeping %s of several splits in the one with most of its sounds:\n%s"
+        log.warning(message, counted(len(torn), "recording"), first_few(torn))
+    return splits

@@ -17,9 +17,11 @@ from ..base.errors import AacpipeError
 from ..base.outputs import keep_a_copy
 from ..base.progress import with_progress
 from ..base.workers import for_each_file
-from ..corpora.layouts.scenes import ABOUT, MANIFEST_FILE, TABLE_FILE
+from ..corpora.layouts.scenes import ABOUT, MANIFEST_FILE, PHRASES_FILE, TABLE_FILE
 from .labelled_sounds import SPLITS
 from .scenes import RATE, Scene, mix
+
+_OWN_NAMES = (MANIFEST_FILE, TABLE_FILE, PHRASES_FILE, LOCK_NAME, *SPLITS)
 
 
 @dataclass(frozen=True)
@@ -38,21 +40,31 @@ class SceneFolder:
     path: Path
     listed: set[str]  # the scenes' files
     table_keys: list[str]  # of the contents that `compose` may have left in its table
+    phrase_keys: list[str]  # and of those in its file of phrases that hold no edit by the user
 
     @classmethod
     def read(cls, path: Path) -> "SceneFolder":
-        """Open a folder that is new, empty or written by `compose`, and refuse any other."""
-        for link in filter(Path.is_symlink, (path / name for name in (MANIFEST_FILE, TABLE_FILE, LOCK_NAME, *SPLITS))):
+        """Open a folder that is new, holds only phrases or was written by `compose`, and refuse any other."""
+        for link in filter(Path.is_symlink, (path / name for name in _OWN_NAMES)):
             raise AacpipeError(f"{link} is a link, and `compose` writes nothing outside {path}. Name a new folder.")
         if (path / MANIFEST_FILE).exists():
             with suppress(ValueError, LookupError, TypeError, RecursionError):
                 stored = json.loads((path / MANIFEST_FILE).read_bytes())
                 if stored["about"] == ABOUT:
                     listed = {scene["file_name"] for scene in stored["scenes"]}.union(stored.get("to_delete", ()))
-                    return cls(path, listed, list(map(str, stored.get("table_keys") or ())))
-        elif all(file.is_dir() for file in path.rglob("[!.]*")):
-            return cls(path, set(), [])
+                    keys = (list(map(str, stored.get(name) or ())) for name in ("table_keys", "phrase_keys"))
+                    return cls(path, listed, *keys)
+        elif all(file.is_dir() or file == path / PHRASES_FILE for file in path.rglob("[!.]*")):
+            return cls(path, set(), [], [])
         raise AacpipeError(f"{path} holds something other than scenes of `aacpipe compose`. Name a new folder.")
+
+    @property
+    def phrases(self) -> Path:
+        return self.path / PHRASES_FILE
+
+    @property
+    def has_edited_phrases(self) -> bool:
+        return self.phrases.exists() and key_of_file(self.phrases) not in self.phrase_keys
 
     def require_apart_from(self, inputs: Iterable[Path]) -> None:
         """Refuse to write into any of these folders, or to replace or delete any of these files."""
@@ -70,17 +82,37 @@ class SceneFolder:
         if self.table_keys and key_of_file(table := self.path / TABLE_FILE) not in (UNREADABLE, *self.table_keys):
             raise AacpipeError(f"{table} was changed after aacpipe wrote it. Pass --force to replace it.")
 
+    def write_phrases(self, content: bytes) -> None:
+        """Replace the file of phrases. An edited one is copied first, unless the content only adds rows to it."""
+        if self.has_edited_phrases and not content.startswith(self.phrases.read_bytes()):
+            keep_a_copy(self.phrases, unless=content)
+        _write_if_changed(self.phrases, content)
+
     def update(
-        self, scenes: Mapping[str, Scene], table: bytes, origin: Mapping[str, Any], *, force: bool, jobs: int | None
+        self,
+        scenes: Mapping[str, Scene],
+        table: bytes,
+        phrases: bytes | None,
+        origin: Mapping[str, Any],
+        *,
+        force: bool,
+        jobs: int | None,
     ) -> int:
-        """Make the folder hold these scenes and this table, and return how many scenes had to be mixed."""
+        """Make the folder hold these scenes and this table, and return how many scenes had to be mixed.
+
+        The `phrases` replace those in the folder. Without any, these are the user's, and stay.
+        """
         for name in scenes:
             if name not in self.listed and os.path.lexists(path := self.path / name):
                 raise AacpipeError(f"{path} was not written by `aacpipe compose`. Move it away, or name a new folder.")
         key, unwanted = key_of_bytes(table), self.listed - scenes.keys()
         # A file is listed from before it is written until after it is deleted, so a killed command loses track of none.
         keys = sorted({*self.table_keys, key})
-        self._write_manifest(scenes, {**origin, "table_keys": keys, "to_delete": sorted(unwanted)})
+        phrase_keys = [key_of_bytes(phrases)] if phrases else []
+        pending = {"table_keys": keys, "phrase_keys": sorted({*self.phrase_keys, *phrase_keys})}
+        self._write_manifest(scenes, {**origin, **pending, "to_delete": sorted(unwanted)})
+        if phrases:
+            self.write_phrases(phrases)
         mixed = self._mix_missing(scenes, jobs)
         if not force and key_of_file(self.path / TABLE_FILE) not in keys:
             keep_a_copy(self.path / TABLE_FILE, unless=table)
@@ -89,7 +121,7 @@ class SceneFolder:
             path.unlink()
         for split in SPLITS:
             remove_partial_files(self.path / split)
-        self._write_manifest(scenes, {**origin, "table_keys": [key], "to_delete": []})
+        self._write_manifest(scenes, {**origin, "table_keys": [key], "phrase_keys": phrase_keys, "to_delete": []})
         return mixed
 
     def _files_among(self, names: set[str]) -> list[Path]:

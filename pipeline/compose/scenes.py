@@ -1,7 +1,6 @@
 """Planning a scene from labelled sounds, and mixing it. A plan follows from its random generator alone."""
 
 import math
-import re
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
@@ -17,7 +16,7 @@ from scipy import fft
 from ..audio.decoding import Audio, is_audible, resampled, windows
 from ..base.errors import InputError
 from ..base.settings import fingerprint
-from ..corpora.labels import words_of
+from .english import role_of
 
 RATE = 22_050  # Hz; the band that the default features cover
 MIXER_VERSION = 1  # raise it when the same plan would sound different
@@ -33,11 +32,6 @@ _SPEED = 0.18  # pace and pitch change by a factor of up to e ** this, either wa
 _TRIMMED_DB, _LOUD_DB = -60, -10  # below a recording's loudest frame
 _EQUALISER_DB = 7
 _FADE = RATE // 100
-_AMBIENCES = """
-    ambience ambiance ambient atmosphere atmo background bed noise hum roomtone crowd walla babble traffic city street
-    forest jungle cricket cicada rain rainfall drizzle storm rainstorm thunderstorm wind breeze sea ocean surf wave
-    river stream creek brook waterfall fire campfire fireplace
-"""
 
 
 def excerpt(audio: Audio) -> np.ndarray:
@@ -86,6 +80,11 @@ class Roles(NamedTuple):
     events: set[str]
     backgrounds: set[str]
 
+    def of(self, label: str) -> str:
+        if label in self.backgrounds:
+            return "both" if label in self.events else "background"
+        return "event" if label in self.events else ""
+
 
 class Palette:
     """The sounds of one split by label."""
@@ -113,24 +112,16 @@ class Palette:
 
 
 def roles_of(sounds: Sequence[LabelledSound], stated: Mapping[str, str]) -> Roles:
-    """Give each label its `stated` role, or one by its words. If that leaves no background, steady sounds are both."""
-    labels = {label for sound in sounds for label in sound.labels}
-    roles = {label: stated.get(label) or ("background" if _is_ambience(label) else "event") for label in labels}
-    events = {label for label in labels if roles[label] != "background"}
-    backgrounds = {label for label in labels if roles[label] != "event"}
+    """Give each label its `stated` role, or one by its words. If that leaves no background, the steadiest are both."""
+    totals = Counter(label for sound in sounds for label in sound.labels)
+    roles = {label: stated.get(label) or role_of(label) for label in sorted(totals)}
+    events = {label for label, role in roles.items() if role != "background"}
+    backgrounds = {label for label, role in roles.items() if role in ("background", "both")}
     if not backgrounds:
-        votes: Counter[str] = Counter()
-        for sound in sounds:
-            votes.update(dict.fromkeys(sound.labels, 1 if sound.is_steady else -1))
-        backgrounds = {label for label, vote in votes.items() if vote > 0 and label not in stated}
-    return Roles(events or labels, backgrounds)
-
-
-def _is_ambience(label: str) -> bool:
-    """Whether a label's head noun is an ambience, as in "crackling fire" or "rain on a roof" but not "fire alarm"."""
-    words = re.findall("[a-z]+", re.split(" (?:on|in|at|of|through|and) ", words_of(label).lower())[0])
-    nouns = [word for word in words if not word.endswith("ing")]
-    return bool(nouns) and nouns[-1].removesuffix("s") in _AMBIENCES.split()
+        steady = Counter(label for sound in sounds for label in sound.labels if not roles[label] and sound.is_steady)
+        shares = Counter({label: steady[label] / totals[label] for label in roles})
+        backgrounds = {label for label, share in shares.most_common(max(len(roles) // 4, 1)) if share > 0.5}
+    return Roles(events or set(roles), backgrounds)
 
 
 class Event(NamedTuple):

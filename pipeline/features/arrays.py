@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Collection, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
@@ -33,6 +34,8 @@ from .kind import Embeddings, Extracted, Extractor
 NO_AUDIO = "this model has learned from your own embeddings, so it takes their .npy arrays and no audio"
 MOST_VALUES = 64_000_000  # storing an array takes about 16 bytes of memory a value
 _MOST_SAMPLED = 100  # files
+_MOST_TRIED = 10  # subfolders
+MISSHAPEN = "its shape is"
 
 
 @dataclass(frozen=True)
@@ -119,7 +122,7 @@ class Arrays(Embeddings, Extractor):
         layers, frames, width = _shape_of(array, origin)
         if (layers, width) != (self.layers, self.width):
             usual = f"({self.layers}, frames, {self.width})" if self.layers > 1 else f"(frames, {self.width})"
-            raise InputError(origin, f"its shape is {array.shape}, but the layers and width must be as in {usual}")
+            raise InputError(origin, f"{MISSHAPEN} {array.shape}, but the layers and width must be as in {usual}")
         with np.errstate(over="ignore"):
             values = np.array(array.reshape(layers, frames, width).transpose(1, 0, 2), np.float32, order="C")
         if not np.isfinite(values).all():
@@ -157,9 +160,7 @@ def _shape_of(array: np.ndarray, origin: object) -> tuple[int, ...]:
     if array.dtype.kind != "f":
         raise InputError(origin, f"it holds {array.dtype}, not floats")
     if not (1 <= array.ndim <= 3 and array.size):
-        raise InputError(
-            origin, f"its shape is {array.shape}, not (width,), (frames, width) or (layers, frames, width)"
-        )
+        raise InputError(origin, f"{MISSHAPEN} {array.shape}, not (width,), (frames, width) or (layers, frames, width)")
     if array.size > MOST_VALUES:
         raise InputError(origin, f"it has more than the limit of {MOST_VALUES:,} values; keep fewer frames or layers")
     return (1, 1, *array.shape)[-3:]
@@ -210,6 +211,18 @@ def arrays_of(corpus: Corpus, root: Path, other_datasets: Collection[str]) -> di
 
     files = match(list(map(request_for, corpus.items)), offered, rate, _only)
     return {(item.split, item.name): file for item, file in zip(corpus.items, files, strict=True) if file}
+
+
+def likely_folder(corpus: Corpus) -> tuple[Path, int] | None:
+    """Return the folder in a dataset that has arrays for the most clips without audio, and for how many."""
+    missing = {(item.split, item.name) for item in corpus.items if item.source is None}
+    root, counts = corpus.path if corpus.path.is_dir() else corpus.path.parent, Counter[Path]()
+    files = find_arrays(root) if missing else []
+    subfolders = sorted({root / file.relative_to(root).parts[0] for file in files if file.parent != root})
+    for folder in [*subfolders[:_MOST_TRIED], root] if files else ():
+        with suppress(AacpipeError):  # it holds the arrays of several encoders
+            counts[folder] = len(missing.intersection(arrays_of(corpus, folder, ())))
+    return next(iter((+counts).most_common(1)), None)
 
 
 def _only(request: Wanted, _: Name, files: list[Path]) -> Path:

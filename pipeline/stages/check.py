@@ -2,7 +2,8 @@
 
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import astuple, dataclass
+from dataclasses import astuple, dataclass, replace
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -13,20 +14,27 @@ from ..audio.decoding import SILENT_BELOW, Audio, is_audible, mean_of_channels
 from ..audio.stretches import for_each_recording
 from ..base.outputs import Output
 from ..base.progress import with_progress
-from ..base.tasks import TASKS
+from ..base.tasks import CAPTIONING, SPEECH, TASKS
 from ..base.wording import SHOWN, aligned, counted, first_few
 from ..base.workers import Outcome, for_each_file
 from ..corpora.audio_files import unlisted_audio
-from ..corpora.corpus import BAD_TIMES, Corpus, Finding, Item, combined, names_for
+from ..corpora.corpus import BAD_TIMES, Corpus, Finding, Item, combined, names_for, passed_over
+from ..corpora.groups import SHARED_RECORDING
+from ..corpora.holding_out import describe_groups, group_items, labels_of
+from ..corpora.splits import split_roles
 from ..corpora.times import Stretch, file_of, without_span
+from ..features.arrays import MISSHAPEN, likely_folder
+from ..features.kind import Extracted, Extractor
+from ..features.kinds import Features, features_from
 from ..tables.formats import as_csv
 from ..tables.problems import Problem, scratch_list
 
 # These lose data or spoil scores. The others may be meant.
-_OF_FILES = ("missing", "unreadable", "truncated", "damaged", "cancelling channels")
+_OF_FILES = ("missing", "unreadable", "misshapen", "truncated", "damaged", "cancelling channels")
 SERIOUS = (*_OF_FILES, "empty caption", "empty line", "bad times", "in two splits")
-KINDS = (*SERIOUS, "passed over", "shared recording", "duplicate row", "silent", "clipped", "unlisted")
+KINDS = (*SERIOUS, "passed over", SHARED_RECORDING, "duplicate row", "silent", "clipped", "unlisted")
 _COLUMNS = ("finding", "split", "file_name", "detail")
+_CAUSES = {"truncated": "truncated", "past the end": BAD_TIMES, MISSHAPEN: "misshapen"}  # by the words of a problem
 _CLIPPED_SHARE = 1e-3
 _FULL_SCALE = 0.98  # the largest µ-law value
 
@@ -55,6 +63,8 @@ class CheckResult:
     listed_in: str | None
     task: str
     caveat: str = ""
+    grouped_by: str = ""  # what decides which clips stay in one split
+    arrays: str | None = None  # the folder of those that were checked in place of the audio
 
     @property
     def serious(self) -> bool:
@@ -68,9 +78,11 @@ class CheckResult:
             counts = [f"{count:,}" for count in (totals.clips, totals.captions, totals.readable)]
             findings = (f"{totals.findings.get(kind, 0):,}" for kind in kinds)
             rows.append([split, *counts, f"{totals.seconds / 3600:.2f}", *findings])
-        if task.medium != "audio":
+        if task.medium != "audio" or self.arrays:
             rows = [row[:4] + row[5:] for row in rows]
-        parts = [f"{self.dataset} ({self.layout})\n{self.caveat}".strip(), "\n".join(aligned(rows))]
+        title = f"{self.dataset} ({self.layout})" + (f", with the arrays in {self.arrays}" if self.arrays else "")
+        grouping = self.grouped_by and f"For a hold-out, {task.item}s are grouped by {self.grouped_by}."
+        parts = ["\n".join(filter(None, (title, self.caveat, grouping))), "\n".join(aligned(rows))]
         for kind in KINDS:
             if problems := [Problem(*astuple(finding)[1:]) for finding in self.findings if finding.kind == kind]:
                 parts.append(f"{kind.capitalize()} ({len(problems):,}):\n{first_few(problems, self.listed_in)}")
@@ -80,13 +92,21 @@ class CheckResult:
         return "\n\n".join([*parts, verdict])
 
 
-def check(corpora: Sequence[Corpus], *, output: Output | None = None, jobs: int | None = None) -> CheckResult:
-    """Decode every file. All findings go to `output`, or to a temporary file if there are too many to show."""
+def check(
+    corpora: Sequence[Corpus], *, output: Output | None = None, features: str | None = None, jobs: int | None = None
+) -> CheckResult:
+    """Decode every file, or read the arrays that `features` names.
+
+    All findings go to `output`, or to a temporary file if there are too many to show.
+    """
+    arrays = _arrays_named(features) if features else None
     parts = [part.with_findings(_unlisted(part)) for part in corpora]
-    names = names_for([part.path for part in parts])
-    corpus = combined(dict(zip(names, parts, strict=True))) if len(parts) > 1 else parts[0]
-    inspections, findings = _inspect(corpus, jobs)
-    findings += [*corpus.findings, *_leaks(inspections, corpus.task.medium), *_shared_recordings(corpus)]
+    grouped_by = "; ".join(dict.fromkeys(filter(None, map(_grouping, parts))))
+    shared = list(_shared_recordings(_joined(parts)))
+    paths = [part.path for part in parts]
+    corpus = _joined([_with_arrays(part, arrays, paths) if arrays else _with_advice_on_arrays(part) for part in parts])
+    inspections, findings = _inspect(corpus, arrays, jobs)
+    findings += [*corpus.findings, *_leaks(inspections, "array" if arrays else corpus.task.medium), *shared]
     findings.sort(key=lambda finding: KINDS.index(finding.kind))
 
     rows = [astuple(finding) for finding in findings]
@@ -104,14 +124,55 @@ def check(corpora: Sequence[Corpus], *, output: Output | None = None, jobs: int 
 
     splits = {split: totals(split) for split in dict.fromkeys(item.split for item in corpus.items)}
     where = str(listed_in) if listed_in else None
-    return CheckResult(str(corpus.path), corpus.layout, splits, findings, where, corpus.task.name, corpus.caveat)
+    notes = corpus.task.name, corpus.caveat, grouped_by, str(arrays.input_folder) if arrays else None
+    return CheckResult(str(corpus.path), corpus.layout, splits, findings, where, *notes)
 
 
-def _inspect(corpus: Corpus, jobs: int | None) -> tuple[dict[Item, Inspection], list[Finding]]:
+def _joined(parts: Sequence[Corpus]) -> Corpus:
+    names = names_for([part.path for part in parts])
+    return combined(dict(zip(names, parts, strict=True))) if len(parts) > 1 else parts[0]
+
+
+def _grouping(corpus: Corpus) -> str:
+    """Say what the training clips are grouped by. Sentences and images are held out one by one."""
+    if corpus.task is not CAPTIONING and not corpus.grouped_by:
+        return "their folders, if those are enough to be speakers" if corpus.task is SPEECH else ""
+    training = split_roles({item.split for item in corpus.items}).training
+    items = [item for item in corpus.items if training in (None, item.split)]
+    return describe_groups(items, group_items(items, [""] * len(items), labels_of(items)), corpus.grouped_by)
+
+
+def _arrays_named(kind: str) -> Features | None:
+    """Return the settings of a kind of features that is read from a folder of its own. Others need the usual check."""
+    stated = {"kind": kind}
+    settings = features_from(stated, "--features")
+    return settings.to_read(stated, Extracted({}, {}, None)) if settings.input_folder else None
+
+
+def _with_arrays(corpus: Corpus, arrays: Features, datasets: Sequence[Path]) -> Corpus:
+    """Put each clip's array in the place of its audio."""
+    corpus.require_medium_of(arrays.task)
+    files = arrays.input_files(corpus, datasets)
+    return replace(
+        corpus, items=tuple(replace(item, source=files.get((item.split, item.name))) for item in corpus.items)
+    )
+
+
+def _with_advice_on_arrays(corpus: Corpus) -> Corpus:
+    if corpus.task.medium != "audio" or not (found := likely_folder(corpus)):
+        return corpus
+    folder, count = found
+    why = f"it holds arrays for {counted(count, 'clip')} without audio. To check those, pass --features npy:{folder}"
+    return corpus.with_findings([passed_over(folder, why)])
+
+
+def _inspect(corpus: Corpus, arrays: Features | None, jobs: int | None) -> tuple[dict[Item, Inspection], list[Finding]]:
     """Return the inspection of each item that can be read, and the faults of all."""
     sources = list(dict.fromkeys(item.source for item in corpus.items if isinstance(item.source, Path | Stretch)))
     work: Iterator[Outcome[Any, Inspection]]
-    if corpus.task.medium == "image":
+    if arrays:
+        work = for_each_file(partial(_inspect_array, arrays.extractor("cpu")), list(map(file_of, sources)), jobs)
+    elif corpus.task.medium == "image":
         work = for_each_file(_inspect_image, list(map(file_of, sources)), jobs)
     else:
         work = for_each_recording(_inspect_recording, sources, jobs)
@@ -128,7 +189,7 @@ def _inspect(corpus: Corpus, jobs: int | None) -> tuple[dict[Item, Inspection], 
             findings += (Finding(kind, item.split, item.name, detail) for kind, detail in inspection.faults.items())
         else:
             problem = outcomes[item.source].problem
-            kind = "truncated" if "truncated" in problem else BAD_TIMES if "past the end" in problem else "unreadable"
+            kind = next((kind for words, kind in _CAUSES.items() if words in problem), "unreadable")
             findings.append(Finding(kind, item.split, item.name, problem))
     return inspections, findings
 
@@ -169,6 +230,10 @@ def _inspect_image(path: Path) -> Inspection:
     return Inspection(0, f"{ink.shape} {xxhash.xxh3_128_hexdigest(ink.tobytes())}", {})
 
 
+def _inspect_array(reader: Extractor, path: Path) -> Inspection:
+    return Inspection(0, xxhash.xxh3_128_hexdigest(reader.from_file(path).tobytes()), {})
+
+
 def _leaks(inspections: Mapping[Item, Inspection], medium: str) -> Iterator[Finding]:
     first_in_split: dict[str, dict[str, Item]] = defaultdict(dict)
     for item, inspection in inspections.items():
@@ -188,7 +253,7 @@ def _shared_recordings(corpus: Corpus) -> Iterator[Finding]:
     for tape in names.values():
         first, *others = tape
         for split in others:
-            yield Finding("shared recording", split, tape[split], f"'{first}' has stretches of it too")
+            yield Finding(SHARED_RECORDING, split, tape[split], f"'{first}' has stretches of it too")
 
 
 def _unlisted(corpus: Corpus) -> Iterator[Finding]:

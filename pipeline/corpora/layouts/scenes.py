@@ -9,7 +9,7 @@ from ..corpus import Corpus, Item
 from ..discovery import Location
 from . import tables
 
-MANIFEST_FILE, TABLE_FILE = "manifest.json", "captions.csv"
+MANIFEST_FILE, TABLE_FILE, PHRASES_FILE = "manifest.json", "captions.csv", "phrases.csv"
 ABOUT = "Scenes mixed by `aacpipe compose`. Their captions come from templates, and were not written by people."
 
 
@@ -40,6 +40,7 @@ def read(location: Location, manifest: _Manifest) -> Corpus:
         labels = tuple(dict.fromkeys(manifest.labels[item.name]))
         return replace(item, labels=labels, holds_none=not labels)
 
+    location.table_files = [file for file in location.table_files if file != location.root / PHRASES_FILE]
     table = replace(location, path=location.root / TABLE_FILE)
     corpus = tables.read(location, tables.recognise(location) or tables.recognise(table))
     return replace(corpus, items=tuple(map(labelled, corpus.items)), phrases=manifest.phrases)

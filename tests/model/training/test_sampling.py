@@ -9,10 +9,11 @@ from aacpipe.model.config.settings import Config
 from aacpipe.model.training.batches import CropBatches
 from aacpipe.model.training.data import TrainingData
 from aacpipe.model.training.group import Group
-from aacpipe.model.training.hold_out import hold_out
+from aacpipe.model.training.hold_out import at_random
 from aacpipe.pipeline.base.settings import build, parse_assignments
 from aacpipe.pipeline.base.tasks import TextSettings
 from aacpipe.pipeline.corpora.corpus import Item
+from aacpipe.pipeline.corpora.holding_out import for_validation
 from aacpipe.pipeline.text.building import make_tables
 from aacpipe.pipeline.text.vocabulary import BOS, EOS, PAD
 
@@ -129,9 +130,10 @@ def test_a_batch_depends_on_seed_step_and_rank_alone():
 
 @pytest.mark.parametrize(("clips", "sizes"), [(2893 + 1045, (3842, 96)), (200, (180, 20)), (2, (1, 1))])
 def test_holding_out_gives_the_papers_split_and_never_much_above_a_tenth(clips, sizes):
-    training, validation = hold_out([("train", str(index)) for index in range(clips)], 96)
-    assert (len(training), len(validation)) == sizes
-    assert not set(training) & set(validation)
+    names = [("train", str(index)) for index in range(clips)]
+    by_name = for_validation([Item(*name, None) for name in names], [""] * clips, 96)
+    for validation in (at_random(names, 96), by_name):
+        assert (clips - len(set(validation)), len(validation)) == sizes
 
 
 @pytest.mark.parametrize(

@@ -11,10 +11,11 @@ from factories import TINY, cli, cli_json, counts, write_rows, write_sound
 import aacpipe
 from aacpipe.model.config.settings import Config
 from aacpipe.model.training.data import TrainingData
-from aacpipe.model.training.hold_out import hold_out_recordings
 from aacpipe.pipeline.audio import stretches
 from aacpipe.pipeline.audio.decoding import open_audio
 from aacpipe.pipeline.base.workers import CRASHES
+from aacpipe.pipeline.corpora.corpus import Item
+from aacpipe.pipeline.corpora.holding_out import for_validation
 from aacpipe.pipeline.corpora.times import Span, Stretch
 from aacpipe.pipeline.workspace.workspace import Workspace
 
@@ -147,10 +148,11 @@ def test_a_tape_in_two_splits_is_a_finding(here):
     assert [each["kind"] for each in cli_json("check", "data")["findings"]] == ["shared recording"]
 
 
-@pytest.mark.parametrize(("sizes", "held_out"), [([20, 15, 8], 8), ([3] * 30, 9), ([40], 0)])
+@pytest.mark.parametrize(("sizes", "held_out"), [([20, 15, 8], 8), ([3] * 30, 9), ([30, 20], 20), ([40], 0)])
 def test_a_tape_is_on_one_side_of_the_hold_out(sizes, held_out):
     clips = [("train", f"tape{tape}.wav@{n}-{n + 1}") for tape, size in enumerate(sizes) for n in range(size)]
-    sides = hold_out_recordings(sorted(clips), 96)
+    chosen = {clips[at] for at in for_validation([Item(*clip, None) for clip in clips], [""] * len(clips), 96)}
+    sides = set(clips) - chosen, chosen
     assert list(map(len, sides)) == [len(clips) - held_out, held_out]
     assert not set.intersection(*({name.partition("@")[0] for _, name in side} for side in sides))
 

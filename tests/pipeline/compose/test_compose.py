@@ -133,7 +133,7 @@ def test_it_is_seeded_and_mixes_only_what_has_changed(sounds):
     record(sounds / "bell/new.wav", "bell", 9)
     assert 0 < compose(scenes=50)["mixed"] < 25
     assert compose("--seed=1", scenes=10)["mixed"] == 10
-    assert len(files()) == 12
+    assert len(files()) == 13
 
 
 @pytest.mark.parametrize("header", [0, 1])
@@ -171,7 +171,7 @@ def test_only_what_the_manifest_lists_is_deleted_or_replaced(sounds):
     replace_text(Path("scenes/manifest.json"), '"to_delete": []', f'"to_delete": {json.dumps(names)}')
     compose("--seed=1", "--force", scenes=3)
     assert all(path.exists() for path in own)
-    assert len(files()) == 6
+    assert len(files()) == 7
     compose(out="other", scenes=3)
     write_sound(Path("scenes", manifest("other")[0]["file_name"]))
     assert "was not written by" in refusal("sounds", "scenes", "--force")
@@ -201,7 +201,7 @@ def test_an_edit_is_known_after_a_move_and_without_the_cache(sounds, monkeypatch
     Path("scenes").rename("moved")
     monkeypatch.setenv("XDG_CACHE_HOME", str(Path("elsewhere").absolute()))
     compose(out="moved", scenes=4)
-    assert len(files("moved")) == 6
+    assert len(files("moved")) == 7
     replace_text(Path("moved/captions.csv"), "train,", "test,")
     assert "was changed after" in refusal("sounds", "moved")
     assert compose("--force", out="moved", scenes=4)["mixed"] == 0
@@ -213,7 +213,7 @@ def test_a_folder_whose_manifest_has_no_key_is_updated_and_its_table_kept(sounds
     stored = json.loads(path.read_text())
     path.write_text(json.dumps({key: stored[key] for key in ("about", "dataset", "seed", "scenes")}))
     compose("--seed=1", scenes=3)
-    assert (len(files()), files()[Path("captions.csv.old-1")]) == (6, table)
+    assert (len(files()), files()[Path("captions.csv.old-1")]) == (7, table)
 
 
 @pytest.mark.parametrize("written", range(6))

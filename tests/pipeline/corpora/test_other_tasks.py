@@ -11,7 +11,7 @@ from PIL import Image
 from task_data import formula_ink, make_im2latex, make_parallel, make_sphinx, write_lines
 
 import aacpipe
-from aacpipe.model.training.hold_out import hold_out_speakers
+from aacpipe.model.training.hold_out import by_speaker
 from aacpipe.pipeline.base.errors import AacpipeError, InputError
 from aacpipe.pipeline.corpora.columns import TableOptions
 from aacpipe.pipeline.corpora.reading import read_corpus
@@ -119,11 +119,11 @@ def test_other_files_beside_parallel_text_are_passed_over(here):
 
 def test_speakers_are_held_out_whole():
     clips = [("train", f"s{speaker}/{n}") for speaker in range(30) for n in range(5 + speaker % 3)]
-    training, held_out = hold_out_speakers(clips, 96)
-    assert sorted(training + held_out) == sorted(clips)
+    held_out = by_speaker(clips, 96)
+    training = set(clips) - set(held_out)
     assert 12 <= len(held_out) <= 18
     assert not {name.split("/")[0] for _, name in training} & {name.split("/")[0] for _, name in held_out}
-    assert len(hold_out_speakers([("train", f"wav/{n}") for n in range(50)], 96)[1]) == 5
+    assert not by_speaker([("train", f"wav/{n}") for n in range(50)], 96)
 
 
 @pytest.mark.parametrize(
