@@ -11,7 +11,7 @@ from ..base.wording import counted
 from .corpus import Item
 from .groups import FEWEST_GROUPS
 from .names import AUDIO_SUFFIXES, stem_key
-from .neighbours import Group, Labels, groups_by_name
+from .neighbours import UNLABELLED, Group, Labels, groups_by_name
 from .times import Stretch, file_of, without_span
 
 log = logging.getLogger(__name__)
@@ -19,7 +19,6 @@ log = logging.getLogger(__name__)
 HINT = "--group-column or --group-pattern says which clips are of one recording."
 _FORMAT_FOLDER = re.compile(rf"(?<![^/])({'|'.join(AUDIO_SUFFIXES)})s?/", re.IGNORECASE)  # as in wav/ beside flac/
 _NUMBERED = re.compile(r"\d.*")
-_UNLABELLED = ("",)
 
 
 def labels_of(items: Sequence[Item]) -> list[Labels]:
@@ -28,7 +27,7 @@ def labels_of(items: Sequence[Item]) -> list[Labels]:
     The `dog_` of dog_001.wav is a topic, and no recording, if its captions share a word that the others seldom have.
     """
     if any(item.labels for item in items) and 2 * len({item.labels for item in items}) <= len(items):
-        return [item.labels or _UNLABELLED for item in items]  # or else each clip has a sentence for a label
+        return [item.labels or UNLABELLED for item in items]  # or else each clip has a sentence for a label
     starts = [_NUMBERED.sub("", item.name) for item in items]
     sizes = {start: size for start, size in Counter(starts).items() if max(len(items) / 100, 3) <= size < len(items)}
     words: dict[str, Counter[str]] = defaultdict(Counter)
@@ -40,7 +39,7 @@ def labels_of(items: Sequence[Item]) -> list[Labels]:
         for start, size in sizes.items()
         if any(count > max(size / 2, overall[word] * 2 / 3) for word, count in words[start].items())
     }
-    return [(start,) if start in topics else _UNLABELLED for start in starts]
+    return [(start,) if start in topics else UNLABELLED for start in starts]
 
 
 def group_items(items: Sequence[Item], keys: Sequence[str], labels: Sequence[Labels] | None = None) -> list[Group]:
@@ -61,11 +60,17 @@ def group_items(items: Sequence[Item], keys: Sequence[str], labels: Sequence[Lab
         for at, group in zip(unstated, guessed, strict=True):
             groups[at] = group
     files, sizes = _linked(paths, keys), Counter(groups)
-    best: dict[str, tuple[bool, int, Group]] = {}
+    claims = defaultdict(set)
     for item, file, group in zip(items, files, groups, strict=True):
-        claim = not item.group, -sizes[group], group
-        best[file] = min(best.get(file, claim), claim)
-    return [best[file][2] for file in files]
+        claims[file].add((not item.group, group))
+    # A file goes to the group with the most clips of its own, and not to a folder of backups.
+    own = Counter(group for file, group in zip(files, groups, strict=True) if len(claims[file]) == 1)
+    best = {
+        file: min((is_guess, -own[group], sizes[group], group) for is_guess, group in claimants)[-1]
+        for file, claimants in claims.items()
+        if len(claimants) > 1
+    }
+    return [best.get(file, group) for file, group in zip(files, groups, strict=True)]
 
 
 def _stem(name: str) -> str:
@@ -143,7 +148,7 @@ def hold_out(
     for label in sorted(covered[: most_labels or None], key=lambda label: len(members[label])):
         room = rooms[label]
         # Small groups come first, as many say more than one. Two splits start from the two ends of the order.
-        order = [group for group in members[label] if contents[group][label] <= max(room / 4, 8)], members[label]
+        order = [group for group in members[label] if contents[group][label] <= max(room / 8, 8)], members[label]
         for pair in (pair for some in order for pair in zip(some, reversed(some), strict=True)):
             for split, group in zip(fewest, pair, strict=False):
                 fits = held[split][label] < room and all(
@@ -178,7 +183,7 @@ def for_validation(items: Sequence[Item], keys: Sequence[str], wanted: int) -> l
             )
         return positions
     certain = group_items(items, keys)
-    positions = choose(certain, labels, 2) or choose(certain, [_UNLABELLED] * len(items), 2)
+    positions = choose(certain, labels, 2) or choose(certain, [UNLABELLED] * len(items), 2)
     if {guessed[position] for position in positions} & {guessed[at] for at in set(range(len(items))) - set(positions)}:
         log.warning("The names show no recording to spare, so validation's scores may be too high. %s", HINT)
     return positions

@@ -19,6 +19,7 @@ _USUAL_PIECES, _MOST_PIECES = 100, 5000  # of one recording, at most
 _WIDEST_STEP = 2  # between the numbers of a series, from which a file may be missing
 
 Labels = tuple[str, ...]
+UNLABELLED = ("",)
 
 
 class Group(NamedTuple):
@@ -92,9 +93,12 @@ def _holds_several_recordings(names: list[_Name], depth: int, totals: Counter[La
     if is_nested and median(map(_digits, following)) >= max(id_digits + 1, _ID_DIGITS):  # the 1 of 1-100032-A
         return bool(dates) or share > 0.1 or size > _USUAL_PIECES
     if any(map(_digits, shared)):  # the 101415 of 101415-3-0-2, or the site1 of site1_rec7_chunk10
-        return is_nested and id_digits < _ID_DIGITS and size > min(5 * _USUAL_PIECES, totals.total() / 3)
+        return is_nested and id_digits < _ID_DIGITS and size >= min(5 * _USUAL_PIECES, totals.total() / 2)
     if not is_nested and all(_digits(token) or len(token) < 2 for token in following):  # the monday of monday_07
         return share > 0.8
+    is_title = 2 * sum(token.isalpha() and len(token) > 1 for token in following) > len(following)
+    if is_title and names[0].labels == UNLABELLED:  # without labels, nothing else keeps some "Cat ..." in training
+        return size > 2
     return share > 1 / 3 or size > _USUAL_PIECES
 
 

@@ -8,10 +8,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 import soundfile
-from factories import cli, cli_json, replace_text, write_rows, write_sound
+from factories import cli, cli_json, read_rows, replace_text, write_rows, write_sound
 from scipy.fft import next_fast_len
 
 from aacpipe.pipeline.compose import scene_folder
+from aacpipe.pipeline.compose.english import clause_of, role_of
 from aacpipe.pipeline.compose.scenes import RATE
 from aacpipe.pipeline.corpora.reading import read_corpus
 
@@ -262,3 +263,105 @@ def test_a_role_is_given_or_goes_by_the_label_or_else_by_steadiness(sounds):
     assert roles() == [{"bell", "dog_bark", "fire alarm", "Brummen"}, {"Brummen"}]
     write_rows(Path("phrases.csv"), [["label", "phrase", "role"], ["bell", "bells ring", "Background"]])
     assert roles("--phrases=phrases.csv") == [{"dog_bark", "fire alarm", "Brummen"}, {"bell"}]
+
+
+URBAN = (
+    "air_conditioner car_horn children_playing dog_bark drilling engine_idling gun_shot jackhammer siren street_music"
+)
+
+
+def test_the_words_of_a_label_choose_its_role():
+    backgrounds = [label for label in URBAN.split() if role_of(label) in ("background", "both")]
+    assert backgrounds == ["air_conditioner", "children_playing", "engine_idling", "street_music"]
+    assert set(map(role_of, ["rain", "sea_waves", "fire_crackling", "crackling_fire", "wind"])) == {"background"}
+    assert set(map(role_of, ["siren noise", "foghorn at sea", "gun fire", "fire engine", "Sirene"])) == {"event"}
+
+
+def test_a_steady_signal_is_no_background_and_nor_are_most_labels(here):
+    for place, label in enumerate(["siren", "car_horn", "drilling", "jackhammer", "saw"]):
+        record(here / f"sounds/{label}/0.wav", "hum", place)
+    assert compose(scenes=1)["backgrounds"] == ["drilling"]
+
+
+@pytest.mark.parametrize(
+    ("label", "clause"),
+    [
+        ("engine_idling", "an engine is idling"),
+        ("children_playing", "children are playing"),
+        ("drilling", "drilling is heard"),
+        ("car_horn", "a car horn sounds"),
+        ("002 - Baby cry", "a baby cries"),
+        ("toilet_flush", "a toilet flushes"),
+        ("sea_waves", "sea waves break"),
+        ("footsteps", "footsteps are heard"),
+        ("pouring_water", "pouring water is heard"),
+        ("Northern Lapwing", "a northern lapwing is heard"),
+        ("rain on a roof", "rain on a roof is heard"),
+        ("AMRE", "AMRE is heard"),
+        ("A dog barks twice.", "A dog barks twice"),
+        ("A dog is barking", "A dog is barking"),
+    ],
+)
+def test_a_label_without_a_phrase_becomes_a_clause(label, clause):
+    assert clause_of(label) == clause
+
+
+def stored_phrases():
+    return read_corpus(Path("scenes")).phrases
+
+
+@pytest.mark.parametrize("options", [[], ["--phrases=scenes/phrases.csv"]])
+def test_the_phrases_are_written_for_the_user_to_edit(sounds, options):
+    compose(scenes=10)
+    path, first = Path("scenes/phrases.csv"), files()
+    assert read_rows(path)[:3] == [
+        ["label", "phrase", "role"],
+        ["Bird", "a bird is heard", "event"],
+        ["bell", "a bell rings", "event"],
+    ]
+    compose(*options, scenes=10)
+    assert files() == first
+    replace_text(path, "role", "role,note")
+    replace_text(path, "a bell rings,event", "a gong booms,background,mine\nbell,a bell tolls,,\nowl,an owl hoots,,")
+    edited = path.read_text()
+    assert compose(*options, scenes=10)["backgrounds"] == ["bell", "hum"]
+    assert (path.read_text(), stored_phrases()["bell"]) == (edited, ("a gong booms", "a bell tolls"))
+    assert "bell rings" not in Path("scenes/captions.csv").read_text()
+    record(sounds / "siren/0.wav", "bell", 9)
+    compose(*options, scenes=10)
+    assert read_rows(path)[2] == ["bell", "a gong booms", "background", "mine"]
+    assert read_rows(path)[-1] == ["siren", "a siren sounds", "event", ""]
+    assert sorted(stored_phrases()) == sorted([*PITCHES, "siren"])
+    assert cli_json("check", "scenes", "-j1")["findings"] == []
+
+
+def test_other_phrases_replace_the_file_but_edits_are_kept_in_a_copy(sounds):
+    other, path = write_rows(Path("other.csv"), PHRASES), Path("scenes/phrases.csv")
+    compose(scenes=1)
+    compose("--phrases", other, scenes=1)
+    compose(scenes=1)
+    assert stored_phrases()["dog_bark"] == ("A dog barks", "a hound yelps")
+    assert not list(path.parent.glob("*.old-*"))
+    replace_text(path, "hound", "puppy")
+    record(sounds / "siren/0.wav", "bell", 9)
+    compose(scenes=1)
+    compose("--phrases", other, "--force", scenes=1)
+    assert ("hound" in path.read_text(), "puppy" in Path("scenes/phrases.csv.old-1").read_text()) == (True, True)
+
+
+def test_a_folder_with_only_the_user_s_phrases_is_taken(sounds):
+    path = Path("scenes/phrases.csv")
+    path.parent.mkdir()
+    path.write_bytes(mine := "label;caption;name\r\nbell;a café's bell rings;0.wav\r\n".encode("utf-8-sig"))
+    compose(scenes=3)
+    assert stored_phrases()["bell"] == ("a café's bell rings",)
+    assert (len(read_rows(path)), Path("scenes/phrases.csv.old-1").read_bytes()) == (5, mine)
+    assert cli_json("check", "scenes", "-j1")["findings"] == []
+
+
+def test_labels_that_are_spelt_alike_keep_their_own_phrases(sounds):
+    (sounds / "bell").rename(sounds / "tone+")
+    (sounds / "Bird").rename(sounds / "tone-")
+    compose(scenes=1)
+    compose(scenes=1)
+    assert stored_phrases()["tone+"] == ("tone+ is heard",)

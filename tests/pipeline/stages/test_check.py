@@ -4,7 +4,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 import soundfile
-from factories import cli, cli_json, read_rows, replace_text, write_sound
+from factories import cli, cli_json, make_clotho, read_rows, replace_text, write_sound
 
 
 def found(result):
@@ -59,3 +59,34 @@ def test_truncation_is_found_in_every_format(here, suffix):
     cut = write_sound(here / f"sounds/cut.{suffix}", seconds=6)
     os.truncate(cut, cut.stat().st_size // 2)
     assert found(cli_json("check", "sounds", code=1)) == {("truncated", "train", cut.name)}
+
+
+@pytest.fixture
+def arrays(here):
+    """A dataset without audio, with arrays for all clips but one."""
+    make_clotho(here / "data", audio=False, development=8, evaluation=2)
+    for seed, name in enumerate([*(f"development/d{n}" for n in range(1, 8)), "evaluation/e0", "evaluation/e1"]):
+        (here / "data/beats" / name).parent.mkdir(parents=True, exist_ok=True)
+        np.save(here / "data/beats" / name, np.random.default_rng(seed).random((3 + seed, 6)))
+    return here / "data/beats"
+
+
+def test_arrays_are_checked_in_place_of_the_audio(arrays):
+    (arrays / "development/d1.npy").write_bytes(b"no array")
+    np.save(arrays / "development/d2.npy", np.ones((3, 7)))
+    np.save(arrays / "development/d3.npy", np.ones((1, 1, 3, 6)))
+    np.save(arrays / "development/d4.npy", np.full((3, 6), np.nan))
+    np.save(arrays / "evaluation/e0.npy", np.load(arrays / "development/d5.npy"))
+    result = cli_json("check", "data", "--features=npy:data/beats", code=1)
+    kinds = ["missing", "unreadable", "misshapen", "misshapen", "unreadable"]
+    expected = {(kind, "development", f"d{index}.wav") for index, kind in enumerate(kinds)}
+    assert found(result) == expected | {("in two splits", "evaluation", "e0.wav")}
+    assert result["splits"]["development"]["readable"] == 3
+    assert "There is no folder" in cli("check", "data", "--features=npy:gone", code=1).stderr
+
+
+def test_arrays_in_a_dataset_without_audio_are_pointed_out(arrays):
+    told = cli("check", "data", code=1).stdout
+    assert f"arrays for 9 clips without audio. To check those, pass --features npy:{arrays}\n" in told
+    np.save(arrays / "development/d0.npy", np.ones((3, 6)))
+    assert "Nothing is wrong" in cli("check", "data", f"--features=npy:{arrays}").stdout
