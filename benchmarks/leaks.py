@@ -77,7 +77,7 @@ def measure(folder, recordings):
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("esc", type=Path, nargs="*", help="ESC-10 or ESC-50")
-    parser.add_argument("--folds", default="1345", help="of ESC, to use")
+    parser.add_argument("--folds", default="1345", help="which of ESC's folds to use")
     options = parser.parse_args()
     logging.disable()
     rows = [["Names", "Clips", "compose", "train"]]

@@ -3,7 +3,7 @@
 import logging
 import re
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 
@@ -78,22 +78,26 @@ def with_groups(corpus: Corpus, options: TableOptions) -> Corpus:
         )
     if not corpus.grouped_by:
         return corpus
+    groups = {item.group for item in corpus.items}
+    blanks = {group for group in groups if group.lower() in _NO_VALUE}
+    if blanks - {""}:
+        corpus = _regrouped(corpus, lambda item: "" if item.group in blanks else item.group)
     is_asked_for = bool(options.group_column or options.group_pattern)
-    blanks = {group for group in {item.group for item in corpus.items} if group.lower() in _NO_VALUE} - {""}
-    if blanks and not options.group_pattern:
-        items = (replace(item, group="") if item.group in blanks else item for item in corpus.items)
-        corpus = replace(corpus, items=tuple(items))
-    has_several = len({item.group for item in corpus.items} - {""}) > 1
-    if has_several and (is_asked_for or not re.search(f"'{_FOLD}'", re.sub("[-_ ]", "", corpus.grouped_by.lower()))):
-        corpus = corpus.with_findings(_in_several_splits(corpus))
-    elif has_several and any(_in_several_splits(corpus)):  # each split numbers its own folds
-        items = (replace(item, group=item.group and f"{item.split} {item.group}") for item in corpus.items)
-        corpus = replace(corpus, items=tuple(items))
-    if has_several and (is_asked_for or _can_spare_one(corpus)):
-        return corpus
+    if len(groups - blanks) > 1:
+        shared = list(_in_several_splits(corpus))
+        if shared and not is_asked_for and "fold" in corpus.grouped_by.lower():  # each split numbers its own folds
+            corpus = _regrouped(corpus, lambda item: item.group and f"{item.split} {item.group}")
+        else:
+            corpus = corpus.with_findings(shared)
+        if is_asked_for or _can_spare_one(corpus):
+            return corpus
     if is_asked_for:
         log.warning("Names decide the groups, since %s tells no two clips apart.", corpus.grouped_by)
-    return replace(corpus, items=tuple(replace(item, group="") for item in corpus.items), grouped_by="")
+    return replace(_regrouped(corpus, lambda item: ""), grouped_by="")
+
+
+def _regrouped(corpus: Corpus, group_of: Callable[[Item], str]) -> Corpus:
+    return replace(corpus, items=tuple(replace(item, group=group_of(item)) for item in corpus.items))
 
 
 def _by_pattern(corpus: Corpus, text: str) -> Corpus:
@@ -106,14 +110,14 @@ def _by_pattern(corpus: Corpus, text: str) -> Corpus:
             r"For 101415-3-0-2.wav, '^(\d+)-' captures the recording 101415."
         ) from error
 
-    def grouped(item: Item) -> Item:
+    def captured(item: Item) -> str:
         name = name_key(without_span(item.name))
         match = ("/" not in text and pattern.search(name.rpartition("/")[2])) or pattern.search(name)
-        return replace(item, group="-".join(filter(None, match.groups() or [match[0]])) if match else "")
+        return "-".join(filter(None, match.groups() or [match[0]])) if match else ""
 
-    items = tuple(map(grouped, corpus.items))
-    unmatched = [item.name for item in items if not item.group]
-    if len(unmatched) == len(items):
+    corpus = _regrouped(corpus, captured)
+    unmatched = [item.name for item in corpus.items if not item.group]
+    if len(unmatched) == len(corpus.items):
         raise AacpipeError(
             f"--group-pattern '{text}' captures nothing in any name of {corpus.path}, such as '{unmatched[0]}'. "
             "Put parentheses around the part that names the recording, and single quotes around the pattern."
@@ -121,7 +125,7 @@ def _by_pattern(corpus: Corpus, text: str) -> Corpus:
     if unmatched:
         message = "--group-pattern captures nothing in %s, such as '%s'. Those are grouped as if it were not given."
         log.warning(message, counted(len(unmatched), "name"), unmatched[0])
-    return replace(corpus, items=items, grouped_by=f"the pattern '{text}'")
+    return replace(corpus, grouped_by=f"the pattern '{text}'")
 
 
 def _in_several_splits(corpus: Corpus) -> Iterator[Finding]:

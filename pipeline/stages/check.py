@@ -134,11 +134,12 @@ def _joined(parts: Sequence[Corpus]) -> Corpus:
 
 
 def _grouping(corpus: Corpus) -> str:
-    """Say what the training clips are grouped by. Sentences and images are held out one by one."""
-    if corpus.task is not CAPTIONING and not corpus.grouped_by:
-        return "their folders, if those are enough to be speakers" if corpus.task is SPEECH else ""
-    training = split_roles({item.split for item in corpus.items}).training
-    items = [item for item in corpus.items if training in (None, item.split)]
+    """Say what the training clips are grouped by, unless they are held out one by one or never."""
+    roles = split_roles({item.split for item in corpus.items})
+    if not corpus.grouped_by and (all(roles) or corpus.task is not CAPTIONING):
+        is_by_speaker = corpus.task is SPEECH and not roles.validation
+        return "their folders, if those are enough to be speakers" if is_by_speaker else ""
+    items = [item for item in corpus.items if roles.training in (None, item.split)]
     return describe_groups(items, group_items(items, [""] * len(items), labels_of(items)), corpus.grouped_by)
 
 
