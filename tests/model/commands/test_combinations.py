@@ -78,11 +78,11 @@ def test_a_weight_says_how_often_each_clip_is_drawn(two, preset):
 
 
 def test_training_audio_that_copies_another_dataset_s_test_split_is_reported(two):
-    soundfile.write("more/d0.flac", *soundfile.read("data/evaluation/e1.wav", dtype="int16"))
-    Path("more/d0.wav").unlink()
+    soundfile.write("more/d9.flac", *soundfile.read("data/evaluation/e1.wav", dtype="int16"))
+    Path("more/d9.wav").unlink()
     [finding] = cli_json("check", "data", "more", code=1)["findings"]
-    assert (finding["name"], finding["detail"]) == ("more/d0.wav", "the same audio as test/data/e1.wav")
-    assert "more/d0.wav: the same audio as test/data/e1.wav" in cli("run", "data", "more", "--max-steps=1", *two).stderr
+    assert (finding["name"], finding["detail"]) == ("more/d9.wav", "the same audio as test/data/e1.wav")
+    assert "more/d9.wav: the same audio as test/data/e1.wav" in cli("run", "data", "more", "--max-steps=1", *two).stderr
 
 
 @pytest.mark.parametrize(
