@@ -138,6 +138,12 @@ def test_a_released_combination_with_stretches_and_its_fine_tunings_resume(here)
     assert list(cli_json("evaluate", both, "--run=both")["datasets"]) == ["data", "tapes"]
 
 
+def test_a_released_fine_tuning_resumes_without_the_origin_that_knows_its_hold_out(here):
+    shutil.copytree(Path(__file__).parent / "released/combined-4", here / "artifacts")
+    shutil.rmtree("artifacts/runs/both")
+    assert "Resuming from step 2" in cli("train", "--name=replayed").stderr
+
+
 @pytest.mark.parametrize("model", ["model.pt", "export"])
 def test_a_released_calibrated_and_guided_model_is_as_sure_as_it_was(here, model):
     """It is the run of `train_listener`."""

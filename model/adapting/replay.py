@@ -108,6 +108,8 @@ def _read(
         )
         taken.update(keys.values())
         digest = fingerprint([(*clip, keys[clip], data.text.digests[clip]) for clip in data.training])
+        if data.held_out and _hold_out_of(source, workspace) is None:
+            digest = source.fingerprint or digest  # which clips it was taken of can no longer be told
         replayed.append(Replayed(replace(source, fingerprint=digest), dataset.label, data))
     return replayed, lacking
 

@@ -2,6 +2,7 @@
 
 import logging
 import sys
+from collections.abc import Mapping
 from contextlib import nullcontext
 from dataclasses import asdict, dataclass, replace
 from itertools import groupby
@@ -12,6 +13,7 @@ from ...pipeline.base.devices import choose_device
 from ...pipeline.base.errors import AacpipeError, explaining_memory
 from ...pipeline.base.settings import differences
 from ...pipeline.base.wording import aligned, counted
+from ...pipeline.corpora.corpus import ClipId
 from ..adapting.origin import is_same_origin, origin_key
 from ..config.settings import Config, TrainingSettings
 from ..runs.record import Fingerprints, RunRecord
@@ -75,6 +77,9 @@ def train(plan: Plan, *, renew: bool = False) -> TrainResult:
             log.warning("%s was damaged or gone, and is rebuilt from %s.", run.record_file, run.resume_file.name)
             run.write(record)
         resumes, record, has_model = group.broadcast((resumes, record, record and run.has_model_of(record)))
+        if record:
+            data = data.holding_out(record.held_out, plan.dataset, config)
+            _warn_of_split_groups(run, data, plan.dataset.listing.groups)
         max_steps = request.max_steps or sys.maxsize
         if (
             record
@@ -85,8 +90,6 @@ def train(plan: Plan, *, renew: bool = False) -> TrainResult:
 
         from ..adapting.phases import Training  # a run with nothing to do never loads torch
 
-        if record:
-            data = data.holding_out(record.held_out, plan.dataset, config)
         device = choose_device(request.device, group.local_rank if group.size > 1 else None)
         training = Training(workspace, plan.dataset, config, data, run if resumes else None, device, group)
         if record is None:
@@ -104,6 +107,13 @@ def train(plan: Plan, *, renew: bool = False) -> TrainResult:
             log.warning(_SLOW_DEFAULT)
         record = training.carry_out(run, record, min(max_steps, record.total_steps), request.max_seconds)
         return TrainResult(run, record, already_done=False)
+
+
+def _warn_of_split_groups(run: Run, data: TrainingData, groups: Mapping[ClipId, str]) -> None:
+    trained_on = {groups[clip] for clip in data.training if clip in groups}
+    if shared := sum(groups.get(clip) in trained_on for clip in data.held_out):
+        message = "'%s' keeps its hold-out, in which %s a group with training. --restart chooses anew."
+        log.warning(message, run.name, f"{counted(shared, 'clip')} {'shares' if shared == 1 else 'share'}")
 
 
 def inputs_of(plan: Plan, data: TrainingData) -> Fingerprints:

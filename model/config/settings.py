@@ -18,7 +18,7 @@ class UnsuitableSettings(AacpipeError):
 @dataclass(frozen=True)
 class DataSettings:
     splits: tuple[str, ...] = ()  # to train on; by default, the dataset's training split
-    validation_clips: int = bounded(96, 1)  # held out when no other split validates, but never above a tenth
+    validation_clips: int = bounded(96, 1)  # about so many are held out when no other split validates, or a tenth
     captions_per_clip: int = bounded(3, 1)  # that the attention network learns from one encoding of the clip
     weights: tuple[str, ...] = ()  # DATASET=N draws each clip of one of several datasets N times as often
     replay: float = bounded(0.0, 0, 0.95)  # the share of a fine-tuning's clips that come from its origin's data

@@ -193,9 +193,18 @@ def bias_of(record: RunRecord, clips: Collection[ClipId], dataset: Dataset, work
     if seen := sum(here.get(clip) in trained_on for clip in clips):  # by content, so copies count too
         what = "the audio of " if task.medium == "audio" else ""
         return f"was trained on {what}{counted(seen, task.item)} here, so its scores are too high."
-    if changes:
-        return f"was trained on another dataset, {source.label}."
+    if seen := _count_in_scenes(record, source, [dataset.listing.keys.get(clip, "") for clip in clips], workspace):
+        return f"was trained on scenes mixed from {counted(seen, task.item)} here, so its scores are too high."
+    if changes:  # labels are meant to be scored on other data, but captions have their dataset's style
+        return "" if dataset.listing.labels else f"was trained on another dataset, {source.label}."
     took_the_last = record.config.training.init and len(clips) < FEWEST_TO_CHOOSE_BY
     if clips and not took_the_last and all(clip in held_out or clip[0] in record.inputs.splits for clip in clips):
         return f"chose its model by these {task.item}s, so its scores are a little high. A test split avoids that."
     return ""
+
+
+def _count_in_scenes(record: RunRecord, source: Dataset, keys: Sequence[str], workspace: Workspace) -> int:
+    """Count the sounds that were mixed into the scenes that a run, or its origin, has learned from."""
+    known = [earlier.dataset_id for earlier in record.earlier_data if earlier.dataset_id in workspace.records()]
+    heard = {key for data in (source, *map(workspace.open, known)) for key in data.listing.mixed_from}
+    return sum(key in heard for key in keys)

@@ -9,7 +9,7 @@ import numpy as np
 from ..base.atomic import sole_writer
 from ..base.wording import SHOWN, aligned, counted
 from ..corpora.folders import Folders
-from ..corpora.labels import words_of
+from ..corpora.labels import are_sentences, words_of
 from ..corpora.times import file_of
 from ..tables.formats import as_csv
 from ..workspace.dataset import Dataset
@@ -87,7 +87,14 @@ def compose(workspace: Workspace, dataset: Dataset, request: ComposeRequest) -> 
         palettes = {split: Palette(pool, roles) for split, pool in by_split.items()}
         scenes, rows = _plan(palettes, counts, phrasebook, request.seed)
         header = ["file_name", "split", *(f"caption_{n + 1}" for n in range(_CAPTIONS_A_SCENE)), "keywords"]
-        origin = {"dataset": dataset.name, "seed": request.seed, "phrases": phrasebook.phrases}
+        taught = (event.sound for name, scene in scenes.items() if name.startswith("train/") for event in scene.events)
+        origin = {
+            "dataset": dataset.name,
+            "seed": request.seed,
+            "phrases": phrasebook.phrases,
+            "has_classes": not (sentences or are_sentences(items)),  # which a model can learn as labels
+            "training_sounds": sorted({sound.key for sound in taught}),
+        }
         if is_edited and phrasebook.bare:
             out.write_phrases(phrasebook.added_to(out.phrases, roles))
         phrases = None if is_edited else phrasebook.as_table(roles)

@@ -43,9 +43,11 @@ def labelled_items(dataset: Dataset) -> list[Item]:
     if not items:
         raise AacpipeError(
             f"{corpus.path} has no labels. Sort the audio into a folder for each kind of sound, "
-            "or add a table with the columns file_name and label, or label tracks."
+            "or add a table with the columns file_name and label, or label tracks. "
+            "For a single sound, give the folder above its own."
         )
-    if bare := [Problem(item.split, item.name) for item in corpus.items if not (item.texts or item.labels)]:
+    unlabelled = (item for item in corpus.items if not (item.texts or item.labels or item.holds_none))
+    if bare := [Problem(item.split, item.name) for item in unlabelled]:
         report_once(f"Leaving out {counted(len(bare), 'clip')} without a label", bare)
     return items
 

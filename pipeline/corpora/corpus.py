@@ -67,6 +67,7 @@ class Corpus:
     audio_folder: Path | None = None  # where to look for audio that no item lists
     caveat: str = ""  # of its texts, for whoever trains on them
     phrases: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by which its captions name each label
+    mixed_from: Sequence[str] = ()  # the content keys of the sounds in its training scenes
     grouped_by: str = ""  # where its items' groups come from, as in "the column 'fold'"
 
     @classmethod

@@ -1,6 +1,7 @@
 """Labels, which stand in for captions where a dataset has none, and class folders as their source."""
 
 import re
+from collections import Counter
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
@@ -16,6 +17,7 @@ _OF_ANY_AUDIO = re.compile(
     r"(new|old|my|all|raw|misc|temp|tmp|untitled|unknown|folder|copy|media|field|mp|ogg|(wav|audio|sound)file|original"
     r"|input|output|sample|example|download|upload|export|source|tape|take|track|session|batch|site|day|[a-z])s?"
 )
+_WORDS_OF_A_SENTENCE = 3
 _CLASSES_TOO = ("other", "clean")  # which say nothing in a split's name
 _NO_CLASSES = ("unlabeled", "unlabelled", "unsorted")
 _NUMBERING = re.compile(r"^(\d+ - |0\d+[-_. ]+(?=\D))")  # as in "001 - Dog bark", but not "2-note call"
@@ -30,6 +32,15 @@ def labels_caveat(items: Iterable[Item]) -> str:
         f"has no captions, but {counted(len(labels), 'label')} ({some}), so a model learns to give one clip's label. "
         "`aacpipe compose` mixes labelled sounds into scenes with sentences."
     )
+
+
+def are_sentences(items: Iterable[Item]) -> bool:
+    """Whether the labels describe single clips, as a track's may, and are no classes: most are long, and used once."""
+    uses = Counter(label for item in items for label in item.labels)
+    described = sum(
+        count == 1 and len(words_of(label).split()) >= _WORDS_OF_A_SENTENCE for label, count in uses.items()
+    )
+    return 2 * described > uses.total()
 
 
 def is_absence(label: str) -> bool:

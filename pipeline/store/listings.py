@@ -32,6 +32,7 @@ class Listing:
     labels: Mapping[ClipId, Sequence[str]] = field(default_factory=dict)  # of the clips whose labels are known
     groups: Mapping[ClipId, str] = field(default_factory=dict)  # of the clips whose recording or fold is stated
     phrases: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by which the texts name a label
+    mixed_from: Sequence[str] = ()  # the keys of the sounds that `compose` put into its training scenes
 
     @classmethod
     def of_columns(cls, columns: Mapping[str, Any]) -> "Listing":
@@ -40,7 +41,9 @@ class Listing:
         keys, labels, groups = (_filled_cells(clips, columns[name]) for name in ("key", "labels", "group"))
         parsed = {cell: json.loads(cell) for cell in set(labels.values())}
         labels = {clip: parsed[cell] for clip, cell in labels.items()}
-        return cls(texts, digests, keys, labels, groups, dict(map(json.loads, columns["phrases"])))
+        return cls(
+            texts, digests, keys, labels, groups, dict(map(json.loads, columns["phrases"])), columns["mixed_from"]
+        )
 
     def columns(self) -> dict[str, Any]:
         texts, digests = list(self.texts.values()), list(self.digests.values())
@@ -49,12 +52,13 @@ class Listing:
 
     @cached_property
     def _annotations(self) -> dict[str, list[str]]:
-        """The columns of labels, groups and phrases. Each is empty if the dataset has none."""
+        """The columns that are empty unless the dataset has such a thing."""
         labels = {clip: json.dumps(names) for clip, names in self.labels.items()}
         return {
             "labels": _column(self.digests, labels) if labels else [],
             "group": _column(self.digests, self.groups) if self.groups else [],
             "phrases": list(map(json.dumps, self.phrases.items())),
+            "mixed_from": list(self.mixed_from),
         }
 
     @cached_property

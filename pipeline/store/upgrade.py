@@ -87,7 +87,7 @@ def dataset_homes(artifacts: Artifacts) -> list[Path]:
 
 def listing_columns(home: Path) -> dict[str, Any]:
     """Read a stored listing. Format 4 has no keys, labels or groups, and before it the text tables stand in."""
-    lacking: dict[str, Any] = {"key": [], "labels": [], "group": [], "phrases": []}
+    lacking: dict[str, Any] = {"key": [], "labels": [], "group": [], "phrases": [], "mixed_from": []}
     with suppress(DamagedArtifact):
         return lacking | read_columns(home / LISTING_FILE)[0]
     names = "clip_split", "clip_name", "clip_digest", "caption_text", "clip_captions/values", "clip_captions/offsets"

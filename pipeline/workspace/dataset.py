@@ -165,6 +165,7 @@ def joined_listing(parts: Mapping[str, Listing]) -> Listing:
         labels=joined(lambda part: part.labels),
         groups={clip: f"{part_of(clip)}/{group}" for clip, group in groups.items()},
         phrases={label: phrases for part in parts.values() for label, phrases in part.phrases.items()},
+        mixed_from=[key for part in parts.values() for key in part.mixed_from],
     )
 
 

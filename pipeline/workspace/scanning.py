@@ -20,6 +20,7 @@ from ..base.tasks import TASKS
 from ..corpora.columns import TableOptions
 from ..corpora.corpus import ClipId, Corpus, Finding
 from ..corpora.folders import Folders
+from ..corpora.labels import are_sentences
 from ..corpora.reading import read_corpus
 from ..corpora.times import Stretch, file_of
 from ..store.artifacts import Artifacts
@@ -61,13 +62,15 @@ def scan(artifacts: Artifacts, path: Path, options: TableOptions, *, reread: boo
         corpus = read_corpus(path, options, folders)
     items, sources = {(item.split, item.name): item for item in corpus.items}, sources_of(corpus)
     earlier = earlier_keys(artifacts) if corpus.task.medium == "audio" else set()
+    labels = {clip: item.labels for clip, item in items.items() if item.labels or item.holds_none}
     listing = Listing(
         texts={clip: item.texts for clip, item in items.items()},
         digests={clip: text_digest(item) for clip, item in items.items()},
         keys=keys_of_sources(sources, key_cache(artifacts, path), earlier, reread=reread),
-        labels={clip: item.labels for clip, item in items.items() if item.labels or item.holds_none},
+        labels={} if are_sentences(corpus.items) else labels,
         groups={clip: item.group for clip, item in items.items() if item.group},
         phrases=corpus.phrases,
+        mixed_from=corpus.mixed_from,
     )
     if len(listing.keys) == len(sources):  # a file that can't be opened now may be later
         survey = {

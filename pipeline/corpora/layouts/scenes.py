@@ -16,6 +16,7 @@ ABOUT = "Scenes mixed by `aacpipe compose`. Their captions come from templates, 
 class _Manifest(NamedTuple):
     labels: dict[str, tuple[str, ...]]  # of each scene, by its name
     phrases: dict[str, tuple[str, ...]]  # of each label
+    mixed_from: list[str]
 
 
 def recognise(location: Location) -> _Manifest | None:
@@ -27,15 +28,16 @@ def recognise(location: Location) -> _Manifest | None:
             labels = {
                 scene["file_name"]: tuple(str(label) for sound in scene["sounds"] for label in sound["labels"])
                 for scene in stored["scenes"]
+                if stored.get("has_classes", True)
             }
             phrases = {label: tuple(map(str, texts)) for label, texts in stored.get("phrases", {}).items()}
-            return _Manifest(labels, phrases)
+            return _Manifest(labels, phrases, list(map(str, stored.get("training_sounds", ()))))
     return None
 
 
 def read(location: Location, manifest: _Manifest) -> Corpus:
     def labelled(item: Item) -> Item:
-        if item.name not in manifest.labels:  # the user has added it
+        if item.name not in manifest.labels:  # the user has added it, or its sounds have only captions
             return item
         labels = tuple(dict.fromkeys(manifest.labels[item.name]))
         return replace(item, labels=labels, holds_none=not labels)
@@ -43,4 +45,6 @@ def read(location: Location, manifest: _Manifest) -> Corpus:
     location.table_files = [file for file in location.table_files if file != location.root / PHRASES_FILE]
     table = replace(location, path=location.root / TABLE_FILE)
     corpus = tables.read(location, tables.recognise(location) or tables.recognise(table))
-    return replace(corpus, items=tuple(map(labelled, corpus.items)), phrases=manifest.phrases)
+    return replace(
+        corpus, items=tuple(map(labelled, corpus.items)), phrases=manifest.phrases, mixed_from=manifest.mixed_from
+    )

@@ -199,3 +199,34 @@ def test_a_run_that_began_without_labels_goes_on_without(here):
     assert cli_json("run", "data", "--name=old")["train"]["step"] == 12
     assert not aacpipe.load("old").labels
     assert not list(Path("artifacts/runs").glob("*.old-*"))
+
+
+def test_a_model_of_scenes_keeps_their_phrases_and_knows_their_sounds(here):
+    for kind in ("bell", "dog"):
+        for seed in range(5):
+            write(Path("sounds", kind, f"{1000 * seed + 1000 + len(kind)}.wav"), sound(kind, seed, 0.5))
+    write_rows(Path("scenes/phrases.csv"), [["label", "phrase"], ["dog", "a dog barks"], ["dog", "a dog yaps"]])
+    cli("compose", "sounds", "scenes", "--scenes=30", "-j1")
+    result = cli_json("run", "scenes", "--name=yard", "-j1", *TINY)["evaluate"]
+    assert (result["labels"]["clips"], result["has_captions"]) == (3, True)
+    cli("export", "--run=yard", "-o", "shared")
+    assert aacpipe.load("shared").phrases == {"bell": ["a bell rings"], "dog": ["a dog barks", "a dog yaps"]}
+    warning = cli("evaluate", "sounds", "--run=yard", "-j1").stderr
+    assert "was trained on scenes mixed from 6 clips here, so its scores are too high" in warning
+
+
+def test_sentences_in_a_track_are_captions_and_no_classes(here):
+    for number in range(3):
+        write(Path("tapes", f"{number}.wav"), tape(8, dog=1, bell=4))
+        Path("tapes", f"{number}.txt").write_text(f"1\t3\tdog {number} barks twice\n4\t6\tthe bell strikes {number}\n")
+    cli("compose", "tapes", "scenes", "--scenes=12", "-j1")
+    for dataset in ("tapes", "scenes"):
+        result = cli_json("run", dataset, f"--name={dataset}", "-j1", "--set=min_word_count=1", *TINY)["evaluate"]
+        assert "labels" not in result
+        assert "keeps none" not in result["verdict"]
+
+
+def test_a_run_says_when_its_hold_out_ignores_a_stated_group(here):
+    labelled_table(Path("data"))
+    cli("run", "data", "--name=first", "-j1", *TINY)
+    assert "keeps its hold-out" in cli("run", "data", "--name=first", "--group-pattern", r"(\d)\.").stderr
