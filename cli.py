@@ -516,11 +516,15 @@ def evaluate(
 ) -> None:
     """Score a model against a split's labels and captions. DATASET defaults to the last one used."""
     from .model.commands.evaluate import EvaluateRequest, evaluate
-    from .model.commands.evaluate_events import evaluate_events
     from .model.runs.choice import dataset_to_score
 
-    dataset = dataset_to_score(workspace, runs, datasets, table)
-    _show((evaluate_events if events else evaluate)(workspace, runs, dataset, EvaluateRequest(**options)))
+    dataset, request = dataset_to_score(workspace, runs, datasets, table), EvaluateRequest(**options)
+    if events:
+        from .model.commands.evaluate_events import evaluate_events  # stored features need no audio package
+
+        _show(evaluate_events(workspace, runs, dataset, request))
+    else:
+        _show(evaluate(workspace, runs, dataset, request))
 
 
 @main.command()
