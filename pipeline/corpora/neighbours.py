@@ -12,6 +12,7 @@ from statistics import median
 from typing import NamedTuple
 
 _TOKEN = re.compile(r"[^\W\d_]*\d{1,18}|[^\W\d_]+")  # as in 101415, rec7 and dog
+_PIECE_FIRST = re.compile(r"^( (?:seg|segment|chunk|slice) ?\d+)( .{4,})")  # as in seg3_101415
 _DIGITS = "0123456789"
 _DATE = re.compile(r"(19|20)\d\d((0\d|1[0-2])[0-3]\d)?")
 _ID_DIGITS = 4  # a shorter number may as well count folds, sites or pieces
@@ -43,6 +44,7 @@ def groups_by_name(stems: Sequence[str], labels: Sequence[Labels]) -> list[Group
         text = f" {' '.join(_TOKEN.findall(stem.casefold()))} "
         for label in its_labels:
             text = text if label.isdigit() else patterns(label).sub("", text)  # a number may be the recording's too
+        text = _PIECE_FIRST.sub(r"\2\1 ", text)
         names.append(_Name((*text.split(), ""), its_labels, position))
     totals, groups = Counter(labels), dict[int, Group]()
     pending = [_branches(sorted(names))] if names else []

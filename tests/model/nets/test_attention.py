@@ -130,10 +130,10 @@ def test_compact_learns_the_order_of_sounds(here):
     }
     sounds["whistle"] = lambda: np.sin(2 * np.pi * random.uniform(3000, 4000) * time)
     rows = []
-    for index in range(72):
+    for index in range(75):
         order = random.permutation(list(sounds))[: 1 + index % 3]
         soundfile.write(f"{index}.wav", 0.3 * np.concatenate([sounds[name]() for name in order]), 22_050)
-        rows.append([f"{index}.wav", " then ".join(order), "train" if index < 60 else "test"])
+        rows.append([f"{index}.wav", " then ".join(order), "train" if index < 60 else "test" if index < 72 else "val"])
     write_rows(here / "captions.csv", [["file_name", "caption", "split"], *rows])
     small = [
         "conv_channels=4",
@@ -145,7 +145,7 @@ def test_compact_learns_the_order_of_sounds(here):
     ]
     cli("run", "captions.csv", "--preset=compact", "--device=cpu", *(f"--set={setting}" for setting in small))
     said = dict(read_rows(here / "artifacts/runs/compact/evaluations/test.csv"))
-    assert sum(said[name] == caption for name, caption, _ in rows[60:]) >= 11
+    assert sum(said[name] == caption for name, caption, _ in rows[60:72]) >= 11
     assert aacpipe.load("compact").caption("71.wav") == said["71.wav"]
     heard = cli_json("caption", "60.wav", "--run=compact", "--keywords=3")["keywords"]["60.wav"]
     assert [keyword for keyword, probability in heard.items() if probability > 0.5] == [rows[60][1]]

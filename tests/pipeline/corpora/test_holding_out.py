@@ -29,6 +29,7 @@ SCHEMES = {
     "chunks": lambda id, nth, piece, label: f"rec{nth * 4 + LABELS.index(label)}_chunk{piece}",
     "subfolders": lambda id, nth, piece, label: f"{word(id)}/{piece}",
     "label first": lambda id, nth, piece, label: f"{label}_{id}_{piece}",
+    "piece first": lambda id, nth, piece, label: f"seg{piece}_{id}",
     "hash first": lambda id, nth, piece, label: f"{digest(id)[:12]}_{piece}",
 }
 
