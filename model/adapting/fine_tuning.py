@@ -11,7 +11,7 @@ from torch import Tensor
 from ...pipeline.base.settings import fingerprint
 from ...pipeline.base.tasks import CAPTIONING
 from ...pipeline.base.wording import counted
-from ...pipeline.corpora.label_sets import are_captioned, spelt_as
+from ...pipeline.corpora.label_sets import spelt_as
 from ...pipeline.text.vocabulary import SPECIAL_WORDS
 from ..config.settings import Config
 from ..inference.models import TrainedModel
@@ -22,7 +22,7 @@ from ..training.data import TrainingData
 from ..training.learner import Learner, Start
 from ..training.validation import decoded_scores, token_figures
 from .guide import guide_of
-from .labels import Phrases, with_labels
+from .labels import Phrases, with_tuned_labels
 from .replay import Replayed, with_replay
 
 log = logging.getLogger(__name__)
@@ -44,8 +44,8 @@ class FineTuning:
         config, origin, new = self._config, self._origin, self._data
         text = new.text.with_more_words(origin.words, new.training_splits)
         data = replace(new, text=replace(text, source_words=list(origin.source_words)))
-        may_grow = not is_resumed and bool(origin.labels or new.labels)
-        data = with_labels(with_replay(data, self.replayed, config), origin.labels, may_grow=may_grow)
+        data = with_replay(data, self.replayed, config)
+        data = with_tuned_labels(data, origin.labels, may_grow=not is_resumed)
         torch.manual_seed(config.training.seed)
         model = grown(origin, config, data.text.words, data.text.keywords, data.phrases)
         model = replace(model, guide=guide_of(model, data, origin))
@@ -76,7 +76,7 @@ class FineTuning:
         effects = []
         for key, sample in self._samples().items():
             metric = self._telling_metric(sample)
-            before = decoded_scores(self._origin, sample).get(metric)
+            before = decoded_scores(self._origin, sample)[metric]
             effects.append(Effect(*key, len(sample.validation), before, metric=metric))
         return effects
 
@@ -94,12 +94,10 @@ class FineTuning:
         """Choose the metric that shows a change. CIDEr-D weighs words by their rarity, so it takes varied captions."""
         if self._config.task is not CAPTIONING:
             return self._config.task.metric
-        references = {clip: tuple(sample.text.captions_of(clip)) for clip in sample.validation}
-        if references.keys() <= sample.labels.keys() and (
-            self._origin.labels or not are_captioned(references, sample.labels)
-        ):
+        if self._origin.labels and all(clip in sample.labels for clip in sample.validation):
             return "label_accuracy"
-        return "cider_d" if len(set(references.values())) >= FEW_CLIPS else "bleu_1"
+        references = {tuple(sample.text.captions_of(clip)) for clip in sample.validation}
+        return "cider_d" if len(references) >= FEW_CLIPS else "bleu_1"
 
     def _samples(self) -> dict[tuple[str, str], TrainingData]:
         """Return the data to score by its dataset and role, with the clips to score as its validation clips."""
@@ -125,6 +123,10 @@ def pull_back(learner: Learner) -> None:
     model, data = learner.model, learner.data
     new_clips = (clip for clip in data.training if clip[0] in data.training_splits)
     sample = replace(data, validation=sorted(new_clips, key=fingerprint)[:_MOST_FOR_PULLING_BACK])
+    # A head that the origin lacks can't go back with the rest, so the replayed clips' labels may suffer too.
+    has_new_head = bool(model.labels) and not any(name.startswith("labeller.") for name in learner.anchor)
+    replayed = [clip for clip in data.training if has_new_head and clip[0] not in data.training_splits]
+    old_sample = replace(data, validation=sorted(replayed, key=fingerprint)[:_MOST_FOR_PULLING_BACK])
     network, sign = model.network.eval(), -1 if METRICS[model.config.task.metric].lower_is_better else 1
     tuned = {name: weights.clone() for name, weights in network.state_dict().items()}
     anchor = {name: old.to(learner.device) for name, old in learner.anchor.items() if old.is_floating_point()}
@@ -133,7 +135,11 @@ def pull_back(learner: Learner) -> None:
         network.load_state_dict(tuned | {name: anchor[name].lerp(tuned[name], percent / 100) for name in anchor})
         _, accuracy = token_figures(model, learner.batches.validation_batches(sample.validation))
         scores = decoded_scores(model, sample)
-        return np.array([accuracy, sign * scores[model.config.task.metric], scores.get("label_accuracy", 0)])
+        of_labels = (
+            of_sample.get("label_accuracy", 0)
+            for of_sample in (scores, decoded_scores(model, old_sample) if replayed else {})
+        )
+        return np.array([accuracy, sign * scores[model.config.task.metric], *of_labels])
 
     full, percent = scores_at(100), 100
     while percent > 10 and (scores_at(percent - 5) >= full - _GIVEN_UP * abs(full)).all():

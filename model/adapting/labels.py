@@ -17,3 +17,17 @@ def with_labels(data: TrainingData, known: Phrases, *, may_grow: bool) -> Traini
         for label in distinct(labels.get(clip, ()) for clip in data.training):
             phrases[label] = list(data.phrases.get(label) or known.get(label) or [words_of(label)])
     return replace(data, labels=labels, phrases=phrases)
+
+
+def with_tuned_labels(data: TrainingData, known: Phrases, *, may_grow: bool) -> TrainingData:
+    """Do the same for a fine-tuning, whose data has its replayed clips, and whose origin may know no labels.
+
+    A label that no clip is known to lack would be given to everything. So replayed clips with only captions are taken
+    to lack the labels, and if that is not enough, an origin without labels gets none.
+    """
+    own = [clip for clip in data.training if clip[0] in data.training_splits]
+    replayed, has_own_labels = set(data.training).difference(own), any(clip in data.labels for clip in own)
+    if has_own_labels and replayed.isdisjoint(data.labels):
+        data = replace(data, labels={**data.labels, **dict.fromkeys(replayed, ())})
+    are_varied = len({tuple(data.labels[clip]) for clip in data.training if clip in data.labels}) > 1
+    return with_labels(data, known, may_grow=may_grow and bool(known or (has_own_labels and are_varied)))

@@ -8,21 +8,21 @@ from pathlib import Path
 from ...pipeline.base.content_keys import key_of_file
 from ...pipeline.base.errors import AacpipeError, InputError
 from ...pipeline.base.progress import with_progress
-from ...pipeline.base.wording import counted, first_few
-from ...pipeline.corpora.audio_files import unlisted_audio
+from ...pipeline.base.wording import counted
 from ...pipeline.corpora.corpus import ClipId
 from ...pipeline.corpora.label_sets import spelt_as
+from ...pipeline.corpora.splits import named_split
 from ...pipeline.corpora.times import Span, Stretch, file_of
+from ...pipeline.features.kinds import Features
 from ...pipeline.tables.problems import Problem, report_once
-from ...pipeline.tables.text_files import read_lines
 from ...pipeline.workspace.dataset import Dataset
 from ...pipeline.workspace.workspace import Workspace
 from ..inference.descriptions import CAPTION_ONLY, LabelledEvent
 from ..listening.model import load_with
 from ..listening.timeline import activity_of, by_label, events
 from ..runs.choice import split_and_clips
-from ..runs.evaluations import Evaluation
-from ..runs.record import Fingerprints
+from ..runs.evaluations import Evaluation, quiet_tapes_key
+from ..runs.record import Fingerprints, RunRecord
 from ..runs.run import Run, find_model_file
 from ..scoring.events import Event, Tape, describe_events, summarise_events
 from ..scoring.official import OfficialScorer
@@ -46,8 +46,8 @@ def evaluate_events(
     model.require_sound()
     model.require_labels()
     dataset.scanned().outline.warn_of_unused()
-    split, clips = split_and_clips(workspace, dataset, model.feature_settings, records[0], request.split)
-    marks = _marks(dataset, clips, model.labels)
+    split, clips = _tapes_split(workspace, dataset, model.feature_settings, records[0], request.split)
+    marks = _marks(dataset, split, clips, model.labels)
     bias = warn_of_bias(runs, records, clips, dataset, workspace)
 
     tapes, detected, failures = [], dict[Path, list[LabelledEvent]](), []
@@ -81,6 +81,7 @@ def evaluate_events(
         bias=bias,
         dataset_id=dataset.id,
         is_foreign=is_foreign,
+        quiet_tapes=quiet_tapes_key(dataset),
     )
     evaluation = kept_with_run(evaluation, workspace, model_files, records[0], dataset, request)
     if request.output:
@@ -89,10 +90,24 @@ def evaluate_events(
     return evaluation
 
 
-def _marks(dataset: Dataset, clips: Collection[ClipId], known: Collection[str]) -> dict[Path, list[Event]]:
-    """Return the true events of each tape that has any of the clips, with those that lie in another split."""
+def _tapes_split(
+    workspace: Workspace, dataset: Dataset, kinds: list[Features], record: RunRecord | None, asked: str | None
+) -> tuple[str, list[ClipId]]:
+    """Choose a split and its clips. Tapes without events have no clips, and may make up a split by themselves."""
+    of_clips, quiet = {split for split, _ in dataset.listing.digests}, set(dataset.corpus.quiet_tapes.values())
+    split = named_split(asked or "test", of_clips | quiet)
+    if split in quiet - of_clips:
+        return split, []
+    if quiet and not (of_clips or asked):
+        return min(quiet), []
+    return split_and_clips(workspace, dataset, kinds, record, asked)
+
+
+def _marks(dataset: Dataset, split: str, clips: Collection[ClipId], known: Collection[str]) -> dict[Path, list[Event]]:
+    """Return the true events of each tape of a split. A tape with any of its clips has those of other splits too."""
     labels, files = spelt_as(known, dataset.listing.labels), dataset.files
-    if not any(isinstance(files.get(clip), Stretch) for clip in labels):
+    quiet_tapes = dataset.corpus.quiet_tapes
+    if not quiet_tapes and not any(isinstance(files.get(clip), Stretch) for clip in labels):
         raise AacpipeError(
             f"{dataset.name} has no labels with times. --events takes tapes with label tracks, or a table with the "
             "columns file_name, start, end and label. Without it, whole clips are scored."
@@ -103,19 +118,8 @@ def _marks(dataset: Dataset, clips: Collection[ClipId], known: Collection[str]) 
         marks[file_of(source)] += (Event(*span, label) for label in labels[clip])
     chosen = {file_of(files[clip]) for clip in clips if clip in files}
     tapes = {path: events for path, events in marks.items() if path in chosen}
-    if chosen >= marks.keys():  # a tape without events is in no split, so it only counts with all the others
-        unmarked = unlisted_audio(dataset.corpus)
-        tapes |= {path: [] for path in unmarked if _has_empty_track(path)}
-        if unmarked := [path for path in unmarked if path not in tapes]:
-            message = "Leaving out %s without labels. Where nothing sounds, save an empty track such as %s:\n%s"
-            example = unmarked[0].with_suffix(".txt").name
-            log.warning(message, counted(len(unmarked), "tape"), example, first_few(unmarked))
+    tapes |= {path: [] for path, its_split in quiet_tapes.items() if its_split == split}
     return dict(sorted(tapes.items()))
-
-
-def _has_empty_track(tape: Path) -> bool:
-    track = tape.with_suffix(".txt")
-    return track.is_file() and not any(read_lines(track))
 
 
 def _names(tapes: Collection[Path]) -> list[str]:

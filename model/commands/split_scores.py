@@ -16,12 +16,14 @@ from ..scoring.captions import Predictions, References, Scorer, score_baselines
 from ..scoring.labels import describe_labels, main_scores, summarise_labels, verdict_on
 from ..scoring.metric import METRICS, figure, title
 from ..scoring.official import OfficialScorer
+from ..scoring.scores import PREDICTION_COLUMNS
 from ..scoring.transcripts import token_metrics
 
 if TYPE_CHECKING:
     from ..inference.captioner import Captioner, ClipFeatures
 
 Described = Mapping[ClipId, Description]
+Table = tuple[list[str], list[list[Any]]]  # a header and rows
 
 _HAS_NO_LABELS = (
     "The clips have only labels, and this model keeps none, so its sentences are compared with the labels' words. "
@@ -32,7 +34,7 @@ _HAS_NO_LABELS = (
 class Scored(NamedTuple):
     summary: dict[str, Any]  # as --json prints it
     paragraphs: list[str]
-    per_clip: tuple[list[str], list[list[Any]]] | None = None  # a header and rows
+    per_clip: Table | None = None
 
 
 def paired(dataset: Dataset, captions: Mapping[ClipId, str]) -> tuple[Predictions, References]:
@@ -60,12 +62,8 @@ def score_split(
     shows_texts = has_captions or bool(official.available)
     summary = _with_labels(by_text.summary, captioner, described, truth, has_captions=shows_texts)
     paragraphs = describe_labels(summary["labels"]) + (by_text.paragraphs if shows_texts else [])
-    if by_text.per_clip:
-        header, rows = by_text.per_clip
-        header += "labels", "labels_predicted"
-        for row, clip in zip(rows, filter(dataset.listing.texts.get, described), strict=True):
-            row += (";".join(sorted(labels)) for labels in (truth.get(clip, ()), described[clip].given_labels))
-    return Scored(summary | {"verdict": verdict_on(summary["labels"])}, paragraphs, by_text.per_clip)
+    per_clip = _with_label_columns(by_text.per_clip or (list(PREDICTION_COLUMNS), []), described, truth)
+    return Scored(summary | {"verdict": verdict_on(summary["labels"])}, paragraphs, per_clip)
 
 
 def summarise_parts(
@@ -124,6 +122,18 @@ def _with_labels(
     return {"labels": labels, **main_scores(labels), **summary, "intervals": intervals, "has_captions": has_captions}
 
 
+def _with_label_columns(table: Table, described: Described, truth: Mapping[ClipId, list[str]]) -> Table:
+    """Add the true and the given labels to each clip's scores, and a row for a labelled clip without references."""
+    header, scored, rows = table[0], {row[0]: row for row in table[1]}, []
+    for clip, name in zip(described, prediction_names(described), strict=True):
+        if name in scored or clip in truth:
+            row = scored.get(name) or [name, described[clip].caption, *[""] * (len(header) - 2)]
+            rows.append(
+                [*row, *(";".join(sorted(side)) for side in (truth.get(clip, ()), described[clip].given_labels))]
+            )
+    return [*header, "labels", "labels_predicted"], rows
+
+
 def _score_texts(
     captioner: "Captioner",
     dataset: Dataset,
@@ -153,7 +163,8 @@ def _score_texts(
     if baselines:
         summary["baselines"] = baselines.as_json()
         paragraphs.append(baselines.describe())
-    if baselines and summary["cider_d"] <= baselines.constant.corpus["cider_d"]:
+    are_varied = len(set(map(tuple, references.values()))) > 1  # or else CIDEr-D is 0, whatever is said
+    if baselines and are_varied and summary["cider_d"] <= baselines.constant.corpus["cider_d"]:
         verdict = "The model is no better than one constant caption, so these scores don't show that it hears."
     elif summary.get("perplexity", 0) > (words := len(captioner.models[0].words)):
         verdict = f"The model is no better than chance: a uniform guess has a perplexity of {words:,}."

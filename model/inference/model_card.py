@@ -90,7 +90,7 @@ def _training_table(member: Member, model: TrainedModel) -> str:
 def _score_table(scored: dict[str, Any], noun: str) -> str:
     where = f"the split '{scored['split']}'" + (f" of {scored['dataset']}" if scored["dataset"] else "")
     events, labels = scored.get("events"), scored.get("labels")
-    size = counted(events["tapes"], "tape") if events else counted(scored["clips"], noun)
+    size = counted(events["tapes"], "tape") if events else counted((labels or scored)["clips"], noun)
     heading = f"On {size} of " + plain_markdown(", ".join(filter(None, [where, scored["caveat"]]))) + ":"
     if events:
         return "\n\n".join([heading, markdown_table(event_rows(events)), plain_markdown(" ".join(event_notes(events)))])

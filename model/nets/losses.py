@@ -78,18 +78,20 @@ def tagging_loss(logits: Tensor, present: Tensor, share: Tensor) -> Tensor:
 
 
 def label_loss(labeller: Labeller, steps: Masked, embedding: nn.Embedding, batch: Batch) -> Tensor:
-    """Return a loss like `tagging_loss` for both heads of a labeller. Clips whose labels are unknown don't count."""
+    """Return a loss like `tagging_loss` for both heads of a labeller.
+
+    Where a clip's labels are unknown, its words learn what is heard. So a correction's new words keep their label.
+    """
     assert batch.labels is not None
-    present, is_unknown = batch.labels.clamp(min=0), (batch.labels[:, :1] == UNLABELLED).float()
+    present, is_unknown = batch.labels.clamp(min=0), batch.labels[:, :1] == UNLABELLED
     caption = batch.targets.reshape(len(present), -1, batch.targets.shape[-1])[:, 0]  # each clip's first
     heard, read = labeller.of_sound(*steps), labeller.of_words(embedding(caption).detach(), caption != PAD)
-    total = heard.new_zeros(())
-    for logits, share in ((heard, batch.audio_share), (read, torch.ones_like(batch.audio_share))):
-        is_known = mixed(is_unknown, share) == 0
-        total = (
-            total + (binary_cross_entropy_with_logits(logits, mixed(present, share), reduction="none") * is_known).sum()
-        )
-    return total / present.sum().clamp(min=len(present))
+    of_sound = binary_cross_entropy_with_logits(heard, mixed(present, batch.audio_share), reduction="none")
+    of_words = binary_cross_entropy_with_logits(
+        read, heard.detach().sigmoid().where(is_unknown, present), reduction="none"
+    )
+    is_known_mixture = mixed(is_unknown.float(), batch.audio_share) == 0
+    return (of_sound * is_known_mixture + of_words).sum() / present.sum().clamp(min=len(present))
 
 
 def length_loss(logits: Tensor, lengths: Tensor, share: Tensor) -> Tensor:

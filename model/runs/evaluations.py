@@ -12,6 +12,7 @@ from ...pipeline.base.content_keys import key_of_bytes, key_of_file
 from ...pipeline.base.errors import DamagedArtifact
 from ...pipeline.base.outputs import keep_a_copy
 from ...pipeline.base.records import read_record, write_record
+from ...pipeline.base.settings import fingerprint
 from ...pipeline.base.wording import counted
 from ...pipeline.corpora.corpus import ClipId
 from ...pipeline.corpora.label_sets import spellings, spelt_as
@@ -44,6 +45,7 @@ class Evaluation:
     is_calibrated: bool = False
     known_labels: Sequence[str] = ()  # of the model
     given_labels: Sequence[Sequence[str]] = ()  # of each prediction
+    quiet_tapes: str = ""  # a fingerprint of those that the dataset had, if events were scored
 
     @classmethod
     def read(cls, path: Path) -> "Evaluation":
@@ -81,6 +83,8 @@ class Evaluation:
             return "the model changed"
         if self.predictions and not self._is_held_by(path.with_suffix(".csv")):
             return "its file of predictions was changed or deleted"
+        if self.is_of_events and dataset and dataset.is_available and self.quiet_tapes != quiet_tapes_key(dataset):
+            return "its tapes without events changed"
         return record.staleness(dataset, self.inputs) if dataset else ""
 
     def dataset_in(self, workspace: Workspace, record: RunRecord) -> Dataset | None:
@@ -124,6 +128,11 @@ class Evaluation:
     def describe(self) -> str:
         table = self.summary.get("predictions")
         return self.description + (f"\n\nPredictions are in {table}." if table else "")
+
+
+def quiet_tapes_key(dataset: Dataset) -> str:
+    """Return a fingerprint of the tapes that are no clips, and so are in no listing."""
+    return fingerprint(sorted((path.name, path.stat().st_size) for path in dataset.corpus.quiet_tapes))
 
 
 def shown_metrics(summary: Mapping[str, Any]) -> list[str]:
@@ -189,7 +198,8 @@ def bias_of(record: RunRecord, clips: Collection[ClipId], dataset: Dataset, work
     by_text, features = task.medium == "text", record.config.features
     here, there = (data.listing.digests if by_text else data.usable_keys(features) for data in (dataset, source))
     held_out = set(record.held_out)
-    trained_on = {key for clip, key in there.items() if clip[0] in record.training_splits and clip not in held_out}
+    taught = (clip for clip in there if clip[0] in record.training_splits and source.listing.texts[clip])
+    trained_on = {there[clip] for clip in taught if clip not in held_out}
     if seen := sum(here.get(clip) in trained_on for clip in clips):  # by content, so copies count too
         what = "the audio of " if task.medium == "audio" else ""
         return f"was trained on {what}{counted(seen, task.item)} here, so its scores are too high."

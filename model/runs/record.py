@@ -104,7 +104,7 @@ class Effect:
     dataset: str
     role: str  # "new, training", "new, validation" or "old, validation"
     clips: int
-    before: float | None  # unless the origin can't be scored by this metric
+    before: float
     after: float | None = None
     metric: str = ""  # its key in METRICS; by default, the task's own
 

@@ -74,7 +74,7 @@ def compose(workspace: Workspace, dataset: Dataset, request: ComposeRequest) -> 
     source = request.phrases or own_phrases
     is_own = bool(source and own_phrases and source.samefile(own_phrases))
     is_edited = is_own and out.has_edited_phrases
-    sentences = {item.texts[0] for item in dataset.corpus.items if item.texts and not item.labels}
+    sentences = {item.texts[0] for item in dataset.corpus.items if item.texts and not (item.labels or item.holds_none)}
     phrasebook = Phrasebook(labels, read_phrases(source) if source else None, sentences)
     if source and (is_edited or not is_own):
         phrasebook.warn_of_mismatches()

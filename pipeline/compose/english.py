@@ -16,7 +16,7 @@ _UNCOUNTED = """
     ambience ambiance applause background chatter drizzle glass hail laughter music noise rain rainfall silence snow
     speech steam surf teeth thunder traffic ventilation walla water wind wood
 """.split()  # noqa: SIM905
-_PLURAL = re.compile(r".*[^sui']s|children|people|(wo)?men|geese|mice|cattle")
+_PLURAL = re.compile(r"(?!(gas|canvas|lens|atlas)$).*[^sui']s|children|people|(wo)?men|geese|mice|cattle")
 _SOUND_VERBS = """
     bark beep buzz chirp click cough crackle creak cry fall flush growl hiss honk howl knock laugh meow ring roar
     scream shout sing slam sneeze snore squeak tick

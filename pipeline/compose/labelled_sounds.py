@@ -39,15 +39,15 @@ def labelled_items(dataset: Dataset) -> list[Item]:
     corpus = dataset.corpus
     corpus.require_medium_of(CAPTIONING)
     corpus.warn_of_unused()
-    items = [replace(item, labels=item.labels or item.texts[:1]) for item in corpus.items if item.texts or item.labels]
+    sounds = [item for item in corpus.items if not item.holds_none]
+    items = [replace(item, labels=item.labels or item.texts[:1]) for item in sounds if item.texts or item.labels]
     if not items:
         raise AacpipeError(
             f"{corpus.path} has no labels. Sort the audio into a folder for each kind of sound, "
             "or add a table with the columns file_name and label, or label tracks. "
             "For a single sound, give the folder above its own."
         )
-    unlabelled = (item for item in corpus.items if not (item.texts or item.labels or item.holds_none))
-    if bare := [Problem(item.split, item.name) for item in unlabelled]:
+    if bare := [Problem(item.split, item.name) for item in sounds if not (item.texts or item.labels)]:
         report_once(f"Leaving out {counted(len(bare), 'clip')} without a label", bare)
     return items
 

@@ -35,8 +35,12 @@ def find_audio(root: Path, folders: Folders | None = None) -> list[Path]:
 
 
 def unlisted_audio(corpus: Corpus) -> list[Path]:
-    listed = {file_of(item.source) for item in corpus.items if isinstance(item.source, Path | Stretch)}
+    listed = _files_of(corpus.items).union(corpus.quiet_tapes)
     return [file for file in find_audio(corpus.audio_folder) if file not in listed] if corpus.audio_folder else []
+
+
+def _files_of(items: Sequence[Item]) -> set[Path]:
+    return {file_of(item.source) for item in items if isinstance(item.source, Path | Stretch)}
 
 
 def with_audio(location: Location, layout: str, clips: ClipList, audio: Path, task: Task = CAPTIONING) -> Corpus:
@@ -44,15 +48,20 @@ def with_audio(location: Location, layout: str, clips: ClipList, audio: Path, ta
     for blacklist in location.options.blacklists if task is CAPTIONING else ():
         clips.leave_out(Path(blacklist))
     items, kept = [], list(clips.clips.values())
-    with_events = {clip.key for clip in kept if clip.span}
+    with_events, tapes = {clip.key for clip in kept if clip.span}, dict[Path, str]()
     for clip, file in zip(kept, _Search(audio, location.folders, kept).run(), strict=True):
         path = file and file[0].path / file[1]
         source = Stretch(path, clip.span) if path and clip.span else path
+        if clip.is_tape:
+            tapes |= {path: clip.home.split} if path else {}
+            continue
         holds_none = clip.is_marked_absent and not clip.labels and clip.key not in with_events
         items.append(
             Item(clip.home.split, clip.full_name, source, clip.texts, clip.tags, clip.labels, holds_none, clip.group)
         )
-    corpus = Corpus(location.path, layout, task, tuple(items), tuple(clips.findings), audio)
+    marked = _files_of(items) if tapes else set()
+    quiet_tapes = {path: split for path, split in tapes.items() if path not in marked}
+    corpus = Corpus(location.path, layout, task, tuple(items), tuple(clips.findings), audio, quiet_tapes=quiet_tapes)
     why = "it marks a sound as absent, unsure or unlikely"
     return corpus.with_findings([passed_over_files(clips.absent_rows, why)] if clips.absent_rows else [])
 

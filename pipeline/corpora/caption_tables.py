@@ -15,7 +15,7 @@ from ..tables.text_files import decode, read_bytes
 from .clips import VERDICT, ClipTable
 from .columns import ColumnNotFoundError, Columns, TableOptions, is_usual_column, read_clip_table
 from .groups import group_column
-from .label_columns import from_marks, probability_column, with_full_labels
+from .label_columns import from_marks, may_be_flags, probability_column, with_full_labels
 from .names import is_audio_name
 from .regions import with_row_for_each_region
 from .times import time_columns, unread_times
@@ -33,7 +33,10 @@ _SECONDS = re.compile(r"\d+([.,]\d\d?|\.0+|(\.\d+)?[eE]\+?\d\d?)?")  # not 1,200
 class Rank(IntEnum):
     """What a table's texts are, the most trusted first."""
 
-    CAPTIONS, PREDICTIONS, LABELS, DETECTIONS = range(4)  # the last are the labels that `caption --events` wrote
+    CAPTIONS, PREDICTIONS, LABELS = range(3)
+    # These two give way to class folders.
+    FLAGS = 3  # columns of 0 and 1, which may be labels
+    DETECTIONS = 4  # the labels that `caption --events` wrote
 
 
 @dataclass(frozen=True)
@@ -79,9 +82,10 @@ def as_caption_table(table: Table, options: TableOptions) -> CaptionTable:
             probability = None if marked else probability_column(columns, is_row_a_label=is_row_a_label)
     rank = Rank.PREDICTIONS if set(predicted) & set(captions) else Rank.CAPTIONS if captions else Rank.LABELS
     rank = Rank.DETECTIONS if table.header[: len(DETECTION_COLUMNS)] == DETECTION_COLUMNS and not captions else rank
+    rank = Rank.FLAGS if marked and not times and may_be_flags(columns) else rank
     split, group = columns.split(), group_column(table, options)
     source = CaptionTable(table, name, captions, keywords, labels, times, layout, rank, split, unread, group=group)
-    return replace(source, probability=probability, whole_labels=bool(marked))
+    return replace(source, probability=probability, whole_labels=bool(marked) or rank == Rank.DETECTIONS)
 
 
 def with_names(columns: Columns) -> tuple[str, Table, int]:

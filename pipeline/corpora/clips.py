@@ -4,7 +4,7 @@ import ast
 import json
 import re
 import unicodedata
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -53,6 +53,7 @@ class Clip:
     labels: tuple[str, ...] = ()
     group: str = ""
     is_marked_absent: bool = False  # a row says that some sound, or any, is not in it
+    is_tape: bool = False  # it is no clip, but a whole recording whose track may mark no sound
 
     @property
     def full_name(self) -> str:
@@ -88,19 +89,25 @@ class ClipList:
             self.clips[clip_id] = Clip(home, name, key, span, home.spell(key))
         return self.clips[clip_id]
 
+    def add_tape(self, home: Home, name: str) -> None:
+        """Note a recording that was listened to. It is a quiet tape unless some row marks a sound in it."""
+        if (home.split, name_key(name)) not in self.clips:
+            self.clip(home, name).is_tape = True
+
     def add_table(self, source: ClipTable, home_of: Home | Callable[[int, list[str]], Home | None]) -> None:
         """Add each row to its clip. `home_of` is one home for all, or gives a row's from its number and cells."""
         table, captions, labels = source.table, source.captions, source.labels
         warn_of_assumed_encoding(table, captions or labels)
         first_rows: dict[tuple[str, ...], int] = {}
+        lone_labels = {cell.strip().casefold() for cell in table.cells(*labels)} if source.times else set()
         for number, cells in table.rows:
             written = [text.strip() for column in captions for text in texts_at(table, number, cells, column)]
             classes: list[str] = []
             if labels:
                 with suppress(AacpipeError) if captions else nullcontext():  # beside captions, they are a side matter
-                    classes = _labels_at(source, number, cells)
-            is_absent = bool(classes) and any(map(is_absence, classes))
-            if is_absent:
+                    classes = _labels_at(source, number, cells, lone_labels)
+            absences = [label.strip() for label in classes if is_absence(label)]
+            if is_absent := bool(absences):
                 classes = [label for label in classes if not is_absence(label)]
             elif labels and source.times and is_blank(classes) and is_audio_name(cells[source.name]):
                 # DCASE lists a file without events by its name alone.
@@ -119,12 +126,16 @@ class ClipList:
                 continue
             if is_absent and span:
                 self.absent_rows.append(table.where(number))
+                self.add_tape(home, cells[source.name])
                 continue
             clip, texts = self.clip(home, cells[source.name], span), tuple(filter(None, written))
+            clip.is_tape = False
             if source.group is not None:
                 clip.group = clip.group or cells[source.group].strip()
             if is_absent:
                 clip.is_marked_absent = True
+                if not (source.times or clip.labels):  # a model must learn to say something of such a clip
+                    clip.texts, clip.tags = caption_of(absences[:1]), joined(clip.tags, absences[:1])
                 continue
             if (not texts or "" in written) if captions else (labels and is_blank(classes)):
                 self.findings.append(Finding("empty caption", home.split, clip.full_name, table.where(number)))
@@ -141,6 +152,9 @@ class ClipList:
             if source.keywords:
                 clip.tags = joined(clip.tags, keywords_at(table, number, cells, source.keywords))
             if classes:
+                clip.tags = (
+                    tuple(tag for tag in clip.tags if not is_absence(tag)) if clip.is_marked_absent else clip.tags
+                )
                 clip.labels = joined(clip.labels, (unicodedata.normalize("NFC", label) for label in classes))
             if labels and not captions:
                 clip.texts, clip.tags = caption_of(clip.labels), joined(clip.tags, classes)
@@ -193,12 +207,18 @@ def texts_at(table: Table, number: int, cells: list[str], column: int) -> list[s
     return texts
 
 
-def _labels_at(source: ClipTable, number: int, cells: list[str]) -> list[str]:
-    """Return a row's labels. A row with times is of one event, whose name may be like "Air horn, truck horn"."""
+def _labels_at(source: ClipTable, number: int, cells: list[str], lone_labels: Container[str]) -> list[str]:
+    """Return a row's labels. A row with times is of one event, whose name may be like "Air horn, truck horn".
+
+    But "dog, rain" is two labels, if both are among the `lone_labels` that fill a cell of their own.
+    """
     if source.whole_labels:
         return [cells[column] for column in source.labels]
+    labels = keywords_at(source.table, number, cells, source.labels)
     is_event = source.times and source.labels != source.keywords
-    return keywords_at(source.table, number, cells, source.labels, r",(?! )|[|\n]" if is_event else _SEPARATORS)
+    if is_event and not all(label.strip().casefold() in lone_labels for label in labels):
+        return keywords_at(source.table, number, cells, source.labels, r",(?! )|[|\n]")
+    return labels
 
 
 def keywords_at(

@@ -68,6 +68,7 @@ class Corpus:
     caveat: str = ""  # of its texts, for whoever trains on them
     phrases: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by which its captions name each label
     mixed_from: Sequence[str] = ()  # the content keys of the sounds in its training scenes
+    quiet_tapes: Mapping[Path, str] = field(default_factory=dict)  # whose tracks mark no sound, with their splits
     grouped_by: str = ""  # where its items' groups come from, as in "the column 'fold'"
 
     @classmethod
@@ -115,6 +116,7 @@ def combined(parts: Mapping[str, Corpus]) -> Corpus:
     first = next(iter(parts.values()))
     items: list[Item] = []
     findings: list[Finding] = []
+    quiet_tapes: dict[Path, str] = {}
     for part, corpus in parts.items():
         if corpus.task.medium != first.task.medium:
             raise AacpipeError(
@@ -124,10 +126,12 @@ def combined(parts: Mapping[str, Corpus]) -> Corpus:
         names = renamed(part, {(item.split, item.name): bool(item.texts) for item in corpus.items})
         splits = {old[0]: new[0] for old, new in names.items()}
         items += (replace(item, split=splits[item.split], name=f"{part}/{item.name}") for item in corpus.items)
+        quiet_tapes |= {path: splits.get(split, split) for path, split in corpus.quiet_tapes.items()}
         for finding in corpus.findings:
             split = splits.get(finding.split, finding.split)
             findings.append(replace(finding, split=split, name=f"{part}/{finding.name}") if split else finding)
     layout = " + ".join(corpus.layout for corpus in parts.values())
     caveat = "\n".join(corpus.caveat for corpus in parts.values() if corpus.caveat)
     tasks = (corpus.task for corpus in parts.values() if corpus.task is not CAPTIONING)  # a table may be speech
-    return Corpus(Path("+".join(parts)), layout, next(tasks, CAPTIONING), tuple(items), tuple(findings), caveat=caveat)
+    whole = Corpus(Path("+".join(parts)), layout, next(tasks, CAPTIONING), tuple(items), tuple(findings))
+    return replace(whole, caveat=caveat, quiet_tapes=quiet_tapes)

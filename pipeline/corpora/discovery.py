@@ -26,7 +26,11 @@ _MOST_LOOKED_INTO = 100  # there may be a JSON file for each clip
 _TEXT_SUFFIXES = (".txt", ".ann", ".scp", ".lab", ".lst", ".srt", ".vtt", ".stm", ".textgrid", ".xml", *TABLE_SUFFIXES)
 _NOT_DATA = re.compile(r"readme|licen[cs]e|copying|changelog|requirements|citation|attribution|credits|.*predict")
 _OF_A_MODEL = "a model wrote its captions, and they may not have been corrected"
-_OF_A_DETECTOR = "a model wrote its labels, and the folder has labels of its own"
+_WHY_NOT = {
+    Rank.PREDICTIONS: _OF_A_MODEL,
+    Rank.FLAGS: "its columns of 0 and 1 may be labels, but the folders' names are taken for those",
+    Rank.DETECTIONS: "a model wrote its labels, and the folder has labels of its own",
+}
 _TO_USE = "To use it, give it as the dataset"
 
 
@@ -160,8 +164,8 @@ def unread_texts(location: Location, used: Container[Path] = ()) -> Iterator[Fin
                 if _holds_results(table):
                     continue
                 why = "tables are looked for only two folders down, with a row for each clip"
-                if (rank := as_caption_table(table, location.options).rank) in (Rank.PREDICTIONS, Rank.DETECTIONS):
-                    why = f"{_OF_A_MODEL if rank == Rank.PREDICTIONS else _OF_A_DETECTOR}. {_TO_USE}"
+                if (rank := as_caption_table(table, location.options).rank) in _WHY_NOT:
+                    why = f"{_WHY_NOT[rank]}. {_TO_USE}"
             except AacpipeError as error:
                 why = str(error).replace(str(files[0]), "it")
         yield passed_over_files(files, problem or why)

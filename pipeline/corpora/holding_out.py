@@ -105,7 +105,7 @@ def describe_groups(items: Sequence[Item], groups: Sequence[Group], stated_by: s
         return f"their names, so that {together[0]} and {together[-1]} stay together"
     if len({group.name for group in members}) < len(members):
         return "their names, which only count up, so that neighbours are held out together"
-    return "their names, in which no two are of one recording"
+    return "their names, in which no two seem to be of one recording"
 
 
 def hold_out(

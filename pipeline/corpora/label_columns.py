@@ -26,6 +26,8 @@ _SURE_MARKS = {"pos", "neg", "unk", "present", "absent"}
 _NO_SOUND = re.compile(
     r"|.*(verified|checked|reviewed|predicted)|score.*|channels?|fold|take|index|unnamed\d+|duration|test|val(id.*)?"
 )
+_COUNTS_OR_IDENTIFIES = re.compile(r"[\W_](id|number|count)$", re.IGNORECASE)
+_SMALLEST_GRID = 6  # a few detections may fill a smaller one by chance
 _LIKELY, _NEVER_DETECTED = 0.5, 0.1  # a detector reports nothing as unlikely as the second
 
 
@@ -74,7 +76,8 @@ def _columns_of_marks(columns: Columns) -> list[int]:
     table, words = columns.table, {}
     for column, title in enumerate(table.header):
         key = column_key(title)
-        if not (is_usual_column(key) or _NO_SOUND.fullmatch(key) or title in columns.options.named_columns):
+        is_other = is_usual_column(key) or _NO_SOUND.fullmatch(key) or _COUNTS_OR_IDENTIFIES.search(title)
+        if not (is_other or title in columns.options.named_columns):
             words[column] = Counter(filter(None, (cell.strip().lower() for cell in table.cells(column))))
 
     def is_marked(counts: Counter[str]) -> bool:
@@ -87,6 +90,11 @@ def _columns_of_marks(columns: Columns) -> list[int]:
     # A few columns of 0 and 1 among other facts are flags, such as "stereo".
     are_most = 2 * len(marked) > max(sum(map(bool, words.values())), 2)
     return [column for column in marked if are_most or not _SURE_MARKS.isdisjoint(words[column])]
+
+
+def may_be_flags(columns: Columns) -> bool:
+    """Whether a table's marks are only such as 0 and 1, which may as well say "downloaded" or "keep"."""
+    return _SURE_MARKS.isdisjoint(cell.strip().lower() for cell in columns.table.cells(*_columns_of_marks(columns)))
 
 
 def probability_in(cell: str) -> float | None:
@@ -144,4 +152,4 @@ def _is_grid(source: ClipTable) -> bool:
         (tuple(cells[at] for at in (source.name, *times)), cells[source.labels[0]]) for _, cells in source.table.rows
     }
     clips, labels = (len(set(part)) for part in zip(*pairs, strict=True))
-    return min(clips, labels) > 1 and len(pairs) == clips * labels
+    return min(clips, labels) > 1 and len(pairs) == clips * labels >= _SMALLEST_GRID

@@ -2,7 +2,6 @@
 
 import re
 import unicodedata
-from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
 
 from .corpus import ClipId
@@ -12,10 +11,11 @@ ClipLabels = Mapping[ClipId, Sequence[str]]
 
 
 def spellings(known: Collection[str], labels: Iterable[str]) -> dict[str, str]:
-    """Map each label to the one of the `known` that differs only in case, spacing or numbering, or else to itself."""
-    uses = Counter(map(_key, known))
-    by_key = {_key(label): label for label in known if uses[_key(label)] == 1}
-    return {label: by_key.get(_key(label), label) for label in labels}
+    """Give one spelling to labels that differ only in case, spacing or numbering: a `known` one, or else the first."""
+    spelt, by_key = {}, {_key(label): label for label in sorted(known, reverse=True)}
+    for label in labels:
+        spelt[label] = label if label in known else by_key.setdefault(_key(label), label)
+    return spelt
 
 
 def spelt_as(known: Collection[str], labels: ClipLabels) -> dict[ClipId, list[str]]:
@@ -26,7 +26,8 @@ def spelt_as(known: Collection[str], labels: ClipLabels) -> dict[ClipId, list[st
 
 def are_captioned(texts: Mapping[ClipId, Sequence[str]], labels: ClipLabels) -> bool:
     """Whether any of these clips has a real caption, and not only the words of its labels."""
-    return any(tuple(captions) != caption_of(labels.get(clip, ())) for clip, captions in texts.items())
+    described = (clip for clip in texts if clip not in labels or labels[clip])  # "nocall" is no caption either
+    return any(tuple(texts[clip]) != caption_of(labels.get(clip, ())) for clip in described)
 
 
 def distinct(groups: Iterable[Iterable[str]]) -> list[str]:

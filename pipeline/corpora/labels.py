@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from dataclasses import replace
 from pathlib import Path
 
 from ..base.wording import SHOWN, counted
@@ -17,6 +18,7 @@ _OF_ANY_AUDIO = re.compile(
     r"(new|old|my|all|raw|misc|temp|tmp|untitled|unknown|folder|copy|media|field|mp|ogg|(wav|audio|sound)file|original"
     r"|input|output|sample|example|download|upload|export|source|tape|take|track|session|batch|site|day|[a-z])s?"
 )
+_OF_A_RECORDER = re.compile(r"(\d{3}|memos|recordings)$", re.IGNORECASE)  # as in ZOOM0001 and Voice Memos
 _WORDS_OF_A_SENTENCE = 3
 _CLASSES_TOO = ("other", "clean")  # which say nothing in a split's name
 _NO_CLASSES = ("unlabeled", "unlabelled", "unsorted")
@@ -74,16 +76,18 @@ def class_folder_items(files: dict[str, Path], *, may_be_one: bool = False) -> l
     else:
         labels = {path: names[-1:] for path, names in classes.items()}
         words = [telling_words("".join(label)) for label in set(labels.values())]
-        if not may_be_one or len(words) != 1 or all(map(_OF_ANY_AUDIO.fullmatch, words[0])):
+        is_of_a_recorder = any(_OF_A_RECORDER.search(name) for label in labels.values() for name in label)
+        if not may_be_one or len(words) != 1 or all(map(_OF_ANY_AUDIO.fullmatch, words[0])) or is_of_a_recorder:
             return []
 
     def split(path: Steps) -> str:
         return DEFAULT_SPLIT if depth is None or depth >= len(path) else split_of_folder(path[depth]) or path[depth]
 
-    return [
-        Item(split(path), name, files[name], caption_of(labels[path]), labels[path], labels[path])
-        for name, path in folders.items()
-    ]
+    items = []
+    for name, path in folders.items():
+        item = Item(split(path), name, files[name], caption_of(labels[path]), labels[path], labels[path])
+        items.append(replace(item, labels=(), holds_none=True) if any(map(is_absence, item.labels)) else item)
+    return items
 
 
 def _may_be_a_class(name: str) -> bool:

@@ -4,6 +4,7 @@ Names are cut into words and numbers, and sorted into a tree by those. A branch 
 be a recording, so names part where they first differ. No scheme of naming is known in advance.
 """
 
+import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
@@ -12,11 +13,11 @@ from statistics import median
 from typing import NamedTuple
 
 _TOKEN = re.compile(r"[^\W\d_]*\d{1,18}|[^\W\d_]+")  # as in 101415, rec7 and dog
-_PIECE_FIRST = re.compile(r"^( (?:seg|segment|chunk|slice) ?\d+)( .{4,})")  # as in seg3_101415
 _DIGITS = "0123456789"
 _DATE = re.compile(r"(19|20)\d\d((0\d|1[0-2])[0-3]\d)?")
 _ID_DIGITS = 4  # a shorter number may as well count folds, sites or pieces
 _USUAL_PIECES, _MOST_PIECES = 100, 5000  # of one recording, at most
+_MUCH, _NEARLY_ALL = 1 / 3, 0.8  # shares of the clips
 _WIDEST_STEP = 2  # between the numbers of a series, from which a file may be missing
 
 Labels = tuple[str, ...]
@@ -44,7 +45,6 @@ def groups_by_name(stems: Sequence[str], labels: Sequence[Labels]) -> list[Group
         text = f" {' '.join(_TOKEN.findall(stem.casefold()))} "
         for label in its_labels:
             text = text if label.isdigit() else patterns(label).sub("", text)  # a number may be the recording's too
-        text = _PIECE_FIRST.sub(r"\2\1 ", text)
         names.append(_Name((*text.split(), ""), its_labels, position))
     totals, groups = Counter(labels), dict[int, Group]()
     pending = [_branches(sorted(names))] if names else []
@@ -65,7 +65,25 @@ def groups_by_name(stems: Sequence[str], labels: Sequence[Labels]) -> list[Group
                 groups |= {name.position: Group(whole, _numbered(name.tokens[depth])[1] + 1) for name in series}
             else:
                 groups |= dict.fromkeys((name.position for name in series), group)
+    groups |= _by_inner_ids(names, groups)
     return [groups[position] for position in range(len(names))]
+
+
+def _by_inner_ids(names: list[_Name], groups: dict[int, Group]) -> dict[int, Group]:
+    """Group by a long number within the names, if their starts tear most such ids apart, as in 0.6_31_XC50412."""
+    members = defaultdict(list)
+    for name in names:
+        ids = (token for token in name.tokens if _numbered(token)[1] >= 10 ** (_ID_DIGITS - 1))
+        if token := next((token for token in ids if not _DATE.fullmatch(token)), None):
+            members[token].append(name.position)
+    torn = sum(len(positions) for positions in members.values() if len({groups[at] for at in positions}) > 1)
+    numbers = {_numbered(token)[1] for token in members}
+    # The offsets of pieces recur too, but they count up, or are multiples of one step.
+    if 2 * torn <= len(names) or math.gcd(*numbers) > 1 or max(numbers) - min(numbers) < _WIDEST_STEP * len(numbers):
+        return {}
+    of_others = {name.position: max(name.tokens, key=_digits) for name in names}  # an id may happen to be short
+    ids_at = of_others | {position: token for token, positions in members.items() for position in positions}
+    return {position: Group(f"#{token}") for position, token in ids_at.items() if _digits(token)}
 
 
 def _group_of(name: _Name, depth: int) -> Group:
@@ -83,25 +101,32 @@ def _branches(names: list[_Name]) -> tuple[int, list[list[_Name]]]:
 
 
 def _holds_several_recordings(names: list[_Name], depth: int, totals: Counter[Labels]) -> bool:
-    """Whether names that start alike are a fold, a site or a source, and not the pieces of one recording."""
+    """Whether names that start alike are a fold, a site or a class, and not the pieces of one recording."""
     size, (fork, branches) = len(names), _branches(names)
-    if size > min(_MOST_PIECES, 0.8 * totals.total()):
+    if size > min(_MOST_PIECES, _NEARLY_ALL * totals.total()):
         return True
-    share = size / sum(totals[labels] for labels in {name.labels for name in names})
+    share = size / sum(totals[labels] for labels in {name.labels for name in names})  # of its labels' clips
     shared, following = names[0].tokens[depth:fork], [branch[0].tokens[fork] for branch in branches]
-    is_nested = any(branch[0].tokens != branch[-1].tokens for branch in branches)
+    is_nested = any(branch[0].tokens != branch[-1].tokens for branch in branches)  # its branches fork again
     dates = set(filter(_DATE.fullmatch, shared))
     id_digits = max(0 if token in dates else _digits(token) for token in shared)
-    if is_nested and median(map(_digits, following)) >= max(id_digits + 1, _ID_DIGITS):  # the 1 of 1-100032-A
+    is_short = id_digits < _ID_DIGITS
+
+    is_followed_by_ids = is_nested and median(map(_digits, following)) >= max(id_digits + 1, _ID_DIGITS)
+    if is_followed_by_ids:  # the 1 of 1-100032-A
         return bool(dates) or share > 0.1 or size > _USUAL_PIECES
+    is_a_code = is_short and all(map(str.isdecimal, shared)) and share > (_MUCH if is_nested else _NEARLY_ALL)
+    if is_a_code:  # the class's 0 of 0_jackson_1
+        return True
     if any(map(_digits, shared)):  # the 101415 of 101415-3-0-2, or the site1 of site1_rec7_chunk10
-        return is_nested and id_digits < _ID_DIGITS and size >= min(5 * _USUAL_PIECES, totals.total() / 2)
-    if not is_nested and all(_digits(token) or len(token) < 2 for token in following):  # the monday of monday_07
-        return share > 0.8
+        return is_nested and is_short and size >= min(5 * _USUAL_PIECES, totals.total() / 2)
+    is_followed_by_pieces = not is_nested and all(_digits(token) or len(token) < 2 for token in following)
+    if is_followed_by_pieces:  # the monday of monday_07
+        return share > _NEARLY_ALL
     is_title = 2 * sum(token.isalpha() and len(token) > 1 for token in following) > len(following)
     if is_title and names[0].labels == UNLABELLED:  # without labels, nothing else keeps some "Cat ..." in training
         return size > 2
-    return share > 1 / 3 or size > _USUAL_PIECES
+    return share > _MUCH or size > _USUAL_PIECES
 
 
 def _series(names: list[_Name], depth: int) -> Iterator[list[_Name]]:

@@ -42,7 +42,7 @@ def read_corpus(path: Path, options: TableOptions | None = None, folders: Folder
     for folder in (root, *(Path(file).parent for file in options.blacklists)):
         folders.at(str(folder))
     corpus = next(read(location, parts) for recognise, read in LAYOUTS if (parts := recognise(location)))
-    if not corpus.items:
+    if not (corpus.items or corpus.quiet_tapes):
         corpus.warn_of_unused()
         way_out = "Every row is passed over, as the warnings say" if corpus.findings else "Add a row or a line for each"
         raise AacpipeError(f"{path} ({corpus.layout}) lists no {corpus.task.item}s. {way_out}.")

@@ -36,19 +36,20 @@ def with_row_for_each_region(columns: Columns) -> Table:
         for of_row, captioned in zip(regions, texts, strict=True):
             for (region_texts, _), text in zip(of_row.values(), captioned, strict=True):
                 region_texts.append(text)
-    starts = [start for of_row in regions for (start, _), (texts_in, _) in of_row.items() if texts_in]
-    if not any(starts or (start for of_row in regions for start, _ in of_row)):
+    has_captions = any(texts for of_row in regions for texts, _ in of_row.values())
+    starts = (start for of_row in regions for (start, _), (texts, _) in of_row.items() if texts or not has_captions)
+    if not any(starts):
         return table  # its captions are of whole files
-    titles = ["caption", "label"]
+    titles = ["caption", "label"] if has_captions else ["label"]
     if table.header[column] in columns.options.named_columns:
-        titles[not starts] = table.header[column]
-    kept, first = [at for at in range(len(table.header)) if at not in (column, *captions)], 0 if starts else 1
+        titles[0] = table.header[column]
+    kept = [at for at in range(len(table.header)) if at not in (column, *captions)]
     rows = [
-        (number, [*times, *map(json.dumps, values[first:]), *(cells[at] for at in kept)])
+        (number, [*times, *map(json.dumps, values[-len(titles) :]), *(cells[at] for at in kept)])
         for (number, cells), of_row in zip(table.rows, regions, strict=True)
         for times, values in (of_row or {("", ""): ([], [])}).items()
     ]
-    return replace(table, header=("start", "end", *titles[first:], *(table.header[at] for at in kept)), rows=rows)
+    return replace(table, header=("start", "end", *titles, *(table.header[at] for at in kept)), rows=rows)
 
 
 def _regions_in(cell: str) -> _Regions:

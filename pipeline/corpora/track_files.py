@@ -47,6 +47,7 @@ class Track(ClipTable):
 
     layout: str = AUDACITY
     home: Home = _ANYWHERE
+    recording: str = ""  # that its own name points to
     may_run_on: bool = False  # its times may count from the start of a sequence of files
 
     def with_rows(self, rows: list[Row]) -> "Track":
@@ -61,7 +62,7 @@ class Track(ClipTable):
 
 def read_track(path: Path, options: TableOptions, stems: _Stems) -> Track | None:
     """Read a file as a track, if it is one."""
-    track = _read_headerless(path) or _read_headed(path, options, stems)
+    track = _read_headerless(path, stems) or _read_headed(path, options, stems)
     if track and track.table.rows and is_blank(track.table.cells(3)):
         raise NoLabelsError(f"{path} marks stretches, but all their labels are empty. Name the sound of each stretch.")
     return track
@@ -98,13 +99,15 @@ def _track(layout: str, table: Table, rows: list[Row], times: TimeColumns = _TIM
     return Track(table, 0, [], [], [3], times, layout, whole_labels=True, probability=probability)
 
 
-def _read_headerless(path: Path) -> Track | None:
+def _read_headerless(path: Path, stems: _Stems) -> Track | None:
     """Read rows without a header, also as a spreadsheet saves them. One that starts with a backslash is skipped."""
     try:
         text, assumed = decode(path, read_bytes(path))
     except AacpipeError:  # a workbook is no text
         return None
     lines = [(number, line) for number, line in enumerate(text.split("\n"), 1) if line.strip()[:1] not in ("", "\\")]
+    if not text.strip() and recording_of(path, stems()) in stems():  # Audacity's track of a tape without any sound
+        return _track(AUDACITY, Table(path, (), []), [])
     for separator in "\t;,":
         first_rows = [_cells(line, separator) for _, line in lines[: min(_TITLE_ROWS, len(lines) - 1)]]
         width = 3 if any(cells[3] for cells in first_rows) else 2
@@ -114,6 +117,8 @@ def _read_headerless(path: Path) -> Track | None:
         if rows and 2 * sum(_count_times(cells) == 2 for _, cells in rows) >= len(rows):
             times = replace(_TIMES, advice=_IF_DURATIONS)
             track = _track(AUDACITY, Table(path, (), [], encoding_assumed=assumed), rows, times)
+            if not has_words(track.table.cells(3)) and all(map(str.isdecimal, track.table.cells(4))):
+                track = replace(track, probability=None)  # a class's number and another count or flag
             if _is_of_measurements(track):
                 raise NoLabelsError(
                     f"{path} holds only numbers, which do not read as a start, an end and a label. "

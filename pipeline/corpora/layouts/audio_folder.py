@@ -50,6 +50,6 @@ def read(location: Location, files: list[Path]) -> Corpus:
         items = [Item(DEFAULT_SPLIT, name, file) for name, file in _by_name(location, files).items()]
         return Corpus.of(location.path, "audio folder", CAPTIONING, [*items, *unread_texts(location)])
     why = "it is in no class's folder"
-    unlabelled = [Finding("empty caption", item.split, item.name, why) for item in items if not item.labels]
+    unlabelled = [Finding("empty caption", item.split, item.name, why) for item in items if not item.texts]
     corpus = Corpus.of(location.path, "class folders", CAPTIONING, [*items, *unlabelled, *unread_texts(location)])
     return replace(corpus, caveat=labels_caveat(items))

@@ -50,7 +50,7 @@ def recognise_any(location: Location) -> list[CaptionTable]:
     tables = plain or [table for table in tables if table.rank == Rank.CAPTIONS]
     best = min(((table.rank, len(table.path.parts)) for table in tables), default=None)
     tables = [table for table in tables if (table.rank, len(table.path.parts)) == best]
-    if best and best[0] == Rank.DETECTIONS and class_items(location, find_audio(location.audio, location.folders)):
+    if best and best[0] > Rank.LABELS and class_items(location, find_audio(location.audio, location.folders)):
         tables = []
 
     # A file that is named like a good table but for its split, or that may be the only table, must not be lost.

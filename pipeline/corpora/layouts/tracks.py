@@ -18,6 +18,7 @@ from ..names import is_audio_name, name_key
 from ..splits import DEFAULT_SPLIT, split_of_folder
 from ..times import are_lengths, seconds_in
 from ..track_files import AUDACITY, Track, recording_of
+from .audio_folder import class_items
 
 log = logging.getLogger(__name__)
 
@@ -47,7 +48,9 @@ def read(location: Location, tracks: list[Track]) -> Corpus:
         labelled = [(number, cells) for number, cells in track.table.rows if not VERDICT.fullmatch(cells[3].strip())]
         if verdicts := len(track.table.rows) - len(labelled):
             findings.append(passed_over(f"{counted(verdicts, 'row')} of {track.table.path}", "a verdict is no label"))
-        if location.options.whole_files:
+        if not track.table.rows:
+            clips.add_tape(track.home, track.recording)
+        elif location.options.whole_files:
             clips.add_table(replace(track.with_rows(labelled), times=None), track.home)
         else:
             clips.add_table(_within_files(location, track.with_rows(labelled), files), track.home)
@@ -55,8 +58,10 @@ def read(location: Location, tracks: list[Track]) -> Corpus:
     if location.path.is_dir():
         corpus = corpus.with_findings(unread_texts(location, {track.table.path for track in tracks}))
         if untracked := unlisted_audio(corpus):
-            corpus = corpus.with_findings([passed_over_files(untracked, "no label track marks a sound in it")])
-    return replace(corpus, caveat=labels_caveat(corpus.items))
+            corpus = corpus.with_findings(
+                [passed_over_files(untracked, "it has no label track. If nothing sounds in it, save an empty one")]
+            )
+    return replace(corpus, caveat=labels_caveat(corpus.items) if corpus.items else "")
 
 
 def _placed(location: Location, track: Track, stems_beside: set[str]) -> Track:
@@ -72,7 +77,7 @@ def _placed(location: Location, track: Track, stems_beside: set[str]) -> Track:
 
     rows = [(number, [full_name(name), *cells]) for number, (name, *cells) in table.rows]
     home = Home(split, (str(location.audio),), "", lambda key: (key, key.removeprefix(name_key(folder))))
-    return replace(track.with_rows(rows), home=home)
+    return replace(track.with_rows(rows), home=home, recording=folder + recording)
 
 
 def _recordings(location: Location, tracks: list[Track]) -> Corpus:
@@ -88,7 +93,9 @@ def _are_stray(location: Location, tracks: list[Track]) -> bool:
     """Whether these are a few tracks among class folders, or numbers that are about something else than the audio."""
     corpus = _recordings(location, tracks)
     tracked, untracked = {item.source for item in corpus.items if item.source}, unlisted_audio(corpus)
-    if not corpus.items or len(untracked) <= len(tracked):
+    if not corpus.items:  # every track is empty
+        return bool(class_items(location, find_audio(location.audio, location.folders)))
+    if len(untracked) <= len(tracked):
         return False
     return not tracked or bool(
         class_folder_items({file.relative_to(location.audio).as_posix(): file for file in untracked})

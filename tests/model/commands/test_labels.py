@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 import torch
 from factories import TINY, cli, cli_json, make_clotho, read_rows, replace_text, states, write_rows
-from listener import RATE, sound, tape, write
+from listener import RATE, SMALL, sound, tape, write
 
 import aacpipe
 from aacpipe.model.training import data as training_data
@@ -104,7 +104,7 @@ def test_a_changed_label_makes_the_run_stale(listener):
 def test_evaluate_scores_events_against_label_tracks(tapes):
     result = cli("evaluate", "tapes", RUN, "--events", "--json", "-o", "found.csv")
     events = json.loads(result.stdout)["events"]
-    assert "Leaving out 1 tape without labels" in result.stderr
+    assert "unmarked.wav: it has no label track" in result.stderr
     assert [(name, label) for name, *_, label, _ in read_rows(Path("found.csv"))[1:]] == [
         *(("a.wav", label) for label in ("bell", "dog", "rain")),
         ("b.wav", "dog"),
@@ -118,9 +118,50 @@ def test_evaluate_scores_events_against_label_tracks(tapes):
     assert "120.0 false alarms an hour" in cli("status").stdout
     cli("export", RUN, "-o", "shared")
     assert "Event F1 takes a start within 0.2 s" in Path("shared/README.md").read_text()
-    replace_text(Path("tapes/a.txt"), "17\t19", "17\t18")
-    assert "stale" in [state for name, state in states().items() if "--events" in name]
+    Path("tapes/unmarked.txt").touch()
+    assert [state for name, state in states().items() if "--events" in name] == ["stale"]
     assert "no labels with times" in cli("evaluate", "data", RUN, "--events", code=1).output
+
+
+def test_tapes_without_any_event_measure_false_alarms(tapes):
+    shutil.copytree("tapes", "split/train", ignore=shutil.ignore_patterns("b.*", "unmarked.*"))
+    shutil.copytree("tapes", "split/test", ignore=shutil.ignore_patterns("a.*", "unmarked.*"))
+    for dataset in ("split", "split/test"):
+        events = cli_json("evaluate", dataset, RUN, "--events")["events"]
+        assert [events[key] for key in ("tapes", "events", "false_an_hour", "found")] == [1, 0, 120, None]
+
+
+def test_every_scored_clip_is_listed(listener):
+    for name, kind in (("a", "dog"), ("b", "bell")):
+        write(Path("new", f"{name}.wav"), sound(kind, 100))
+    write_rows(
+        Path("new/events.csv"), [["file", "onset", "offset", "label"], ["a.wav", 0, 2, "dog"], ["b.wav", "", "", ""]]
+    )
+    assert cli_json("evaluate", "new", RUN, "--per-clip=clips.csv", "-j1")["labels"]["accuracy"] == 0.5
+    assert [row[-2:] for row in read_rows(Path("clips.csv"))[1:]] == [["dog", "dog"], ["", "bell"]]
+
+
+@pytest.mark.slow
+def test_a_single_new_class_is_not_given_to_everything(listener):
+    replace_text(Path("data/captions.csv"), "label", "remark")
+    cli("run", "data", "--preset=compact", "--name=plain", *(f"--set={each}" for each in SMALL))
+    cli("export", "--run=plain", "-o", "shared")
+    for seed in range(12):
+        write(Path("more/siren", f"{seed}.wav"), sound("siren", seed))
+    cli("run", "more", "--init=plain", "--set=steps=100", "--set=learning_rate=0.01", "-j1")
+    described = aacpipe.load("plain-tuned").describe([(sound(kind, 100), RATE) for kind in ("siren", "dog", "rain")])
+    assert [each.labels["siren"] > 0.5 for each in described] == [True, False, False]
+    cli("run", "more", "--init=shared", "--set=steps=2")
+    assert not aacpipe.load("shared-tuned").labels
+
+
+def test_a_correction_in_new_words_keeps_its_label(listener):
+    paths = [write(Path("more", f"{seed}.wav"), sound("dog", 50 + seed)) for seed in range(8)]
+    write_rows(Path("more/captions.csv"), [["file_name", "caption"], *([path.name, "terriers yap"] for path in paths)])
+    cli("run", "more", "--init=listener", "--set=steps=80", "--set=learning_rate=0.01", "--set=replay=0.3", "-j1")
+    described = [each for each in aacpipe.load("listener-tuned").describe(paths) if each.caption == "terriers yap"]
+    assert described
+    assert min(each.labels["dog"] for each in described) > 0.6
 
 
 def test_a_model_without_labels_says_so(trained):

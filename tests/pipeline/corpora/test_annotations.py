@@ -31,7 +31,7 @@ def read(here):
 def labels(corpus):
     """Return each clip's labels joined by "+", or None if it is known to hold none."""
     assert all(item.source for item in corpus.items)
-    assert not any(item.texts or item.tags for item in corpus.items if item.holds_none)
+    assert not any(item.labels for item in corpus.items if item.holds_none)
     return {item.name: None if item.holds_none else "+".join(item.labels) for item in corpus.items}
 
 
@@ -116,6 +116,8 @@ def test_soft_labels_count_from_one_half(read, name, header, row):
 
 def test_soft_labels_show_in_other_tracks_or_in_a_full_grid(read):
     grid = "0\t1\ttram\t0.7\n0\t1\tbell\t0.2\n1\t2\ttram\t0.4\n1\t2\tbell\t0.9"
+    assert set(labels(read("a.wav", {"a.txt": grid})).values()) == {"tram+bell"}  # so few may be a detector's
+    grid += "\n2\t3\ttram\t0.2\n2\t3\tbell\t0.3"
     assert labels(read("a.wav b.wav", {"a.txt": grid, "b.txt": "0\t1\ttram\t0.3"})) == {
         "a@0-1": "tram",
         "a@1-2": "bell",
@@ -412,3 +414,44 @@ def test_a_model_s_events_never_displace_a_folder_s_labels(read, audio, own, exp
     events = "file_name,start,end,label,score\na.wav,1,2,dog,0.9\na.wav,1,2,rain,0.6"
     assert labels(read(audio, {"events.csv": events, **own})) == expected
     assert labels(read("", given="events.csv")) == {"a.wav@1-2": "dog+rain"}
+
+
+@pytest.mark.parametrize("table", [{}, {"clips.csv": "file,label\ncall/a.wav,call\nnocall/b.wav,nocall"}])
+def test_a_clip_without_a_call_is_still_learned_from(read, table):
+    corpus = read("call/a.wav nocall/b.wav", table)
+    assert (labels(corpus), corpus.findings) == ({"call/a.wav": "call", "nocall/b.wav": None}, ())
+    assert texts(corpus)["nocall/b.wav"] == ("nocall",)
+
+
+@pytest.mark.parametrize(
+    "quiet",
+    [{"test/b.txt": "\n"}, {"test/b.selections.txt": f"{RAVEN}Annotation\n"}, {"test/b.txt": "0\t30\tnocall"}],
+)
+def test_a_track_that_marks_no_sound_makes_a_quiet_tape(read, here, quiet):
+    corpus = read("train/a.wav test/b.wav", {"train/a.txt": "1\t2\towl\n2\t3\tnocall"} | quiet)
+    assert (labels(corpus), corpus.quiet_tapes) == ({"train/a@1-2": "owl"}, {here / "test/b.wav": "test"})
+    assert "no layout" not in notes(corpus)
+    assert "no label track" not in notes(corpus)
+
+
+def test_labels_that_also_stand_alone_are_split_in_a_row_with_times(read):
+    table = 'file,start,end,label\na.wav,0,1,"dog, rain"\na.wav,1,2,dog\na.wav,2,3,Rain\na.wav,3,4,"dog, big"'
+    assert list(labels(read("a.wav", {"events.csv": table})).values()) == ["dog+rain", "dog", "Rain", "dog, big"]
+
+
+def test_flags_give_way_to_class_folders(read):
+    corpus = read("dog/a.wav cat/b.wav", {"meta.csv": "file,downloaded,keep\ndog/a.wav,1,0\ncat/b.wav,1,1"})
+    assert labels(corpus) == {"cat/b.wav": "cat", "dog/a.wav": "dog"}
+    assert "may be labels" in notes(corpus)
+
+
+def test_ids_and_second_flags_are_neither_labels_nor_probabilities(read):
+    table = "file,sensor_id,owl,fox\na.wav,1,1,0\nb.wav,0,0,1"
+    assert labels(read("a.wav b.wav", {"a.csv": table}, "a.csv")) == {"a.wav": "owl", "b.wav": "fox"}
+    track = "0.1\t0.6\t0\t0\n0.6\t2.5\t1\t0\n2.5\t3.8\t0\t1"
+    assert list(labels(read("a.wav", {"a.txt": track}, "a.txt")).values()) == ["0", "1", "0"]
+
+
+@pytest.mark.parametrize("folder", ["ZOOM0001", "SMM01234/Data", "Memos"])
+def test_a_recorder_s_folder_is_no_class(read, folder):
+    assert read(f"{folder}/a.wav {folder}/b.wav").layout == "audio folder"

@@ -30,6 +30,7 @@ SCHEMES = {
     "subfolders": lambda id, nth, piece, label: f"{word(id)}/{piece}",
     "label first": lambda id, nth, piece, label: f"{label}_{id}_{piece}",
     "piece first": lambda id, nth, piece, label: f"seg{piece}_{id}",
+    "id inside": lambda id, nth, piece, label: f"0.{id * (piece + 7) % 997:03}_{piece}_XC{id}_{3 * piece}.0s",
     "hash first": lambda id, nth, piece, label: f"{digest(id)[:12]}_{piece}",
 }
 
@@ -117,6 +118,16 @@ def test_names_of_separate_recordings_are_held_out_from_all_over(name):
     items = sorted((clip(f"{name(n)}.wav") for n in range(1000)), key=lambda item: item.name)
     places = [items.index(item) for item in validation_of(items)]
     assert (len(places), len({place // 200 for place in places})) == (96, 5)
+
+
+@pytest.mark.parametrize("name", ["{0}_{1:03}", "{0}_speaker{2}_{1}", "03-0{0}-0{3}-0{2}-{1:02}"])
+def test_a_class_s_number_is_no_recording(name):
+    items = [
+        clip(f"{label}/{name.format(code, number, number % 6, number // 6 % 2)}.wav", label)
+        for code, label in enumerate(LABELS)
+        for number in range(36)
+    ]
+    assert set(splits_of(items).values()) == {"train", "validation", "test"}
 
 
 def test_a_word_of_the_names_is_a_recording_unless_the_captions_show_a_topic():
