@@ -36,4 +36,4 @@ def distinct(groups: Iterable[Iterable[str]]) -> list[str]:
 
 def _key(label: str) -> str:
     """Drop what only separates words. Signs stay, as in C# or A-."""
-    return re.sub(r"\s|(?<=\w)-(?=\w)", "", unicodedata.normalize("NFC", words_of(label)).casefold())
+    return re.sub(r"\s|(?<=\w)-(?=\w)", "", unicodedata.normalize("NFKC", words_of(label)).casefold().rstrip("."))

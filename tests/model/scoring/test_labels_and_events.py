@@ -70,7 +70,7 @@ def test_the_verdict_is_only_for_a_model_that_beats_neither_deaf_system(pairs, i
 
 
 def test_labels_match_across_case_spacing_and_numbering_but_not_signs():
-    asked = ["Dog bark", "004 - dog-bark", "dogbark", "C", "C#", "Cat", "cat", "owl"]
+    asked = ["Dog bark", "004 - dog-bark", "ｄｏｇbark.", "C", "C#", "Cat", "cat", "owl"]
     known = ["dog_bark", "C#", "owl", "OWL"]
     assert list(spellings(known, asked).values()) == [*["dog_bark"] * 3, "C", "C#", "Cat", "Cat", "owl"]
 
