@@ -101,6 +101,7 @@ def evaluate(workspace: Workspace, runs: Sequence[str], dataset: Dataset, reques
         bias=bias,
         dataset_id=dataset.id,
         is_foreign=is_foreign,
+        is_whole=is_whole(dataset, split),
         predictions=[(*clip, described[clip].caption) for clip in clips],
         confidences=[round(sure, 3) for clip in clips if (sure := decoded[clip].confidence) is not None],
         is_calibrated=captioner.is_calibrated,
@@ -147,10 +148,14 @@ def warn_of_bias(
     return next(filter(None, biases), "")
 
 
+def is_whole(dataset: Dataset, split: str) -> bool:
+    """Whether a split is all of a labelled dataset, and so is called "train" only for want of another name."""
+    return bool(dataset.listing.labels) and all(clip[0] == split for clip in dataset.listing.digests)
+
+
 def heading(runs: Sequence[str], split: str, dataset: Dataset, is_foreign: bool) -> str:
     who = f"Run '{runs[0]}'" if len(runs) == 1 else f"Ensemble of {len(runs)} runs"
-    is_whole = all(clip[0] == split for clip in dataset.listing.digests)
-    if is_foreign and is_whole and dataset.listing.labels:  # a folder of labelled clips is "train" only by default
+    if is_foreign and is_whole(dataset, split):
         return f"{who} on {dataset.label}:\n"
     return f"{who} on '{split}'{f' of {dataset.label}' if is_foreign else ''}:\n"
 

@@ -27,7 +27,7 @@ from ..runs.run import Run, find_model_file
 from ..scoring.events import Event, Tape, describe_events, summarise_events
 from ..scoring.official import OfficialScorer
 from .caption_formats import LABELLED_EVENTS, Captions
-from .evaluate import EvaluateRequest, heading, kept_with_run, warn_of_bias
+from .evaluate import EvaluateRequest, heading, is_whole, kept_with_run, warn_of_bias
 
 log = logging.getLogger(__name__)
 
@@ -81,6 +81,7 @@ def evaluate_events(
         bias=bias,
         dataset_id=dataset.id,
         is_foreign=is_foreign,
+        is_whole=is_whole(dataset, split),
         quiet_tapes=quiet_tapes_key(dataset),
     )
     evaluation = kept_with_run(evaluation, workspace, model_files, records[0], dataset, request)

@@ -74,6 +74,7 @@ def _card_scores(evaluation: Evaluation, members: Sequence[Member]) -> dict[str,
         **{key: summary.get(key) for key in ("split", "clips", "intervals", "verdict", "sbert_model")},
         **{key: summary[key] for key in ("labels", "events") if key in summary},
         "metrics": {metric: summary[metric] for metric in shown_metrics(summary)},
+        "names_split": not (evaluation.is_foreign and evaluation.is_whole),
         "caveat": _caveat(evaluation, members),
     }
 

@@ -89,6 +89,7 @@ def _training_table(member: Member, model: TrainedModel) -> str:
 
 def _score_table(scored: dict[str, Any], noun: str) -> str:
     where = f"the split '{scored['split']}'" + (f" of {scored['dataset']}" if scored["dataset"] else "")
+    where = where if scored.get("names_split", True) else scored["dataset"]
     events, labels = scored.get("events"), scored.get("labels")
     size = counted(events["tapes"], "tape") if events else counted((labels or scored)["clips"], noun)
     heading = f"On {size} of " + plain_markdown(", ".join(filter(None, [where, scored["caveat"]]))) + ":"

@@ -212,6 +212,7 @@ def read_curves(path: Path) -> dict[str, list[tuple[float, float]]]:
 
 def _curve_entry(name: str) -> dict[str, Any]:
     words = "training loss" if name == "loss" else name.replace("cider_d", "CIDEr-D").replace("_", " ")
+    words = words.replace("validation accuracy", "validation token accuracy")  # beside that of labels
     is_main = name == "loss" or name.startswith("validation_")
     return {"key": name, "title": words[:1].upper() + words[1:], "main": is_main}
 

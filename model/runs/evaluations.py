@@ -40,6 +40,7 @@ class Evaluation:
     bias: str = ""  # what `evaluate` warned of
     dataset_id: str = ""
     is_foreign: bool = False  # the model has learned from another dataset
+    is_whole: bool = False  # the split is all of a labelled dataset
     predictions: Sequence[tuple[str, str, str]] = ()  # split, name, caption
     confidences: Sequence[float] = ()  # of a captioner's predictions
     is_calibrated: bool = False

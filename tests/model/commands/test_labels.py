@@ -88,7 +88,7 @@ def test_evaluate_extracts_a_labelled_folder_and_agrees_with_a_count(new):
         assert "Label accuracy" in text
         assert "CIDEr" not in text
     assert f"Label accuracy {labels['accuracy']:.3f}" in cli("status").stdout
-    card = Path("shared/README.md").read_text().split("of new")[1]
+    card = Path("shared/README.md").read_text().split("On 13 clips of new:")[1]
     assert f"| Label accuracy | {labels['accuracy']:.3f} |" in card
     assert "| rain | 4 |" in card
     assert "CIDEr" not in card
