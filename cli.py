@@ -515,7 +515,8 @@ def evaluate(
     **options: Any,
 ) -> None:
     """Score a model against a split's labels and captions. DATASET defaults to the last one used."""
-    from .model.commands.evaluate import EvaluateRequest, evaluate
+    from .model.commands.evaluate import evaluate
+    from .model.commands.evaluating import EvaluateRequest
     from .model.runs.choice import dataset_to_score
 
     dataset, request = dataset_to_score(workspace, runs, datasets, table), EvaluateRequest(**options)
@@ -610,7 +611,7 @@ def compare(workspace: Workspace, a: str, b: str, **options: Any) -> None:
 @device_option
 def results(output: Output | None, **options: Any) -> None:
     """Show runs side by side, with seeds folded into mean ± deviation. DATASET defaults to each run's own."""
-    from .model.commands.evaluate import EvaluateRequest
+    from .model.commands.evaluating import EvaluateRequest
     from .model.commands.results import results
 
     _show(results(request=_take(EvaluateRequest, options), output=output, **options))

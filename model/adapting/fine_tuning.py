@@ -135,10 +135,8 @@ def pull_back(learner: Learner) -> None:
         network.load_state_dict(tuned | {name: anchor[name].lerp(tuned[name], percent / 100) for name in anchor})
         _, accuracy = token_figures(model, learner.batches.validation_batches(sample.validation))
         scores = decoded_scores(model, sample)
-        of_labels = (
-            of_sample.get("label_accuracy", 0)
-            for of_sample in (scores, decoded_scores(model, old_sample) if replayed else {})
-        )
+        old_scores = decoded_scores(model, old_sample) if replayed else {}
+        of_labels = scores.get("label_accuracy", 0), old_scores.get("label_accuracy", 0)
         return np.array([accuracy, sign * scores[model.config.task.metric], *of_labels])
 
     full, percent = scores_at(100), 100

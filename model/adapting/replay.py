@@ -94,7 +94,8 @@ def _read(
     taken, replayed, lacking = set(new.inputs(config.features).keys.values()), [], False
     for dataset_id in dict.fromkeys(source.dataset_id for source in sources):
         source = next(source for source in sources if source.dataset_id == dataset_id)
-        if not (data := _stored_data(workspace, source, config)):
+        held_out = _hold_out_of(source, workspace)
+        if not (data := _stored_data(workspace, source, held_out, config)):
             lacking = True
             continue
         dataset = workspace.open(dataset_id)
@@ -108,13 +109,15 @@ def _read(
         )
         taken.update(keys.values())
         digest = fingerprint([(*clip, keys[clip], data.text.digests[clip]) for clip in data.training])
-        if data.held_out and _hold_out_of(source, workspace) is None:
+        if data.held_out and held_out is None:
             digest = source.fingerprint or digest  # which clips it was taken of can no longer be told
         replayed.append(Replayed(replace(source, fingerprint=digest), dataset.label, data))
     return replayed, lacking
 
 
-def _stored_data(workspace: Workspace, source: EarlierData, config: Config) -> TrainingData | None:
+def _stored_data(
+    workspace: Workspace, source: EarlierData, held_out: Sequence[ClipId] | None, config: Config
+) -> TrainingData | None:
     if source.dataset_id not in workspace.records():
         return None
     dataset, config = workspace.open(source.dataset_id), replace(config, data=source.settings)
@@ -122,7 +125,7 @@ def _stored_data(workspace: Workspace, source: EarlierData, config: Config) -> T
         data = TrainingData.as_stored(dataset, config)
     except AacpipeError:
         return None
-    if (held_out := _hold_out_of(source, workspace)) is not None:
+    if held_out is not None:
         data = data.holding_out(held_out, dataset, config)
     return data if data.text.settings.tokens == config.text.tokens else None
 

@@ -3,14 +3,11 @@
 import logging
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import chain, product
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from ...pipeline.base.content_keys import key_of_file
 from ...pipeline.base.errors import AacpipeError
-from ...pipeline.base.outputs import Output
 from ...pipeline.base.progress import with_progress
 from ...pipeline.base.tasks import CAPTIONING
 from ...pipeline.corpora.corpus import ClipId
@@ -19,16 +16,17 @@ from ...pipeline.stages.extract import ExtractRequest, extract, require_some_inp
 from ...pipeline.store.features import StoredFeatures
 from ...pipeline.tables.formats import as_csv
 from ...pipeline.workspace.dataset import Dataset
-from ...pipeline.workspace.remembering import remember
 from ...pipeline.workspace.staleness import feature_status, require_fresh
 from ...pipeline.workspace.workspace import Workspace
 from ..inference.descriptions import Detail
 from ..runs.choice import split_and_clips
-from ..runs.evaluations import Evaluation, bias_of, evaluation_file, saved_evaluations
-from ..runs.record import Fingerprints, RunRecord
+from ..runs.evaluations import Evaluation, bias_of, saved_evaluations
 from ..runs.run import Run, find_model_file
 from ..scoring.captions import refuse_caption_metrics
-from ..scoring.official import Official, OfficialScorer
+from ..scoring.metric import Metrics
+from ..scoring.official import OfficialScorer
+from ..scoring.transcripts import token_metrics
+from .evaluating import EvaluateRequest, Evaluator
 from .split_scores import describe_parts, score_split, summarise_parts
 
 if TYPE_CHECKING:
@@ -37,28 +35,13 @@ if TYPE_CHECKING:
 log = logging.getLogger(__name__)
 
 
-@dataclass(frozen=True)
-class EvaluateRequest:
-    split: str | None = None
-    output: Output | None = None
-    per_clip: Output | None = None
-    assignments: Sequence[str] = ()  # of decoding settings
-    official: Official = None
-    device: str = "auto"
-    jobs: int | None = None  # for a labelled dataset's features
-
-
 def evaluate(workspace: Workspace, runs: Sequence[str], dataset: Dataset, request: EvaluateRequest) -> Evaluation:
     """Score a run or an ensemble on a split. A lone run, decoded by its own settings, keeps the result."""
-    from ..listening.model import load_with
-
     official = OfficialScorer.of(request.official)  # names what is missing before the decoding starts
-    model_files = [find_model_file(workspace, run) for run in runs]
-    model_key, records = key_of_file(model_files[0]), [Run(path.parent).read() for path in model_files]
-    captioner = load_with(workspace, runs, request.device, request.assignments)
-    task, kinds, record = captioner.task, captioner.feature_settings, records[0]
+    evaluator = Evaluator(workspace, runs, dataset, request)
+    captioner, record, own_dataset = evaluator.model, evaluator.record, evaluator.own_dataset
+    task, kinds = captioner.task, captioner.feature_settings
     refuse_caption_metrics(task, official)
-    own_dataset = record.own_dataset(workspace) if record else None
     _require_features(dataset, kinds, request)
     split, clips = split_and_clips(workspace, dataset, kinds, record, request.split)
     parts: dict[str, tuple[str, list[ClipId]]] = {}
@@ -66,9 +49,8 @@ def evaluate(workspace: Workspace, runs: Sequence[str], dataset: Dataset, reques
         with suppress(AacpipeError):
             parts[part] = parts.get(part) or split_and_clips(workspace, dataset, kinds, record, asked, part)
 
-    bias = warn_of_bias(runs, records, clips, dataset, workspace)
-    is_foreign = any(member.is_foreign_to(dataset, workspace) for member in records if member)
-    if is_foreign and own_dataset and own_dataset is not dataset and not dataset.listing.labels:
+    bias = evaluator.warn_of_bias(clips)
+    if evaluator.is_foreign and own_dataset and own_dataset is not dataset and not dataset.listing.labels:
         command = workspace.command("evaluate", own_dataset.argument, f"--run={runs[0]}")
         log.info("%s scores it on its own data.", command)
 
@@ -77,38 +59,25 @@ def evaluate(workspace: Workspace, runs: Sequence[str], dataset: Dataset, reques
     decoded = dict(zip(wanted, with_progress(stream, "Decoding", len(wanted), unit=task.item), strict=True))
     described = {clip: decoded[clip] for clip in clips}
 
-    features = _features(captioner, dataset, filter(dataset.listing.texts.get, clips))
-    scored = score_split(captioner, dataset, split, described, features, official)
-    summary: dict[str, Any] = scored.summary | {
-        "runs": list(runs),
-        "task": task.name,
-        "dataset": dataset.name,
-        "split": split,
-    }
-    paragraphs = scored.paragraphs
+    of_tokens = {} if task is CAPTIONING else _token_metrics(captioner, dataset, clips)
+    scored = score_split(captioner, dataset, split, described, of_tokens, official)
+    summary, paragraphs = scored.summary, scored.paragraphs
     of_parts = {part: (name, {clip: decoded[clip] for clip in its_clips}) for part, (name, its_clips) in parts.items()}
     if part_summaries := summarise_parts(captioner, dataset, of_parts):
         summary["datasets"] = part_summaries
         paragraphs.append(describe_parts(task, part_summaries))
-    evaluation = Evaluation(
-        split=split,
-        model=model_key,
-        inputs=Fingerprints.current(dataset, kinds[0], {clip[0] for clip in decoded}),
-        summary=summary | {"predictions": None},
-        description=heading(runs, split, dataset, is_foreign)
-        + "\n\n".join(filter(None, [*paragraphs, summary["verdict"]])),
-        dataset=dataset.name,
+    evaluation = evaluator.conclude(
+        split,
+        decoded,
+        summary,
+        "\n\n".join(filter(None, [*paragraphs, summary["verdict"]])),
         bias=bias,
-        dataset_id=dataset.id,
-        is_foreign=is_foreign,
-        is_whole=is_whole(dataset, split),
         predictions=[(*clip, described[clip].caption) for clip in clips],
         confidences=[round(sure, 3) for clip in clips if (sure := decoded[clip].confidence) is not None],
         is_calibrated=captioner.is_calibrated,
         known_labels=captioner.labels,
         given_labels=[sorted(described[clip].given_labels) for clip in clips] if captioner.labels else [],
     )
-    evaluation = kept_with_run(evaluation, workspace, model_files, record, dataset, request)
     if request.per_clip and scored.per_clip:
         request.per_clip.write(as_csv(*scored.per_clip, name=request.per_clip.path))
     if request.output:
@@ -133,59 +102,10 @@ def _features(captioner: "Captioner", dataset: Dataset, clips: Iterable[ClipId])
     return ({kind: store.frames(clip) for kind, store in stores.items()} for clip in clips)
 
 
-def warn_of_bias(
-    runs: Sequence[str],
-    records: Sequence[RunRecord | None],
-    clips: list[ClipId],
-    dataset: Dataset,
-    workspace: Workspace,
-) -> str:
-    """Warn of each run whose scores on these clips may mislead, and return the first reason."""
-    biases = [bias_of(record, clips, dataset, workspace) if record else "" for record in records]
-    for run, bias in zip(runs, biases, strict=True):
-        if bias:
-            log.warning("The run '%s' %s", run, bias)
-    return next(filter(None, biases), "")
-
-
-def is_whole(dataset: Dataset, split: str) -> bool:
-    """Whether a split is all of a labelled dataset, and so is called "train" only for want of another name."""
-    return bool(dataset.listing.labels) and all(clip[0] == split for clip in dataset.listing.digests)
-
-
-def heading(runs: Sequence[str], split: str, dataset: Dataset, is_foreign: bool) -> str:
-    who = f"Run '{runs[0]}'" if len(runs) == 1 else f"Ensemble of {len(runs)} runs"
-    if is_foreign and is_whole(dataset, split):
-        return f"{who} on {dataset.label}:\n"
-    return f"{who} on '{split}'{f' of {dataset.label}' if is_foreign else ''}:\n"
-
-
-def kept_with_run(
-    evaluation: Evaluation,
-    workspace: Workspace,
-    model_files: Sequence[Path],
-    record: RunRecord | None,
-    dataset: Dataset,
-    request: EvaluateRequest,
-) -> Evaluation:
-    """Save the evaluation of a lone run that was decoded by its own settings."""
-    keeper = Run(workspace.runs / model_files[0].absolute().parent.name)  # a run elsewhere may be someone else's
-    if [path.resolve() for path in model_files] != [keeper.model_file.resolve()] or request.assignments:
-        return evaluation
-    # A record without a dataset's id may have matched by the name alone.
-    is_own = (
-        record and record.own_dataset(workspace) is dataset and (record.dataset_id or not record.staleness(dataset))
-    )
-    path = evaluation_file(keeper, evaluation.split, "" if is_own else dataset.id, of_events=evaluation.is_of_events)
-    saved = evaluation if evaluation.is_of_events else evaluation.listed_in(path.with_suffix(".csv"))
-    try:
-        if evaluation.is_of_events:  # which extracts nothing, so the dataset may be new here
-            remember(dataset, in_passing=True)
-        saved.write(path)
-    except (AacpipeError, OSError) as error:  # as on read-only artifacts
-        log.warning("The result is not kept with the run. %s.", str(error).partition(". ")[0])
-        return evaluation
-    return saved
+def _token_metrics(captioner: "Captioner", dataset: Dataset, clips: Sequence[ClipId]) -> Metrics:
+    """Measure how well a model foresees the first reference of each clip that has any."""
+    texts = {clip: dataset.listing.texts[clip][0] for clip in clips if dataset.listing.texts[clip]}
+    return token_metrics(captioner.token_sums(_features(captioner, dataset, texts), texts.values())) if texts else {}
 
 
 def fresh_evaluation(workspace: Workspace, name: str, dataset: Dataset, request: EvaluateRequest) -> Evaluation:

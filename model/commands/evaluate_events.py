@@ -5,7 +5,6 @@ from collections import defaultdict
 from collections.abc import Collection, Sequence
 from pathlib import Path
 
-from ...pipeline.base.content_keys import key_of_file
 from ...pipeline.base.errors import AacpipeError, InputError
 from ...pipeline.base.progress import with_progress
 from ...pipeline.base.wording import counted
@@ -18,16 +17,15 @@ from ...pipeline.tables.problems import Problem, report_once
 from ...pipeline.workspace.dataset import Dataset
 from ...pipeline.workspace.workspace import Workspace
 from ..inference.descriptions import CAPTION_ONLY, LabelledEvent
-from ..listening.model import load_with
+from ..listening.inputs import name_files
 from ..listening.timeline import activity_of, by_label, events
 from ..runs.choice import split_and_clips
 from ..runs.evaluations import Evaluation, quiet_tapes_key
-from ..runs.record import Fingerprints, RunRecord
-from ..runs.run import Run, find_model_file
+from ..runs.record import RunRecord
 from ..scoring.events import Event, Tape, describe_events, summarise_events
 from ..scoring.official import OfficialScorer
 from .caption_formats import LABELLED_EVENTS, Captions
-from .evaluate import EvaluateRequest, heading, is_whole, kept_with_run, warn_of_bias
+from .evaluating import EvaluateRequest, Evaluator
 
 log = logging.getLogger(__name__)
 
@@ -40,15 +38,14 @@ def evaluate_events(
     """Score a run or an ensemble on the tapes of a split. A lone run keeps the result."""
     if request.per_clip or OfficialScorer.of(request.official).options.metrics:
         raise AacpipeError("--events scores times and labels. Leave out --per-clip and the options for captions.")
-    model_files = [find_model_file(workspace, run) for run in runs]
-    model_key, records = key_of_file(model_files[0]), [Run(path.parent).read() for path in model_files]
-    model = load_with(workspace, runs, request.device, request.assignments)
+    evaluator = Evaluator(workspace, runs, dataset, request)
+    model = evaluator.model
     model.require_sound()
     model.require_labels()
     dataset.scanned().outline.warn_of_unused()
-    split, clips = _tapes_split(workspace, dataset, model.feature_settings, records[0], request.split)
+    split, clips = _tapes_split(workspace, dataset, model.feature_settings, evaluator.record, request.split)
     marks = _marks(dataset, split, clips, model.labels)
-    bias = warn_of_bias(runs, records, clips, dataset, workspace)
+    bias = evaluator.warn_of_bias(clips)
 
     tapes, detected, failures = [], dict[Path, list[LabelledEvent]](), []
     for path in with_progress(marks, "Scoring", len(marks), unit="tape"):
@@ -69,24 +66,11 @@ def evaluate_events(
         raise AacpipeError(f"No tape of '{split}' can be read. `aacpipe check` tells why.")
 
     scores = summarise_events(tapes, model.labels)
-    is_foreign = any(record.is_foreign_to(dataset, workspace) for record in records if record)
-    summary = {"events": scores, "runs": list(runs), "task": model.task.name, "dataset": dataset.name, "split": split}
-    evaluation = Evaluation(
-        split=split,
-        model=model_key,
-        inputs=Fingerprints.current(dataset, model.feature_settings[0], {clip[0] for clip in clips}),
-        summary=summary | {"predictions": None, "verdict": ""},
-        description=heading(runs, split, dataset, is_foreign) + describe_events(scores),
-        dataset=dataset.name,
-        bias=bias,
-        dataset_id=dataset.id,
-        is_foreign=is_foreign,
-        is_whole=is_whole(dataset, split),
-        quiet_tapes=quiet_tapes_key(dataset),
-    )
-    evaluation = kept_with_run(evaluation, workspace, model_files, records[0], dataset, request)
+    summary, text = {"events": scores, "verdict": ""}, describe_events(scores)
+    evaluation = evaluator.conclude(split, clips, summary, text, bias=bias, quiet_tapes=quiet_tapes_key(dataset))
     if request.output:
-        Captions(dict(zip(_names(detected), detected.values(), strict=True)), {}, LABELLED_EVENTS).write(request.output)
+        names = name_files(list(detected), model.feature_settings[0])
+        Captions({names[path]: detected[path] for path in detected}, {}, LABELLED_EVENTS).write(request.output)
         return evaluation.listed_in(request.output.path)
     return evaluation
 
@@ -121,9 +105,3 @@ def _marks(dataset: Dataset, split: str, clips: Collection[ClipId], known: Colle
     tapes = {path: events for path, events in marks.items() if path in chosen}
     tapes |= {path: [] for path, its_split in quiet_tapes.items() if its_split == split}
     return dict(sorted(tapes.items()))
-
-
-def _names(tapes: Collection[Path]) -> list[str]:
-    """Name tapes by their files, or by their paths if two would be alike."""
-    names = [path.name for path in tapes]
-    return names if len(set(names)) == len(names) else [path.as_posix() for path in tapes]

@@ -24,7 +24,8 @@ from ..runs.choice import HELD_OUT, dataset_for
 from ..runs.evaluations import Evaluation, saved_evaluations, shown_metrics
 from ..runs.manifest import Manifest, Member, without_paths
 from ..runs.run import EXPORT_FILE, Run, find_model_file, name_of_model
-from .evaluate import EvaluateRequest, evaluate
+from .evaluate import evaluate
+from .evaluating import EvaluateRequest
 
 log = logging.getLogger(__name__)
 

@@ -16,7 +16,8 @@ from ...pipeline.workspace.dataset import Dataset
 from ...pipeline.workspace.workspace import Workspace
 from ..scoring.metric import METRICS, not_computed, title
 from ..scoring.official import OfficialOptions, OfficialScorer
-from .evaluate import EvaluateRequest, evaluate
+from .evaluate import evaluate
+from .evaluating import EvaluateRequest
 from .run import update_inputs
 from .train import train
 from .train_request import TrainRequest

@@ -27,7 +27,8 @@ from ..runs.record import RunRecord
 from ..runs.run import MODEL_FILE, Run, all_runs
 from ..scoring.metric import LABEL_METRICS, METRICS, figure, title
 from ..scoring.official import OfficialScorer
-from .evaluate import EvaluateRequest, fresh_evaluation
+from .evaluate import fresh_evaluation
+from .evaluating import EvaluateRequest
 
 log = logging.getLogger(__name__)
 

@@ -18,7 +18,8 @@ from ...pipeline.workspace.workspace import Workspace
 from ..runs.choice import seeds_of
 from ..runs.run import Run
 from ..training.group import Group
-from .evaluate import EvaluateRequest, fresh_evaluation
+from .evaluate import fresh_evaluation
+from .evaluating import EvaluateRequest
 from .results import results
 from .train import train
 from .train_request import Plan, TrainRequest

@@ -106,7 +106,8 @@ def _predictions_of_runs(
     """
     from ..runs.choice import dataset_for, record_of
     from ..runs.evaluations import label_metrics_of, prediction_names
-    from .evaluate import EvaluateRequest, fresh_evaluation
+    from .evaluate import fresh_evaluation
+    from .evaluating import EvaluateRequest
 
     folders = [request.references] if request.references and request.references.is_dir() else []
     dataset = dataset_for(workspace, record_of(workspace, runs[0]), folders)

@@ -14,13 +14,12 @@ from ..inference.descriptions import Description
 from ..runs.evaluations import prediction_names, shown_metrics
 from ..scoring.captions import Predictions, References, Scorer, score_baselines
 from ..scoring.labels import describe_labels, main_scores, summarise_labels, verdict_on
-from ..scoring.metric import METRICS, figure, title
+from ..scoring.metric import METRICS, Metrics, figure, title
 from ..scoring.official import OfficialScorer
 from ..scoring.scores import PREDICTION_COLUMNS
-from ..scoring.transcripts import token_metrics
 
 if TYPE_CHECKING:
-    from ..inference.captioner import Captioner, ClipFeatures
+    from ..inference.captioner import Captioner
 
 Described = Mapping[ClipId, Description]
 Table = tuple[list[str], list[list[Any]]]  # a header and rows
@@ -49,12 +48,12 @@ def score_split(
     dataset: Dataset,
     split: str,
     described: Described,
-    features: Iterable["ClipFeatures"],
+    of_tokens: Metrics,
     official: OfficialScorer,
 ) -> Scored:
-    """Score a split. `features` are those of its clips with references, and only read for token metrics."""
+    """Score a split. `of_tokens` are shown beside the metrics of its texts."""
     truth, has_captions = _true_labels(captioner, dataset, described), _has_captions(dataset, described)
-    by_text = _score_texts(captioner, dataset, split, described, features, official, warns=has_captions or not truth)
+    by_text = _score_texts(captioner, dataset, split, described, of_tokens, official, warns=has_captions or not truth)
     if not truth:
         is_unfit = captioner.task is CAPTIONING and by_text.per_clip and not has_captions
         return by_text._replace(summary=by_text.summary | {"verdict": _HAS_NO_LABELS}) if is_unfit else by_text
@@ -139,23 +138,21 @@ def _score_texts(
     dataset: Dataset,
     split: str,
     described: Described,
-    features: Iterable["ClipFeatures"],
+    of_tokens: Metrics,
     official: OfficialScorer,
     *,
     warns: bool,
 ) -> Scored:
-    """Score the texts. A captioner gets baselines, and other models token metrics."""
+    """Score the texts. A captioner gets baselines too."""
     task = captioner.task
     predictions, references = paired(dataset, {clip: described[clip].caption for clip in described})
     if not references:
         summary: dict[str, Any] = {"clips": len(described), "verdict": ""}
         return Scored(summary, [f"The split has no {task.label}s to score against."])
     texts = {clip: texts for clip, texts in dataset.listing.texts.items() if texts}
-    training_split, of_tokens, baselines = split_roles({clip[0] for clip in texts}).training, {}, None
-    if task is not CAPTIONING:
-        of_tokens = token_metrics(captioner.token_sums(features, (group[0] for group in references.values())))
-    elif training := {clip[1]: texts[clip] for clip in texts if clip[0] == training_split}:
-        baselines = score_baselines(predictions, references, training)
+    training_split = split_roles({clip[0] for clip in texts}).training
+    training = {clip[1]: texts[clip] for clip in texts if clip[0] == training_split} if task is CAPTIONING else {}
+    baselines = score_baselines(predictions, references, training) if training else None
     scores = Scorer(references, task, official, warns=warns).score(predictions, of_tokens)
     scores = replace(scores, missing=max(sum(clip[0] == split for clip in texts) - len(references), 0))
 

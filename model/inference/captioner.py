@@ -27,7 +27,7 @@ from ..nets.encoder_decoder import EncoderDecoder
 from .architectures import CropAverage, WholeClips
 from .confidence import uncalibrated
 from .descriptions import CAPTION_ONLY, SILENCE, Alternative, Description, Detail
-from .models import TrainedModel, input_reader
+from .models import TrainedModel, input_reader, phrases_of
 
 if TYPE_CHECKING:
     from ...pipeline.features.extractors import Extractors
@@ -57,7 +57,7 @@ class Captioner:
         self.decoding = decoding or models[0].config.decoding
         self.feature_settings = list(dict.fromkeys(model.config.features for model in models))
         self.keywords = list(dict.fromkeys(keyword for model in models for keyword in model.keywords))
-        self.phrases = {label: list(phrases) for model in models[::-1] for label, phrases in model.labels.items()}
+        self.phrases = phrases_of(models)
         self.labels = sorted(self.phrases)
         self.max_words = max(model.config.network.max_words for model in models)
         self.task = models[0].config.task

@@ -12,7 +12,7 @@ from ..runs.manifest import Manifest, Member
 from ..scoring.events import event_notes, event_rows
 from ..scoring.labels import label_rows, lacking_note
 from ..scoring.metric import title
-from .models import TrainedModel
+from .models import TrainedModel, phrases_of
 
 
 class _Use(NamedTuple):
@@ -63,7 +63,7 @@ def model_card(name: str, manifest: Manifest, models: Sequence[TrainedModel]) ->
 
 
 def _label_section(models: Sequence[TrainedModel]) -> list[str]:
-    phrases = {label: phrases for model in models[::-1] for label, phrases in model.labels.items()}
+    phrases = phrases_of(models)
     rows = [[label, "; ".join(phrases[label])] for label in sorted(phrases)]
     return ["## Labels", markdown_table([["Label", "Phrases"], *rows])] if rows else []
 

@@ -148,3 +148,8 @@ class TrainedModel:
             calibration = calibration._replace(naming=torch.stack([torch.tensor(order).argsort()[tokens], keywords], 1))
         guide = self.guide and Guide(*(column[order] for column in self.guide))
         return replace(self, words=words, calibration=calibration, guide=guide)
+
+
+def phrases_of(models: Sequence[TrainedModel]) -> dict[str, list[str]]:
+    """Return the phrases of each label that any of the models has. The first one that has it decides."""
+    return {label: list(phrases) for model in models[::-1] for label, phrases in model.labels.items()}

@@ -14,7 +14,7 @@ from ...pipeline.base.records import Result
 from ...pipeline.base.wording import counted
 from ...pipeline.workspace.dataset import Dataset
 from ...pipeline.workspace.workspace import Workspace
-from ..commands.evaluate import EvaluateRequest
+from ..commands.evaluating import EvaluateRequest
 from ..commands.results import scored_runs
 from .content import page_content
 from .pictures import draw_inputs

@@ -6,7 +6,7 @@ from typing import Any
 
 import numpy as np
 
-from ...pipeline.base.wording import SHOWN, aligned, counted
+from ...pipeline.base.wording import SHOWN, aligned, counted, some_of
 from ...pipeline.corpora.label_sets import distinct
 from .metric import LABEL_METRICS, Metric, Metrics, bootstrap_intervals, derangement, figure, title
 
@@ -133,8 +133,7 @@ def share(value: float | None) -> str:
 
 
 def lacking_note(unknown: Sequence[str], consequence: str) -> str:
-    listed = ", ".join(unknown[:SHOWN]) + (", ..." if unknown[SHOWN:] else "")
-    return f"Labels that the model lacks {consequence}: {listed}."
+    return f"Labels that the model lacks {consequence}: {some_of(unknown)}."
 
 
 def _mistakes(confusions: Mapping[str, Mapping[str, int]]) -> Iterator[tuple[str, str, int]]:

@@ -34,6 +34,11 @@ def plain_markdown(text: str) -> str:
     return re.sub(r"[\\`*\[\]<>|&]|(?<![^\W_])_|_(?![^\W_])", r"\\\g<0>", " ".join(text.split()))
 
 
+def some_of(names: Sequence[str], separator: str = ", ") -> str:
+    """Return the first names on one line, with "..." for any others."""
+    return separator.join([*names[:SHOWN], "..."] if names[SHOWN:] else names)
+
+
 def first_few(problems: Sequence[object], rest_in: object = None) -> str:
     """Return an indented line for each of the first problems, and one that says where the others are."""
     lines = [f"  {problem}" for problem in problems[:SHOWN]]

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 
 from ..base.atomic import sole_writer
-from ..base.wording import SHOWN, aligned, counted
+from ..base.wording import aligned, counted, some_of
 from ..corpora.folders import Folders
 from ..corpora.labels import are_sentences, words_of
 from ..corpora.times import file_of
@@ -48,13 +48,12 @@ class Composed:
 
     def describe(self) -> str:
         rows = [[split, f"{size['scenes']:,}", f"{size['sounds']:,}"] for split, size in self.splits.items()]
-        backgrounds = ", ".join(self.backgrounds[:SHOWN]) + (", ..." if self.backgrounds[SHOWN:] else "")
         lines = [
             f"{counted(self.scenes, 'scene')} of {counted(len(self.labels), 'label')} in {self.folder}: "
             f"{self.mixed:,} mixed, {self.scenes - self.mixed:,} reused.",
             *aligned([["split", "scenes", "sounds"], *rows]),
             f"Sounds are grouped by {self.grouped_by}. Each group is in one split.",
-            f"Backgrounds: {backgrounds or 'only noise'}.",
+            f"Backgrounds: {some_of(self.backgrounds) or 'only noise'}.",
             f"The captions come from templates, as in {self.example!r}",
             f"For other words or backgrounds, edit {self.phrases} and compose again without --phrases.",
             f"Train on them with {self.command}.",

@@ -6,7 +6,7 @@ from collections.abc import Iterable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
-from ..base.wording import SHOWN, counted
+from ..base.wording import counted, some_of
 from .corpus import Item
 from .names import Steps, folders_of
 from .splits import DEFAULT_SPLIT, depth_of_splits, split_of_folder, telling_words
@@ -29,7 +29,7 @@ def labels_caveat(items: Iterable[Item]) -> str:
     """Warn of training on labels. The text lists them, since a layout can't always tell a class from a site."""
     labels = sorted({label for item in items for label in item.labels})
     separator = "; " if any("," in label for label in labels) else ", "
-    some = separator.join([*(label[:40] for label in labels[:SHOWN]), *["..."] * bool(labels[SHOWN:])])
+    some = some_of([label[:40] for label in labels], separator)
     return (
         f"has no captions, but {counted(len(labels), 'label')} ({some}), so a model learns to give one clip's label. "
         "`aacpipe compose` mixes labelled sounds into scenes with sentences."

@@ -13,7 +13,8 @@ from factories import cli, cli_json, report_of, saying, write_rows, write_sound
 from listener import sound as made_up_sound
 from listener import write
 
-from aacpipe.model.commands.evaluate import EvaluateRequest, evaluate
+from aacpipe.model.commands.evaluate import evaluate
+from aacpipe.model.commands.evaluating import EvaluateRequest
 from aacpipe.model.inference.captioner import Captioner
 from aacpipe.model.report import sound
 from aacpipe.model.runs.evaluations import saved_evaluations
