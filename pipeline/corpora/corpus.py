@@ -4,6 +4,7 @@ import logging
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from ..base.errors import AacpipeError
 from ..base.tasks import CAPTIONING, Task
@@ -16,6 +17,14 @@ log = logging.getLogger(__name__)
 PASSED_OVER, BAD_TIMES = "passed over", "bad times"
 UNUSED = (PASSED_OVER, BAD_TIMES)  # the kinds of findings whose data is left out
 ClipId = tuple[str, str]  # split, name
+
+
+class Mark(NamedTuple):
+    """When a sound is heard in a clip. An empty label marks a sound that is none of the dataset's."""
+
+    start: float  # seconds
+    end: float
+    label: str
 
 
 @dataclass(frozen=True, slots=True)
