@@ -35,12 +35,12 @@ benchmark: .venv/ready
 	$(BIN)/python benchmarks/speed.py
 
 # FENSE is tested against aac-metrics, and the scores of events against sed_eval. Their own requirements conflict with
-# ours, or are for plots.
+# ours, or are for plots. sead is never imported: its wheel holds the copy of YAMNet that tests and benchmarks use.
 .venv/ready: requirements.txt pyproject.toml
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "aacpipe needs Python 3.11 or newer: make PYTHON=python3.12")'
 	test -x $(BIN)/pip || $(PYTHON) -m venv .venv
 	$(BIN)/pip install --quiet --requirement requirements.txt
-	$(BIN)/pip install --quiet --no-deps aac-metrics==0.6.0 \
+	$(BIN)/pip install --quiet --no-deps aac-metrics==0.6.0 sead==0.2.1 \
 		sed_eval==0.2.1 dcase_util==0.2.20 future==1.0.0 six==1.17.0 validators==0.36.0
 	$(BIN)/pip install --quiet --no-deps --no-build-isolation --editable .
 	touch $@

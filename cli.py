@@ -248,7 +248,7 @@ preset_options = _options(
     click.option("--config", "config_file", type=EXISTING_FILE, help="A TOML file of settings to lay over the preset."),
     click.option("--seed", type=int, help="Short for --set training.seed=N."),
     click.option(
-        "--features", metavar="KIND", help="Short for --set features.kind=KIND, as in hf:MODEL or npy:FOLDER."
+        "--features", metavar="KIND", help="Short for --set features.kind=KIND: hf:MODEL, onnx:FILE or npy:FOLDER."
     ),
     click.option("--init", metavar="RUN", help="Fine-tune this run or export, as RUN-tuned unless --name is given."),
     click.option(
@@ -387,8 +387,8 @@ def compose(dataset: Path, table: TableOptions, workspace: Workspace, **options:
 @click.option(
     "--features",
     "kind",
-    help="logmel-hpss, hf:MODEL for a pretrained encoder, npy:FOLDER for your own embeddings, speech-mel, "
-    "speech-spectrogram, text or image. [default: the dataset's usual]",
+    help="logmel-hpss, hf:MODEL or onnx:FILE for a pretrained encoder, npy:FOLDER for your own embeddings, "
+    "speech-mel, speech-spectrogram, text or image. [default: the dataset's usual]",
 )
 @_set_option("n_mels=128")
 @jobs_option

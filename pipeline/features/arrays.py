@@ -43,6 +43,7 @@ class Arrays(Embeddings, Extractor):
     """The folder's name stands for the encoder. So it may move, and two encoders of one width lie side by side."""
 
     kind: str = "npy"
+    layers: int = bounded(4, 1, 64)
     width: int = bounded(0, 0)
 
     argument = "FOLDER"

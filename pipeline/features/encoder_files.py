@@ -3,6 +3,7 @@
 import json
 import logging
 import re
+from collections.abc import Iterable
 from pathlib import Path
 
 from ..base.content_keys import content_keys, key_of_bytes
@@ -18,6 +19,7 @@ FAMILIES = {
     "whisper": "Whisper",
 }
 
+ONNX_MODEL = "model.onnx"  # its name in an export, since the user's file may have been renamed since training
 CONFIG = "config.json"
 PROCESSOR_CONFIGS = ["preprocessor_config.json", "processor_config.json"]
 WEIGHT_FORMATS = [  # in order of preference
@@ -95,8 +97,8 @@ def _cached(name: str, commit: str) -> Path | None:
         return None
 
 
-def key_of_encoder(folder: Path, cache_file: Path | None) -> str:
-    files = encoder_files(folder)
+def key_of_encoder(paths: Iterable[Path], cache_file: Path | None) -> str:
+    files = list(paths)
     keys = content_keys(files, cache_file)
     if not all(keys):
         raise AacpipeError(f"Cannot read {files[keys.index('')]}.")

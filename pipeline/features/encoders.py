@@ -24,7 +24,7 @@ from ..base.devices import choose_device
 from ..base.errors import AacpipeError, explaining_memory, first_line
 from ..base.wording import counted, duration
 from ..corpora.times import Stretch, file_of
-from .encoder_files import family_of
+from .encoder_files import CONFIG, family_of
 from .kind import AudioExtractor, require_finite
 
 log = logging.getLogger(__name__)
@@ -222,4 +222,4 @@ def _seconds_of(source: Path | Stretch, unknown: float) -> float:
 
 @lru_cache(maxsize=4)
 def _encoder(settings: Any, device: str) -> Encoder:
-    return load_encoder(settings.verified_folder(), choose_device(device), settings.merged_steps)
+    return load_encoder(settings.verified_files()[CONFIG].parent, choose_device(device), settings.merged_steps)

@@ -227,7 +227,6 @@ class Embeddings(FeatureKind, ABC):
     """The states of some layers of an encoder, as (frames, layers, width)."""
 
     encoder_key: str = ""  # says which encoder it is, wherever its files lie
-    layers: int = bounded(4, 1, 64)
     frame_seconds: float = bounded(0.32, 0.02, 5)
 
     usual_jobs = 1  # an encoder uses all cores by itself, and arrays are read faster than a worker sends them

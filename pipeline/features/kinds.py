@@ -7,11 +7,12 @@ from ..base.settings import build
 from .arrays import Arrays
 from .image import Image
 from .logmel import LogMel
+from .onnx_kind import Onnx
 from .pretrained import Pretrained
 from .speech import SpeechMel, SpeechSpectrogram
 from .text import Text
 
-Features = LogMel | SpeechMel | SpeechSpectrogram | Text | Image | Arrays | Pretrained  # the first is usual
+Features = LogMel | SpeechMel | SpeechSpectrogram | Text | Image | Arrays | Onnx | Pretrained  # the first is usual
 
 
 def features_from(settings: Mapping[str, Any], origin: str) -> Features:
