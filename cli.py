@@ -216,6 +216,12 @@ table_options = _options(
     ),
     click.option("--whole-files", is_flag=True, help="Ignore a table's times, because its files are already cut."),
     click.option(
+        "--partial",
+        "is_partly_marked",
+        is_flag=True,
+        help="The marking is partial: unmarked stretches and [unsure] rows may hold the labelled sounds too.",
+    ),
+    click.option(
         "--audio-dir",
         type=click.Path(exists=True, file_okay=False, path_type=Path),
         callback=lambda _, __, folder: folder and str(folder.absolute()),

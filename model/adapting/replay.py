@@ -26,6 +26,7 @@ class Replayed(NamedTuple):
     source: EarlierData
     name: str
     data: TrainingData
+    dataset: Dataset  # without the passages that a later dataset has too
 
 
 def find_replayed(workspace: Workspace, dataset: Dataset, config: Config) -> list[Replayed]:
@@ -92,6 +93,7 @@ def _read(
     have been corrected there.
     """
     taken, replayed, lacking = set(new.inputs(config.features).keys.values()), [], False
+    later = {passage.key for passage in new.listing.passages}
     for dataset_id in dict.fromkeys(source.dataset_id for source in sources):
         source = next(source for source in sources if source.dataset_id == dataset_id)
         held_out = _hold_out_of(source, workspace)
@@ -107,11 +109,16 @@ def _read(
             validation=[clip for clip in data.validation if keys[clip] not in taken],
             weights=None if data.weights is None else data.weights[is_kept],
         )
+        passages = [
+            passage for passage in dataset.listing.passages if passage.key not in taken and passage.key not in later
+        ]
+        later.update(passage.key for passage in passages)
+        dataset = replace(dataset, listing=replace(dataset.listing, passages=passages))
         taken.update(keys.values())
         digest = fingerprint([(*clip, keys[clip], data.text.digests[clip]) for clip in data.training])
         if data.held_out and held_out is None:
             digest = source.fingerprint or digest  # which clips it was taken of can no longer be told
-        replayed.append(Replayed(replace(source, fingerprint=digest), dataset.label, data))
+        replayed.append(Replayed(replace(source, fingerprint=digest), dataset.label, data, dataset))
     return replayed, lacking
 
 

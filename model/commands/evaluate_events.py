@@ -11,7 +11,7 @@ from ...pipeline.base.wording import counted
 from ...pipeline.corpora.corpus import ClipId
 from ...pipeline.corpora.label_sets import spelt_as
 from ...pipeline.corpora.splits import named_split
-from ...pipeline.corpora.times import Span, Stretch, file_of
+from ...pipeline.corpora.times import WHOLE_FILE, Stretch, file_of
 from ...pipeline.features.kinds import Features
 from ...pipeline.tables.problems import Problem, report_once
 from ...pipeline.workspace.dataset import Dataset
@@ -29,8 +29,6 @@ from .evaluating import EvaluateRequest, Evaluator
 
 log = logging.getLogger(__name__)
 
-_WHOLE_FILE = Span(0, float("inf"))
-
 
 def evaluate_events(
     workspace: Workspace, runs: Sequence[str], dataset: Dataset, request: EvaluateRequest
@@ -43,6 +41,8 @@ def evaluate_events(
     model.require_sound()
     model.require_labels()
     dataset.scanned().outline.warn_of_unused()
+    if any(part.record.options.is_partly_marked for part in dataset.parts.values() or [dataset]):
+        log.warning("The marking is partial (--partial), so true events that nobody marked count as false alarms.")
     split, clips = _tapes_split(workspace, dataset, model.feature_settings, evaluator.record, request.split)
     marks = _marks(dataset, split, clips, model.labels)
     bias = evaluator.warn_of_bias(clips)
@@ -99,7 +99,7 @@ def _marks(dataset: Dataset, split: str, clips: Collection[ClipId], known: Colle
         )
     marks: dict[Path, list[Event]] = defaultdict(list)
     for clip in (clip for clip in labels if clip in files):
-        span = source.span if isinstance(source := files[clip], Stretch) else _WHOLE_FILE
+        span = source.span if isinstance(source := files[clip], Stretch) else WHOLE_FILE
         marks[file_of(source)] += (Event(*span, label) for label in labels[clip])
     chosen = {file_of(files[clip]) for clip in clips if clip in files}
     tapes = {path: events for path, events in marks.items() if path in chosen}

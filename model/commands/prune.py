@@ -70,10 +70,13 @@ def _unused_features(workspace: Workspace) -> Iterator[Waste]:
     in_use = set(_sets_in_use(workspace, known_keys))
     # What the datasets hold now counts too: an interrupted `extract` has stored it, but not yet indexed it.
     listed = {key for dataset, keys in known_keys.items() for key in (*dataset.listing.keys.values(), *keys)}
+    listed.update(passage.key for dataset in datasets for passage in dataset.listing.passages)
     for folder in sorted(path for path in workspace.features.glob("*") if (path / "shards").is_dir()):
         feature_set = FeatureSet(workspace, folder.name)
         indexed = [other for other in _indexes_into(feature_set) if other.home.name not in forgotten]
-        wanted = listed | {key for other in indexed for key in other.index.keys.values()}
+        wanted = listed | {
+            key for other in indexed for key in (*other.index.keys.values(), *(other.index.passages or ()))
+        }
         if folder.name not in in_use:
             why = "used by no run, and not the last extracted" if indexed else "used by no run and by no dataset"
             yield Waste(f"{folder}: {why}", size_of(folder), partial(_delete_set, workspace, folder.name))
@@ -111,7 +114,8 @@ def _rewrite(feature_set: FeatureSet, shards: Mapping[Path, Mapping[str, Locatio
     locations = locations_in(path for path in feature_set.sort_shards()[0] if path not in going)
     for other in _indexes_into(feature_set):
         moved = {clip: IndexEntry(key, locations[key]) for clip, key in other.index.keys.items() if key in locations}
-        other.write_index(other.index.entries | moved, other.index.settings)
+        passages = other.index.passages and {key: locations.get(key, old) for key, old in other.index.passages.items()}
+        other.write_index(other.index.entries | moved, other.index.settings, passages)
     _delete(*going)
 
 

@@ -31,6 +31,7 @@ class Fingerprints:
     text_version: int = TEXT_VERSION
     origin: str = ""  # the content key of its weights, if that is known
     labels: str | None = None  # empty if the splits have none, and None if that is not known
+    times: str | None = None  # of scenes and passages; likewise
 
     @classmethod
     def current(cls, dataset: Dataset, features: Features, splits: Collection[str]) -> "Fingerprints":
@@ -38,7 +39,10 @@ class Fingerprints:
             sorted((*clip, value) for clip, value in column.items() if clip[0] in splits)
             for column in (dataset.usable_keys(features), dataset.listing.digests, dataset.listing.labels)
         )
-        return cls(sorted(splits), fingerprint(audio), fingerprint(text), labels=fingerprint(labels) if labels else "")
+        known = fingerprint(labels) if labels else ""
+        return cls(
+            sorted(splits), fingerprint(audio), fingerprint(text), labels=known, times=_times(dataset, features, splits)
+        )
 
     def has_other_origin(self, origin: str) -> bool:
         return bool(self.origin and origin) and self.origin != origin
@@ -54,7 +58,19 @@ class Fingerprints:
         parts = {task.inputs: self.audio != now.audio, task.texts: self.text != now.text}
         changed = " and the ".join(part for part, differs in parts.items() if differs)
         changed = changed or ("" if self.labels in (None, now.labels) else "labels")
+        changed = changed or ("" if now.times is None or self.times in (None, now.times) else "marked times")
         return changed and f"the {changed} of {' or '.join(self.splits)} changed"
+
+
+def _times(dataset: Dataset, features: Features, splits: Collection[str]) -> str | None:
+    """Return a fingerprint of the scenes' marks and of the usable passages, or None if those were not extracted."""
+    index, passages = dataset.feature_set(features.name).intact_index, dataset.passages(features)
+    if (stored := index.passages if index else {}) is None and passages:
+        return None
+    rows = [(*clip, "", marks) for clip, marks in dataset.listing.marks.items()]
+    rows += [(split, name, key, marks) for split, name, marks, _, key in passages if (stored or {}).get(key, True)]
+    rows = sorted(row for row in rows if row[0] in splits)
+    return fingerprint(rows) if rows else ""
 
 
 @dataclass(frozen=True)
@@ -156,7 +172,7 @@ class RunRecord:
 
     def staleness(self, dataset: Dataset, inputs: Fingerprints | None = None) -> str:
         """Say how `dataset` differs from `inputs`, which default to what the run was trained on."""
-        inputs = inputs or self.inputs
+        inputs = replace(inputs, times=None) if inputs else self.inputs  # only training reads the times
         return inputs.changes(Fingerprints.current(dataset, self.config.features, inputs.splits), self.config.task)
 
     def own_dataset(self, workspace: Workspace, *, needs_no_files: bool = False) -> Dataset | None:

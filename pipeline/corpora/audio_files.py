@@ -1,6 +1,7 @@
 """Finding audio files, and the one that each clip's name means."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cache
 from itertools import groupby
 from pathlib import Path
@@ -8,7 +9,7 @@ from pathlib import Path
 from ..base.errors import AacpipeError
 from ..base.tasks import CAPTIONING, Task
 from .clips import Clip, ClipList
-from .corpus import Corpus, Item, passed_over_files
+from .corpus import QUIET, Corpus, Item, Negative, passed_over_files
 from .discovery import Location
 from .folders import Folder, Folders, absolute
 from .names import (
@@ -24,7 +25,7 @@ from .names import (
     stem_key,
 )
 from .splits import split_in, split_key, subset_in
-from .times import Stretch, file_of
+from .times import WHOLE_FILE, Stretch, file_of
 
 _File = tuple[Folder, str]  # its folder and its name: far cheaper to make and to compare than a Path
 
@@ -35,7 +36,7 @@ def find_audio(root: Path, folders: Folders | None = None) -> list[Path]:
 
 
 def unlisted_audio(corpus: Corpus) -> list[Path]:
-    listed = _files_of(corpus.items).union(corpus.quiet_tapes)
+    listed = _files_of(corpus.items).union(negative.file for negative in corpus.negatives if negative.file)
     return [file for file in find_audio(corpus.audio_folder) if file not in listed] if corpus.audio_folder else []
 
 
@@ -47,13 +48,16 @@ def with_audio(location: Location, layout: str, clips: ClipList, audio: Path, ta
     """Return the corpus of the clips that are on no blacklist, each with its file in or below `audio`, or with None."""
     for blacklist in location.options.blacklists if task is CAPTIONING else ():
         clips.leave_out(Path(blacklist))
-    items, kept = [], list(clips.clips.values())
+    items, negatives, kept = [], list[Negative](), [*clips.clips.values(), *clips.with_negatives.values()]
     with_events, tapes = {clip.key for clip in kept if clip.span}, dict[Path, str]()
     for clip, file in zip(kept, _Search(audio, location.folders, kept).run(), strict=True):
         path = file and file[0].path / file[1]
         source = Stretch(path, clip.span) if path and clip.span else path
-        if clip.is_tape:
-            tapes |= {path: clip.home.split} if path else {}
+        if clip.is_tape or clip.negatives:
+            tapes |= {path: clip.home.split} if path and clip.is_tape else {}
+            negatives += (
+                Negative(clip.home.split, clip.name, path, *row) for row in clip.negatives or [(WHOLE_FILE, QUIET)]
+            )
             continue
         holds_none = clip.is_marked_absent and not clip.labels and clip.key not in with_events
         items.append(
@@ -62,7 +66,8 @@ def with_audio(location: Location, layout: str, clips: ClipList, audio: Path, ta
     marked = _files_of(items) if tapes else set()
     quiet_tapes = {path: split for path, split in tapes.items() if path not in marked}
     corpus = Corpus(location.path, layout, task, tuple(items), tuple(clips.findings), audio, quiet_tapes=quiet_tapes)
-    why = "it marks a sound as absent, unsure or unlikely"
+    corpus = replace(corpus, negatives=negatives, is_partly_marked=location.options.is_partly_marked)
+    why = "it marks a sound as absent, unsure or unlikely, so it is no clip"
     return corpus.with_findings([passed_over_files(clips.absent_rows, why)] if clips.absent_rows else [])
 
 

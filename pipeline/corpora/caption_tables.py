@@ -12,7 +12,7 @@ from ..base.errors import AacpipeError
 from ..base.wording import counted
 from ..tables.table import Row, Table, column_key
 from ..tables.text_files import decode, read_bytes
-from .clips import VERDICT, ClipTable
+from .clips import SILENCE, ClipTable
 from .columns import ColumnNotFoundError, Columns, TableOptions, is_usual_column, read_clip_table
 from .groups import group_column
 from .label_columns import from_marks, may_be_flags, probability_column, with_full_labels
@@ -123,7 +123,7 @@ def _corrected(table: Table, predicted: int, corrections: list[int]) -> tuple[Ta
     rows, notes = [], []
     for number, cells in table.rows:
         text = next(filter(None, (cells[column].strip() for column in (*corrections, predicted))), "")
-        if not VERDICT.fullmatch(text):
+        if text != SILENCE:
             rows.append((number, [*cells[:predicted], text, *cells[predicted + 1 :]]))
     if verdicts := len(table.rows) - len(rows):
         notes.append(f"{counted(verdicts, 'row')} with a verdict such as [silence] in place of a caption")

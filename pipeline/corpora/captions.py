@@ -21,7 +21,7 @@ def read_references(path: Path) -> dict[str, list[str]]:
     columns = Columns(read_any_table(path, TableOptions()), TableOptions(), has_flags=False)
     _, table, name = with_names(columns)
     split, times = columns.split(), time_columns(table)
-    clips, home = ClipList(), Home("")
+    clips, home = ClipList(reads_unsure=False), Home("")
     splits: dict[object, str] = {}
 
     def home_of(number: int, cells: list[str]) -> Home:

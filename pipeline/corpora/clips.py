@@ -7,6 +7,7 @@ import unicodedata
 from collections.abc import Callable, Container, Iterable, Sequence
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
+from itertools import filterfalse
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -14,13 +15,14 @@ from ..base.errors import AacpipeError
 from ..base.wording import counted
 from ..tables.table import Table, is_blank
 from ..tables.text_files import MAX_CAPTION_CHARACTERS, read_bytes, read_lines, warn_of_garbling
-from .corpus import BAD_TIMES, ClipId, Finding, passed_over
+from .corpus import ABSENT, BAD_TIMES, UNSURE, ClipId, Finding, passed_over
 from .labels import caption_of, is_absence
 from .names import AUDIO_SUFFIXES, is_audio_name, name_key, stem_key
 from .splits import subset_in
-from .times import BadTimes, Span, TimeColumns
+from .times import WHOLE_FILE, BadTimes, Span, TimeColumns
 
-VERDICT = re.compile(r"\[(silence|unsure)\]")  # what `caption` writes in place of a caption
+SILENCE = "[silence]"  # `caption` writes this or [unsure] in place of a caption
+_SAYS_UNSURE = re.compile(r"\s*\[\s*unsure\s*\]\.?\s*", re.IGNORECASE).fullmatch
 _SWALLOWED_ROW = re.compile(rf"\n([^\n]*\.({'|'.join(AUDIO_SUFFIXES)}))[,;\t|]", re.IGNORECASE)
 _STRUCTURE = re.compile(r"""[\[\s]*(\[\s*(["'\]]|null\b|None\b)|\{\s*["'}])""")
 _CAPTION_KEYS = ("caption", "captions", "text", "raw", "sentence", "description", "transcription", "transcript")
@@ -54,6 +56,7 @@ class Clip:
     group: str = ""
     is_marked_absent: bool = False  # a row says that some sound, or any, is not in it
     is_tape: bool = False  # it is no clip, but a whole recording whose track may mark no sound
+    negatives: list[tuple[Span, str]] | None = None  # if it is no clip, but stands for these spans, with their reasons
 
     @property
     def full_name(self) -> str:
@@ -80,6 +83,8 @@ class ClipList:
     clips: dict[ClipId, Clip] = field(default_factory=dict)  # by split, and `name_key` with any span
     findings: list[Finding] = field(default_factory=list)
     absent_rows: list[str] = field(default_factory=list)  # where stretches are marked as holding no sound
+    with_negatives: dict[ClipId, Clip] = field(default_factory=dict)  # recordings, by split and `name_key`
+    reads_unsure: bool = True  # or else [unsure] is a text like any other
 
     def clip(self, home: Home, name: str, span: Span | None = None) -> Clip:
         """Return the clip of that name, adding it if it is new."""
@@ -94,6 +99,11 @@ class ClipList:
         if (home.split, name_key(name)) not in self.clips:
             self.clip(home, name).is_tape = True
 
+    def add_negative(self, home: Home, name: str, span: Span | None, reason: str) -> None:
+        recording = ClipList(self.with_negatives).clip(home, name)
+        recording.negatives = recording.negatives or []
+        recording.negatives.append((span or WHOLE_FILE, reason))
+
     def add_table(self, source: ClipTable, home_of: Home | Callable[[int, list[str]], Home | None]) -> None:
         """Add each row to its clip. `home_of` is one home for all, or gives a row's from its number and cells."""
         table, captions, labels = source.table, source.captions, source.labels
@@ -106,6 +116,10 @@ class ClipList:
             if labels:
                 with suppress(AacpipeError) if captions else nullcontext():  # beside captions, they are a side matter
                     classes = _labels_at(source, number, cells, lone_labels)
+            if is_unsure := self.reads_unsure and any(map(_SAYS_UNSURE, written + classes)):
+                written, classes = (list(filterfalse(_SAYS_UNSURE, texts)) for texts in (written, classes))
+                are_keywords = captions and labels == source.keywords  # which a model may have written
+                is_unsure = is_blank(written) and bool(are_keywords or is_blank(classes))
             absences = [label.strip() for label in classes if is_absence(label)]
             if is_absent := bool(absences):
                 classes = [label for label in classes if not is_absence(label)]
@@ -120,11 +134,15 @@ class ClipList:
                 self.findings.append(Finding(BAD_TIMES, "", table.where(number), str(error)))
                 continue
             if not (home and cells[source.name].strip()):
-                if not is_blank(written or classes):
+                if is_unsure or not is_blank(written or classes):
                     raise name_missing(table.where(number))
                 self.findings.append(passed_over(table.where(number), "the row has no name and no caption"))
                 continue
+            if is_unsure:
+                self.add_negative(home, cells[source.name], span, UNSURE)
+                continue
             if is_absent and span:
+                self.add_negative(home, cells[source.name], span, ABSENT)
                 self.absent_rows.append(table.where(number))
                 self.add_tape(home, cells[source.name])
                 continue
@@ -165,6 +183,8 @@ class ClipList:
         listed = self.listed_in(blacklist)
         for clip_id in listed:
             del self.clips[clip_id]
+        for clip_id in ClipList(self.with_negatives).listed_in(blacklist):
+            del self.with_negatives[clip_id]
         self.findings.append(passed_over(counted(len(listed), "clip"), f"listed in {blacklist}"))
 
     def listed_in(self, path: Path) -> list[ClipId]:

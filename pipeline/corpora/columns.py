@@ -58,6 +58,7 @@ class TableOptions:
     whole_files: bool = False  # a table's times are not of the files that it names
     group_column: str | None = None
     group_pattern: str | None = None
+    is_partly_marked: bool = False
 
     def __bool__(self) -> bool:
         return any(astuple(self))

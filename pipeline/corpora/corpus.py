@@ -10,12 +10,13 @@ from ..base.errors import AacpipeError
 from ..base.tasks import CAPTIONING, Task
 from ..base.wording import SHOWN
 from .splits import split_roles
-from .times import Stretch
+from .times import Span, Stretch
 
 log = logging.getLogger(__name__)
 
 PASSED_OVER, BAD_TIMES = "passed over", "bad times"
 UNUSED = (PASSED_OVER, BAD_TIMES)  # the kinds of findings whose data is left out
+ABSENT, UNSURE, QUIET = "absent", "unsure", "quiet"  # the reasons for a `Negative`
 ClipId = tuple[str, str]  # split, name
 
 
@@ -25,6 +26,30 @@ class Mark(NamedTuple):
     start: float  # seconds
     end: float
     label: str
+
+
+class Negative(NamedTuple):
+    """Audio that is no clip, since a row says that it holds none of the sounds, or since its track is empty."""
+
+    split: str
+    name: str  # of its recording
+    file: Path | None
+    span: Span
+    reason: str
+
+
+class Passage(NamedTuple):
+    """Up to a minute of a tape, with the times of all its sounds. It has features, but is no clip."""
+
+    split: str
+    name: str
+    marks: Sequence[Mark]  # from its own start
+    clips: Sequence[ClipId]  # those in it, or else the nearest on its tape. They decide whether it is held out
+    key: str = ""  # of its content, if that is known
+
+    @property
+    def id(self) -> ClipId:
+        return self.split, self.name
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,6 +104,9 @@ class Corpus:
     mixed_from: Sequence[str] = ()  # the content keys of the sounds in its training scenes
     quiet_tapes: Mapping[Path, str] = field(default_factory=dict)  # whose tracks mark no sound, with their splits
     grouped_by: str = ""  # where its items' groups come from, as in "the column 'fold'"
+    marks: Mapping[ClipId, Sequence[Mark]] = field(default_factory=dict)  # of the scenes whose times are known
+    negatives: Sequence[Negative] = ()
+    is_partly_marked: bool = False  # the user says that its sounds may also be heard where they are not marked
 
     @classmethod
     def of(cls, path: Path, layout: str, task: Task, entries: Sequence[Item | Finding]) -> "Corpus":

@@ -9,7 +9,7 @@ from typing import Any
 from ..base.errors import AacpipeError
 from ..base.tasks import CAPTIONING
 from .columns import TableOptions
-from .corpus import Corpus
+from .corpus import UNSURE, Corpus
 from .discovery import Location, files_of_missing_clips
 from .folders import Folders, absolute
 from .groups import with_groups
@@ -44,6 +44,11 @@ def read_corpus(path: Path, options: TableOptions | None = None, folders: Folder
     corpus = next(read(location, parts) for recognise, read in LAYOUTS if (parts := recognise(location)))
     if not (corpus.items or corpus.quiet_tapes):
         corpus.warn_of_unused()
+        if any(negative.reason == UNSURE for negative in corpus.negatives):
+            raise AacpipeError(
+                f"{path} says [unsure] of all its audio, and a model can't learn from that alone. Add rows that "
+                "name a sound, or give the audio to `aacpipe compose` with --other."
+            )
         way_out = "Every row is passed over, as the warnings say" if corpus.findings else "Add a row or a line for each"
         raise AacpipeError(f"{path} ({corpus.layout}) lists no {corpus.task.item}s. {way_out}.")
     if options.blacklists and not (corpus.audio_folder and corpus.task is CAPTIONING):

@@ -31,6 +31,9 @@ class Span(NamedTuple):
         return "@" + "-".join(f"{at:f}".rstrip("0").rstrip(".") if at < math.inf else "" for at in self)
 
 
+WHOLE_FILE = Span(0, math.inf)
+
+
 class Stretch(NamedTuple):
     path: Path
     span: Span
@@ -45,6 +48,12 @@ class BadTimes(Exception):
 
 def without_span(name: str) -> str:
     return _NAMED_TIMES.sub("", name)
+
+
+def span_in(name: str) -> Span:
+    """Return the span that a clip's name ends in, or else `WHOLE_FILE`."""
+    start, _, end = name[len(without_span(name)) + 1 :].partition("-")
+    return WHOLE_FILE if (first := seconds_in(start)) is None else Span(first, seconds_in(end) or math.inf)
 
 
 def file_of(source: Path | Stretch) -> Path:

@@ -18,7 +18,7 @@ from ..base.tasks import CAPTIONING, SPEECH, TASKS
 from ..base.wording import SHOWN, aligned, counted, first_few
 from ..base.workers import Outcome, for_each_file
 from ..corpora.audio_files import unlisted_audio
-from ..corpora.corpus import BAD_TIMES, Corpus, Finding, Item, combined, names_for, passed_over
+from ..corpora.corpus import BAD_TIMES, UNSURE, Corpus, Finding, Item, combined, names_for, passed_over
 from ..corpora.groups import SHARED_RECORDING
 from ..corpora.holding_out import describe_groups, group_items, labels_of
 from ..corpora.splits import split_roles
@@ -65,6 +65,8 @@ class CheckResult:
     caveat: str = ""
     grouped_by: str = ""  # what decides which clips stay in one split
     arrays: str | None = None  # the folder of those that were checked in place of the audio
+    unsure: int = 0  # rows that say so
+    is_partly_marked: bool = False
 
     @property
     def serious(self) -> bool:
@@ -82,7 +84,13 @@ class CheckResult:
             rows = [row[:4] + row[5:] for row in rows]
         title = f"{self.dataset} ({self.layout})" + (f", with the arrays in {self.arrays}" if self.arrays else "")
         grouping = self.grouped_by and f"For a hold-out, {task.item}s are grouped by {self.grouped_by}."
-        parts = ["\n".join(filter(None, (title, self.caveat, grouping))), "\n".join(aligned(rows))]
+        use = (
+            "With --partial, such audio is not used"
+            if self.is_partly_marked
+            else "Such audio is taken to hold none of the sounds"
+        )
+        unsure = f"[unsure] stands in {counted(self.unsure, 'row')}. {use}." if self.unsure else ""
+        parts = ["\n".join(filter(None, (title, self.caveat, grouping, unsure))), "\n".join(aligned(rows))]
         for kind in KINDS:
             if problems := [Problem(*astuple(finding)[1:]) for finding in self.findings if finding.kind == kind]:
                 parts.append(f"{kind.capitalize()} ({len(problems):,}):\n{first_few(problems, self.listed_in)}")
@@ -124,8 +132,11 @@ def check(
 
     splits = {split: totals(split) for split in dict.fromkeys(item.split for item in corpus.items)}
     where = str(listed_in) if listed_in else None
+    unsure = sum(negative.reason == UNSURE for part in parts for negative in part.negatives)
     notes = corpus.task.name, corpus.caveat, grouped_by, str(arrays.input_folder) if arrays else None
-    return CheckResult(str(corpus.path), corpus.layout, splits, findings, where, *notes)
+    return CheckResult(
+        str(corpus.path), corpus.layout, splits, findings, where, *notes, unsure, parts[0].is_partly_marked
+    )
 
 
 def _joined(parts: Sequence[Corpus]) -> Corpus:

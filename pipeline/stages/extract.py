@@ -13,9 +13,10 @@ from ..base.progress import with_progress
 from ..base.settings import section_values
 from ..base.wording import counted
 from ..corpora.corpus import ClipId
+from ..corpora.passages import passages_of
 from ..corpora.times import file_of
 from ..features.kinds import Features, features_from
-from ..store.features import FeatureSet, IndexEntry, read_extracted
+from ..store.features import FeatureSet, IndexEntry, StoredPassages, read_extracted
 from ..tables.problems import Problem, report_once, report_problems
 from ..workspace.dataset import Dataset, Inputs, gathered
 from ..workspace.remembering import keep_earlier_arrays, remember, remember_keys
@@ -86,8 +87,9 @@ def extract(dataset: Dataset, asked: Features, request: ExtractRequest) -> Extra
         remember(dataset, in_passing=request.in_passing)
         feature_set, extracted = dataset.feature_set(settings.name, reread=True), 0
         remove_partial_files(feature_set.shards)
-        if request.verify or not _is_up_to_date(feature_set, settings, listed_keys(dataset, inputs)):
-            extracted = _update(dataset, settings, inputs, request)
+        passages = _wanted_passages(dataset, settings, request)
+        if request.verify or not _is_up_to_date(feature_set, settings, listed_keys(dataset, inputs), passages):
+            extracted = _update(dataset, settings, inputs, passages, request)
         used = {clip: key for clip, key in inputs.keys.items() if clip not in feature_set.index.problems}
         remember_keys(dataset, settings.input_name, used)
         result = _report(feature_set, settings, inputs, extracted)
@@ -96,18 +98,34 @@ def extract(dataset: Dataset, asked: Features, request: ExtractRequest) -> Extra
     return result
 
 
-def _is_up_to_date(feature_set: FeatureSet, settings: Features, keys: Mapping[ClipId, str]) -> bool:
+def _wanted_passages(dataset: Dataset, settings: Features, request: ExtractRequest) -> set[str] | None:
+    """Return the keys of the passages, or None while the dataset has only been scored on, which needs none."""
+    keys, index = (
+        {passage.key for passage in dataset.passages(settings)},
+        dataset.feature_set(settings.name).intact_index,
+    )
+    return None if keys and request.in_passing and (not index or index.passages is None) else keys
+
+
+def _is_up_to_date(
+    feature_set: FeatureSet, settings: Features, keys: Mapping[ClipId, str], passages: set[str] | None
+) -> bool:
     """Tell whether there is nothing to do, without reading the dataset's tables. A clip that failed is tried again."""
     if not ((index := feature_set.intact_index) and index.settings == settings):
         return False
     if any(index.keys[clip] or problem != MISSING for clip, problem in index.problems.items()):
         return False
     intact, damaged = feature_set.sort_shards()
-    is_whole = not damaged and index.clips_by_shard.keys() <= {path.name for path in intact}
+    shards = {path.name for path in intact}
+    if passages is not None and (index.passages is None or index.passages.keys() != passages):
+        return False
+    is_whole = not damaged and index.clips_by_shard.keys() <= shards and not index.lost_passages(shards)
     return is_whole and bool(index.sums) == bool(settings.seconds_a_frame) and index.keys == keys
 
 
-def _update(dataset: Dataset, settings: Features, inputs: Inputs, request: ExtractRequest) -> int:
+def _update(
+    dataset: Dataset, settings: Features, inputs: Inputs, passages: set[str] | None, request: ExtractRequest
+) -> int:
     """Store what is lacking, and write the index. Return how many clips have new features."""
     feature_set, sources = dataset.feature_set(settings.name), inputs.sources()
     at_hand = {key: sources[clip] for clip, key in inputs.at_hand.items() if clip in sources}
@@ -117,7 +135,12 @@ def _update(dataset: Dataset, settings: Features, inputs: Inputs, request: Extra
     before = feature_set.stored_arrays()
     pending = {key: source for key, source in at_hand.items() if key not in before}
     failures = _extract_sources(pending, dataset, settings, request) if pending else {}
-    after = feature_set.stored_arrays() if pending else before
+    # Most passages that fail lie past the end of their tape, so they are tried again only beside new clips.
+    tried = {} if pending or request.verify or not feature_set.intact_index else feature_set.index.passages or {}
+    lacking = {key for key in passages or () if key not in before and key not in pending and tried.get(key, True)}
+    if lacking:
+        _extract_passages(lacking, dataset, settings, request)
+    after = feature_set.stored_arrays() if pending or lacking else before
 
     def entry(clip: ClipId, key: str) -> IndexEntry:
         if key in after:
@@ -125,8 +148,16 @@ def _update(dataset: Dataset, settings: Features, inputs: Inputs, request: Extra
         return IndexEntry(key, None, failures.get(key, "it cannot be opened") if clip in sources else MISSING)
 
     entries = {clip: entry(clip, key) for clip, key in listed_keys(dataset, inputs).items()}
-    feature_set.write_index(entries, settings.to_record(read_extracted(dataset.artifacts)))
+    stored = None if passages is None else {key: after.get(key) for key in passages}
+    feature_set.write_index(entries, settings.to_record(read_extracted(dataset.artifacts)), stored)
     return sum(key in after and key not in before for key in inputs.keys.values())
+
+
+def _extract_passages(keys: set[str], dataset: Dataset, settings: Features, request: ExtractRequest) -> None:
+    stretches = {passage.id: stretch for passage, stretch in passages_of(dataset.corpus).items()}
+    at_hand = ((passage.key, stretches[passage.id]) for passage in dataset.scanned().listing.passages)
+    if sources := {key: stretch for key, stretch in at_hand if stretch and key in keys}:
+        _extract_sources(sources, dataset, settings, request, are_passages=True)
 
 
 def _extract_each(whole: Dataset, asked: Features, request: ExtractRequest) -> ExtractResult:
@@ -140,7 +171,11 @@ def _extract_each(whole: Dataset, asked: Features, request: ExtractRequest) -> E
     set_name = result.settings.name
     with sole_writer(whole.artifacts.features / set_name):
         entries = gathered(whole.parts, lambda part: part.feature_set(set_name, reread=True).entries)
-        whole.feature_set(set_name, reread=True).write_index(entries, part.feature_set(set_name).index.settings)
+        indexes = [part.feature_set(set_name).index for part in whole.parts.values()]
+        passages: StoredPassages | None = None
+        if all(index.passages is not None for index in indexes):
+            passages = {key: location for index in indexes for key, location in (index.passages or {}).items()}
+        whole.feature_set(set_name, reread=True).write_index(entries, indexes[-1].settings, passages)
         remember(whole, set_name, in_passing=request.in_passing)
     return ExtractResult(result.settings, *(sum(getattr(part, name) for part in results) for name in _COUNTS))
 
@@ -155,7 +190,12 @@ def require_some_input(result: ExtractResult, dataset: Dataset) -> None:
 
 
 def _extract_sources(
-    sources: dict[str, Source], dataset: Dataset, settings: Features, request: ExtractRequest
+    sources: Mapping[str, Source],
+    dataset: Dataset,
+    settings: Features,
+    request: ExtractRequest,
+    *,
+    are_passages: bool = False,
 ) -> dict[str, str]:
     """Store the features of each source under its key, and return the causes of those that failed."""
     from ..base.workers import CRASHES
@@ -166,21 +206,22 @@ def _extract_sources(
     crashed = feature_set.folder / ".crashed"  # stays if a file takes this process down, or a worker
     extractor, wary = extractor_for(settings, request.device), crashed.exists()
     crashed.touch()
-    if not (request.scheduler or wary):
+    if not (request.scheduler or wary or are_passages):
         extractor.announce(list(keys))
     outcomes = extractor.outcomes(keys, request.jobs or settings.usual_jobs, scheduler=request.scheduler, wary=wary)
 
     cache_file = key_cache(dataset.artifacts, dataset.path, settings.input_folder)
     current_key = lru_cache(maxsize=1)(cached_key_function(cache_file, key_of_file))  # a file's stretches come together
+    label, unit = ("Extracting passages", "passage") if are_passages else ("Extracting", settings.task.item)
     with feature_set.writer(settings) as writer:
-        for source, features, problem, _ in with_progress(outcomes, "Extracting", len(keys), unit=settings.task.item):
+        for source, features, problem, _ in with_progress(outcomes, label, len(keys), unit=unit):
             if features is None:
                 failures[keys[source]] = problem
             elif not isinstance(source, str) and keys[source] not in keys_for(source, current_key(file_of(source))):
                 failures[keys[source]] = "it changed while it was being read"  # these aren't that key's features
             else:
                 writer.add(keys[source], features)
-    if CRASHES not in failures.values():
+    if CRASHES not in failures.values() and not (are_passages and wary):  # a clip may just have crashed
         crashed.unlink()
     return failures
 

@@ -68,8 +68,9 @@ def real_place(path: Path) -> Path:
 
 def ids_for(path: Path, options: TableOptions) -> Iterator[str]:
     """Yield the ids that a new dataset may get, in order of preference."""
+    named = {key: value for key, value in asdict(options).items() if value or key != "is_partly_marked"}
     for number in count():
-        yield f"{safe_name(path.name)}-{fingerprint([str(path), asdict(options), number])[:8]}"
+        yield f"{safe_name(path.name)}-{fingerprint([str(path), named, number])[:8]}"
 
 
 def safe_name(name: str) -> str:

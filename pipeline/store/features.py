@@ -1,5 +1,6 @@
 """A feature set: the shards made with one choice of settings, and a dataset's index into them."""
 
+import json
 import os
 import unicodedata
 from collections import Counter, defaultdict
@@ -25,6 +26,8 @@ from .hdf5 import Column, clip_columns, clips_in, read_columns, write_columns
 from .listings import Listing, read_listing
 from .shards import Location, ShardFolder, settings_record, stored_settings
 from .upgrade import dataset_homes, index_columns
+
+StoredPassages = dict[str, Location | None]  # by key; one that failed has no location
 
 _NOWHERE = Location("", 0, 0, 0)
 
@@ -62,6 +65,16 @@ class Index:
         locations, problems = self.locations, self.problems
         return {clip: IndexEntry(key, locations.get(clip), problems.get(clip, "")) for clip, key in self.keys.items()}
 
+    @cached_property
+    def passages(self) -> StoredPassages | None:
+        """Where the dataset's passages are stored, or None if no `extract` has looked for any."""
+        if (rows := self.columns["passages"]) is None:
+            return None
+        return {key: location and Location(*location) for key, location in map(json.loads, rows)}
+
+    def lost_passages(self, intact_shards: Collection[str]) -> int:
+        return sum(location.shard not in intact_shards for location in (self.passages or {}).values() if location)
+
     @property
     def clips_by_shard(self) -> Counter[str]:
         return Counter(filter(None, self.columns["shard"]))
@@ -98,14 +111,17 @@ class FeatureSet(ShardFolder):
     def entries(self) -> dict[ClipId, IndexEntry]:
         return self.index.entries if self.intact_index else {}
 
-    def write_index(self, entries: dict[ClipId, IndexEntry], settings: Features) -> None:
+    def write_index(
+        self, entries: dict[ClipId, IndexEntry], settings: Features, passages: StoredPassages | None = None
+    ) -> None:
         """Store the index unless it is unchanged. Only the splits that have changed are summed again."""
         earlier = self.intact_index or Index(settings, defaultdict(lambda: np.zeros(0)))
         splits, earlier_splits = _by_split(entries), _by_split(earlier.entries)
         sums = {split: total for split, total in earlier.sums.items() if splits.get(split) == earlier_splits[split]}
         if settings.seconds_a_frame:
             sums |= {split: self.sums(locations) for split, locations in splits.items() if split not in sums}
-        if (settings, entries, sums.keys()) == (earlier.settings, earlier.entries, earlier.sums.keys()):
+        is_same = (settings, entries, sums.keys()) == (earlier.settings, earlier.entries, earlier.sums.keys())
+        if is_same and passages == earlier.passages:
             return
         locations = [entry.location or _NOWHERE for entry in entries.values()]
         columns: dict[str, Column] = {
@@ -118,8 +134,10 @@ class FeatureSet(ShardFolder):
         }
         for field in Location._fields[1:]:
             columns[field] = np.array([getattr(location, field) for location in locations], np.int64)
+        if passages is not None:
+            columns["passages"] = list(map(json.dumps, sorted(passages.items())))
         write_columns(self.index_file, columns, settings_record(settings))
-        self.index = Index(settings, columns)
+        self.index = Index(settings, index_columns(columns))
 
 
 class StoredFeatures(Mapping[ClipId, np.ndarray]):

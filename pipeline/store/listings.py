@@ -8,7 +8,7 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from itertools import chain, compress
+from itertools import chain, compress, starmap
 from pathlib import Path
 from typing import Any
 
@@ -16,7 +16,7 @@ import numpy as np
 
 from ..base.content_keys import key_of_texts
 from ..base.errors import DamagedArtifact
-from ..corpora.corpus import ClipId
+from ..corpora.corpus import ClipId, Mark, Passage
 from ..features.kind import OWN_FILES
 from . import upgrade
 from .artifacts import HISTORY_FILE, LISTING_FILE
@@ -33,6 +33,8 @@ class Listing:
     groups: Mapping[ClipId, str] = field(default_factory=dict)  # of the clips whose recording or fold is stated
     phrases: Mapping[str, Sequence[str]] = field(default_factory=dict)  # by which the texts name a label
     mixed_from: Sequence[str] = ()  # the keys of the sounds that `compose` put into its training scenes
+    marks: Mapping[ClipId, Sequence[Mark]] = field(default_factory=dict)  # of the scenes whose times are known
+    passages: Sequence[Passage] = ()
 
     @classmethod
     def of_columns(cls, columns: Mapping[str, Any]) -> "Listing":
@@ -41,9 +43,15 @@ class Listing:
         keys, labels, groups = (_filled_cells(clips, columns[name]) for name in ("key", "labels", "group"))
         parsed = {cell: json.loads(cell) for cell in set(labels.values())}
         labels = {clip: parsed[cell] for clip, cell in labels.items()}
-        return cls(
-            texts, digests, keys, labels, groups, dict(map(json.loads, columns["phrases"])), columns["mixed_from"]
-        )
+        marks = {
+            clip: list(starmap(Mark, json.loads(cell))) for clip, cell in _filled_cells(clips, columns["marks"]).items()
+        }
+        passages = [
+            Passage(split, name, tuple(starmap(Mark, times)), tuple(map(tuple, near)), key)
+            for split, name, times, near, key in map(json.loads, columns["passages"])
+        ]
+        phrases = dict(map(json.loads, columns["phrases"]))
+        return cls(texts, digests, keys, labels, groups, phrases, columns["mixed_from"], marks, passages)
 
     def columns(self) -> dict[str, Any]:
         texts, digests = list(self.texts.values()), list(self.digests.values())
@@ -54,11 +62,14 @@ class Listing:
     def _annotations(self) -> dict[str, list[str]]:
         """The columns that are empty unless the dataset has such a thing."""
         labels = {clip: json.dumps(names) for clip, names in self.labels.items()}
+        marks = {clip: json.dumps(times) for clip, times in self.marks.items()}
         return {
             "labels": _column(self.digests, labels) if labels else [],
             "group": _column(self.digests, self.groups) if self.groups else [],
             "phrases": list(map(json.dumps, self.phrases.items())),
             "mixed_from": list(self.mixed_from),
+            "marks": _column(self.digests, marks) if marks else [],
+            "passages": list(map(json.dumps, self.passages)),
         }
 
     @cached_property

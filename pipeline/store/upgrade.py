@@ -87,7 +87,9 @@ def dataset_homes(artifacts: Artifacts) -> list[Path]:
 
 def listing_columns(home: Path) -> dict[str, Any]:
     """Read a stored listing. Format 4 has no keys, labels or groups, and before it the text tables stand in."""
-    lacking: dict[str, Any] = {"key": [], "labels": [], "group": [], "phrases": [], "mixed_from": []}
+    lacking: dict[str, Any] = {
+        name: [] for name in ("key", "labels", "group", "phrases", "mixed_from", "marks", "passages")
+    }
     with suppress(DamagedArtifact):
         return lacking | read_columns(home / LISTING_FILE)[0]
     names = "clip_split", "clip_name", "clip_digest", "caption_text", "clip_captions/values", "clip_captions/offsets"
@@ -101,7 +103,7 @@ def listing_columns(home: Path) -> dict[str, Any]:
 
 def index_columns(columns: dict[str, Any]) -> dict[str, Any]:
     """Complete an index. Before format 4 it has no sums, which are then computed from the frames."""
-    return {"moments_split": [], "moments": []} | columns
+    return {"moments_split": [], "moments": [], "passages": None} | columns
 
 
 def former_keys(index: Mapping[str, Any]) -> dict[ClipId, str]:

@@ -1,6 +1,6 @@
 """A dataset as a command sees it: one listing, with the features and text tables that are stored for it."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -8,8 +8,8 @@ from typing import NamedTuple, TypeVar
 
 from ..base.errors import AacpipeError
 from ..base.paths import is_reachable
-from ..base.tasks import Task
-from ..corpora.corpus import ClipId, Corpus, part_of, renamed
+from ..base.tasks import CAPTIONING, Task
+from ..corpora.corpus import ClipId, Corpus, Passage, part_of, renamed
 from ..corpora.times import Stretch
 from ..features.kinds import Features
 from ..store.artifacts import TABLES_FILE, Artifacts
@@ -145,6 +145,11 @@ class Dataset:
         unusable = {index.keys[clip] for clip in index.problems} if index else set()
         return {clip: key for clip, key in self.inputs(settings).keys.items() if key not in unusable}
 
+    def passages(self, settings: Features) -> list[Passage]:
+        """Return the passages that these features can be made of. The user's arrays are only of clips."""
+        is_of_audio = settings.task is CAPTIONING and not settings.input_folder
+        return [passage for passage in self.listing.passages if passage.key and is_of_audio]
+
 
 def names_in_whole(part_name: str, part: Listing) -> dict[ClipId, ClipId]:
     """Return what the clips of a combination's part are called in the combination."""
@@ -157,6 +162,16 @@ def joined_listing(parts: Mapping[str, Listing]) -> Listing:
     def joined(column: Callable[[Listing], Mapping[ClipId, Value]]) -> dict[ClipId, Value]:
         return {names[name][clip]: value for name, part in parts.items() for clip, value in column(part).items()}
 
+    def passages() -> Iterator[Passage]:
+        for name, part in parts.items():
+            splits = {old[0]: new[0] for old, new in names[name].items()} if part.passages else {}
+            for passage in part.passages:
+                split, clips = (
+                    splits.get(passage.split, passage.split),
+                    tuple(names[name][clip] for clip in passage.clips),
+                )
+                yield passage._replace(split=split, name=f"{name}/{passage.name}", clips=clips)
+
     groups = joined(lambda part: part.groups)
     return Listing(
         texts=joined(lambda part: part.texts),
@@ -166,6 +181,8 @@ def joined_listing(parts: Mapping[str, Listing]) -> Listing:
         groups={clip: f"{part_of(clip)}/{group}" for clip, group in groups.items()},
         phrases={label: phrases for part in parts.values() for label, phrases in part.phrases.items()},
         mixed_from=[key for part in parts.values() for key in part.mixed_from],
+        marks=joined(lambda part: part.marks),
+        passages=list(passages()),
     )
 
 

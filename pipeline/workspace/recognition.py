@@ -12,6 +12,7 @@ from functools import cached_property
 
 from ..base.errors import AacpipeError
 from ..corpora.corpus import ClipId
+from ..corpora.times import without_span
 from ..features.kind import OWN_FILES
 from ..store.datasets import DatasetRecord
 from ..store.listings import History, Listing
@@ -178,6 +179,18 @@ def with_unlisted(history: History, stored: Match) -> History:
         history = history.with_keys({name: {clip: keys[clip] for clip in unlisted & keys.keys()}})
     digests = {**history.digests, **{clip: stored.history.digests[clip] for clip in sorted(unlisted)}}
     return replace(history, digests=digests, unlisted=frozenset(unlisted))
+
+
+def with_passages_of(listing: Listing, earlier: Listing) -> Listing:
+    """Give the passages whose files are gone the keys that they had."""
+    keys = {passage.id: passage.key for passage in earlier.passages}
+    passages = [passage._replace(key=passage.key or keys.get(passage.id, "")) for passage in listing.passages]
+    if not listing.keys:  # without its recording, an empty track is not known to be one
+        tapes = {without_span(passage.name) for passage in passages} | {
+            without_span(name) for _, name in listing.digests
+        }
+        passages += (passage for passage in earlier.passages if without_span(passage.name) not in tapes)
+    return replace(listing, passages=sorted(passages))
 
 
 def is_displaced(stored: Match, history: History) -> bool:

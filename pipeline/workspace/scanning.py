@@ -18,9 +18,10 @@ from ..base.progress import noting_warnings
 from ..base.settings import fingerprint
 from ..base.tasks import TASKS
 from ..corpora.columns import TableOptions
-from ..corpora.corpus import ClipId, Corpus, Finding
+from ..corpora.corpus import ClipId, Corpus, Finding, Passage
 from ..corpora.folders import Folders
 from ..corpora.labels import are_sentences
+from ..corpora.passages import passages_of
 from ..corpora.reading import read_corpus
 from ..corpora.times import Stretch, file_of
 from ..store.artifacts import Artifacts
@@ -63,16 +64,22 @@ def scan(artifacts: Artifacts, path: Path, options: TableOptions, *, reread: boo
     items, sources = {(item.split, item.name): item for item in corpus.items}, sources_of(corpus)
     earlier = earlier_keys(artifacts) if corpus.task.medium == "audio" else set()
     labels = {clip: item.labels for clip, item in items.items() if item.labels or item.holds_none}
+    passages = passages_of(corpus)
+    wanted: dict[ClipId | Passage, Source] = {passage: source for passage, source in passages.items() if source}
+    wanted.update(sources.items())
+    keys = keys_of_sources(wanted, key_cache(artifacts, path), earlier, reread=reread)
     listing = Listing(
         texts={clip: item.texts for clip, item in items.items()},
         digests={clip: text_digest(item) for clip, item in items.items()},
-        keys=keys_of_sources(sources, key_cache(artifacts, path), earlier, reread=reread),
+        keys={clip: key for clip, key in keys.items() if not isinstance(clip, Passage)},
         labels={} if are_sentences(corpus.items) else labels,
         groups={clip: item.group for clip, item in items.items() if item.group},
         phrases=corpus.phrases,
         mixed_from=corpus.mixed_from,
+        marks=corpus.marks,
+        passages=[passage._replace(key=keys.get(passage, "")) for passage in passages],
     )
-    if len(listing.keys) == len(sources):  # a file that can't be opened now may be later
+    if len(keys) == len(wanted):  # a file that can't be opened now may be later
         survey = {
             "corpus": [str(corpus.path), corpus.layout, corpus.task.name, corpus.caveat],
             "findings": list(map(astuple, corpus.findings)),

@@ -52,6 +52,9 @@ def feature_status(dataset: Dataset, settings: Features) -> StageStatus:
     intact, stored = {path.name for path in feature_set.sort_shards()[0]}, index.clips_by_shard
     if lost := sum(count for shard, count in stored.items() if shard not in intact):
         return lacking("stale", f"damaged or deleted shards held {counted(lost, task.item)}")
+    passages = {passage.key for passage in dataset.passages(settings)}
+    if index.passages is not None and (index.passages.keys() != passages or index.lost_passages(intact)):
+        return lacking("stale", "the passages around its marks, or those that hold none, changed or lost their shard")
     details = [counted(stored.total(), task.item) + settings.provenance]
     if index.problems:
         details.append(f"{len(index.problems):,} without usable {settings.inputs_noun}")

@@ -15,7 +15,7 @@ from ..store.datasets import DatasetRecord, folder_of, inode_at, read_datasets
 from ..store.listings import Listing, read_history, read_listing
 from ..store.upgrade import home_of
 from .dataset import Dataset, joined_listing
-from .recognition import Match, ancestors_among, continued, is_displaced, with_unlisted
+from .recognition import Match, ancestors_among, continued, is_displaced, with_passages_of, with_unlisted
 from .scanning import Scan, scan
 
 
@@ -100,7 +100,7 @@ class Workspace(Artifacts):
         if isinstance(current, AacpipeError):
             raise current
         listing, is_new = current.listing, record.id not in self.records()
-        has_all_files = len(listing.keys) == len(listing.digests)
+        has_all_files = len(listing.keys) == len(listing.digests) and all(passage.key for passage in listing.passages)
         is_unchanged = (record.listing, record.inode) == (listing.fingerprint, inode)
         if is_unchanged and has_all_files:
             return Dataset(self, record, listing, current, self.records())
@@ -116,6 +116,8 @@ class Workspace(Artifacts):
         history = continued(listing, ancestors)
         displaces = not is_unchanged and previous.record.path == record.path and is_displaced(previous, history)
         record = replace(record, task=current.outline.task, listing=listing.fingerprint, inode=inode)
+        if ancestors and not has_all_files and (listing.passages or not listing.keys):
+            listing = with_passages_of(listing, read_listing(home_of(self, ancestors[0].record.id)))
         listing = replace(listing, keys=listing.known_keys(listing.keys, history.keys_of()))
         history = history if displaces else with_unlisted(history, previous)
         return Dataset(self, record, listing, current, self.records(), new_history=history, displaces=displaces)

@@ -1,11 +1,11 @@
-"""The folder that `compose` writes: a table of captions, and a manifest with each scene's labels and their phrases."""
+"""The folder that `compose` writes: a table of captions, and a manifest with each scene's labels and times."""
 
 import json
 from contextlib import suppress
 from dataclasses import replace
 from typing import NamedTuple
 
-from ..corpus import Corpus, Item
+from ..corpus import Corpus, Item, Mark
 from ..discovery import Location
 from . import tables
 
@@ -17,6 +17,7 @@ class _Manifest(NamedTuple):
     labels: dict[str, tuple[str, ...]]  # of each scene, by its name
     phrases: dict[str, tuple[str, ...]]  # of each label
     mixed_from: list[str]
+    marks: dict[str, list[Mark]]  # of each scene that has them
 
 
 def recognise(location: Location) -> _Manifest | None:
@@ -25,13 +26,18 @@ def recognise(location: Location) -> _Manifest | None:
     with suppress(OSError, ValueError, LookupError, TypeError, AttributeError, RecursionError):  # someone else's file
         stored = json.loads((location.root / MANIFEST_FILE).read_bytes())
         if stored["about"] == ABOUT and (location.root / TABLE_FILE).exists():
+            scenes = stored["scenes"] if stored.get("has_classes", True) else []
             labels = {
                 scene["file_name"]: tuple(str(label) for sound in scene["sounds"] for label in sound["labels"])
-                for scene in stored["scenes"]
-                if stored.get("has_classes", True)
+                for scene in scenes
+            }
+            marks = {
+                scene["file_name"]: [Mark(float(start), float(end), str(label)) for start, end, label in scene["marks"]]
+                for scene in scenes
+                if "marks" in scene
             }
             phrases = {label: tuple(map(str, texts)) for label, texts in stored.get("phrases", {}).items()}
-            return _Manifest(labels, phrases, list(map(str, stored.get("training_sounds", ()))))
+            return _Manifest(labels, phrases, list(map(str, stored.get("training_sounds", ()))), marks)
     return None
 
 
@@ -45,6 +51,6 @@ def read(location: Location, manifest: _Manifest) -> Corpus:
     location.table_files = [file for file in location.table_files if file != location.root / PHRASES_FILE]
     table = replace(location, path=location.root / TABLE_FILE)
     corpus = tables.read(location, tables.recognise(location) or tables.recognise(table))
-    return replace(
-        corpus, items=tuple(map(labelled, corpus.items)), phrases=manifest.phrases, mixed_from=manifest.mixed_from
-    )
+    items = tuple(map(labelled, corpus.items))
+    marks = {(item.split, item.name): manifest.marks[item.name] for item in items if item.name in manifest.marks}
+    return replace(corpus, items=items, phrases=manifest.phrases, mixed_from=manifest.mixed_from, marks=marks)

@@ -9,7 +9,7 @@ from pathlib import Path
 from ...base.errors import AacpipeError
 from ...base.wording import counted
 from ..audio_files import find_audio, unlisted_audio, with_audio
-from ..clips import VERDICT, ClipList, Home
+from ..clips import SILENCE, ClipList, Home
 from ..corpus import ClipId, Corpus, passed_over, passed_over_files
 from ..discovery import Location, unread_texts
 from ..label_columns import without_unlikely
@@ -45,7 +45,7 @@ def read(location: Location, tracks: list[Track]) -> Corpus:
     clips, recordings = ClipList(findings=findings), _recordings(location, [one for one in tracks if one.may_run_on])
     files = {(item.split, item.name): item.source for item in recordings.items if isinstance(item.source, Path)}
     for track in tracks:
-        labelled = [(number, cells) for number, cells in track.table.rows if not VERDICT.fullmatch(cells[3].strip())]
+        labelled = [(number, cells) for number, cells in track.table.rows if cells[3].strip() != SILENCE]
         if verdicts := len(track.table.rows) - len(labelled):
             findings.append(passed_over(f"{counted(verdicts, 'row')} of {track.table.path}", "a verdict is no label"))
         if not track.table.rows:

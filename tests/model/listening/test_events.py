@@ -57,7 +57,7 @@ def test_a_verdict_is_never_read_back_as_a_caption_or_a_label(night):
     for dataset in (Path("tapes"), table):
         corpus = read_corpus(dataset)
         assert [item.source.span for item in corpus.items] == [(20, 22)]
-        assert "verdict" in str(corpus.findings)
+        assert [negative.span for negative in corpus.negatives] == [(5, 7)]
 
 
 def test_a_threshold_withholds_an_events_caption(night):
