@@ -376,6 +376,13 @@ def check(datasets: Sequence[Path], table: TableOptions, **options: Any) -> None
 @click.argument("dataset", type=EXISTING)
 @click.argument("folder", metavar="OUT", type=FOLDER)
 @click.option("--phrases", type=EXISTING_FILE, help="A table of label,phrase rows. [default: OUT/phrases.csv]")
+@click.option(
+    "--other",
+    type=EXISTING,
+    multiple=True,
+    metavar="FOLDER",
+    help="Audio that holds none of the labels, such as a site's ambience. Can be repeated.",
+)
 @click.option("--scenes", type=click.IntRange(1), default=2000, show_default=True, help="In all splits together.")
 @click.option("--seed", type=click.IntRange(0), default=0, help="Another seed gives other scenes.")
 @click.option("--force", is_flag=True, help="Replace OUT's captions even if they were edited.")

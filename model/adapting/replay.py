@@ -93,7 +93,7 @@ def _read(
     have been corrected there.
     """
     taken, replayed, lacking = set(new.inputs(config.features).keys.values()), [], False
-    later = {passage.key for passage in new.listing.passages}
+    later = taken | {passage.key for passage in new.listing.passages}
     for dataset_id in dict.fromkeys(source.dataset_id for source in sources):
         source = next(source for source in sources if source.dataset_id == dataset_id)
         held_out = _hold_out_of(source, workspace)
@@ -109,10 +109,8 @@ def _read(
             validation=[clip for clip in data.validation if keys[clip] not in taken],
             weights=None if data.weights is None else data.weights[is_kept],
         )
-        passages = [
-            passage for passage in dataset.listing.passages if passage.key not in taken and passage.key not in later
-        ]
-        later.update(passage.key for passage in passages)
+        passages = [passage for passage in dataset.listing.passages if passage.key not in later]
+        later.update(keys.values(), (passage.key for passage in passages))
         dataset = replace(dataset, listing=replace(dataset.listing, passages=passages))
         taken.update(keys.values())
         digest = fingerprint([(*clip, keys[clip], data.text.digests[clip]) for clip in data.training])

@@ -39,10 +39,8 @@ class Fingerprints:
             sorted((*clip, value) for clip, value in column.items() if clip[0] in splits)
             for column in (dataset.usable_keys(features), dataset.listing.digests, dataset.listing.labels)
         )
-        known = fingerprint(labels) if labels else ""
-        return cls(
-            sorted(splits), fingerprint(audio), fingerprint(text), labels=known, times=_times(dataset, features, splits)
-        )
+        of_labels, of_times = fingerprint(labels) if labels else "", _times(dataset, features, splits)
+        return cls(sorted(splits), fingerprint(audio), fingerprint(text), labels=of_labels, times=of_times)
 
     def has_other_origin(self, origin: str) -> bool:
         return bool(self.origin and origin) and self.origin != origin

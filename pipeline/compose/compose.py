@@ -1,13 +1,13 @@
 """The `compose` command: from labelled sounds to a dataset of scenes with captions."""
 
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 
 from ..base.atomic import sole_writer
-from ..base.wording import aligned, counted, some_of
+from ..base.wording import aligned, counted, duration, some_of
 from ..corpora.folders import Folders
 from ..corpora.labels import are_sentences, words_of
 from ..corpora.times import file_of
@@ -15,6 +15,7 @@ from ..tables.formats import as_csv
 from ..workspace.dataset import Dataset
 from ..workspace.workspace import Workspace
 from .labelled_sounds import SPLITS, labelled_items, read_sounds, sounds_by_split
+from .other_sounds import other_files, other_sounds
 from .phrases import Phrasebook, read_phrases
 from .scene_folder import SceneFolder
 from .scenes import Palette, Scene, plan_scene, roles_of
@@ -30,6 +31,7 @@ class ComposeRequest:
     seed: int = 0
     force: bool = False
     jobs: int | None = None
+    other: Sequence[Path] = ()  # folders or files
 
 
 @dataclass(frozen=True)
@@ -45,15 +47,21 @@ class Composed:
     command: str
     grouped_by: str
     phrases: str  # the file
+    other: dict[str, int]  # the excerpts without a label in each split
+    other_seconds: float
 
     def describe(self) -> str:
         rows = [[split, f"{size['scenes']:,}", f"{size['sounds']:,}"] for split, size in self.splits.items()]
+        other = "For fewer false sounds, add --other with recordings that hold no label, such as a site's own ambience."
+        if excerpts := sum(self.other.values()):
+            other = f"Other audio, without labels: {duration(self.other_seconds)}, in {counted(excerpts, 'excerpt')}."
         lines = [
             f"{counted(self.scenes, 'scene')} of {counted(len(self.labels), 'label')} in {self.folder}: "
             f"{self.mixed:,} mixed, {self.scenes - self.mixed:,} reused.",
             *aligned([["split", "scenes", "sounds"], *rows]),
             f"Sounds are grouped by {self.grouped_by}. Each group is in one split.",
             f"Backgrounds: {some_of(self.backgrounds) or 'only noise'}.",
+            other,
             f"The captions come from templates, as in {self.example!r}",
             f"For other words or backgrounds, edit {self.phrases} and compose again without --phrases.",
             f"Train on them with {self.command}.",
@@ -65,7 +73,8 @@ def compose(workspace: Workspace, dataset: Dataset, request: ComposeRequest) -> 
     """Write scenes and their captions. A scene's file is named after its plan, so only changed ones are mixed."""
     folder, items = request.folder, labelled_items(dataset)
     out = SceneFolder.read(folder)
-    out.require_apart_from(_inputs(dataset, request.phrases))
+    given = other_files(request.other, dataset.corpus)
+    out.require_apart_from(_inputs(dataset, request))
     if not request.force:
         out.require_unedited()
     labels = sorted({label for item in items for label in item.labels})
@@ -80,10 +89,11 @@ def compose(workspace: Workspace, dataset: Dataset, request: ComposeRequest) -> 
     with sole_writer(folder, wait=False), sole_writer(workspace.sounds):
         sounds = read_sounds(dataset, items, request.jobs)
         by_split, grouped_by = sounds_by_split(sounds, dataset)
+        others = other_sounds(dataset, given, sounds, by_split, request.jobs)
         roles = roles_of(by_split["train"], phrasebook.roles)
         held_out = max(request.scenes // 10, 1) if request.scenes >= len(by_split) else 0
         counts = dict.fromkeys(by_split, held_out) | {"train": request.scenes - held_out * (len(by_split) - 1)}
-        palettes = {split: Palette(pool, roles) for split, pool in by_split.items()}
+        palettes = {split: Palette([*pool, *others[split]], roles) for split, pool in by_split.items()}
         scenes, rows = _plan(palettes, counts, phrasebook, request.seed)
         header = ["file_name", "split", *(f"caption_{n + 1}" for n in range(_CAPTIONS_A_SCENE)), "keywords"]
         taught = (event.sound for name, scene in scenes.items() if name.startswith("train/") for event in scene.events)
@@ -92,7 +102,7 @@ def compose(workspace: Workspace, dataset: Dataset, request: ComposeRequest) -> 
             "seed": request.seed,
             "phrases": phrasebook.phrases,
             "has_classes": not (sentences or are_sentences(items)),  # which a model can learn as labels
-            "training_sounds": sorted({sound.key for sound in taught}),
+            "training_sounds": sorted({sound.key for sound in taught if sound.labels}),
         }
         if is_edited and phrasebook.bare:
             out.write_phrases(phrasebook.added_to(out.phrases, roles))
@@ -110,15 +120,17 @@ def compose(workspace: Workspace, dataset: Dataset, request: ComposeRequest) -> 
         command=workspace.command("run", folder, "--preset", "compact"),
         grouped_by=grouped_by,
         phrases=str(out.phrases),
+        other={split: len(pool) for split, pool in others.items()},
+        other_seconds=round(sum(sound.seconds for pool in others.values() for sound in pool), 1),
     )
 
 
-def _inputs(dataset: Dataset, phrases: Path | None) -> Iterator[Path]:
+def _inputs(dataset: Dataset, request: ComposeRequest) -> Iterator[Path]:
     """Yield the files and folders that `compose` reads, with those that links bring into the dataset."""
     corpus = dataset.corpus
-    yield from filter(None, [corpus.path, phrases, *map(file_of, dataset.files.values())])
+    yield from filter(None, [corpus.path, request.phrases, *request.other, *map(file_of, dataset.files.values())])
     # A table names its files, so the scenes may lie in a new folder beside it.
-    for root in filter(None, {corpus.path, corpus.audio_folder} - {corpus.path.parent}):
+    for root in filter(None, [*{corpus.path, corpus.audio_folder} - {corpus.path.parent}, *request.other]):
         for folder in Folders().walk(root):
             yield from (folder.path, *(folder.path / name for name in folder.files))
 

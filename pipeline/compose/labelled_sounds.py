@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 
 from ..audio.decoding import Audio
-from ..audio.stretches import for_each_recording
+from ..audio.stretches import Source, for_each_recording
 from ..base.atomic import partial_file, publish
 from ..base.errors import AacpipeError
 from ..base.progress import with_progress
@@ -31,7 +31,7 @@ from .scenes import MIXER_VERSION, LabelledSound, excerpt
 log = logging.getLogger(__name__)
 
 SPLITS = ("train", "validation", "test")
-_FEWEST_RECORDINGS = {"validation": FEWEST_GROUPS, "test": 5}  # that a label must have, to spare one for that split
+FEWEST_RECORDINGS = {"validation": FEWEST_GROUPS, "test": 5}  # that a label must have, to spare one for that split
 
 
 def labelled_items(dataset: Dataset) -> list[Item]:
@@ -55,26 +55,35 @@ def labelled_items(dataset: Dataset) -> list[Item]:
 def read_sounds(dataset: Dataset, items: list[Item], jobs: int | None) -> dict[ClipId, LabelledSound]:
     """Return the usable sounds, and report the others. Each is decoded once, into the cache."""
     sounds, problems = {}, {}
-    cache = dataset.artifacts.sounds.absolute()  # workers outlive a change of the working directory
     for item in items:
         clip = item.split, item.name
         if key := dataset.scanned().listing.keys.get(clip):
-            sounds[clip] = LabelledSound(item.name, key, item.labels, cache / f"{key}.{MIXER_VERSION}.npy")
+            sounds[clip] = cached_sound(dataset, item.name, key, item.labels)
         else:
             problems[clip] = "no such file, or it cannot be opened"
-    pending = {dataset.files[clip]: sound.file for clip, sound in sounds.items() if not sound.file.exists()}
-    causes = {}
-    outcomes = for_each_recording(partial(_stored_excerpt, cache), pending, jobs)
-    for source, file, cause, _ in with_progress(outcomes, "Reading", len(pending)):
-        if file is None:
-            causes[source] = cause
-        else:
-            file.replace(pending[source])
+    causes = store_excerpts(dataset, {dataset.files[clip]: sound for clip, sound in sounds.items()}, jobs)
     problems |= {clip: causes[dataset.files[clip]] for clip in sounds if dataset.files[clip] in causes}
     if problems:
         unusable = [Problem(*clip, cause) for clip, cause in problems.items()]
         report_once(f"Leaving out {counted(len(unusable), 'sound')}", unusable)
     return {clip: sound for clip, sound in sorted(sounds.items()) if clip not in problems}
+
+
+def cached_sound(dataset: Dataset, name: str, key: str, labels: tuple[str, ...] = ()) -> LabelledSound:
+    cache = dataset.artifacts.sounds.absolute()  # workers outlive a change of the working directory
+    return LabelledSound(name, key, labels, cache / f"{key}.{MIXER_VERSION}.npy")
+
+
+def store_excerpts(dataset: Dataset, sounds: Mapping[Source, LabelledSound], jobs: int | None) -> dict[Source, str]:
+    """Decode the sources whose sounds are not in the cache yet, and return the causes of those that failed."""
+    pending, causes = {source: sound.file for source, sound in sounds.items() if not sound.file.exists()}, {}
+    outcomes = for_each_recording(partial(_stored_excerpt, dataset.artifacts.sounds.absolute()), pending, jobs)
+    for source, file, cause, _ in with_progress(outcomes, "Reading", len(pending)):
+        if file is None:
+            causes[source] = cause
+        else:
+            file.replace(pending[source])
+    return causes
 
 
 def _stored_excerpt(cache: Path, audio: Audio) -> Path:
@@ -104,7 +113,7 @@ def sounds_by_split(
 
     labels, its_items = [sounds[clip].labels for clip in taught], [items[clip] for clip in taught]
     groups = group_items(its_items, [keys[clip] for clip in taught], labels)
-    lacking = {split: fewest for split, fewest in _FEWEST_RECORDINGS.items() if split not in splits.values()}
+    lacking = {split: fewest for split, fewest in FEWEST_RECORDINGS.items() if split not in splits.values()}
     spared = hold_out(groups, labels, 0.1, lacking)
     splits |= {clip: spared[group] for clip, group in zip(taught, groups, strict=True) if group in spared}
     if set(splits.values()) == {"train"}:

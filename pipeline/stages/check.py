@@ -66,7 +66,6 @@ class CheckResult:
     grouped_by: str = ""  # what decides which clips stay in one split
     arrays: str | None = None  # the folder of those that were checked in place of the audio
     unsure: int = 0  # rows that say so
-    is_partly_marked: bool = False
 
     @property
     def serious(self) -> bool:
@@ -84,11 +83,7 @@ class CheckResult:
             rows = [row[:4] + row[5:] for row in rows]
         title = f"{self.dataset} ({self.layout})" + (f", with the arrays in {self.arrays}" if self.arrays else "")
         grouping = self.grouped_by and f"For a hold-out, {task.item}s are grouped by {self.grouped_by}."
-        use = (
-            "With --partial, such audio is not used"
-            if self.is_partly_marked
-            else "Such audio is taken to hold none of the sounds"
-        )
+        use = "Unless --partial is given, such audio is taken to hold none of the sounds"
         unsure = f"[unsure] stands in {counted(self.unsure, 'row')}. {use}." if self.unsure else ""
         parts = ["\n".join(filter(None, (title, self.caveat, grouping, unsure))), "\n".join(aligned(rows))]
         for kind in KINDS:
@@ -134,9 +129,7 @@ def check(
     where = str(listed_in) if listed_in else None
     unsure = sum(negative.reason == UNSURE for part in parts for negative in part.negatives)
     notes = corpus.task.name, corpus.caveat, grouped_by, str(arrays.input_folder) if arrays else None
-    return CheckResult(
-        str(corpus.path), corpus.layout, splits, findings, where, *notes, unsure, parts[0].is_partly_marked
-    )
+    return CheckResult(str(corpus.path), corpus.layout, splits, findings, where, *notes, unsure)
 
 
 def _joined(parts: Sequence[Corpus]) -> Corpus:

@@ -100,10 +100,8 @@ def extract(dataset: Dataset, asked: Features, request: ExtractRequest) -> Extra
 
 def _wanted_passages(dataset: Dataset, settings: Features, request: ExtractRequest) -> set[str] | None:
     """Return the keys of the passages, or None while the dataset has only been scored on, which needs none."""
-    keys, index = (
-        {passage.key for passage in dataset.passages(settings)},
-        dataset.feature_set(settings.name).intact_index,
-    )
+    keys = {passage.key for passage in dataset.passages(settings)}
+    index = dataset.feature_set(settings.name).intact_index
     return None if keys and request.in_passing and (not index or index.passages is None) else keys
 
 
@@ -134,7 +132,7 @@ def _update(
         feature_set.salvage(path, settings, besides=at_hand)
     before = feature_set.stored_arrays()
     pending = {key: source for key, source in at_hand.items() if key not in before}
-    failures = _extract_sources(pending, dataset, settings, request) if pending else {}
+    failures = _extract_sources(pending, dataset, settings, request, are_clips=True) if pending else {}
     # Most passages that fail lie past the end of their tape, so they are tried again only beside new clips.
     tried = {} if pending or request.verify or not feature_set.intact_index else feature_set.index.passages or {}
     lacking = {key for key in passages or () if key not in before and key not in pending and tried.get(key, True)}
@@ -157,7 +155,7 @@ def _extract_passages(keys: set[str], dataset: Dataset, settings: Features, requ
     stretches = {passage.id: stretch for passage, stretch in passages_of(dataset.corpus).items()}
     at_hand = ((passage.key, stretches[passage.id]) for passage in dataset.scanned().listing.passages)
     if sources := {key: stretch for key, stretch in at_hand if stretch and key in keys}:
-        _extract_sources(sources, dataset, settings, request, are_passages=True)
+        _extract_sources(sources, dataset, settings, request, are_clips=False)
 
 
 def _extract_each(whole: Dataset, asked: Features, request: ExtractRequest) -> ExtractResult:
@@ -190,12 +188,7 @@ def require_some_input(result: ExtractResult, dataset: Dataset) -> None:
 
 
 def _extract_sources(
-    sources: Mapping[str, Source],
-    dataset: Dataset,
-    settings: Features,
-    request: ExtractRequest,
-    *,
-    are_passages: bool = False,
+    sources: Mapping[str, Source], dataset: Dataset, settings: Features, request: ExtractRequest, *, are_clips: bool
 ) -> dict[str, str]:
     """Store the features of each source under its key, and return the causes of those that failed."""
     from ..base.workers import CRASHES
@@ -206,13 +199,13 @@ def _extract_sources(
     crashed = feature_set.folder / ".crashed"  # stays if a file takes this process down, or a worker
     extractor, wary = extractor_for(settings, request.device), crashed.exists()
     crashed.touch()
-    if not (request.scheduler or wary or are_passages):
+    if are_clips and not (request.scheduler or wary):
         extractor.announce(list(keys))
     outcomes = extractor.outcomes(keys, request.jobs or settings.usual_jobs, scheduler=request.scheduler, wary=wary)
 
     cache_file = key_cache(dataset.artifacts, dataset.path, settings.input_folder)
     current_key = lru_cache(maxsize=1)(cached_key_function(cache_file, key_of_file))  # a file's stretches come together
-    label, unit = ("Extracting passages", "passage") if are_passages else ("Extracting", settings.task.item)
+    label, unit = ("Extracting", settings.task.item) if are_clips else ("Extracting passages", "passage")
     with feature_set.writer(settings) as writer:
         for source, features, problem, _ in with_progress(outcomes, label, len(keys), unit=unit):
             if features is None:
@@ -221,7 +214,7 @@ def _extract_sources(
                 failures[keys[source]] = "it changed while it was being read"  # these aren't that key's features
             else:
                 writer.add(keys[source], features)
-    if CRASHES not in failures.values() and not (are_passages and wary):  # a clip may just have crashed
+    if CRASHES not in failures.values() and (are_clips or not wary):  # a clip may just have crashed
         crashed.unlink()
     return failures
 

@@ -166,10 +166,8 @@ def joined_listing(parts: Mapping[str, Listing]) -> Listing:
         for name, part in parts.items():
             splits = {old[0]: new[0] for old, new in names[name].items()} if part.passages else {}
             for passage in part.passages:
-                split, clips = (
-                    splits.get(passage.split, passage.split),
-                    tuple(names[name][clip] for clip in passage.clips),
-                )
+                split = splits.get(passage.split, passage.split)
+                clips = tuple(names[name][clip] for clip in passage.clips)
                 yield passage._replace(split=split, name=f"{name}/{passage.name}", clips=clips)
 
     groups = joined(lambda part: part.groups)

@@ -186,9 +186,7 @@ def with_passages_of(listing: Listing, earlier: Listing) -> Listing:
     keys = {passage.id: passage.key for passage in earlier.passages}
     passages = [passage._replace(key=passage.key or keys.get(passage.id, "")) for passage in listing.passages]
     if not listing.keys:  # without its recording, an empty track is not known to be one
-        tapes = {without_span(passage.name) for passage in passages} | {
-            without_span(name) for _, name in listing.digests
-        }
+        tapes = {without_span(name) for _, name in (*(passage.id for passage in passages), *listing.digests)}
         passages += (passage for passage in earlier.passages if without_span(passage.name) not in tapes)
     return replace(listing, passages=sorted(passages))
 

@@ -54,7 +54,7 @@ def feature_status(dataset: Dataset, settings: Features) -> StageStatus:
         return lacking("stale", f"damaged or deleted shards held {counted(lost, task.item)}")
     passages = {passage.key for passage in dataset.passages(settings)}
     if index.passages is not None and (index.passages.keys() != passages or index.lost_passages(intact)):
-        return lacking("stale", "the passages around its marks, or those that hold none, changed or lost their shard")
+        return lacking("stale", "changed or lost passages (the audio around marks, or said to hold no sound)")
     details = [counted(stored.total(), task.item) + settings.provenance]
     if index.problems:
         details.append(f"{len(index.problems):,} without usable {settings.inputs_noun}")
