@@ -18,7 +18,8 @@ from .labelled_sounds import SPLITS, labelled_items, read_sounds, sounds_by_spli
 from .other_sounds import other_files, other_sounds
 from .phrases import Phrasebook, read_phrases
 from .scene_folder import SceneFolder
-from .scenes import Palette, Scene, plan_scene, roles_of
+from .scenes import Palette, Scene, roles_of
+from .surroundings import plan_surrounded_scene
 
 _CAPTIONS_A_SCENE = 5
 
@@ -143,7 +144,7 @@ def _plan(
     for split, palette in palettes.items():
         for number in range(counts[split]):
             planning, wording = np.random.default_rng([seed, SPLITS.index(split), number]).spawn(2)
-            scene = plan_scene(palette, planning)
+            scene = plan_surrounded_scene(palette, planning)
             name = f"{split}/{number:05}-{scene.digest:08}.flac"
             captions = [phrasebook.caption(scene, wording) for _ in range(_CAPTIONS_A_SCENE)]
             keywords = ";".join(words_of(label) for event in scene.events for label in event.sound.labels)

@@ -22,6 +22,7 @@ log = logging.getLogger(__name__)
 _COLUMNS = ("label|class|category", r"(phrase|caption|text|description|sentence)s?\d*")
 _IN_A_ROW = (" then ", ", and then ", " before ")
 NOTHING_HAPPENS = ("nothing happens", "there is only faint noise", "it is quiet")
+NOTHING_KNOWN = ("an unknown sound is heard", "there is some unknown sound")
 _HEADER = ("label", "phrase", "role")
 _ROLES = ("event", "background", "both")
 
@@ -134,7 +135,7 @@ class Phrasebook:
             text += (pick(_IN_A_ROW) if text else "") + " and at the same time ".join(map(phrase, group))
         if scene.background:
             text += (pick((" while ", " as ")) if text else "") + phrase(scene.background)
-        text = text or pick(NOTHING_HAPPENS)
+        text = text or pick(NOTHING_KNOWN if scene.unlabelled else NOTHING_HAPPENS)
         return f"{text[0].upper()}{text[1:]}."
 
 

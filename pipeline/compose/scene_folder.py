@@ -19,7 +19,8 @@ from ..base.progress import with_progress
 from ..base.workers import for_each_file
 from ..corpora.layouts.scenes import ABOUT, MANIFEST_FILE, PHRASES_FILE, TABLE_FILE
 from .labelled_sounds import SPLITS
-from .scenes import RATE, Scene, mix
+from .mixing import mix
+from .scenes import RATE, Scene
 
 _OWN_NAMES = (MANIFEST_FILE, TABLE_FILE, PHRASES_FILE, LOCK_NAME, *SPLITS)
 
@@ -181,4 +182,5 @@ def _entry(name: str, scene: Scene) -> dict[str, Any]:
         for event, role in zip(scene.events, [*roles, "background"], strict=False)
     ]
     heading = {"file_name": name, "split": name.partition("/")[0], "seconds": scene.seconds}
-    return heading | {"sounds": sounds, "noise_db": scene.noise and scene.noise.level_db}
+    noise_db, other = scene.noise and scene.noise.level_db, [event.sound.name for event in scene.unlabelled]
+    return heading | {"sounds": sounds, "noise_db": noise_db, "other": other, "marks": scene.marks}

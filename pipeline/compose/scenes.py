@@ -1,4 +1,4 @@
-"""Planning a scene from labelled sounds, and mixing it. A plan follows from its random generator alone."""
+"""Planning a scene from labelled sounds. A plan follows from its random generator alone."""
 
 import math
 from collections import Counter, defaultdict
@@ -10,28 +10,23 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-import soxr
-from scipy import fft
 
 from ..audio.decoding import Audio, is_audible, resampled, windows
 from ..base.errors import InputError
 from ..base.settings import fingerprint
+from ..corpora.corpus import Mark
 from .english import role_of
+from .strangers import RATE, Random
 
-RATE = 22_050  # Hz; the band that the default features cover
-MIXER_VERSION = 1  # raise it when the same plan would sound different
+MIXER_VERSION = 2  # raise it when the same plan would sound different
 KEPT_SECONDS = 30  # of each recording
 
-Random = np.random.Generator
-
-_FRAME = RATE // 20
+FRAME = RATE // 20
 _EVENT_SECONDS = 5.0  # at most
 _EVENT_COUNTS = {0: 0.07, 1: 0.15, 2: 0.38, 3: 0.4}  # and their chances
 _SOLO, _AT_ONCE, _BACKGROUND, _NOISE, _HUM, _LONG_PAUSE = 0.25, 0.06, 0.55, 0.4, 0.3, 0.2  # chances
 _SPEED = 0.18  # pace and pitch change by a factor of up to e ** this, either way
-_TRIMMED_DB, _LOUD_DB = -60, -10  # below a recording's loudest frame
-_EQUALISER_DB = 7
-_FADE = RATE // 100
+_TRIMMED_DB, _HEARD_DB, _LOUD_DB = -60, -30, -10  # below a recording's loudest frame
 
 
 def excerpt(audio: Audio) -> np.ndarray:
@@ -41,13 +36,13 @@ def excerpt(audio: Audio) -> np.ndarray:
         raise InputError(audio.origin, "it is silent")
     samples = samples - np.median(samples)
     heard = np.flatnonzero(_levels(samples) > _TRIMMED_DB)
-    samples = samples[max(heard[0] - 1, 0) * _FRAME : (heard[-1] + 2) * _FRAME]
+    samples = samples[max(heard[0] - 1, 0) * FRAME : (heard[-1] + 2) * FRAME]
     return np.rint(samples * (32_767 / np.abs(samples).max())).astype(np.int16)
 
 
 def _levels(samples: np.ndarray) -> np.ndarray:
     """Return each frame's level, in decibels below the loudest."""
-    frames = np.pad(samples.astype(np.float64), (0, -len(samples) % _FRAME)).reshape(-1, _FRAME)
+    frames = np.pad(samples.astype(np.float64), (0, -len(samples) % FRAME)).reshape(-1, FRAME)
     power = np.square(frames).mean(axis=1)
     return 10 * np.log10(power / power.max() + 1e-12)
 
@@ -59,19 +54,40 @@ class LabelledSound:
     labels: tuple[str, ...]
     file: Path  # of its `excerpt`
 
+    @property
+    def is_computed(self) -> bool:
+        return not self.key
+
     @cached_property
     def levels(self) -> np.ndarray:
         return _levels(np.load(self.file))
 
+    @cached_property
+    def crest_db(self) -> float:
+        """How far its peak lies above its level while it is heard."""
+        if self.is_computed:
+            return 15
+        power = np.square(np.load(self.file) / 32_767).sum() / (FRAME * (self.levels > _HEARD_DB).sum())
+        return -10 * math.log10(power)
+
     @property
     def seconds(self) -> float:
-        return len(self.levels) * _FRAME / RATE
+        return len(self.levels) * FRAME / RATE
 
     @property
     def is_steady(self) -> bool:
         """Whether it has no pauses, as rain and engines have none."""
         low, high = np.percentile(self.levels, [15, 85])
         return self.seconds >= 2 and high - low < 12
+
+    @property
+    def is_lasting(self) -> bool:
+        """Whether it goes on without falling silent, as a street or birdsong does."""
+        low, high = np.percentile(self.levels, [15, 85])
+        return self.seconds >= 2 and high - low < 20
+
+
+COMPUTED = LabelledSound("[computed]", "", (), Path())  # stands for a sound that `strangers` makes from a seed
 
 
 class Roles(NamedTuple):
@@ -87,13 +103,17 @@ class Roles(NamedTuple):
 
 
 class Palette:
-    """The sounds of one split by label."""
+    """The sounds of one split by label. Those without any are under OTHER, and the lasting ones under AMBIENCE too."""
+
+    OTHER, AMBIENCE = "", " "  # which no label can be
 
     def __init__(self, sounds: Iterable[LabelledSound], roles: Roles) -> None:
         self._sounds: dict[str, list[LabelledSound]] = defaultdict(list)
         for sound in sounds:
-            for label in sound.labels:
+            for label in sound.labels or [self.OTHER]:
                 self._sounds[label].append(sound)
+            if not sound.labels and sound.is_lasting:
+                self._sounds[self.AMBIENCE].append(sound)
         self.events, self.backgrounds = (sorted(labels.intersection(self._sounds)) for labels in roles)
         self._tickets = {
             label: np.array([int(sound.key[:16], 16) for sound in pool], np.uint64)
@@ -102,7 +122,7 @@ class Palette:
 
     def draw(self, labels: Sequence[str], besides: Collection[str], random: Random) -> LabelledSound | None:
         """Draw one of `labels` that is not in `besides`, and then one of its sounds, both uniformly."""
-        if not (free := [label for label in labels if label not in besides]):
+        if not (free := [label for label in labels if label in self._sounds and label not in besides]):
             return None
         label = free[random.integers(len(free))]
         # Rendezvous hashing: a sound that is added or removed changes only the scenes that it wins.
@@ -131,11 +151,22 @@ class Event(NamedTuple):
     offset: float  # seconds, in the sound
     speed: float
     peak_db: float
-    tone: int  # seeds its equalisation
+    tone: int  # seeds its equalisation and echo
+    is_reversed: bool = False
 
     @property
     def end(self) -> float:
         return self.start + self.seconds
+
+    @property
+    def heard(self) -> tuple[float, float]:
+        """Its start and end, without the near silence that its recording may have there."""
+        if self.sound.is_computed:
+            return self.start, self.end
+        first, pace = int(self.offset * RATE / FRAME), FRAME / RATE / self.speed
+        levels = self.sound.levels[first : first + math.ceil(self.seconds / pace)][:: -1 if self.is_reversed else 1]
+        frames = np.flatnonzero(levels > levels.max() + _HEARD_DB)
+        return self.start + frames[0] * pace, min(self.start + (frames[-1] + 1) * pace, self.end)
 
 
 class Noise(NamedTuple):
@@ -151,15 +182,32 @@ class Scene:
     groups: tuple[tuple[Event, ...], ...]  # in a row; those of one group sound at once
     background: Event | None
     noise: Noise | None
+    strangers: tuple[Event, ...] = ()  # events without a label
+    ambience: Event | None = None  # and a background without one
 
     @property
     def events(self) -> list[Event]:
         return [*chain(*self.groups), *filter(None, [self.background])]
 
     @property
+    def unlabelled(self) -> list[Event]:
+        return [*self.strangers, *filter(None, [self.ambience])]
+
+    @property
+    def marks(self) -> list[Mark]:
+        """When each label is heard, and each stranger."""
+        spans = [(event, event.heard) for event in chain(*self.groups, self.strangers)]
+        spans += [(self.background, (0, self.seconds))] if self.background else []
+        return [
+            Mark(round(float(start), 3), round(float(end), 3), label)
+            for event, (start, end) in spans
+            for label in event.sound.labels or [""]
+        ]
+
+    @property
     def digest(self) -> int:
         """Eight digits that follow from all that decides the scene's sound."""
-        events = [(event.sound.key, *event[1:]) for event in self.events]
+        events = [(event.sound.key, *event[1:]) for event in (*self.events, *self.unlabelled)]
         return int(fingerprint([MIXER_VERSION, self.seconds, events, self.noise]), 16) % 10**8
 
 
@@ -177,23 +225,23 @@ def plan_scene(palette: Palette, random: Random) -> Scene:
         used.update(sound.labels)
         if groups and random.random() < _AT_ONCE:
             first = groups[-1][0]
-            groups[-1] += (_event(sound, first.start + random.uniform(0, first.seconds / 3), level, random),)
+            groups[-1] += (plan_event(sound, first.start + random.uniform(0, first.seconds / 3), level, random),)
         else:
-            groups.append((_event(sound, end + _pause(random), level, random),))
+            groups.append((plan_event(sound, end + _pause(random), level, random),))
         end = max(end, groups[-1][-1].end)
     seconds = round(max(end + _pause(random) * (random.random() < 0.5), 2) if groups else random.uniform(3, 10), 3)
     background = None
     if bed:
         peak_db = level + (random.uniform(-22, -11) if groups else random.uniform(-22, -3))
         offset = random.uniform(0, bed.seconds)
-        background = _rounded(Event(bed, 0, seconds, offset, _speed(random), peak_db, int(random.integers(2**32))))
+        background = rounded(Event(bed, 0, seconds, offset, _speed(random), peak_db, int(random.integers(2**32))))
     noise = _plan_noise(level + random.uniform(-66, -40 if bed else -33), random)  # louder, it would pass for rain
     return Scene(seconds, tuple(groups), background, noise if random.random() < _NOISE or not used else None)
 
 
 def _solo(sound: LabelledSound, is_background: bool, random: Random) -> Scene:
     """Plan one sound from end to end. Without such scenes, any clip without a pause would get a background."""
-    event = _event(sound, 0, random.uniform(-12, 2), random)
+    event = plan_event(sound, 0, random.uniform(-12, 2), random)
     noise = _plan_noise(event.peak_db + random.uniform(-60, -30), random) if random.random() < _NOISE else None
     return Scene(event.seconds, (), event, noise) if is_background else Scene(event.seconds, ((event,),), None, noise)
 
@@ -203,19 +251,19 @@ def _plan_noise(level_db: float, random: Random) -> Noise:
     return Noise(round(level_db, 1), round(random.uniform(0, 2), 2), int(random.integers(2**32)), hum_db)
 
 
-def _event(sound: LabelledSound, start: float, level: float, random: Random) -> Event:
+def plan_event(sound: LabelledSound, start: float, level: float, random: Random, speed: float = 0) -> Event:
     """Plan an event. A long sound is cut around one of its loud moments."""
-    speed = _speed(random)
+    speed = speed or _speed(random)
     length = min(min(random.uniform(0.5, 2), 1) * _EVENT_SECONDS * speed, sound.seconds)
-    moment = random.choice(np.flatnonzero(sound.levels > _LOUD_DB)) * _FRAME / RATE
+    moment = random.choice(np.flatnonzero(sound.levels > _LOUD_DB)) * FRAME / RATE
     offset = min(max(moment - random.uniform(0.1, 0.8) * length, 0), sound.seconds - length)
     peak_db = level + random.uniform(-11, -2)
-    return _rounded(Event(sound, start, length / speed, offset, speed, peak_db, int(random.integers(2**32))))
+    return rounded(Event(sound, start, length / speed, offset, speed, peak_db, int(random.integers(2**32))))
 
 
-def _rounded(event: Event) -> Event:
-    start, seconds, offset, speed, peak_db = (round(float(value), 3) for value in event[1:-1])
-    return Event(event.sound, start, seconds, offset, speed, peak_db, event.tone)
+def rounded(event: Event) -> Event:
+    start, seconds, offset, speed, peak_db = (round(float(value), 3) for value in event[1:6])
+    return Event(event.sound, start, seconds, offset, speed, peak_db, *event[6:])
 
 
 def _pause(random: Random) -> float:
@@ -224,50 +272,3 @@ def _pause(random: Random) -> float:
 
 def _speed(random: Random) -> float:
     return math.exp(random.uniform(-_SPEED, _SPEED))
-
-
-def mix(scene: Scene) -> np.ndarray:
-    samples = np.zeros(round(scene.seconds * RATE), np.float32)
-    for event in scene.events:
-        place = samples[round(event.start * RATE) : round(event.end * RATE)]
-        place += _played(event, len(place), is_looped=event is scene.background)
-    if scene.noise:
-        samples += _noise(scene.noise, len(samples))
-    return samples / max(np.abs(samples).max() / 0.98, 1)
-
-
-def _played(event: Event, length: int, *, is_looped: bool) -> np.ndarray:
-    source, first, count = np.load(event.sound.file), round(event.offset * RATE), math.ceil(length * event.speed)
-    if is_looped:
-        source = np.resize(_faded(source.astype(np.float32)), first + count)
-    samples = soxr.resample(source[first : first + count].astype(np.float32), RATE * event.speed, RATE)[:length]
-    samples = np.pad(_faded(_equalised(samples, event.tone)), (0, length - len(samples)))
-    return samples * (10 ** (event.peak_db / 20) / max(np.abs(samples).max(), 1))
-
-
-def _equalised(samples: np.ndarray, seed: int) -> np.ndarray:
-    """Colour a sound as another microphone or room would."""
-    size, octaves = fft.next_fast_len(len(samples) + _FRAME, real=True), np.arange(6, 14)  # from 64 Hz to 8 kHz
-    gains = 10 ** (np.random.default_rng(seed).uniform(-_EQUALISER_DB, _EQUALISER_DB, len(octaves)) / 20)
-    curve = np.interp(fft.rfftfreq(size, 1 / RATE), 2.0**octaves, gains).astype(np.float32)
-    return fft.irfft(fft.rfft(samples, size) * curve, size)[: len(samples)]
-
-
-def _faded(samples: np.ndarray) -> np.ndarray:
-    """Fade both ends in place, since a cut would click."""
-    ramp = np.arange(1, min(_FADE, len(samples)) + 1) / _FADE
-    samples[: len(ramp)] *= ramp
-    samples[::-1][: len(ramp)] *= ramp
-    return samples
-
-
-def _noise(noise: Noise, length: int) -> np.ndarray:
-    size, random = fft.next_fast_len(length, real=True), np.random.default_rng(noise.seed)
-    tilt = np.maximum(fft.rfftfreq(size, 1 / RATE), 50).astype(np.float32) ** (-noise.slope / 2)
-    samples = fft.irfft(fft.rfft(random.standard_normal(size, np.float32)) * tilt, size)[:length]
-    if noise.hum_db is not None:
-        harmonics = np.arange(1, random.integers(2, 10))
-        phases = 2 * np.pi * random.choice([50, 60]) * np.arange(RATE // 10) / RATE  # whole periods of either
-        hum = np.sin(np.outer(phases, harmonics)) @ (random.uniform(0.1, 1, len(harmonics)) / harmonics)
-        samples += np.resize(hum * (10 ** (noise.hum_db / 20) * samples.std() / hum.std()), length)
-    return samples * (10 ** (noise.level_db / 20) / samples.std())

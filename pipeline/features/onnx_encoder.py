@@ -47,7 +47,7 @@ class Encoder:
             raise AacpipeError(
                 f"{settings.place} hears {window:g} s at {self.rate} Hz. Correct encoder_rate or window_seconds."
             )
-        self.frame_seconds: float = settings.frame_seconds or min(max(round(window / 3, 2), 0.02), 5.0)
+        self.frame_seconds: float = settings.frame_seconds or min(max(round(window / 2, 2), 0.02), 5.0)
         if self.frame_seconds > window:
             raise AacpipeError(f"frame_seconds is above the {window:g} s that this encoder hears.")
 

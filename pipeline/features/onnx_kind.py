@@ -28,7 +28,7 @@ class Onnx(FrozenEncoder):
     """onnx:FILE is YAMNet, or a model that reads waveforms. Its frames are (frames, 1, width)."""
 
     kind: str = "onnx"
-    frame_seconds: float = bounded(0.0, 0, 5)  # for 0, `extract` records a third of the window
+    frame_seconds: float = bounded(0.0, 0, 5)  # for 0, `extract` records half the window
     encoder_rate: int = bounded(0, 0, 384_000)  # Hz, of the waveforms
     window_seconds: float = bounded(0.0, 0, 60)  # 0 leaves it to the shape of the model's input
     tensor: str = ""  # the one to store, in place of the usual
