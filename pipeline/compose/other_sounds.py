@@ -31,7 +31,8 @@ from ..workspace.scanning import key_cache, keys_for, keys_of_sources
 from .labelled_sounds import FEWEST_RECORDINGS, SPLITS, cached_sound, store_excerpts
 from .scenes import KEPT_SECONDS, LabelledSound
 
-_MOST_EXCERPTS, _MOST_OF_ONE = 1000, 40  # of --other, and as many of the dataset's own; of one recording
+_MOST_RECORDINGS = 1000  # of --other, and as many of the dataset's own
+_MOST_OF_ONE, _MOST_FURTHER = 40, 500  # excerpts: of one recording, and of all besides the first of each
 _MARGIN, _SHORTEST_GAP = 0.5, 2  # seconds
 _IS_LISTED = "it is in the dataset too"
 
@@ -129,8 +130,9 @@ def _measured(
     jobs: int | None,
 ) -> list[_Recording]:
     """`_cut` the recordings by their lengths, which headers may misstate. Those that fail are added to `problems`."""
-    recordings = sorted((one for one in recordings if one.file in keys), key=lambda one: keys[one.file])
-    del recordings[_MOST_EXCERPTS:]
+    recordings = [recording for recording in recordings if recording.file in keys]
+    recordings.sort(key=lambda one: (-(one.file.stat().st_size >> 22), keys[one.file]))  # a long ambience must stay
+    del recordings[_MOST_RECORDINGS:]
     cache, lengths = dataset.artifacts.sounds / "lengths.json", {}
     with suppress(OSError, ValueError):
         lengths = json.loads(cache.read_bytes())
@@ -191,8 +193,8 @@ def _with_end_held_out(recording: _Recording) -> list[_Recording]:
 def _thinned(recordings: list[_Recording]) -> list[_Recording]:
     """Keep spans from all over each recording, as many as the limits allow. The longest recordings give way first."""
     sizes = np.array([len(recording.spans) for recording in recordings])
-    most = max(count for count in range(_MOST_OF_ONE + 1) if sizes.clip(max=count).sum() <= _MOST_EXCERPTS)
-    places = (np.linspace(0, size - 1, min(size, max(most, 1))).round().astype(int) for size in sizes)
+    most = max(count for count in range(1, _MOST_OF_ONE + 1) if (sizes.clip(max=count) - 1).sum() <= _MOST_FURTHER)
+    places = (np.linspace(0, size - 1, min(size, most)).round().astype(int) for size in sizes)
     return [
         one._replace(spans=[one.spans[place] for place in kept]) for one, kept in zip(recordings, places, strict=True)
     ]

@@ -71,6 +71,16 @@ def test_one_long_ambience_is_sampled_in_bounded_memory_and_its_end_validates(so
     assert peak < 40e6  # all its samples are 106 MB at the rate of scenes
 
 
+def test_a_long_recording_is_not_crowded_out_by_many_short_ones(sounds, compose, monkeypatch):
+    monkeypatch.setattr(other_sounds, "_MOST_RECORDINGS", 3)
+    monkeypatch.setattr(other_sounds, "_MOST_FURTHER", 1)
+    for number in range(8):
+        write_sound(Path(f"other/{1000 + 37 * number}-A.wav"), 100 + number, seconds=0.3)
+    write_sound(Path("site.wav"), seconds=120)
+    found = names(compose("--other=other", "--other=site.wav")[1], labelled=False)
+    assert (len(set().union(*found.values())), found["train"].count("site.wav")) == (3, 2)
+
+
 def test_bad_silent_and_labelled_files_are_reported_and_left_out(sounds, compose):
     write_sound(Path("other/wind.wav"), 99)
     Path("other/broken.wav").write_text("no audio")
