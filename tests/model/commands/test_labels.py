@@ -12,6 +12,7 @@ from listener import RATE, SMALL, sound, tape, write
 
 import aacpipe
 from aacpipe.model.training import data as training_data
+from aacpipe.pipeline.workspace.workspace import Workspace
 
 RUN = "--run=listener"
 FOLDERS = {"Bell": "bell", "dog": "dog", "rain": "rain", "siren": "siren"}
@@ -121,6 +122,14 @@ def test_evaluate_scores_events_against_label_tracks(tapes):
     Path("tapes/unmarked.txt").touch()
     assert [state for name, state in states().items() if "--events" in name] == ["stale"]
     assert "no labels with times" in cli("evaluate", "data", RUN, "--events", code=1).output
+
+
+def test_scoring_extracts_no_passages_and_warns_of_partial_marking(tapes):
+    cli("evaluate", "tapes", RUN, "-j1")
+    dataset = Workspace().dataset([Path("tapes")])
+    assert dataset.listing.passages
+    assert dataset.feature_set(aacpipe.load("listener").models[0].config.features.name).intact_index.passages is None
+    assert "nobody marked count as false alarms" in cli("evaluate", "tapes", RUN, "--events", "--partial").stderr
 
 
 def test_tapes_without_any_event_measure_false_alarms(tapes):
