@@ -411,12 +411,12 @@ def compose(dataset: Path, table: TableOptions, workspace: Workspace, **options:
 @table_options
 def extract(datasets: Sequence[Path], table: TableOptions, workspace: Workspace, **options: Any) -> None:
     """Compute features for the clips that have none yet. DATASET defaults to the last one used."""
-    from .pipeline.stages.extract import ExtractRequest, extract, require_some_input
+    from .pipeline.stages.extract import ExtractRequest, extract_for_training, require_some_input
     from .pipeline.workspace.workspace import Workspace
 
     request = ExtractRequest(**options)
     dataset = Workspace(workspace.root, reread=request.verify).dataset(datasets, table)
-    result = extract(dataset, request.settings(dataset), request)
+    result = extract_for_training(dataset, request.settings(dataset), request)
     _show(result, failed=result.failed)
     require_some_input(result, dataset)
 

@@ -12,7 +12,7 @@ from ...pipeline.base.settings import differences, merge
 from ...pipeline.base.wording import counted
 from ...pipeline.features.kinds import Features
 from ...pipeline.stages.build_vocab import build_vocab, training_split_of
-from ...pipeline.stages.extract import MISSING, ExtractRequest, extract, require_some_input
+from ...pipeline.stages.extract import MISSING, ExtractRequest, extract_for_training, require_some_input
 from ...pipeline.workspace.dataset import Dataset
 from ...pipeline.workspace.workspace import Workspace
 from ..runs.choice import seeds_of
@@ -80,7 +80,8 @@ def update_inputs(plan: Plan, jobs: int | None) -> tuple[Plan, dict[str, Any]]:
     dataset, config = plan.dataset, plan.config
     dataset.corpus.require_medium_of(config.task)
     training_split_of(dataset.corpus)  # a dataset without one is refused before it becomes the one last used
-    extracted = extract(dataset, config.features, ExtractRequest(jobs=jobs, device=plan.request.device))
+    request = ExtractRequest(jobs=jobs, device=plan.request.device)
+    extracted = extract_for_training(dataset, config.features, request, is_fine_tuning=bool(config.training.init))
     require_some_input(extracted, dataset)
     log.info(extracted.describe())
     vocabulary = build_vocab(dataset, config.text)

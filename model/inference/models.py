@@ -24,6 +24,7 @@ from ..nets.network import Network, Sizes
 from ..runs.run import is_intact_checkpoint
 from .architectures import ARCHITECTURES, Architecture
 from .confidence import Calibration
+from .detector import Detector
 
 CPU = torch.device("cpu")
 
@@ -75,6 +76,7 @@ class TrainedModel:
     calibration: Calibration | None = None
     guide: Guide | None = None  # only captioners have these two
     labels: Mapping[str, Sequence[str]] = field(default_factory=dict)  # the phrases of each, in the network's order
+    detector: Detector | None = None  # if it has learned when its labels are heard
 
     @classmethod
     def untrained(
@@ -117,10 +119,12 @@ class TrainedModel:
             model.network.load_state_dict(weights)
             calibration = Calibration(**content["calibration"]) if content["calibration"] else None
             guide = Guide(**content["guide"]) if content["guide"] else None
+            detector = Detector.of_state(config.features, state, len(labels)) if (state := content["detector"]) else None
         except (KeyError, RuntimeError, TypeError, AttributeError) as error:
             raise DamagedArtifact(f"{path} is not a model file. Name a run, or its model.pt.") from error
         with explaining_memory("Free some, or choose another --device."):
             model.network.to(device).eval()
+            model = replace(model, detector=detector and detector.to(device))
         return replace(model, clip_seconds=content["clip_seconds"], calibration=calibration, guide=guide)
 
     def description(self) -> dict[str, Any]:
@@ -135,6 +139,7 @@ class TrainedModel:
             "labels": {label: list(phrases) for label, phrases in self.labels.items()},
             "calibration": self.calibration and self.calibration._asdict(),
             "guide": self.guide and self.guide._asdict(),
+            "detector": self.detector and {name: tensor.cpu() for name, tensor in self.detector.state_dict().items()},
         }
 
     def with_words(self, words: list[str]) -> "TrainedModel":

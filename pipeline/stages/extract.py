@@ -15,7 +15,7 @@ from ..base.wording import counted
 from ..corpora.corpus import ClipId
 from ..corpora.passages import passages_of
 from ..corpora.times import file_of
-from ..features.kinds import Features, features_from
+from ..features.kinds import Features, detector_features, features_from
 from ..store.features import FeatureSet, IndexEntry, StoredPassages, read_extracted
 from ..tables.problems import Problem, report_once, report_problems
 from ..workspace.dataset import Dataset, Inputs, gathered
@@ -66,6 +66,17 @@ class ExtractResult:
             f"Features {self.settings.name}{encoder}: {self.extracted:,} extracted, {self.reused:,} reused, "
             f"{self.missing:,} missing, {self.failed:,} failed."
         )
+
+
+def extract_for_training(
+    dataset: Dataset, asked: Features, request: ExtractRequest, *, is_fine_tuning: bool = False
+) -> ExtractResult:
+    """Extract the features, and before them any others that a detector would learn from."""
+    if is_fine_tuning or dataset.has_times:
+        for kind in detector_features(asked)[:-1]:
+            asked.pinned(dataset.artifacts.encoder_keys_cache)  # a bad encoder is refused before the work
+            log.info("The detector also hears a spectrogram. %s", extract(dataset, kind, request).describe())
+    return extract(dataset, asked, request)
 
 
 def extract(dataset: Dataset, asked: Features, request: ExtractRequest) -> ExtractResult:

@@ -130,7 +130,7 @@ def table_record(record: dict[str, Any]) -> dict[str, Any]:
 
 def checkpoint(content: dict[str, Any]) -> dict[str, Any]:
     """Complete a model file or a resume file."""
-    lacking: dict[str, Any] = dict.fromkeys(["clip_seconds", "calibration", "guide", "record"])
+    lacking: dict[str, Any] = dict.fromkeys(["clip_seconds", "calibration", "guide", "detector", "record"])
     lacking |= {"extractor_version": 1, "source_words": [], "labels": {}, "anchor": {}}
     content = lacking | content
     if content["format_version"] == 4 and content["record"] and content["step"] == content["record"]["total_steps"]:

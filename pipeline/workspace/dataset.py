@@ -68,6 +68,11 @@ class Dataset:
         """Whether the source files can be read."""
         return isinstance(self.scan, Scan)
 
+    @property
+    def has_times(self) -> bool:
+        """Whether it tells when its labels are heard, as composed scenes and labelled tapes do."""
+        return any(self.listing.marks.values()) or any(passage.marks for passage in self.listing.passages)
+
     def scanned(self) -> Scan:
         """Return what the source files hold, for work that can't do without them."""
         if isinstance(self.scan, AacpipeError):

@@ -1,0 +1,112 @@
+"""Training a model's detector, once its captioner is fitted."""
+
+import logging
+from collections.abc import Collection, Mapping, Sequence
+
+import numpy as np
+import torch
+from torch.nn.functional import binary_cross_entropy_with_logits, max_pool1d
+
+from ...pipeline.base.progress import with_progress
+from ...pipeline.corpora.label_sets import distinct, spellings
+from ...pipeline.features.kinds import Features
+from ..config.settings import TrainingSettings
+from ..inference.detector import Detector
+from ..inference.models import TrainedModel
+from ..nets.detector import CAPTIONED, FIRST_LABEL, UNKNOWN, FrameClassifier
+from ..nets.network import sent
+from ..training.optimisation import Muon
+from .timed_batches import Example, TimedBatches
+from .timed_clips import TimedClip
+
+log = logging.getLogger(__name__)
+
+Spans = list[tuple[float, float, int]]  # each sound's start, end and output
+
+_MOST_CLIPS = 4000  # of each dataset, since all are held in memory
+_NEW_SHARE = 0.25  # of a fine-tuning's draws
+_SCHEDULE = TrainingSettings(learning_rate=3e-3, warmup_steps=30, schedule="cosine", weight_decay=0.05)
+_HEARD_DB = 20  # below its loudest frame, a clip without times is taken to hold its sound
+_STREAM = 3  # keeps these random numbers apart from those of the other phases
+
+
+def trained_detector(
+    model: TrainedModel, own: Sequence[TimedClip], replayed: Sequence[TimedClip], steps: int
+) -> Detector | None:
+    """Train the model's detector further, or a new one if the run's own data tells when its labels are heard."""
+    features, labels, seed = model.config.features, list(model.labels), model.config.training.seed
+    if not (steps and own and (model.detector or (labels and any(clip.marks for clip in own)))):
+        return model.detector
+    random = np.random.default_rng([seed, _STREAM])
+    torch.manual_seed(int(random.integers(2**32)))
+    parts = [[part[place] for place in random.permutation(len(part))[:_MOST_CLIPS]] for part in (own, replayed)]
+    shares = _NEW_SHARE, 1 - _NEW_SHARE
+    chances = np.array([share / len(part) for part, share in zip(parts, shares, strict=True) for _ in part])
+    if model.detector:
+        detector = Detector.of_state(features, model.detector.state_dict(), len(labels))
+    else:
+        detector = Detector(features, [frames.shape[1:] for frames in own[0].read().values()], len(labels))
+    examples: dict[Features, list[Example]] = {kind: [] for kind in detector.kinds}
+    outputs = outputs_of([*own, *replayed], labels)
+    for clip in (*parts[0], *parts[1]):
+        spans = spans_of(clip, frames := clip.read(), outputs)
+        for kind in examples:
+            examples[kind].append(Example.of(frames[kind], spans, len(detector.thresholds), kind.seconds_a_frame))
+    timed = {outputs[mark.label] for clip in (*own, *replayed) for mark in clip.marks or ()}
+    known = range(FIRST_LABEL, len(model.detector.thresholds) if model.detector else 0)
+    detector.to(model.network.device)
+    for kind, classifier in zip(detector.kinds, detector.classifiers, strict=True):
+        batches = TimedBatches(examples[kind], chances, kind)
+        _fit(classifier, batches, steps if kind.has_hpss else -(-steps // 2), random, may_forget=timed >= {*known})
+    return detector.eval()
+
+
+def outputs_of(clips: Sequence[TimedClip], labels: Collection[str]) -> dict[str, int]:
+    """Return the detector's output for each label that the clips have. One that the model lacks is unknown."""
+    written = distinct([*(clip.labels or ()), *(mark.label for mark in clip.marks or ())] for clip in clips)
+    places = {label: place for place, label in enumerate(labels, FIRST_LABEL)}
+    return {label: places.get(spelt, UNKNOWN) for label, spelt in spellings(labels, written).items()}
+
+
+def spans_of(clip: TimedClip, frames: Mapping[Features, np.ndarray], outputs: Mapping[str, int]) -> Spans:
+    """Return a clip's sounds. If their times are not known, all last from its first loud frame to its last."""
+    if clip.marks is not None:
+        return [(start, end, outputs[label]) for start, end, label in clip.marks]
+    kind, spectrogram = next(iter(frames.items()))
+    levels = spectrogram[:, 0].max(axis=1)
+    start, end = np.flatnonzero(levels >= levels.max() - _HEARD_DB)[[0, -1]] + [0, 1]
+    heard = [CAPTIONED] if clip.labels is None else [outputs[label] for label in clip.labels]
+    return [(start * kind.seconds_a_frame, end * kind.seconds_a_frame, output) for output in heard]
+
+
+def _fit(
+    classifier: FrameClassifier, batches: TimedBatches, steps: int, random: np.random.Generator, *, may_forget: bool
+) -> None:
+    """Train a classifier. Unless it `may_forget`, only its last layer learns, and keeps its earlier outputs."""
+    output, device = classifier.output, classifier.output.weight.device
+    learning = list((classifier if may_forget else output).parameters())
+    matrices = [weights for weights in learning if weights.ndim > 2]
+    optimisers: list[torch.optim.Optimizer] = [torch.optim.AdamW(weights for weights in learning if weights.ndim <= 2)]
+    optimisers += [Muon(matrices, _SCHEDULE.weight_decay)] if matrices else []
+    remembered, latest = classifier.remembered.float(), []
+    earlier = output(remembered).sigmoid().detach()
+    classifier.train(may_forget)
+    for step in with_progress(range(steps), "Learning times", steps, unit="step"):
+        *inputs, targets = (sent(tensor, device) for tensor in batches.batch(random))
+        with torch.set_grad_enabled(may_forget):
+            encoded = classifier.encode(*inputs)
+        targets = max_pool1d(targets.mT, classifier.stride).mT
+        counts = torch.ones_like(targets)
+        counts[..., FIRST_LABEL:] -= targets[..., CAPTIONED, None] * (1 - targets[..., FIRST_LABEL:])  # not known there
+        loss = binary_cross_entropy_with_logits(output(encoded), targets, counts)
+        if not may_forget:
+            loss = loss + 3 * binary_cross_entropy_with_logits(output(remembered), earlier)
+        loss.backward()
+        for optimiser in optimisers:
+            optimiser.param_groups[0]["lr"] = _SCHEDULE.learning_rate_at(step, steps) * (1 if may_forget else 10)
+            optimiser.step()
+            optimiser.zero_grad()
+        latest = [encoded[:, encoded.shape[1] // 2].detach(), *latest[: len(remembered) // len(encoded) - 1]]
+    if may_forget:
+        sample = torch.cat(latest)
+        classifier.remembered.copy_(sample[torch.arange(len(remembered)) % len(sample)])

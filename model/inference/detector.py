@@ -1,0 +1,113 @@
+"""A model's detector: its frame classifiers together, from a recording's features to each label's logits over time."""
+
+import math
+from collections.abc import Mapping, Sequence
+from typing import Self
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from ...pipeline.features.kinds import Features, detector_features
+from ..nets.detector import FIRST_LABEL, FrameClassifier
+
+_BLOCK_SECONDS, _MARGIN_SECONDS = 15, 4  # that are classified at once, and heard to each side
+_BACKGROUND_SECONDS = 120  # a sound that lasts half as long becomes part of the background
+_USUAL_LOGIT = -4  # of a label in a background that is nothing like it
+
+
+class Detector(nn.Module):
+    """The first classifier hears a spectrogram. A model on embeddings has a second one for those."""
+
+    thresholds: Tensor  # (outputs,) the score at which each becomes an event
+    event_logistic: Tensor  # the slope and the offset that turn an event's logit into the log-odds of being right
+    clip_logistic: Tensor  # the same for the evidence of a whole clip
+    min_confidence: Tensor  # below which a clip's caption is withheld
+
+    def __init__(self, features: Features, shapes: Sequence[tuple[int, ...]], labels: int) -> None:
+        super().__init__()
+        self.kinds = detector_features(features)
+        self.classifiers = [
+            FrameClassifier(shape, labels, is_spectrogram=kind.has_hpss)
+            for kind, shape in zip(self.kinds, shapes, strict=True)
+        ]
+        self._classifiers = nn.ModuleList(self.classifiers)
+        self.seconds_a_step = self.kinds[0].seconds_a_frame * self.classifiers[0].stride
+        self.register_buffer("shapes", torch.tensor(shapes))
+        self.register_buffer("thresholds", torch.full([FIRST_LABEL + labels], 0.5))
+        self.register_buffer("event_logistic", torch.tensor([1.0, 0]))
+        self.register_buffer("clip_logistic", torch.tensor([1.0, 0]))
+        self.register_buffer("min_confidence", torch.tensor(0.5))
+
+    @classmethod
+    def of_state(cls, features: Features, state: Mapping[str, Tensor], labels: int) -> Self:
+        """Restore a detector. If it is to have more labels than it had, the new ones start untrained."""
+        with torch.random.fork_rng(devices=[]):
+            torch.manual_seed(0)
+            detector = cls(features, state["shapes"].tolist(), labels)
+        for name, tensor in detector.state_dict().items():
+            (tensor[: len(state[name])] if tensor.ndim else tensor).copy_(state[name])
+        return detector.eval()
+
+    def logits(self, clip: Mapping[Features, np.ndarray], *, against_background: bool) -> np.ndarray:
+        """Return (steps, outputs), the mean of the classifiers' logits.
+
+        Against the background, only what stands out from it counts. Otherwise a steady sound does too.
+        """
+        levels = self.levels(clip)
+        times = (np.arange(len(levels)) + 0.5) * self.seconds_a_step
+        is_quiet = _are_quiet(levels, self.seconds_a_step)
+        total = np.zeros((len(times), len(self.thresholds)), np.float32)
+        for kind, classifier in zip(self.kinds, self.classifiers, strict=True):
+            frames, pace = clip[kind], kind.seconds_a_frame
+            steps = (np.arange(len(frames)) * pace / self.seconds_a_step).astype(int).clip(max=len(levels) - 1)
+            logits = _classified(classifier, frames, pace, is_quiet[steps] if against_background else None)
+            own_times = (np.arange(len(logits)) + 0.5) * pace * classifier.stride
+            total += np.stack([np.interp(times, own_times, column) for column in logits.T], axis=1)
+        total /= len(self.classifiers)
+        return _less_usual(total, is_quiet, self.seconds_a_step) if against_background else total
+
+    def levels(self, clip: Mapping[Features, np.ndarray]) -> np.ndarray:
+        """Return each step's level in decibels."""
+        powers = np.power(10, clip[self.kinds[0]][:, 0] / 10, dtype=np.float64).sum(axis=1)
+        return 10 * np.log10(np.maximum.reduceat(powers, np.arange(0, len(powers), self.classifiers[0].stride)))
+
+
+def _are_quiet(levels: np.ndarray, seconds_a_step: float) -> np.ndarray:
+    """Mark the steps that tell the background: all of a long recording, and the quieter ones of a short one."""
+    share = np.clip(len(levels) * seconds_a_step / _BACKGROUND_SECONDS, 0.25, 1)
+    return levels <= np.quantile(levels, share)
+
+
+@torch.inference_mode()
+def _classified(
+    classifier: FrameClassifier, frames: np.ndarray, seconds_a_frame: float, is_quiet: np.ndarray | None
+) -> np.ndarray:
+    """Classify a block at a time, each against the median of the quiet frames around it, if any are marked."""
+    stride, device, parts = classifier.stride, classifier.output.weight.device, []
+    size, margin = (math.ceil(time / seconds_a_frame / stride) * stride for time in (_BLOCK_SECONDS, _MARGIN_SECONDS))
+    for start in range(0, len(frames), size):
+        before = min(start, margin)
+        block, background = frames[start - before : start + size + margin], frames[:1]
+        if is_quiet is not None:
+            background = np.median(frames[_around(start + size // 2, is_quiet, seconds_a_frame)], axis=0)[None]
+        inputs = (torch.tensor(array, device=device)[None] for array in (block, background, is_quiet is not None))
+        parts.append(classifier(*inputs)[0, before // stride :][: size // stride].cpu().numpy())
+    return np.concatenate(parts)
+
+
+def _less_usual(logits: np.ndarray, is_quiet: np.ndarray, seconds_a_step: float) -> np.ndarray:
+    """Lower each output by as much as the background itself raises it, as the voices of a market do a baby's cry."""
+    size, lowered = math.ceil(_BLOCK_SECONDS / seconds_a_step), logits.copy()
+    for start in range(0, len(logits), size) if len(logits) > 2 * size else ():
+        usual = np.median(logits[_around(start + size // 2, is_quiet, seconds_a_step)], axis=0)
+        lowered[start : start + size] -= np.maximum(usual - _USUAL_LOGIT, 0)
+    return lowered
+
+
+def _around(middle: int, is_quiet: np.ndarray, seconds_each: float) -> np.ndarray:
+    """Return up to a few hundred of the quiet places around one, or of all places there if none is quiet."""
+    half = round(_BACKGROUND_SECONDS / 2 / seconds_each)
+    places = np.arange(max(min(middle, len(is_quiet) - 1) - half, 0), min(middle + half, len(is_quiet)))
+    places = places[is_quiet[places]] if is_quiet[places].any() else places
+    return places[:: math.ceil(len(places) / 256)]
