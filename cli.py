@@ -276,6 +276,16 @@ caption_options = _options(
     click.option("--window", type=float, metavar="SECONDS", help="The length of a part. [default: a training clip's]"),
     click.option("--alternatives", type=click.IntRange(0, 100), default=0, metavar="N", help="Show the N best texts."),
 )
+event_options = _options(
+    click.option(
+        "--threshold",
+        "thresholds",
+        multiple=True,
+        metavar="[LABEL=]P",
+        help="The score from which a label is an event. Repeatable. [default: each label's own]",
+    ),
+    click.option("--min-duration", type=float, metavar="SECONDS", help="Leave out shorter events. [default: 0.2]"),
+)
 official_options = _options(
     click.option("--meteor", is_flag=True, help="Add METEOR (needs Java and the extra java-metrics)."),
     click.option("--spice", is_flag=True, help="Add SPICE and SPIDEr (also needs `download spice` and Java 8 or 11)."),
@@ -454,7 +464,13 @@ def train(datasets: Sequence[Path], workspace: Workspace, **options: Any) -> Non
 @click.option("--events", is_flag=True, help="Find each sound, with its start and end, and leave out the quiet.")
 @click.option("--labels", is_flag=True, help="Add each label's score. With --events, give a row for each label heard.")
 @click.option("--confidence", is_flag=True, help="Show about what share of such captions is right.")
-@click.option("--min-confidence", type=float, default=0, metavar="P", help="Below this, write [unsure].")
+@click.option(
+    "--min-confidence",
+    type=float,
+    metavar="P",
+    help="Below this, write [unsure]; 0 always guesses. [default: the model's own]",
+)
+@event_options
 @click.option("--least-sure-first", is_flag=True, help="Sort by confidence, and show it.")
 @click.option("--keywords", type=click.IntRange(0), default=0, metavar="N", help="Show the N likeliest keywords.")
 @jobs_option
@@ -517,6 +533,7 @@ def predict(workspace: Workspace, inputs: Sequence[str], jobs: int | None, **opt
 @clip_scores_option
 @predictions_option
 @click.option("--events", is_flag=True, help="Find the events of whole tapes, and score them against the label tracks.")
+@event_options
 @jobs_option
 @table_options
 def evaluate(
@@ -530,9 +547,12 @@ def evaluate(
     """Score a model against a split's labels and captions. DATASET defaults to the last one used."""
     from .model.commands.evaluate import evaluate
     from .model.commands.evaluating import EvaluateRequest
+    from .model.listening.event_options import EventOptions
     from .model.runs.choice import dataset_to_score
 
-    dataset, request = dataset_to_score(workspace, runs, datasets, table), EvaluateRequest(**options)
+    of_events = EventOptions.of(events, None, options.pop("thresholds"), options.pop("min_duration"))
+    request = EvaluateRequest(**options, event_options=of_events)
+    dataset = dataset_to_score(workspace, runs, datasets, table)
     if events:
         from .model.commands.evaluate_events import evaluate_events  # stored features need no audio package
 

@@ -1,6 +1,6 @@
 """Training a model's detector, once its captioner is fitted."""
 
-import logging
+import copy
 from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
@@ -19,8 +19,6 @@ from ..training.optimisation import Muon
 from .timed_batches import Example, TimedBatches
 from .timed_clips import TimedClip
 
-log = logging.getLogger(__name__)
-
 Spans = list[tuple[float, float, int]]  # each sound's start, end and output
 
 _MOST_CLIPS = 4000  # of each dataset, since all are held in memory
@@ -36,7 +34,7 @@ def trained_detector(
     """Train the model's detector further, or a new one if the run's own data tells when its labels are heard."""
     features, labels, seed = model.config.features, list(model.labels), model.config.training.seed
     if not (steps and own and (model.detector or (labels and any(clip.marks for clip in own)))):
-        return model.detector
+        return copy.deepcopy(model.detector)
     random = np.random.default_rng([seed, _STREAM])
     torch.manual_seed(int(random.integers(2**32)))
     parts = [[part[place] for place in random.permutation(len(part))[:_MOST_CLIPS]] for part in (own, replayed)]
@@ -51,13 +49,17 @@ def trained_detector(
     for clip in (*parts[0], *parts[1]):
         spans = spans_of(clip, frames := clip.read(), outputs)
         for kind in examples:
-            examples[kind].append(Example.of(frames[kind], spans, len(detector.thresholds), kind.seconds_a_frame))
+            examples[kind].append(Example.of(frames[kind], spans, FIRST_LABEL + len(labels), kind.seconds_a_frame))
     timed = {outputs[mark.label] for clip in (*own, *replayed) for mark in clip.marks or ()}
-    known = range(FIRST_LABEL, len(model.detector.thresholds) if model.detector else 0)
+    known = range(FIRST_LABEL, FIRST_LABEL + len(model.detector.thresholds) if model.detector else 0)
+    shares_filled = np.array([example.targets.mean(axis=0) for example in examples[detector.kinds[0]]])
+    for output in timed.difference([UNKNOWN, *known]):
+        column = shares_filled[:, output]
+        detector.is_background[output - FIRST_LABEL] = bool((column > 0.95).sum() > 0.8 * (column > 0).sum())
     detector.to(model.network.device)
     for kind, classifier in zip(detector.kinds, detector.classifiers, strict=True):
         batches = TimedBatches(examples[kind], chances, kind)
-        _fit(classifier, batches, steps if kind.has_hpss else -(-steps // 2), random, may_forget=timed >= {*known})
+        _fit(classifier, batches, steps if kind.has_hpss else -(-steps // 4), random, may_forget=timed >= {*known})
     return detector.eval()
 
 
@@ -88,7 +90,7 @@ def _fit(
     matrices = [weights for weights in learning if weights.ndim > 2]
     optimisers: list[torch.optim.Optimizer] = [torch.optim.AdamW(weights for weights in learning if weights.ndim <= 2)]
     optimisers += [Muon(matrices, _SCHEDULE.weight_decay)] if matrices else []
-    remembered, latest = classifier.remembered.float(), []
+    remembered, latest = classifier.remembered.float(), list[torch.Tensor]()
     earlier = output(remembered).sigmoid().detach()
     classifier.train(may_forget)
     for step in with_progress(range(steps), "Learning times", steps, unit="step"):

@@ -14,6 +14,7 @@ from ...pipeline.base.wording import counted
 from ...pipeline.corpora.label_sets import spelt_as
 from ...pipeline.text.vocabulary import SPECIAL_WORDS
 from ..config.settings import Config
+from ..inference.detector import Detector
 from ..inference.models import TrainedModel
 from ..runs.record import FEWEST_TO_CHOOSE_BY, Effect
 from ..scoring.captions import FEW_CLIPS
@@ -161,6 +162,8 @@ def grown(origin: TrainedModel, config: Config, words: list[str], keywords: list
     for name, tensor in network.state_dict(keep_vars=True).items():
         if name in learned:  # an origin without keywords or labels lacks their blocks
             tensor.copy_(_regrouped(learned[name], tensor, *rows[tensor]) if tensor in rows else learned[name])
+    if origin.detector:
+        return replace(model, detector=Detector.of_state(config.features, origin.detector.state_dict(), len(labels)))
     return model
 
 

@@ -1,14 +1,16 @@
-"""A run is a sequence: prepare, fit, refine, calibrate."""
+"""A run is a sequence: prepare, fit, refine, calibrate, and learn times."""
 
 import logging
+from collections.abc import Sequence
 from dataclasses import replace
 
 import torch
 
 from ...pipeline.base.errors import AacpipeError
 from ...pipeline.base.tasks import CAPTIONING
+from ...pipeline.features.kinds import detector_features
 from ...pipeline.workspace.dataset import Dataset
-from ...pipeline.workspace.staleness import text_command
+from ...pipeline.workspace.staleness import require_fresh, text_command
 from ...pipeline.workspace.workspace import Workspace
 from ..config.settings import Config
 from ..inference.exports import read_models
@@ -20,12 +22,15 @@ from ..training.group import Group
 from ..training.learner import Learner, Start
 from ..training.loop import Monitor, deferred_interrupts, fit
 from .calibration import calibrate
+from .detection import trained_detector
 from .fine_tuning import FineTuning, pull_back
 from .guide import guide_of
 from .labels import with_labels
 from .origin import require_same_shapes
-from .replay import find_replayed, reopen_replayed
+from .replay import Replayed, find_replayed, reopen_replayed
 from .self_critical import refined
+from .thresholds import fit_thresholds
+from .timed_clips import timed_data
 
 log = logging.getLogger(__name__)
 
@@ -52,6 +57,8 @@ class Training:
         else:
             known = self._saved["labels"] if self._saved else {}
             self._start = _from_scratch(config, with_labels(data, known, may_grow=not self._saved))
+        if not self._saved and (self._start.model.detector or dataset.has_times):
+            require_fresh(dataset, detector_features(config.features)[:-1])
         self._learner = Learner(self._start, device, group)
 
     def new_record(self, inputs: Fingerprints, preset: str) -> RunRecord:
@@ -104,9 +111,20 @@ class Training:
                 model, validation = refined(model, validation, learner, monitor.metrics)
             replayed = self._tuning.replayed if self._tuning and config.data.replay else ()
             model = replace(model, calibration=calibrate(model, [self._data, *(old.data for old in replayed)]))
+            model = self._with_detector(model, replayed)
         if self._tuning:
             monitor.record = replace(monitor.record, effects=self._tuning.effects_after(model, monitor.record.effects))
         return monitor.save(model, validation)
+
+    def _with_detector(self, model: TrainedModel, replayed: Sequence[Replayed]) -> TrainedModel:
+        if not (model.detector or self._dataset.has_times) or not detector_features(model.config.features):
+            return model
+        own, earlier = timed_data(self._dataset, self._data), [timed_data(old.dataset, old.data) for old in replayed]
+        steps = min(model.config.training.detector_steps, 3 * self._learner.step)
+        detector = trained_detector(model, own.training, [clip for old in earlier for clip in old.training], steps)
+        model = replace(model, detector=detector)
+        fit_thresholds(model, [clip for data in (own, *earlier) for clip in data.validation])
+        return model
 
     def _fine_tuning(self, workspace: Workspace, config: Config, resumed: Run | None, group: Group) -> FineTuning:
         if self._data.text.lacks_rare_words:

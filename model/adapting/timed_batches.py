@@ -15,7 +15,7 @@ from ..training.augmentation import low_passed, shifted
 Random = np.random.Generator
 
 _BATCH, _CROP_SECONDS, _FEWEST_FRAMES = 16, 6, 8
-_WITH_BACKGROUND, _OVERLAID, _OVER_AMBIENCE, _LOW_PASSED = 0.6, 0.3, 0.7, 0.4  # chances
+_WITH_BACKGROUND, _OVERLAID, _OVER_AMBIENCE, _LOW_PASSED = 0.75, 0.3, 0.7, 0.4  # chances
 _STRETCH, _BAND_SHIFT, _EQUALISER_DB, _ABOVE_AMBIENCE_DB = 0.15, 2, 8, (0, 22)
 _LEAST_BACKGROUND_SECONDS, _BACKGROUND_FRAMES = 0.8, 15
 
@@ -101,10 +101,9 @@ def _added(crop: _Crop, other: _Crop, gain_db: float | np.ndarray, *, is_ambienc
         return 10 * np.log10(_power(decibels) + _power(more + np.float32(gain_db)))
 
     assert other.background is not None
+    background = other.background + np.float32(gain_db) if is_ambience else None
     if crop.background is not None:
         background = summed(crop.background, other.background)
-    else:
-        background = other.background + np.float32(gain_db) if is_ambience else None
     return _Crop(summed(crop.frames, other.frames), crop.targets | other.targets, background)
 
 

@@ -107,12 +107,13 @@ def _whole(captioner: Captioner, paths: list[Path], request: CaptionRequest, job
 
 def _in_segments(captioner: Captioner, paths: list[Path], request: CaptionRequest) -> Outcomes:
     """Describe each recording part by part. Ctrl-C still yields the segments that are done."""
-    from ..listening.timeline import by_label, events, in_windows
+    from ..listening.events import by_label, find_events
+    from ..listening.timeline import in_windows
 
     def segments_of(path: Path) -> Iterable[Segment]:
         if not request.events:
-            return in_windows(captioner, path, request.window, request.detail)
-        found = events(captioner, path, request.window, request.detail)
+            return in_windows(captioner, path, request.options.window, request.detail)
+        found = find_events(captioner, path, request.detail, request.options).segments
         return by_label(captioner, found) if request.labels else found
 
     with progress_bar("Captioning", None, unit="segment") as bar:

@@ -12,6 +12,7 @@ from ...pipeline.corpora.caption_tables import DETECTION_COLUMNS
 from ...pipeline.tables.formats import as_csv
 from ...pipeline.tables.table import as_cell, escaped
 from ..inference.descriptions import Description, Detail, LabelledEvent, Segment
+from ..listening.event_options import EventOptions
 from ..scoring.scores import PREDICTION_COLUMNS
 
 OF_ONE_RECORDING = ("srt", "vtt", "audacity")
@@ -24,7 +25,7 @@ class CaptionRequest:
     output: Output | None
     format: str
     timed: bool
-    window: float | None  # seconds; by default, the model's usual length
+    options: EventOptions  # of which --timestamps has only the window
     detail: Detail
     events: bool = False
     least_sure_first: bool = False
@@ -46,9 +47,11 @@ class CaptionRequest:
         keywords: int = 0,
         events: bool = False,
         confidence: bool = False,
-        min_confidence: float = 0,
+        min_confidence: float | None = None,
         least_sure_first: bool = False,
         labels: bool = False,
+        thresholds: Sequence[str] = (),
+        min_duration: float | None = None,
         otherwise: str = "csv",  # the format of a file whose ending tells none
     ) -> "CaptionRequest":
         """Settle what the options of `caption` leave open, and refuse, before the work, what can't be done."""
@@ -71,10 +74,11 @@ class CaptionRequest:
         if format == "csv" and not output:
             raise AacpipeError("CSV goes to a file. Name one with -o.")
         timed = timed or format in OF_ONE_RECORDING
-        return cls(output, format, timed, window, detail, events, least_sure_first, labels)
+        options = EventOptions.of(events, window, thresholds, min_duration)
+        return cls(output, format, timed, options, detail, events, least_sure_first, labels)
 
 
-LABELLED_EVENTS = CaptionRequest(None, "csv", True, None, Detail(), events=True, labels=True)
+LABELLED_EVENTS = CaptionRequest(None, "csv", True, EventOptions(), Detail(), events=True, labels=True)
 
 
 @dataclass(frozen=True)

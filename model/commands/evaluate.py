@@ -11,7 +11,6 @@ from ...pipeline.base.errors import AacpipeError
 from ...pipeline.base.progress import with_progress
 from ...pipeline.base.tasks import CAPTIONING
 from ...pipeline.corpora.corpus import ClipId
-from ...pipeline.features.kinds import Features
 from ...pipeline.stages.extract import ExtractRequest, extract, require_some_input
 from ...pipeline.store.features import StoredFeatures
 from ...pipeline.tables.formats import as_csv
@@ -42,7 +41,7 @@ def evaluate(workspace: Workspace, runs: Sequence[str], dataset: Dataset, reques
     captioner, record, own_dataset = evaluator.model, evaluator.record, evaluator.own_dataset
     task, kinds = captioner.task, captioner.feature_settings
     refuse_caption_metrics(task, official)
-    _require_features(dataset, kinds, request)
+    _require_features(dataset, captioner, request)
     split, clips = split_and_clips(workspace, dataset, kinds, record, request.split)
     parts: dict[str, tuple[str, list[ClipId]]] = {}
     for part, asked in product(dataset.parts, (split, None)):  # a part without that split takes the best that it has
@@ -55,7 +54,8 @@ def evaluate(workspace: Workspace, runs: Sequence[str], dataset: Dataset, reques
         log.info("%s scores it on its own data.", command)
 
     wanted = list(dict.fromkeys(chain(clips, *(part_clips for _, part_clips in parts.values()))))
-    stream = captioner.describe_features(_features(captioner, dataset, wanted), Detail(confidence=task is CAPTIONING))
+    detail = Detail(confidence=task is CAPTIONING, min_confidence=None)  # which decides the labels, but no sentence
+    stream = captioner.describe_features(_features(captioner, dataset, wanted), detail)
     decoded = dict(zip(wanted, with_progress(stream, "Decoding", len(wanted), unit=task.item), strict=True))
     described = {clip: decoded[clip] for clip in clips}
 
@@ -72,7 +72,7 @@ def evaluate(workspace: Workspace, runs: Sequence[str], dataset: Dataset, reques
         summary,
         "\n\n".join(filter(None, [*paragraphs, summary["verdict"]])),
         bias=bias,
-        predictions=[(*clip, described[clip].caption) for clip in clips],
+        predictions=[(*clip, described[clip].guess) for clip in clips],
         confidences=[round(sure, 3) for clip in clips if (sure := decoded[clip].confidence) is not None],
         is_calibrated=captioner.is_calibrated,
         known_labels=captioner.labels,
@@ -86,10 +86,12 @@ def evaluate(workspace: Workspace, runs: Sequence[str], dataset: Dataset, reques
     return evaluation
 
 
-def _require_features(dataset: Dataset, kinds: list[Features], request: EvaluateRequest) -> None:
-    """Extract a labelled dataset, which nobody need have trained on. Any other must be up to date."""
-    for kind in kinds if dataset.is_available and dataset.listing.labels else ():
-        if not kind.input_folder and feature_status(dataset, kind).state != "fresh":
+def _require_features(dataset: Dataset, captioner: "Captioner", request: EvaluateRequest) -> None:
+    """Extract what nobody need have trained on: a labelled dataset, or a detector's spectrogram."""
+    kinds, trained_on = captioner.feature_settings, [model.config.features for model in captioner.models]
+    for kind in kinds if dataset.is_available else ():
+        is_wanted = dataset.listing.labels or kind not in trained_on
+        if is_wanted and not kind.input_folder and feature_status(dataset, kind).state != "fresh":
             extracted = extract(
                 dataset, kind, ExtractRequest(jobs=request.jobs, device=request.device, in_passing=True)
             )

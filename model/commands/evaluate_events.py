@@ -16,9 +16,9 @@ from ...pipeline.features.kinds import Features
 from ...pipeline.tables.problems import Problem, report_once
 from ...pipeline.workspace.dataset import Dataset
 from ...pipeline.workspace.workspace import Workspace
-from ..inference.descriptions import CAPTION_ONLY, LabelledEvent
+from ..inference.descriptions import USUAL, LabelledEvent
+from ..listening.events import by_label, find_events
 from ..listening.inputs import name_files
-from ..listening.timeline import activity_of, by_label, events
 from ..runs.choice import split_and_clips
 from ..runs.evaluations import Evaluation, quiet_tapes_key
 from ..runs.record import RunRecord
@@ -40,6 +40,7 @@ def evaluate_events(
     model = evaluator.model
     model.require_sound()
     model.require_labels()
+    request.event_options.thresholds_for(model)  # refuses a wrong label before the work
     dataset.scanned().outline.warn_of_unused()
     if any(part.record.options.is_partly_marked for part in dataset.parts.values() or [dataset]):
         log.warning("The marking is partial (--partial), so true events that nobody marked count as false alarms.")
@@ -50,14 +51,13 @@ def evaluate_events(
     tapes, detected, failures = [], dict[Path, list[LabelledEvent]](), []
     for path in with_progress(marks, "Scoring", len(marks), unit="tape"):
         try:
-            activity = activity_of(path)
-            detected[path] = by_label(model, events(model, path, None, CAPTION_ONLY, activity))
+            segments, seconds = find_events(model, path, USUAL, request.event_options)
+            detected[path] = by_label(model, segments)
         except InputError as error:
             failures.append(Problem("", str(path), error.cause))
             continue
-        if late := sum(event.start >= activity.seconds for event in marks[path]):
+        if late := sum(event.start >= seconds for event in marks[path]):
             log.warning("Leaving out %s past the end of %s.", counted(late, "event"), path)
-        seconds = activity.seconds
         truth = [Event(start, min(end, seconds), label) for start, end, label in marks[path] if start < seconds]
         tapes.append(Tape(seconds, truth, [Event(one.start, one.end, one.label) for one in detected[path]]))
     if failures:

@@ -2,7 +2,7 @@
 
 import logging
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -13,6 +13,7 @@ from ...pipeline.corpora.corpus import ClipId
 from ...pipeline.workspace.dataset import Dataset
 from ...pipeline.workspace.remembering import remember
 from ...pipeline.workspace.workspace import Workspace
+from ..listening.event_options import EventOptions
 from ..runs.evaluations import Evaluation, bias_of, evaluation_file
 from ..runs.record import Fingerprints
 from ..runs.run import Run, find_model_file
@@ -33,6 +34,7 @@ class EvaluateRequest:
     official: Official = None
     device: str = "auto"
     jobs: int | None = None  # for a labelled dataset's features
+    event_options: EventOptions = field(default_factory=EventOptions)
 
 
 class Evaluator:
@@ -91,7 +93,8 @@ class Evaluator:
         """Save the evaluation of a lone run that was decoded by its own settings."""
         files, record, dataset = self._model_files, self.record, self._dataset
         keeper = Run(self._workspace.runs / files[0].absolute().parent.name)  # a run elsewhere may be someone else's
-        if [path.resolve() for path in files] != [keeper.model_file.resolve()] or self._request.assignments:
+        is_changed = self._request.assignments or self._request.event_options != EventOptions()
+        if [path.resolve() for path in files] != [keeper.model_file.resolve()] or is_changed:
             return evaluation
         # A record without a dataset's id may have matched by the name alone.
         is_own = record and self.own_dataset is dataset and (record.dataset_id or not record.staleness(dataset))

@@ -71,7 +71,7 @@ def summarise_parts(
     """Score each dataset of a combination by itself, given its split and its clips."""
     summaries = {}
     for part, (split, described) in parts.items():
-        predictions, references = paired(dataset, {clip: described[clip].caption for clip in described})
+        predictions, references = paired(dataset, {clip: described[clip].guess for clip in described})
         truth, has_captions = _true_labels(captioner, dataset, described), _has_captions(dataset, described)
         if references:
             scorer = Scorer(references, captioner.task, warns=has_captions or not truth)
@@ -126,7 +126,7 @@ def _with_label_columns(table: Table, described: Described, truth: Mapping[ClipI
     header, scored, rows = table[0], {row[0]: row for row in table[1]}, []
     for clip, name in zip(described, prediction_names(described), strict=True):
         if name in scored or clip in truth:
-            row = scored.get(name) or [name, described[clip].caption, *[""] * (len(header) - 2)]
+            row = scored.get(name) or [name, described[clip].guess, *[""] * (len(header) - 2)]
             rows.append(
                 [*row, *(";".join(sorted(side)) for side in (truth.get(clip, ()), described[clip].given_labels))]
             )
@@ -145,7 +145,7 @@ def _score_texts(
 ) -> Scored:
     """Score the texts. A captioner gets baselines too."""
     task = captioner.task
-    predictions, references = paired(dataset, {clip: described[clip].caption for clip in described})
+    predictions, references = paired(dataset, {clip: described[clip].guess for clip in described})
     if not references:
         summary: dict[str, Any] = {"clips": len(described), "verdict": ""}
         return Scored(summary, [f"The split has no {task.label}s to score against."])

@@ -135,7 +135,7 @@ class TrainingSettings:
     patience: int = bounded(0, 0)  # stop after this many validations without a better model; 0 never does
     self_critical_steps: int = bounded(0, 0)  # after the others, the decoder learns from the CIDEr-D of its captions
     self_critical_below: float = bounded(10.0, 0, 10)  # but not a model whose validation CIDEr-D is this high already
-    detector_steps: int = bounded(1500, 0)  # where the times of labels are known; never more than the fit has taken
+    detector_steps: int = bounded(3000, 0)  # where the times of labels are known; at most thrice the fit's
 
     def epoch_steps(self, clips: int) -> int:
         return math.ceil(clips / self.batch_size)

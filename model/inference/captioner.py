@@ -5,7 +5,6 @@ import math
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -26,7 +25,9 @@ from ..decoding.guidance import CtcPrefixes, Guided
 from ..nets.encoder_decoder import EncoderDecoder
 from .architectures import CropAverage, WholeClips
 from .confidence import uncalibrated
-from .descriptions import CAPTION_ONLY, SILENCE, Alternative, Description, Detail
+from .descriptions import BEST_GUESS, SILENCE, Alternative, Description, Detail
+from .detector import Detectors
+from .judge import Judge
 from .models import TrainedModel, input_reader, phrases_of
 
 if TYPE_CHECKING:
@@ -55,15 +56,22 @@ class Captioner:
     def __init__(self, models: Sequence[TrainedModel], decoding: DecodingSettings | None = None) -> None:
         self.models = models
         self.decoding = decoding or models[0].config.decoding
-        self.feature_settings = list(dict.fromkeys(model.config.features for model in models))
         self.keywords = list(dict.fromkeys(keyword for model in models for keyword in model.keywords))
         self.phrases = phrases_of(models)
         self.labels = sorted(self.phrases)
+        self._vocabulary, self.judge = Vocabulary(models[0].words, models[0].config.text.tokens), None
+        kinds = [model.config.features for model in models]
+        if len(members := [(model.detector, list(model.labels)) for model in models if model.detector]) == len(models):
+            self.judge = Judge(Detectors(members, self.labels), self.phrases, self._vocabulary)
+            kinds += self.judge.detectors.kinds
+        self.thresholds = (
+            dict(zip(self.labels, self.judge.detectors.thresholds.tolist(), strict=True)) if self.judge else {}
+        )
+        self.feature_settings = list(dict.fromkeys(kinds))
         self.max_words = max(model.config.network.max_words for model in models)
         self.task = models[0].config.task
         self.takes_arrays = any(kind.input_folder for kind in self.feature_settings)
         self.is_calibrated = all(model.calibration for model in models)
-        self._vocabulary = Vocabulary(models[0].words, models[0].config.text.tokens)
         self._readers = [input_reader(model.config, model.source_words) for model in models]
         if self.decoding.is_guided and not all(model.guide for model in models):
             log.warning("keyword_guidance and rarity_bonus only steer captioners that this release has trained.")
@@ -76,6 +84,14 @@ class Captioner:
             )
 
     @property
+    def min_confidence(self) -> float:
+        """The confidence below which a caption is withheld, unless the user names another."""
+        if self.judge:
+            return self.judge.confidence(float(self.judge.detectors.least_evidence))
+        least = [model.calibration.min_confidence for model in self.models if model.calibration]
+        return float(np.mean(least)) if self.is_calibrated else 0
+
+    @property
     def usual_seconds(self) -> float:
         """How much sound the first model learned to put into one caption."""
         model = self.models[0]
@@ -86,21 +102,34 @@ class Captioner:
     def caption_features(self, clips: Iterable[ClipFeatures]) -> Iterator[str]:
         return (description.caption for description in self.describe_features(clips))
 
-    def describe_features(self, clips: Iterable[ClipFeatures], detail: Detail = CAPTION_ONLY) -> Iterator[Description]:
+    def describe_features(self, clips: Iterable[ClipFeatures], detail: Detail = BEST_GUESS) -> Iterator[Description]:
         """Describe clips in order, taking a batch at a time from `clips`."""
+        least = self.min_confidence if detail.min_confidence is None else detail.min_confidence
+        for clip, description, evidence in self.drafts(clips, detail, is_rated=detail.confidence or least > 0):
+            if self.judge and not isinstance(clip, Inaudible):
+                description, _ = self.judge.checked(clip, description, evidence, trims=least > 0)
+            yield description.withheld() if least and (description.confidence or 0) < least else description
+
+    def drafts(
+        self, clips: Iterable[ClipFeatures], detail: Detail, *, is_rated: bool = False
+    ) -> Iterator[tuple[ClipFeatures, Description, float]]:
+        """Yield each clip with what the captioners alone say of it and, if it `is_rated`, their evidence for that."""
         has_warned = self.task is CAPTIONING  # whose paper cuts captions
         for batch, members in self.encoded(clips):
             with torch.inference_mode():
                 beams = self.decoded(members, len(batch), max(detail.alternatives, 1))
                 best = [beam[0] for beam in beams]
-                keywords, labels = self._keyword_probabilities(members), self._label_scores(batch, members, best)
-                confidences = self._confidences(members, best) if detail.needs_confidence else [None] * len(batch)
+                keywords, labels = self._keyword_probabilities(members), self._label_scores(members, best)
+                ratings = self._ratings(members, best) if is_rated else [(None, 0.0)] * len(batch)
             if not has_warned and any(len(hypothesis.tokens) == self.max_words for hypothesis in best):
                 log.warning("Some output is cut off at %d tokens, the model's network.max_words.", self.max_words)
                 has_warned = True
-            for clip, beam, chances, sure, scores in zip(batch, beams, keywords, confidences, labels, strict=True):
-                description = SILENCE if isinstance(clip, Inaudible) else self._description(beam, chances, sure, detail)
-                yield replace(description, labels=scores)
+            for clip, beam, chances, rating, scores in zip(batch, beams, keywords, ratings, labels, strict=True):
+                if isinstance(clip, Inaudible):
+                    yield clip, SILENCE.with_scores(self.labels, 0 * scores), 0.0
+                else:
+                    description = self._description(beam, chances, rating[0], detail)
+                    yield clip, description.with_scores(self.labels, scores), rating[1]
 
     def word_chances(self, clips: Iterable[ClipFeatures]) -> Iterator[np.ndarray]:
         """Yield for each clip how often each word is expected in a caption, followed by the keywords' probabilities.
@@ -219,10 +248,8 @@ class Captioner:
             return probabilities
         return np.stack([np.mean(columns[keyword], axis=0) for keyword in self.keywords], axis=1)
 
-    def _label_scores(
-        self, batch: Sequence[ClipFeatures], members: Sequence[Member], best: list[Hypothesis]
-    ) -> list[dict[str, float]]:
-        """Return each clip's scores, the highest first. Each is the mean over the members that know that label."""
+    def _label_scores(self, members: Sequence[Member], best: list[Hypothesis]) -> np.ndarray:
+        """Return (clips, labels), each the mean over the members that know that label."""
         columns: dict[str, list[np.ndarray]] = defaultdict(list)
         for model, member in zip(self.models, members, strict=True):
             if labeller := model.network.labeller:
@@ -231,17 +258,18 @@ class Captioner:
                 scores = torch.stack(list(map(labeller, (steps.to(device) for steps in member.steps()), words)))
                 for label, column in zip(model.labels, scores.cpu().numpy().T, strict=True):
                     columns[label].append(column)
-        is_audible = [not isinstance(clip, Inaudible) for clip in batch]
-        # Rounded here, so that whoever counts from the written scores gets the labels that were given.
-        means = {label: (np.mean(columns[label], 0, float) * is_audible).round(4).tolist() for label in self.labels}
-        rows = ({label: means[label][row] for label in means} for row in range(len(batch)))
-        return [dict(sorted(scores.items(), key=lambda pair: -pair[1])) for scores in rows]
+        return np.array([np.mean(columns[label], 0, float) for label in self.labels]).reshape(-1, len(best)).T
 
-    def _confidences(self, members: Sequence[Member], best: list[Hypothesis]) -> list[Any]:
+    def _ratings(self, members: Sequence[Member], best: list[Hypothesis]) -> list[Any]:
+        """Return each caption's confidence, and the evidence for it: 0 is usual on validation, and more is better."""
         rows = []
         for model, member in zip(self.models, members, strict=True):
-            keywords, fitted = member.keyword_probabilities().cpu(), model.calibration
-            rows.append(fitted.confidences(member.steps(), keywords, best) if fitted else uncalibrated(keywords, best))
+            keywords = member.keyword_probabilities().cpu()
+            if fitted := model.calibration:
+                scores = fitted.scores(fitted.evidence(member.steps(), keywords, best))
+                rows.append(torch.stack([fitted.confidences(scores), scores], dim=1))
+            else:
+                rows.append(torch.stack([uncalibrated(keywords, best), torch.zeros(len(best))], dim=1))
         return torch.stack(rows).mean(0).tolist()
 
     def _description(
@@ -252,7 +280,6 @@ class Captioner:
             [Alternative(self._vocabulary.decode(text.tokens), math.exp(text.log_probability)) for text in beam],
             {self.keywords[place]: float(probabilities[place]) for place in likeliest},
             confidence=confidence,
-            is_unsure=confidence is not None and confidence < detail.min_confidence,
             heard=frozenset(self.keywords[place] for place in np.flatnonzero(probabilities > 0.5)),
         )
 

@@ -10,10 +10,11 @@ from torch.nn.functional import avg_pool1d, binary_cross_entropy, normalize, pad
 
 from ..decoding.beam import Hypothesis
 
-_WEIGHTS = (1.0, 0.6, 0.3)  # of the standardised `evidence`; validation can't tell them, as it has no unknown sound
+_WEIGHTS = (1.0, 0.6, 0.3)  # of the standardised `evidence`; most validation sets hold no unknown sound to fit them by
 _NEIGHBOURS = 2
 _STEPS_AT_ONCE = 1024
 _USUAL_FAMILIARITY_LOGIT = 1.5
+_STRANGE_SCORE, _EVEN_ODDS = -2.5, 0.5  # without a detector, a caption is withheld if it is below both
 
 
 class Calibration(NamedTuple):
@@ -24,9 +25,14 @@ class Calibration(NamedTuple):
     deviation: Tensor
     logistic: Tensor  # the slope and the offset that turn a `score` into the log-odds of being right
 
-    def confidences(self, steps: Sequence[Tensor], keywords: Tensor, captions: Sequence[Hypothesis]) -> Tensor:
+    def confidences(self, scores: Tensor) -> Tensor:
         slope, offset = self.logistic
-        return (slope * self.scores(self.evidence(steps, keywords, captions)) + offset).sigmoid()
+        return (slope * scores + offset).sigmoid()
+
+    @property
+    def min_confidence(self) -> float:
+        """The default. Free text is seldom wholly right, so a low confidence alone doesn't make a sound unknown."""
+        return min(float(self.confidences(torch.tensor(_STRANGE_SCORE))), _EVEN_ODDS)
 
     def familiarities(self, steps: Sequence[Tensor]) -> Tensor:
         """Rate each clip from 0, for a sound like none in training, towards 1."""

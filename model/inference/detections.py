@@ -1,4 +1,4 @@
-"""From a detector's logits to events with a start and an end."""
+"""From a detector's logits to the stretches in which an event may lie."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -9,42 +9,40 @@ from scipy.special import expit, logit
 
 from ..nets.detector import UNKNOWN
 
-SHORTEST_EVENT_SECONDS = 0.2  # by default
 LONGEST_PAUSE_SECONDS = 1.5  # within one event, as between barks
 _SMOOTHING_SECONDS = 0.55
-_FADE = 1.5  # an event lasts while its logit stays within this of the threshold
+_LEAST_PEAK, _FADE = -0.5, 1.5  # logits. An event lasts while it stays within _FADE of its peak, or above 0
 
 
-class Detection(NamedTuple):
+class Candidate(NamedTuple):
     start: float  # seconds
     end: float
     output: int  # of the detector
-    scores: np.ndarray  # (outputs,) the highest that each has within the event
-
-    @property
-    def score(self) -> float:
-        return float(self.scores[self.output])
+    peaks: np.ndarray  # (outputs,) the highest logit that each has within it
 
     def overlaps(self, start: float, end: float) -> bool:
         return self.start < end and start < self.end
 
 
-def detections_in(logits: np.ndarray, thresholds: np.ndarray, seconds_a_step: float) -> list[Detection]:
-    """Return the events of each output in the order of their starts. An unknown sound is one that no other explains."""
-    smoothed = uniform_filter1d(logits, max(round(_SMOOTHING_SECONDS / seconds_a_step), 1), axis=0)
-    scores = expit(smoothed)
-    scores[:, UNKNOWN] = scores.sum(axis=1).clip(max=1)  # the outputs may share a sound, so that none has enough of it
-    lowest = expit(np.minimum(logit(thresholds) - _FADE, 0))
+def candidates_in(logits: np.ndarray, seconds_a_step: float) -> list[Candidate]:
+    """Return each output's candidates. Those of UNKNOWN are where anything sounds, whether known or not."""
+    logits = smoothed(logits, seconds_a_step)
+    logits[:, UNKNOWN] = logit(expit(logits).sum(axis=1).clip(max=0.999))
+    candidates = []
+    for output, column in enumerate(logits.T):
+        for first, last in runs(column > _LEAST_PEAK - _FADE, LONGEST_PAUSE_SECONDS / seconds_a_step):
+            if (peak := column[first:last].max()) < _LEAST_PEAK:
+                continue
+            is_heard = column[first:last] > min(peak - _FADE, 0)
+            for begin, stop in first + np.array(list(runs(is_heard, LONGEST_PAUSE_SECONDS / seconds_a_step))):
+                start, end = begin and begin + 0.25, stop - 0.25 * (stop < len(column))  # it fills part of these steps
+                times = float(start * seconds_a_step), float(end * seconds_a_step)
+                candidates.append(Candidate(*times, output, logits[begin:stop].max(axis=0)))
+    return sorted(candidates, key=lambda candidate: candidate[:3])
 
-    def detected(output: int) -> Iterator[Detection]:
-        for first, last in runs(scores[:, output] > lowest[output], LONGEST_PAUSE_SECONDS / seconds_a_step):
-            if (peaks := scores[first:last].max(axis=0))[output] >= thresholds[output]:
-                start, end = first and first + 0.25, last - 0.25 * (last < len(scores))  # it fills part of these steps
-                yield Detection(start * seconds_a_step, end * seconds_a_step, output, peaks)
 
-    known = [event for output in range(len(thresholds)) if output != UNKNOWN for event in detected(output)]
-    unknown = [event for event in detected(UNKNOWN) if not any(other.overlaps(*event[:2]) for other in known)]
-    return sorted(known + unknown, key=lambda event: event[:3])
+def smoothed(logits: np.ndarray, seconds_a_step: float) -> np.ndarray:
+    return uniform_filter1d(logits, max(round(_SMOOTHING_SECONDS / seconds_a_step), 1), axis=0)
 
 
 def runs(is_set: np.ndarray, longest_gap: float) -> Iterator[tuple[int, int]]:

@@ -11,6 +11,7 @@ from torch import Tensor, nn
 from ...pipeline.features.kinds import Features, detector_features
 from ..nets.detector import FIRST_LABEL, FrameClassifier
 
+USUAL_THRESHOLD = 0.7
 _BLOCK_SECONDS, _MARGIN_SECONDS = 15, 4  # that are classified at once, and heard to each side
 _BACKGROUND_SECONDS = 120  # a sound that lasts half as long becomes part of the background
 _USUAL_LOGIT = -4  # of a label in a background that is nothing like it
@@ -19,10 +20,11 @@ _USUAL_LOGIT = -4  # of a label in a background that is nothing like it
 class Detector(nn.Module):
     """The first classifier hears a spectrogram. A model on embeddings has a second one for those."""
 
-    thresholds: Tensor  # (outputs,) the score at which each becomes an event
+    thresholds: Tensor  # (labels,) the score at which each becomes an event
+    is_background: Tensor  # (labels,) whether each usually lasts all through a clip
     event_logistic: Tensor  # the slope and the offset that turn an event's logit into the log-odds of being right
-    clip_logistic: Tensor  # the same for the evidence of a whole clip
-    min_confidence: Tensor  # below which a clip's caption is withheld
+    clip_logistic: Tensor  # the same for the evidence for a clip's caption
+    least_evidence: Tensor  # below which that caption is withheld
 
     def __init__(self, features: Features, shapes: Sequence[tuple[int, ...]], labels: int) -> None:
         super().__init__()
@@ -34,10 +36,11 @@ class Detector(nn.Module):
         self._classifiers = nn.ModuleList(self.classifiers)
         self.seconds_a_step = self.kinds[0].seconds_a_frame * self.classifiers[0].stride
         self.register_buffer("shapes", torch.tensor(shapes))
-        self.register_buffer("thresholds", torch.full([FIRST_LABEL + labels], 0.5))
+        self.register_buffer("thresholds", torch.full([labels], USUAL_THRESHOLD))
+        self.register_buffer("is_background", torch.zeros(labels, dtype=torch.bool))
         self.register_buffer("event_logistic", torch.tensor([1.0, 0]))
         self.register_buffer("clip_logistic", torch.tensor([1.0, 0]))
-        self.register_buffer("min_confidence", torch.tensor(0.5))
+        self.register_buffer("least_evidence", torch.tensor(0.0))
 
     @classmethod
     def of_state(cls, features: Features, state: Mapping[str, Tensor], labels: int) -> Self:
@@ -57,7 +60,7 @@ class Detector(nn.Module):
         levels = self.levels(clip)
         times = (np.arange(len(levels)) + 0.5) * self.seconds_a_step
         is_quiet = _are_quiet(levels, self.seconds_a_step)
-        total = np.zeros((len(times), len(self.thresholds)), np.float32)
+        total = np.zeros((len(times), FIRST_LABEL + len(self.thresholds)), np.float32)
         for kind, classifier in zip(self.kinds, self.classifiers, strict=True):
             frames, pace = clip[kind], kind.seconds_a_frame
             steps = (np.arange(len(frames)) * pace / self.seconds_a_step).astype(int).clip(max=len(levels) - 1)
@@ -71,6 +74,39 @@ class Detector(nn.Module):
         """Return each step's level in decibels."""
         powers = np.power(10, clip[self.kinds[0]][:, 0] / 10, dtype=np.float64).sum(axis=1)
         return 10 * np.log10(np.maximum.reduceat(powers, np.arange(0, len(powers), self.classifiers[0].stride)))
+
+
+class Detectors:
+    """The detectors of an ensemble, or a lone one. An output is the mean of those that have it."""
+
+    def __init__(self, members: Sequence[tuple[Detector, Sequence[str]]], labels: Sequence[str]) -> None:
+        """Take each detector with its own labels. The outputs are in the order of `labels`."""
+        self._members = [detector for detector, _ in members]
+        self._places = [np.array([labels.index(label) for label in own]) for _, own in members]
+        self.kinds = list(dict.fromkeys(kind for member in self._members for kind in member.kinds))
+        self.seconds_a_step, self.levels = self._members[0].seconds_a_step, self._members[0].levels
+        self.thresholds = self._of_labels(self._buffers("thresholds")).round(4)
+        self.is_background = self._of_labels(self._buffers("is_background")) > 0.5
+        self.event_logistic, self.clip_logistic, self.least_evidence = (
+            np.mean(self._buffers(name), axis=0) for name in ("event_logistic", "clip_logistic", "least_evidence")
+        )
+
+    def logits(self, clip: Mapping[Features, np.ndarray], *, against_background: bool) -> np.ndarray:
+        each = [member.logits(clip, against_background=against_background) for member in self._members]
+        steps = np.arange(len(each[0]))
+        each = [logits[steps * len(logits) // len(steps)] for logits in each]
+        shared = np.mean([logits[:, :FIRST_LABEL] for logits in each], axis=0)
+        return np.hstack([shared, self._of_labels([logits[:, FIRST_LABEL:] for logits in each])])
+
+    def _buffers(self, name: str) -> list[np.ndarray]:
+        return [member.get_buffer(name).cpu().numpy() for member in self._members]
+
+    def _of_labels(self, values: Sequence[np.ndarray]) -> np.ndarray:
+        counts = np.bincount(np.concatenate(self._places))
+        total = np.zeros((*values[0].shape[:-1], len(counts)))
+        for places, own in zip(self._places, values, strict=True):
+            total[..., places] += own
+        return total / counts
 
 
 def _are_quiet(levels: np.ndarray, seconds_a_step: float) -> np.ndarray:

@@ -119,7 +119,9 @@ class TrainedModel:
             model.network.load_state_dict(weights)
             calibration = Calibration(**content["calibration"]) if content["calibration"] else None
             guide = Guide(**content["guide"]) if content["guide"] else None
-            detector = Detector.of_state(config.features, state, len(labels)) if (state := content["detector"]) else None
+            detector = (
+                Detector.of_state(config.features, state, len(labels)) if (state := content["detector"]) else None
+            )
         except (KeyError, RuntimeError, TypeError, AttributeError) as error:
             raise DamagedArtifact(f"{path} is not a model file. Name a run, or its model.pt.") from error
         with explaining_memory("Free some, or choose another --device."):

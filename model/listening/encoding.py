@@ -100,7 +100,7 @@ def _encode(
 ) -> Iterator[tuple[str, Encoding | str]]:
     """Encode short files in batches, with the features that `extract` has stored if any, and then the long ones."""
     from ...pipeline.base.workers import for_each_file
-    from .timeline import split_at_sounds
+    from .loud_events import split_at_sounds
 
     extractors, longest = captioner.extractors(), _LONGEST_CLIP * captioner.usual_seconds
     sets = {kind: FeatureSet(artifacts, kind.name) for kind in captioner.feature_settings}

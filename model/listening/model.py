@@ -16,10 +16,11 @@ from ...pipeline.store.artifacts import DEFAULT_FOLDER, Artifacts
 from ...pipeline.store.features import read_extracted
 from ..config.settings import DecodingSettings
 from ..inference.captioner import Captioner, ClipFeatures
-from ..inference.descriptions import CAPTION_ONLY, Description, Detail, LabelledEvent, Segment
+from ..inference.descriptions import USUAL, Description, Detail, LabelledEvent, Segment
 from ..inference.exports import read_models
 from ..inference.models import TrainedModel
 from ..runs.run import find_model_file
+from .event_options import EventOptions
 from .search import Hit, search
 
 Place = str | PathLike[str]
@@ -59,7 +60,7 @@ class Model(Captioner):
 
     def predict(self, given: Any, *, return_errors: bool = False) -> Any:
         """Return the text for a recording, an image file or a sentence, as the model takes, or for each of a list."""
-        results = self._describe_all(given, CAPTION_ONLY, return_errors)
+        results = self._describe_all(given, USUAL, return_errors)
         texts = [result.caption if isinstance(result, Description) else result for result in results]
         return texts if isinstance(given, list) else texts[0]
 
@@ -69,7 +70,7 @@ class Model(Captioner):
         *,
         alternatives: int = 1,
         keywords: int = 0,
-        min_confidence: float = 0,
+        min_confidence: float | None = None,
         return_errors: bool = False,
     ) -> Any:
         """Return the `caption`, `confidence`, `alternatives`, `keywords` and `labels` of one recording, or of each."""
@@ -78,33 +79,44 @@ class Model(Captioner):
         results = self._describe_all(audio, Detail(alternatives, keywords, True, min_confidence), return_errors)
         return results if isinstance(audio, list) else results[0]
 
-    def timeline(self, audio: Recording, *, window: float | None = None) -> list[Segment]:
+    def timeline(
+        self, audio: Recording, *, window: float | None = None, min_confidence: float | None = None
+    ) -> list[Segment]:
         """Describe a long recording in parts of about `window` seconds, and merge neighbours that say the same."""
         from ...pipeline.audio.recordings import replayable  # stored features need no audio package
         from .timeline import in_windows
 
         self.require_sound()
         with replayable(audio) as source:
-            return list(in_windows(self, source, window, CAPTION_ONLY))
+            return list(in_windows(self, source, window, Detail(min_confidence=min_confidence)))
 
     def events(
-        self, audio: Recording, *, alternatives: int = 1, keywords: int = 0, min_confidence: float = 0
+        self,
+        audio: Recording,
+        *,
+        alternatives: int = 1,
+        keywords: int = 0,
+        min_confidence: float | None = None,
+        **options: Any,
     ) -> list[Segment]:
-        """Describe each sound that stands out from the background, with its `start` and `end`."""
+        """Describe each sound, with its `start` and `end`. The `options` are `thresholds` and `min_duration`."""
         from ...pipeline.audio.recordings import replayable
-        from .timeline import events
+        from .events import find_events
 
         self.require_sound()
         self.warn_unless_calibrated()
+        detail = Detail(alternatives, keywords, True, min_confidence)
         with replayable(audio) as source:
-            return events(self, source, None, Detail(alternatives, keywords, True, min_confidence))
+            return find_events(self, source, detail, EventOptions(**options)).segments
 
-    def labelled_events(self, audio: Recording, *, min_confidence: float = 0) -> list[LabelledEvent]:
+    def labelled_events(
+        self, audio: Recording, *, min_confidence: float | None = None, **options: Any
+    ) -> list[LabelledEvent]:
         """Return the `start`, `end`, `label` and `score` of each label of each event."""
-        from .timeline import by_label
+        from .events import by_label
 
         self.require_labels()
-        return by_label(self, self.events(audio, min_confidence=min_confidence))
+        return by_label(self, self.events(audio, min_confidence=min_confidence, **options))
 
     def search(self, query: str, paths: Place | Sequence[Place], *, top: int = 10) -> list[Hit]:
         """Rank files, those in folders, and the parts of long ones by a phrase. Bad files get a warning."""

@@ -1,6 +1,7 @@
 """Judging a network on the validation clips. The total loss can't serve: it falls as the keyword weight decays."""
 
 from collections.abc import Iterable
+from dataclasses import replace
 
 import numpy as np
 import torch
@@ -41,7 +42,9 @@ def is_better(new: Validation, best: Validation, select_by: str) -> bool:
 def decoded_scores(model: TrainedModel, data: TrainingData) -> dict[str, float]:
     """Decode the validation data. Return the task's metric, and the accuracy if the model and the clips have labels."""
     clips = ({model.config.features: data.features.frames(clip)} for clip in data.validation)
-    described = dict(zip(data.validation, Captioner([model]).describe_features(clips), strict=True))
+    described = dict(
+        zip(data.validation, Captioner([replace(model, detector=None)]).describe_features(clips), strict=True)
+    )
     predictions = {str(index): described[clip].caption for index, clip in enumerate(described)}
     references = {str(index): data.text.captions_of(clip) for index, clip in enumerate(described)}
     scores = {name: metric.corpus for name, metric in main_metrics(model.config.task, predictions, references).items()}

@@ -6,8 +6,8 @@ import numpy as np
 import soxr
 from scipy import fft
 
-from .scenes import FRAME, RATE, Event, Noise, Random, Scene
-from .strangers import reverberant, strange_ambience, strange_event
+from .scenes import FRAME, Event, Noise, Scene
+from .strangers import RATE, Random, reverberant, strange_ambience, strange_event
 
 _EQUALISER_DB = 7
 _FADE = RATE // 100

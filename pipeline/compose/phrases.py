@@ -15,7 +15,8 @@ from ..corpora.labels import words_of
 from ..tables.formats import as_csv, read_table
 from ..tables.table import Table, column_key
 from .english import clause_of
-from .scenes import Event, Random, Roles, Scene
+from .scenes import Event, Roles, Scene
+from .strangers import Random
 
 log = logging.getLogger(__name__)
 

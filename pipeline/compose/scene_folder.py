@@ -20,7 +20,8 @@ from ..base.workers import for_each_file
 from ..corpora.layouts.scenes import ABOUT, MANIFEST_FILE, PHRASES_FILE, TABLE_FILE
 from .labelled_sounds import SPLITS
 from .mixing import mix
-from .scenes import RATE, Scene
+from .scenes import Scene
+from .strangers import RATE
 
 _OWN_NAMES = (MANIFEST_FILE, TABLE_FILE, PHRASES_FILE, LOCK_NAME, *SPLITS)
 

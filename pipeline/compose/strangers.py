@@ -49,7 +49,9 @@ def _calls(length: int, random: Random) -> np.ndarray:
     while at < length:
         size = min(round(seconds * between(0.6, 1.6, random) * RATE), length - at)
         time = np.arange(size, dtype=np.float32) / RATE
-        contour = bend * _curve(size, random.integers(2, 6), random) + wobble * np.sin(2 * np.pi * wobble_hertz * time)
+        contour = bend * _curve(size, int(random.integers(2, 6)), random) + wobble * np.sin(
+            2 * np.pi * wobble_hertz * time
+        )
         call = _harmonics(pitch * np.exp(contour), slope, random) + breath * random.standard_normal(size, np.float32)
         envelope = np.sin(np.pi * np.linspace(0, 1, size) ** random.uniform(0.4, 1.2)).clip(0) ** sharpness
         samples[at : at + size] = _coloured(call, 9, random) * envelope * between(0.4, 1, random)

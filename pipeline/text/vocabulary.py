@@ -57,7 +57,13 @@ class Vocabulary:
 
     def decode(self, tokens: Iterable[int]) -> str:
         """Join tokens into a sentence, closing the gaps that the tokeniser opened."""
-        words = [self.words[token] for token in tokens]
+        return self._joined([self.words[token] for token in tokens])
+
+    def spelt(self, text: str) -> str:
+        """Return a text as a decoder would write it, even if some of its words are unknown."""
+        return self._joined(self.split(text))
+
+    def _joined(self, words: list[str]) -> str:
         if self._tokens in ("subwords", "characters"):
             return " ".join("".join(words).replace(WORD_START, " ").split())
         return _NO_SPACE.sub("", " ".join(words)) if self._tokens == "words" else " ".join(words)

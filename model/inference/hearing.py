@@ -1,0 +1,50 @@
+"""Scoring the stretches that a detector proposes, with the captioner's second opinion on each."""
+
+import math
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit
+
+from ..nets.detector import FIRST_LABEL, UNKNOWN
+from .captioner import Captioner, ClipFeatures
+from .descriptions import Description, Detail
+from .detections import Candidate, candidates_in
+
+_CONTEXT_SECONDS, _LONGEST_SECONDS = 1, 15  # that the captioner hears on each side of a candidate, and of it
+_CAPTIONER_WEIGHT = 3
+
+
+class Heard(NamedTuple):
+    candidate: Candidate
+    draft: Description  # of the captioner
+    scores: np.ndarray  # (labels,) from 0 to 1
+
+    @property
+    def label(self) -> int | None:
+        """The place of the candidate's label, if it is of one."""
+        return self.candidate.output - FIRST_LABEL if self.candidate.output >= FIRST_LABEL else None
+
+
+def heard_in(captioner: Captioner, clip: ClipFeatures, detail: Detail, least_unknown: float = math.inf) -> list[Heard]:
+    """Score a clip's candidates. Those of any sound, known or not, count from a logit of `least_unknown` on."""
+    assert captioner.judge
+    judge, detectors = captioner.judge, captioner.judge.detectors
+    candidates = candidates_in(detectors.logits(clip, against_background=True), detectors.seconds_a_step)
+    candidates = [one for one in candidates if one.output != UNKNOWN or one.peaks[UNKNOWN] >= least_unknown]
+    spans = ((one.start, min(one.end, one.start + _LONGEST_SECONDS)) for one in candidates)
+    parts = (cut(clip, start - _CONTEXT_SECONDS, end + _CONTEXT_SECONDS) for start, end in spans)
+    heard = []
+    for candidate, (_, draft, _) in zip(candidates, captioner.drafts(parts, detail), strict=True):
+        logits = candidate.peaks[FIRST_LABEL:] + _CAPTIONER_WEIGHT * (judge.scores_in(draft) - 0.5)
+        heard.append(Heard(candidate, draft, expit(logits).round(4)))  # as they are written
+    return heard
+
+
+def cut(clip: ClipFeatures, start: float, end: float) -> ClipFeatures:
+    """Return the frames of a stretch, and at least one."""
+    part = {}
+    for kind, frames in clip.items():
+        first = min(max(int(start / kind.seconds_a_frame), 0), len(frames) - 1)
+        part[kind] = frames[first : max(math.ceil(end / kind.seconds_a_frame), first + 1)]
+    return part
