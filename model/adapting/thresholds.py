@@ -8,7 +8,6 @@ from scipy.special import expit, logit
 
 from ..inference.captioner import Captioner
 from ..inference.descriptions import BEST_GUESS
-from ..inference.detector import USUAL_THRESHOLD
 from ..inference.hearing import heard_in
 from ..inference.models import TrainedModel
 from ..nets.detector import FIRST_LABEL
@@ -48,7 +47,7 @@ def fit_thresholds(model: TrainedModel, clips: Sequence[TimedClip]) -> None:
         detector.event_logistic.copy_(torch.tensor(platt_scaling(logits, are_right)))
         for place, label in enumerate(model.labels):
             own = labels == captioner.labels.index(label)
-            detector.thresholds[place] = best_threshold(logits[own], are_right[own])
+            detector.thresholds[place] = best_threshold(logits[own], are_right[own], detector.usual_threshold)
     if len(captions) >= FEWEST_TO_CHOOSE_BY:
         evidences, are_right = map(np.array, zip(*captions, strict=True))
         detector.clip_logistic.copy_(torch.tensor(platt_scaling(evidences, are_right)))
@@ -56,9 +55,9 @@ def fit_thresholds(model: TrainedModel, clips: Sequence[TimedClip]) -> None:
         detector.least_evidence.fill_(min(_LEAST_EVIDENCE[len(detector.kinds) - 1], most))
 
 
-def best_threshold(logits: np.ndarray, are_right: np.ndarray) -> float:
+def best_threshold(logits: np.ndarray, are_right: np.ndarray, usual: float) -> float:
     """Return the score above which a label's right detections outnumber its false ones by the most."""
     choices = np.arange(5, 100) / 100
     kept = expit(2 * (logits[:, None] - logit(choices)))  # softly, so that no single detection decides
-    gains = np.where(are_right, 1, -1) @ kept - _PULL * (logit(choices) - logit(USUAL_THRESHOLD)) ** 2
+    gains = np.where(are_right, 1, -1) @ kept - _PULL * (logit(choices) - logit(usual)) ** 2
     return float(choices[gains.argmax()])

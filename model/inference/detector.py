@@ -11,7 +11,7 @@ from torch import Tensor, nn
 from ...pipeline.features.kinds import Features, detector_features
 from ..nets.detector import FIRST_LABEL, FrameClassifier
 
-USUAL_THRESHOLD = 0.7
+_USUAL_THRESHOLDS = 0.73, 0.57  # with one classifier, and with two, which are seldom both wrong
 _BLOCK_SECONDS, _MARGIN_SECONDS = 15, 4  # that are classified at once, and heard to each side
 _BACKGROUND_SECONDS = 120  # a sound that lasts half as long becomes part of the background
 _USUAL_LOGIT = -4  # of a label in a background that is nothing like it
@@ -35,8 +35,9 @@ class Detector(nn.Module):
         ]
         self._classifiers = nn.ModuleList(self.classifiers)
         self.seconds_a_step = self.kinds[0].seconds_a_frame * self.classifiers[0].stride
+        self.usual_threshold = _USUAL_THRESHOLDS[len(self.kinds) - 1]
         self.register_buffer("shapes", torch.tensor(shapes))
-        self.register_buffer("thresholds", torch.full([labels], USUAL_THRESHOLD))
+        self.register_buffer("thresholds", torch.full([labels], self.usual_threshold))
         self.register_buffer("is_background", torch.zeros(labels, dtype=torch.bool))
         self.register_buffer("event_logistic", torch.tensor([1.0, 0]))
         self.register_buffer("clip_logistic", torch.tensor([1.0, 0]))
@@ -72,7 +73,7 @@ class Detector(nn.Module):
 
     def levels(self, clip: Mapping[Features, np.ndarray]) -> np.ndarray:
         """Return each step's level in decibels."""
-        powers = np.power(10, clip[self.kinds[0]][:, 0] / 10, dtype=np.float64).sum(axis=1)
+        powers = np.exp(clip[self.kinds[0]][:, 0].astype(float) * (math.log(10) / 10)).sum(axis=1)
         return 10 * np.log10(np.maximum.reduceat(powers, np.arange(0, len(powers), self.classifiers[0].stride)))
 
 
@@ -121,12 +122,13 @@ def _classified(
 ) -> np.ndarray:
     """Classify a block at a time, each against the median of the quiet frames around it, if any are marked."""
     stride, device, parts = classifier.stride, classifier.output.weight.device, []
-    size, margin = (math.ceil(time / seconds_a_frame / stride) * stride for time in (_BLOCK_SECONDS, _MARGIN_SECONDS))
+    seconds = _BACKGROUND_SECONDS if is_quiet is None else _BLOCK_SECONDS
+    size, margin = (math.ceil(time / seconds_a_frame / stride) * stride for time in (seconds, _MARGIN_SECONDS))
     for start in range(0, len(frames), size):
         before = min(start, margin)
         block, background = frames[start - before : start + size + margin], frames[:1]
         if is_quiet is not None:
-            background = np.median(frames[_around(start + size // 2, is_quiet, seconds_a_frame)], axis=0)[None]
+            background = _median(frames[_around(start + size // 2, is_quiet, seconds_a_frame)])[None]
         inputs = (torch.tensor(array, device=device)[None] for array in (block, background, is_quiet is not None))
         parts.append(classifier(*inputs)[0, before // stride :][: size // stride].cpu().numpy())
     return np.concatenate(parts)
@@ -136,14 +138,18 @@ def _less_usual(logits: np.ndarray, is_quiet: np.ndarray, seconds_a_step: float)
     """Lower each output by as much as the background itself raises it, as the voices of a market do a baby's cry."""
     size, lowered = math.ceil(_BLOCK_SECONDS / seconds_a_step), logits.copy()
     for start in range(0, len(logits), size) if len(logits) > 2 * size else ():
-        usual = np.median(logits[_around(start + size // 2, is_quiet, seconds_a_step)], axis=0)
+        usual = _median(logits[_around(start + size // 2, is_quiet, seconds_a_step)])
         lowered[start : start + size] -= np.maximum(usual - _USUAL_LOGIT, 0)
     return lowered
 
 
 def _around(middle: int, is_quiet: np.ndarray, seconds_each: float) -> np.ndarray:
-    """Return up to a few hundred of the quiet places around one, or of all places there if none is quiet."""
+    """Return up to a hundred or so of the quiet places around one, or of all places there if none is quiet."""
     half = round(_BACKGROUND_SECONDS / 2 / seconds_each)
     places = np.arange(max(min(middle, len(is_quiet) - 1) - half, 0), min(middle + half, len(is_quiet)))
     places = places[is_quiet[places]] if is_quiet[places].any() else places
-    return places[:: math.ceil(len(places) / 256)]
+    return places[:: math.ceil(len(places) / 128)]
+
+
+def _median(rows: np.ndarray) -> np.ndarray:
+    return np.sort(rows, axis=0)[len(rows) // 2]  # several times as fast as np.median

@@ -1,23 +1,24 @@
 """Scoring the stretches that a detector proposes, with the captioner's second opinion on each."""
 
 import math
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit
 
-from ..nets.detector import FIRST_LABEL, UNKNOWN
+from ..nets.detector import CAPTIONED, FIRST_LABEL, UNKNOWN
 from .captioner import Captioner, ClipFeatures
-from .descriptions import Description, Detail
+from .descriptions import NOTHING, Description, Detail
 from .detections import Candidate, candidates_in
 
 _CONTEXT_SECONDS, _LONGEST_SECONDS = 1, 15  # that the captioner hears on each side of a candidate, and of it
-_CAPTIONER_WEIGHT = 3
+_CAPTIONER_WEIGHT = 1.5
 
 
 class Heard(NamedTuple):
     candidate: Candidate
-    draft: Description  # of the captioner
+    draft: Description  # of the captioner, if it was asked
     scores: np.ndarray  # (labels,) from 0 to 1
 
     @property
@@ -32,11 +33,17 @@ def heard_in(captioner: Captioner, clip: ClipFeatures, detail: Detail, least_unk
     judge, detectors = captioner.judge, captioner.judge.detectors
     candidates = candidates_in(detectors.logits(clip, against_background=True), detectors.seconds_a_step)
     candidates = [one for one in candidates if one.output != UNKNOWN or one.peaks[UNKNOWN] >= least_unknown]
-    spans = ((one.start, min(one.end, one.start + _LONGEST_SECONDS)) for one in candidates)
-    parts = (cut(clip, start - _CONTEXT_SECONDS, end + _CONTEXT_SECONDS) for start, end in spans)
+    # A captioner on embeddings loses a sound in noise, and its opinion doesn't help.
+    weight = _CAPTIONER_WEIGHT if all(kind.has_hpss for kind in detectors.kinds) else 0
+    asked = [bool(weight or detail.keywords) or one.output == CAPTIONED for one in candidates]
+    spans = ((one.start, min(one.end, one.start + _LONGEST_SECONDS)) for one in compress(candidates, asked))
+    drafts = captioner.drafts(
+        (cut(clip, start - _CONTEXT_SECONDS, end + _CONTEXT_SECONDS) for start, end in spans), detail
+    )
     heard = []
-    for candidate, (_, draft, _) in zip(candidates, captioner.drafts(parts, detail), strict=True):
-        logits = candidate.peaks[FIRST_LABEL:] + _CAPTIONER_WEIGHT * (judge.scores_in(draft) - 0.5)
+    for candidate, is_asked in zip(candidates, asked, strict=True):
+        draft = next(drafts)[1] if is_asked else NOTHING
+        logits = candidate.peaks[FIRST_LABEL:] + (weight and weight * (judge.scores_in(draft) - 0.5))
         heard.append(Heard(candidate, draft, expit(logits).round(4)))  # as they are written
     return heard
 

@@ -71,6 +71,7 @@ def _against(background: Tensor, decibels: Tensor, has_background: Tensor) -> Te
     floor = peak - _RANGE_DB
     decibels, background = decibels.maximum(floor), background.maximum(floor)
     rise = decibels - background
-    cleaned = torch.where(rise > 2, decibels + 10 * torch.log10(1 - 1.3 * 10 ** (-rise.clamp(min=2) / 10)), floor)
+    left = 1 - 1.3 * torch.exp(rise.clamp(min=2) * (-math.log(10) / 10))  # the share of the power
+    cleaned = torch.where(rise > 2, decibels + 10 * left.log10(), floor)
     heard = torch.where(has_background, cleaned.maximum(floor), decibels)
     return torch.cat([(heard - peak) / 15 + 2, torch.where(has_background, rise.clamp(-10, 30) / 10, -1)], dim=2)
