@@ -18,9 +18,7 @@ from .timed_clips import TimedClip
 
 _MOST_CLIPS = 400
 _PULL = 4  # towards the usual threshold, in events for a logit's difference. Validation has few recordings of a label
-# Real strangers are harder than any on validation, so these were set on real ones: without an encoder, and with one.
-_LEAST_EVIDENCE = 0.6, 1.6
-_MOST_WITHHELD = 0.6  # of the right captions on validation, most of which are of sounds in noise
+_MOST_WITHHELD = 0.7  # of the right captions on validation, most of which are of sounds in noise
 
 
 def fit_thresholds(model: TrainedModel, clips: Sequence[TimedClip]) -> None:
@@ -47,12 +45,12 @@ def fit_thresholds(model: TrainedModel, clips: Sequence[TimedClip]) -> None:
         detector.event_logistic.copy_(torch.tensor(platt_scaling(logits, are_right)))
         for place, label in enumerate(model.labels):
             own = labels == captioner.labels.index(label)
-            detector.thresholds[place] = best_threshold(logits[own], are_right[own], detector.usual_threshold)
+            detector.thresholds[place] = best_threshold(logits[own], are_right[own], detector.tuning.threshold)
     if len(captions) >= FEWEST_TO_CHOOSE_BY:
         evidences, are_right = map(np.array, zip(*captions, strict=True))
         detector.clip_logistic.copy_(torch.tensor(platt_scaling(evidences, are_right)))
         most = np.quantile(evidences[are_right], _MOST_WITHHELD) if are_right.any() else np.inf
-        detector.least_evidence.fill_(min(_LEAST_EVIDENCE[len(detector.kinds) - 1], most))
+        detector.least_evidence.fill_(min(detector.tuning.least_evidence, most))
 
 
 def best_threshold(logits: np.ndarray, are_right: np.ndarray, usual: float) -> float:

@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Mapping, Sequence
-from typing import Self
+from typing import NamedTuple, Self
 
 import numpy as np
 import torch
@@ -11,10 +11,22 @@ from torch import Tensor, nn
 from ...pipeline.features.kinds import Features, detector_features
 from ..nets.detector import FIRST_LABEL, FrameClassifier
 
-_USUAL_THRESHOLDS = 0.73, 0.57  # with one classifier, and with two, which are seldom both wrong
 _BLOCK_SECONDS, _MARGIN_SECONDS = 15, 4  # that are classified at once, and heard to each side
 _BACKGROUND_SECONDS = 120  # a sound that lasts half as long becomes part of the background
 _USUAL_LOGIT = -4  # of a label in a background that is nothing like it
+
+
+class Tuning(NamedTuple):
+    """What validation can't tell, since real strangers are harder than any of its own. benchmarks/ has the method."""
+
+    threshold: float  # from which each label's own is found
+    least_evidence: float  # for a clip's caption
+    weight_in_events: float  # of the captioner's opinion
+    weight_in_clips: float
+
+
+# Two classifiers are seldom both wrong, and a captioner on embeddings adds little to them.
+_OF_SPECTROGRAM, _WITH_ENCODER = Tuning(0.73, 1.5, 1.5, 2), Tuning(0.57, 2.0, 0, 1)
 
 
 class Detector(nn.Module):
@@ -35,13 +47,13 @@ class Detector(nn.Module):
         ]
         self._classifiers = nn.ModuleList(self.classifiers)
         self.seconds_a_step = self.kinds[0].seconds_a_frame * self.classifiers[0].stride
-        self.usual_threshold = _USUAL_THRESHOLDS[len(self.kinds) - 1]
+        self.tuning = _WITH_ENCODER if self.kinds[1:] else _OF_SPECTROGRAM
         self.register_buffer("shapes", torch.tensor(shapes))
-        self.register_buffer("thresholds", torch.full([labels], self.usual_threshold))
+        self.register_buffer("thresholds", torch.full([labels], self.tuning.threshold))
         self.register_buffer("is_background", torch.zeros(labels, dtype=torch.bool))
         self.register_buffer("event_logistic", torch.tensor([1.0, 0]))
         self.register_buffer("clip_logistic", torch.tensor([1.0, 0]))
-        self.register_buffer("least_evidence", torch.tensor(0.0))
+        self.register_buffer("least_evidence", torch.tensor(self.tuning.least_evidence))
 
     @classmethod
     def of_state(cls, features: Features, state: Mapping[str, Tensor], labels: int) -> Self:
@@ -86,6 +98,7 @@ class Detectors:
         self._places = [np.array([labels.index(label) for label in own]) for _, own in members]
         self.kinds = list(dict.fromkeys(kind for member in self._members for kind in member.kinds))
         self.seconds_a_step, self.levels = self._members[0].seconds_a_step, self._members[0].levels
+        self.tuning = Tuning(*np.mean([member.tuning for member in self._members], axis=0).tolist())
         self.thresholds = self._of_labels(self._buffers("thresholds")).round(4)
         self.is_background = self._of_labels(self._buffers("is_background")) > 0.5
         self.event_logistic, self.clip_logistic, self.least_evidence = (

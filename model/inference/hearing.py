@@ -13,7 +13,6 @@ from .descriptions import NOTHING, Description, Detail
 from .detections import Candidate, candidates_in
 
 _CONTEXT_SECONDS, _LONGEST_SECONDS = 1, 15  # that the captioner hears on each side of a candidate, and of it
-_CAPTIONER_WEIGHT = 1.5
 
 
 class Heard(NamedTuple):
@@ -33,8 +32,7 @@ def heard_in(captioner: Captioner, clip: ClipFeatures, detail: Detail, least_unk
     judge, detectors = captioner.judge, captioner.judge.detectors
     candidates = candidates_in(detectors.logits(clip, against_background=True), detectors.seconds_a_step)
     candidates = [one for one in candidates if one.output != UNKNOWN or one.peaks[UNKNOWN] >= least_unknown]
-    # A captioner on embeddings loses a sound in noise, and its opinion doesn't help.
-    weight = _CAPTIONER_WEIGHT if all(kind.has_hpss for kind in detectors.kinds) else 0
+    weight = detectors.tuning.weight_in_events
     asked = [bool(weight or detail.keywords) or one.output == CAPTIONED for one in candidates]
     spans = ((one.start, min(one.end, one.start + _LONGEST_SECONDS)) for one in compress(candidates, asked))
     drafts = captioner.drafts(

@@ -43,7 +43,7 @@ class Judge:
         if trims and verdict.borne_out != verdict.guessed:
             scores[np.setdiff1d(verdict.guessed, verdict.borne_out)] *= WITHHELD
             trimmed = self.sentence(verdict.borne_out)
-        evidence += verdict.support
+        evidence = self.detectors.tuning.weight_in_clips * evidence + verdict.support
         confidence = None if draft.confidence is None else self.confidence(evidence)
         description = replace(draft, alternatives=alternatives, trimmed=trimmed, confidence=confidence)
         return description.with_scores(self._labels, scores), evidence
