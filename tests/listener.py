@@ -36,6 +36,17 @@ def tape(seconds, **starts):
     return samples
 
 
+def train_detector(folder):
+    """The run "detector" in ./artifacts, from scenes that `compose` makes of the three sounds."""
+    for kind in CAPTIONS:
+        for seed in range(12):
+            write(folder / kind / f"{kind[0]}{chr(97 + seed) * 3}.wav", sound(kind, seed))
+    phrases = write_rows(folder.parent / "phrases.csv", [["label", "phrase"], *CAPTIONS.items()])
+    cli("compose", folder, "scenes", f"--phrases={phrases}", "--scenes=200", "-j1")
+    settings = [*SMALL, "detector_steps=150", "self_critical_steps=0", "n_mels=32"]
+    cli("run", "scenes", "--preset=compact", "--name=detector", "-j1", *(f"--set={each}" for each in settings))
+
+
 def train_listener(folder):
     """The run "listener" in ./artifacts, with labels. Half of its clips have a pause at each end, as events are cut."""
     rows = [["file_name", "caption", "label", "split"]]

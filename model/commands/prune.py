@@ -12,8 +12,9 @@ from ...pipeline.base.errors import AacpipeError
 from ...pipeline.base.records import read_record
 from ...pipeline.base.settings import build
 from ...pipeline.base.wording import counted
+from ...pipeline.features.kinds import detector_features
 from ...pipeline.store.artifacts import size_of
-from ...pipeline.store.features import FeatureSet, IndexEntry, feature_set_names
+from ...pipeline.store.features import FeatureSet, IndexEntry, feature_set_names, read_extracted
 from ...pipeline.store.shards import SHARD_BYTES, Location, locations_in, shard_contents, stored_settings
 from ...pipeline.store.upgrade import dataset_homes
 from ...pipeline.workspace.dataset import Dataset
@@ -128,6 +129,9 @@ def _indexes_into(feature_set: FeatureSet) -> list[FeatureSet]:
 
 def _sets_in_use(workspace: Workspace, known_keys: Mapping[Dataset, set[str]]) -> Iterator[str]:
     yield from (config.features.name for run in all_runs(workspace) if (config := run.config))
+    if any(dataset.has_times for dataset in known_keys):  # a detector learns from a spectrogram too
+        embeddings = read_extracted(workspace).sets.values()
+        yield from (kind.name for features in embeddings for kind in detector_features(features)[:-1])
     for path in workspace.tunings.glob("*/trials.json"):
         yield build(Config, (read_record(path) or {})["config"], origin=str(path)).features.name
     yield from workspace.last_used().get("embeddings", [])[:1]

@@ -14,7 +14,7 @@ _WEIGHTS = (1.0, 0.6, 0.3)  # of the standardised `evidence`; most validation se
 _NEIGHBOURS = 2
 _STEPS_AT_ONCE = 1024
 _USUAL_FAMILIARITY_LOGIT = 1.5
-_STRANGE_SCORE, _EVEN_ODDS = -2.5, 0.5  # without a detector, a caption is withheld if it is below both
+_STRANGE_SCORE, _UNLIKELY = -3.0, 0.3  # without a detector, a caption is withheld if it is below both
 
 
 class Calibration(NamedTuple):
@@ -32,7 +32,7 @@ class Calibration(NamedTuple):
     @property
     def min_confidence(self) -> float:
         """The default. Free text is seldom wholly right, so a low confidence alone doesn't make a sound unknown."""
-        return min(float(self.confidences(torch.tensor(_STRANGE_SCORE))), _EVEN_ODDS)
+        return min(float(self.confidences(torch.tensor(_STRANGE_SCORE))), _UNLIKELY)
 
     def familiarities(self, steps: Sequence[Tensor]) -> Tensor:
         """Rate each clip from 0, for a sound like none in training, towards 1."""

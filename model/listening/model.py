@@ -1,6 +1,6 @@
 """Loading runs, and the model that `aacpipe.load` returns."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, replace
 from os import PathLike
 from pathlib import Path
@@ -16,7 +16,7 @@ from ...pipeline.store.artifacts import DEFAULT_FOLDER, Artifacts
 from ...pipeline.store.features import read_extracted
 from ..config.settings import DecodingSettings
 from ..inference.captioner import Captioner, ClipFeatures
-from ..inference.descriptions import USUAL, Description, Detail, LabelledEvent, Segment
+from ..inference.descriptions import Description, Detail, LabelledEvent, Segment
 from ..inference.exports import read_models
 from ..inference.models import TrainedModel
 from ..runs.run import find_model_file
@@ -37,19 +37,29 @@ class Model(Captioner):
         self.artifacts = artifacts
 
     @overload
-    def caption(self, audio: Recording) -> str: ...
+    def caption(self, audio: Recording, *, min_confidence: float | None = None) -> str: ...
     @overload
-    def caption(self, audio: list[Recording], *, return_errors: Literal[False] = False) -> list[str]: ...
+    def caption(
+        self, audio: list[Recording], *, min_confidence: float | None = None, return_errors: Literal[False] = False
+    ) -> list[str]: ...
     @overload
-    def caption(self, audio: list[Recording], *, return_errors: bool) -> list[str | AacpipeError]: ...
+    def caption(
+        self, audio: list[Recording], *, min_confidence: float | None = None, return_errors: bool
+    ) -> list[str | AacpipeError]: ...
     @overload
-    def caption(self, audio: np.ndarray, sample_rate: float) -> str: ...
+    def caption(self, audio: np.ndarray, sample_rate: float, *, min_confidence: float | None = None) -> str: ...
 
-    def caption(self, audio: Any, sample_rate: float | None = None, *, return_errors: bool = False) -> Any:
-        """Describe a recording in a sentence, or each of a list."""
+    def caption(
+        self,
+        audio: Any,
+        sample_rate: float | None = None,
+        *,
+        min_confidence: float | None = None,
+        return_errors: bool = False,
+    ) -> Any:
+        """Describe a recording in a sentence, or each of a list. What the model doesn't know is "[unsure]"."""
         self.require_audio()
-        recordings: Any = audio if sample_rate is None else (audio, sample_rate)
-        return self.predict(recordings, return_errors=return_errors)
+        return self._texts(audio if sample_rate is None else (audio, sample_rate), min_confidence, return_errors)
 
     @overload
     def predict(self, given: Recording) -> str: ...
@@ -60,9 +70,7 @@ class Model(Captioner):
 
     def predict(self, given: Any, *, return_errors: bool = False) -> Any:
         """Return the text for a recording, an image file or a sentence, as the model takes, or for each of a list."""
-        results = self._describe_all(given, USUAL, return_errors)
-        texts = [result.caption if isinstance(result, Description) else result for result in results]
-        return texts if isinstance(given, list) else texts[0]
+        return self._texts(given, None, return_errors)
 
     def describe(
         self,
@@ -97,26 +105,35 @@ class Model(Captioner):
         alternatives: int = 1,
         keywords: int = 0,
         min_confidence: float | None = None,
-        **options: Any,
+        thresholds: float | Mapping[str, float] | None = None,
+        min_duration: float = EventOptions.min_duration,
     ) -> list[Segment]:
-        """Describe each sound, with its `start` and `end`. The `options` are `thresholds` and `min_duration`."""
+        """Describe each sound, with its `start` and `end`. Events may overlap."""
         from ...pipeline.audio.recordings import replayable
         from .events import find_events
 
         self.require_sound()
         self.warn_unless_calibrated()
         detail = Detail(alternatives, keywords, True, min_confidence)
+        options = EventOptions(None, {} if thresholds is None else thresholds, min_duration)
         with replayable(audio) as source:
-            return find_events(self, source, detail, EventOptions(**options)).segments
+            return find_events(self, source, detail, options).segments
 
     def labelled_events(
-        self, audio: Recording, *, min_confidence: float | None = None, **options: Any
+        self,
+        audio: Recording,
+        *,
+        min_confidence: float | None = None,
+        thresholds: float | Mapping[str, float] | None = None,
+        min_duration: float = EventOptions.min_duration,
     ) -> list[LabelledEvent]:
         """Return the `start`, `end`, `label` and `score` of each label of each event."""
         from .events import by_label
 
         self.require_labels()
-        return by_label(self, self.events(audio, min_confidence=min_confidence, **options))
+        return by_label(
+            self, self.events(audio, min_confidence=min_confidence, thresholds=thresholds, min_duration=min_duration)
+        )
 
     def search(self, query: str, paths: Place | Sequence[Place], *, top: int = 10) -> list[Hit]:
         """Rank files, those in folders, and the parts of long ones by a phrase. Bad files get a warning."""
@@ -126,6 +143,11 @@ class Model(Captioner):
         """Return the same networks under other decoding settings, as in `with_decoding(beam=1)`."""
         decoding = build(DecodingSettings, asdict(self.decoding) | settings, origin="with_decoding")
         return Model(self.models, self.artifacts, decoding)
+
+    def _texts(self, given: Any, min_confidence: float | None, return_errors: bool) -> Any:
+        results = self._describe_all(given, Detail(min_confidence=min_confidence), return_errors)
+        texts = [result.caption if isinstance(result, Description) else result for result in results]
+        return texts if isinstance(given, list) else texts[0]
 
     def _describe_all(self, items: Any, detail: Detail, return_errors: bool) -> list[Description | AacpipeError]:
         items = items if isinstance(items, list) else [items]

@@ -7,7 +7,7 @@ from factories import cli, cli_json, counts, datasets, replace_text, states, wri
 
 import aacpipe
 from aacpipe.model.adapting.replay import _read
-from aacpipe.model.adapting.timed_clips import timed_clips
+from aacpipe.model.adapting.timed_clips import timed_data
 from aacpipe.model.config.settings import Config
 from aacpipe.model.runs.record import EarlierData, Fingerprints
 from aacpipe.model.training.data import TrainingData
@@ -46,7 +46,8 @@ def sides(dataset=None, data=None):
     data = data or TrainingData.read(dataset, CONFIG)
     step = data.settings.seconds_a_frame
     return tuple(
-        [(round(len(clip.frames()) * step), list(clip.marks)) for clip in side] for side in timed_clips(dataset, data)
+        [(round(len(clip.read()[data.settings]) * step), list(clip.marks)) for clip in side if clip.marks is not None]
+        for side in timed_data(dataset, data)
     )
 
 

@@ -57,11 +57,15 @@ def test_the_audio_the_manifest_and_the_captions_agree(sounds):
         labels = [each["labels"][0] for each in scene["sounds"]]
         size = next_fast_len(len(samples), real=True)
         spectrum, hertz = np.fft.rfft(samples, size), np.fft.rfftfreq(size, 1 / RATE)
-        for label, pitch in PITCHES.items() if (scene["noise_db"] or -99) < -52 else ():  # or noise would count
+        is_clean = (scene["noise_db"] or -99) < -52 and not scene["other"]
+        for label, pitch in PITCHES.items() if is_clean else ():
             band = np.fft.irfft(spectrum * (abs(np.log((hertz + 1) / pitch)) < 0.4), size)
             heard = np.flatnonzero(abs(band) > 0.015) / RATE
             spans = [(each["start"], each["end"]) for each in scene["sounds"] if each["labels"] == [label]]
             assert ([(heard[0], heard[-1])] if len(heard) else []) == [pytest.approx(span, abs=0.2) for span in spans]
+            marks = [(start, end) for start, end, marked in scene["marks"] if marked == label]
+            assert marks == [pytest.approx(span, abs=0.2) for span in spans]
+        assert [label for *_, label in scene["marks"] if label] == labels
         words = [label.lower().replace("_", " ") for label in labels]
         assert [re.findall("dog bark|bell|bird|hum", text.lower()) for text in item.texts] == [words] * 5
         assert [tag.lower() for tag in item.tags] == words

@@ -20,7 +20,8 @@ from aacpipe.pipeline.features import onnx_encoder, yamnet
 from aacpipe.pipeline.features.onnx_kind import Onnx
 
 PRETRAINED = ["--preset=pretrained", "--device=cpu", *TINY]
-RATE, WINDOW = 1000, 600  # of the tiny models, whose frames thus last 0.2 s
+RATE, WINDOW = 1000, 600  # of the tiny models
+TINY_FRAMES = {"encoder_rate": RATE, "frame_seconds": 0.2}
 TAKING = ["--features=onnx:net/net.onnx", f"--set=encoder_rate={RATE}"]
 
 
@@ -62,7 +63,7 @@ def extractor(path, **settings):
 
 
 def embed(path, samples, rate=RATE, **settings):
-    return extractor(path, **{"encoder_rate": RATE} | settings).from_audio(audio_from_samples(samples, rate))
+    return extractor(path, **TINY_FRAMES | settings).from_audio(audio_from_samples(samples, rate))
 
 
 def windows_of(samples):
@@ -100,7 +101,7 @@ def test_a_frame_is_the_last_linear_layers_input_for_the_window_around_it(tmp_pa
 
 @pytest.mark.parametrize("length", [1, 7, 199, 200, 201, 599, 6400, 6401, 6600, 12_801])
 def test_any_length_works_and_blocks_make_no_difference(tmp_path, length):
-    samples, encoder = random(length), extractor(save_net(tmp_path / "net.onnx"), encoder_rate=RATE)
+    samples, encoder = random(length), extractor(save_net(tmp_path / "net.onnx"), **TINY_FRAMES)
     for size in (13, 6600, length):
         blocks = np.split(samples[:, None], range(size, length, size))
         np.testing.assert_allclose(encoder.from_audio(Audio("", RATE, blocks)), hidden_of(samples), atol=1e-5)
@@ -111,7 +112,9 @@ def test_resampling_adds_no_frame_and_frames_do_not_drift(tmp_path):
         tmp_path / "mean.onnx", ["Abs x > size", ("ReduceMean size axis > level", {})], [1, None], ["level"], axis=[1]
     )
     for seconds in range(1, 4):
-        frames = embed(mean, random(44_100 * seconds), 44_100, encoder_rate=48_000, window_seconds=3.0)
+        frames = embed(
+            mean, random(44_100 * seconds), 44_100, encoder_rate=48_000, window_seconds=3.0, frame_seconds=1.0
+        )
         assert len(frames) == seconds
     samples = np.zeros(200 * RATE, "f4")
     samples[round(8000.5 * 0.0234 * RATE)] = 1
@@ -121,7 +124,7 @@ def test_resampling_adds_no_frame_and_frames_do_not_drift(tmp_path):
 def test_a_long_recording_is_never_held_whole(tmp_path):
     read = []
     blocks = (read.append(1) or random(1000, 1) for _ in range(100))
-    encoder = extractor(save_net(tmp_path / "net.onnx"), encoder_rate=RATE).encoder
+    encoder = extractor(save_net(tmp_path / "net.onnx"), **TINY_FRAMES).encoder
     spans = [(len(read), len(samples.base)) for samples, _ in onnx_encoder._spans(Audio("", RATE, blocks), encoder)]
     assert spans[0][0] == 7
     assert max(held for _, held in spans) < 10_000
@@ -243,7 +246,7 @@ def test_sums_of_8_bit_products_do_not_overflow(tmp_path, style, zero):
 def test_yamnet_is_known_by_its_input_and_gets_its_own_spectra(tmp_path, shape):
     path = save(tmp_path / "y.onnx", ["Reshape x rows > patch"], shape, ["patch"], rows=[-1, 96 * 64])
     samples = random(11 * 16_000) * np.linspace(0, 1, 11 * 16_000, dtype="f4")
-    frames = embed(path, samples, 16_000, encoder_rate=0)
+    frames = embed(path, samples, 16_000, encoder_rate=0, frame_seconds=0.32)
     mirrored = np.pad(samples, (5120 + 120 + 56, 16_000), "reflect")  # librosa centres its window in the 512 samples
     magnitudes = np.abs(librosa.stft(mirrored, n_fft=512, hop_length=160, win_length=400, center=False))
     bank = librosa.filters.mel(sr=16_000, n_fft=512, n_mels=64, fmin=125, fmax=7500, htk=True, norm=None)
@@ -267,8 +270,8 @@ def test_the_real_yamnets_embeddings_are_those_of_its_graph_run_in_floats(real_y
     samples = (0.5 * np.sin(2 * np.pi * 900 * time**2) + random(16_000)).astype("f4")
     embedder = extractor(real_yamnet)
     frames = embedder.from_audio(audio_from_samples(samples, 16_000))
-    assert (frames.shape, embedder.settings.seconds_a_frame, embedder.encoder.batch) == ((4, 1, 1024), 0.32, 32)
-    patch = yamnet.log_mel(np.pad(samples, (120, 0), "reflect"))[None, None, :96]
+    assert (frames.shape, embedder.settings.seconds_a_frame, embedder.encoder.batch) == ((3, 1, 1024), 0.48, 32)
+    patch = yamnet.log_mel(samples[3840 - 120 :])[None, None, :96]
     graph = onnx_encoder.Graph("", embedder.settings.verified_files())
     scale, zero = graph.quantisation("audio")
     import onnxruntime
@@ -303,7 +306,7 @@ def test_onnx_runtime_keeps_to_its_cores_and_to_itself(tmp_path, monkeypatch, as
 def test_a_model_is_known_by_the_content_of_all_its_files(data):
     first = cli_json("extract", data, *TAKING)
     assert (first["extracted"], first["kind"]) == (14, f"onnx:{Path.cwd() / 'net/net.onnx'}")
-    assert aacpipe.open_features()["development", "d0.wav"].shape == (1, 6, 5)
+    assert aacpipe.open_features()["development", "d0.wav"].shape == (1, 6, 4)
     write_sound(data / "development/d0.wav", seed=99)
     Path("net").rename("moved")
     Path("moved/net.onnx").rename("moved/renamed.onnx")
@@ -325,7 +328,7 @@ def test_train_takes_the_latest_embeddings_unless_a_setting_names_others(data):
     cli("extract", *TAKING)
     cli("extract", *TAKING, "--set=frame_seconds=0.5", "--set=tensor=mixed")
     assert features_of("a") == (0.5, "mixed")
-    assert features_of("b", TAKING[0], "--set=frame_seconds=0.2", "--preset=compact") == (0.2, "")
+    assert features_of("b", TAKING[0], "--set=frame_seconds=0.3", "--preset=compact") == (0.3, "")
     assert "Resuming" in cli("train", "--name=b", TAKING[0], "--max-steps=2").stderr
     assert "through" in cli("status").stdout
     assert cli_json("caption", data / "evaluation/e0.wav", "--run=a", "--run=b")["captions"]

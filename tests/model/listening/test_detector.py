@@ -1,0 +1,139 @@
+"""A model that has learned times: its events, what it withholds, and what becomes of it in exports and fine-tunings."""
+
+import contextlib
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+from factories import TINY, cli, cli_json, read_rows, write_rows
+from listener import RATE, sound, tape, train_detector, write
+
+import aacpipe
+from aacpipe.model.adapting.thresholds import best_threshold
+from aacpipe.model.inference.detections import candidates_in
+from aacpipe.model.listening import events as events_module
+
+pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("detector")]
+
+
+@pytest.fixture(scope="module")
+def detector_once(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("detector")
+    with contextlib.chdir(folder):
+        train_detector(folder / "sounds")
+    return folder
+
+
+@pytest.fixture
+def model(detector_once, here):
+    shutil.copytree(detector_once / "artifacts", here / "artifacts")
+    return aacpipe.load("detector")
+
+
+def spans(events):
+    return [(event.caption, pytest.approx((event.start, event.end), abs=0.5)) for event in events]
+
+
+def test_events_have_their_own_times_at_any_level_and_when_they_overlap(model):
+    samples = tape(70, bell=5, dog=40)
+    samples[41 * RATE : 45 * RATE] += sound("bell", 77, seconds=4)
+    for gain in (1, 0.02):
+        found = model.events((gain * samples, RATE))
+        assert spans(found) == [("a bell rings", (5, 7)), ("a dog barks", (40, 42)), ("a bell rings", (41, 45))]
+    assert [event.label for event in model.labelled_events((samples, RATE))] == ["bell", "dog", "bell"]
+
+
+def test_an_unknown_sound_is_unsure_unless_the_guess_is_asked_for(model):
+    siren, bell = (sound("siren"), RATE), (sound("bell", 77), RATE)
+    assert model.caption([siren, bell]) == ["[unsure]", "a bell rings"]
+    assert max(model.describe(siren).labels.values()) < 0.5 <= model.describe(bell).labels["bell"]
+    assert model.caption(siren, min_confidence=0) != "[unsure]"
+    night = tape(70, siren=5, dog=40), RATE
+    assert spans(model.events(night)) == [("[unsure]", (5, 7)), ("a dog barks", (40, 42))]
+    assert "[unsure]" not in [event.caption for event in model.events(night, min_confidence=0)]
+    assert [event.label for event in model.labelled_events(night, min_confidence=0)] == ["dog"]
+
+
+def test_evaluate_writes_the_guess_but_scores_the_labels_that_caption_gives(model):
+    files = [write(Path(f"new/{kind}/a.wav"), sound(kind, 77)) for kind in ("bell", "siren")]
+    assert cli_json("evaluate", "new", "--run=detector", "-o", "said.csv")["labels"]["accuracy"] == 1
+    assert [row[1] for row in read_rows("said.csv")[1:]] == model.caption(files, min_confidence=0)
+
+
+def test_a_lasting_sound_is_an_event_unless_others_stand_out_from_it(model, caplog):
+    rain = 0.2 * sound("rain", 77, seconds=70)
+    assert spans(model.events((rain, RATE))) == [("rain falls", (0, 70))]
+    rain[30 * RATE : 32 * RATE] += sound("bell", 77)
+    with caplog.at_level("INFO", "aacpipe"):
+        assert spans(model.events((rain, RATE))) == [("a bell rings", (30, 32))]
+    assert "a background of: rain falls" in caplog.text
+    assert model.events((np.zeros(RATE), RATE)) == []
+
+
+def test_an_event_across_two_parts_stays_one(model, monkeypatch):
+    monkeypatch.setattr(events_module, "_PART_SECONDS", 40)
+    found = model.events((tape(120, bell=39, dog=100), RATE))
+    assert spans(found) == [("a bell rings", (39, 41)), ("a dog barks", (100, 102))]
+
+
+def test_thresholds_and_the_shortest_duration_can_be_changed(model):
+    def labels(*options, **expected):
+        result = cli("caption", "night.wav", "--run=detector", "--events", "--labels", *options, **expected)
+        return result.stderr if expected else [line.split("\t")[3] for line in result.stdout.splitlines() if line]
+
+    samples = tape(70, dog=40)
+    samples[5 * RATE : 10 * RATE] += sound("bell", 77, seconds=5)
+    write(Path("night.wav"), samples)
+    assert labels() == ["bell", "dog"]
+    assert labels("--threshold=Bell=1") == labels("--threshold=1", "--threshold=dog=0.5") == ["dog"]
+    assert labels("--min-duration=3") == ["bell"]
+    assert "Did you mean 'bell'" in labels("--threshold=bel=0.5", code=1)
+    assert "above 0 and up to 1" in labels("--threshold=90", code=1)
+    assert "as in 0.9 or dog=0.9" in labels("--threshold=dog", code=1)
+    assert "Add --events" in cli("caption", "night.wav", "--run=detector", "--threshold=0.5", code=1).stderr
+
+
+def test_an_export_and_an_ensemble_of_copies_give_the_same_events(model):
+    cli("export", "--run=detector", "-o", "shared")
+    night = tape(70, bell=5, dog=40), RATE
+    expected = [(event.start, event.end, event.labels) for event in model.events(night)]
+    for other in (aacpipe.load("shared"), aacpipe.load(["detector", "shared"])):
+        assert [(event.start, event.end, event.labels) for event in other.events(night)] == expected
+        assert other.thresholds == model.thresholds
+
+
+@pytest.mark.parametrize("origin", ["detector", "shared"])
+def test_corrected_captions_teach_a_new_sound_and_the_others_stay(model, origin):
+    cli("export", "--run=detector", "-o", "shared")
+    rows = [[write(Path(f"new/{chr(97 + seed) * 3}.wav"), sound("siren", seed)), "a siren wails"] for seed in range(8)]
+    write_rows(Path("corrected.csv"), [["file_name", "caption"], *rows])
+    cli("run", "corrected.csv", f"--init={origin}", "--name=tuned", "--set=steps=60", "--set=detector_steps=60", "-j1")
+    tuned = aacpipe.load("tuned")
+    assert tuned.caption((sound("siren", 77), RATE)) == "a siren wails"
+    found = tuned.events((tape(70, bell=5, siren=40), RATE))
+    assert spans(found) == [("a bell rings", (5, 7)), ("a siren wails", (40, 42))]
+
+
+def test_times_are_learned_from_label_tracks(here):
+    for number in range(4):
+        bell, dog = 3 + 4 * number, 30 - 2 * number
+        write(here / f"tapes/{chr(97 + number) * 3}.wav", tape(40, bell=bell, dog=dog, siren=35)).with_suffix(
+            ".txt"
+        ).write_text(f"{bell}\t{bell + 2}\tbell\n{dog}\t{dog + 2}\tdog\n")
+    settings = [*TINY, "--set=steps=40", "--set=detector_steps=80", "--set=n_mels=32"]
+    cli("run", "tapes", "--preset=compact", "-j1", *settings)
+    found = aacpipe.load("compact").labelled_events((tape(70, dog=9, siren=30, bell=50), RATE))
+    assert spans(found) == [("dog", (9, 11)), ("bell", (50, 52))]
+
+
+def test_a_pause_within_an_event_is_bridged_and_a_longer_one_is_not():
+    logits = np.full((60, 3), -8.0)
+    logits[[10, 11, 13, 14, 30], 2] = 4
+    assert [one[:2] for one in candidates_in(logits, 0.5) if one.output == 2] == [(5.125, 7.375), (15.125, 15.375)]
+
+
+def test_a_threshold_rises_with_false_alarms_and_falls_with_faint_hits():
+    assert best_threshold(np.zeros(0), np.zeros(0, bool), 0.7) == 0.7
+    assert best_threshold(np.full(30, 1.2), np.zeros(30, bool), 0.7) > 0.85
+    assert best_threshold(np.full(30, 0.5), np.ones(30, bool), 0.7) < 0.5
