@@ -62,7 +62,9 @@ def reopen_replayed(workspace: Workspace, dataset: Dataset, record: RunRecord) -
 def with_replay(data: TrainingData, replayed: Sequence[Replayed], config: Config) -> TrainingData:
     """Mix the replayed clips into the data, so that they make up `data.replay` of the draws."""
     share = config.data.replay
-    earlier = [old.data for old in replayed if old.data.training]  # the new data may hold all of a dataset
+    earlier = [
+        data for data in map(_without_unknown_sounds, replayed) if data.training
+    ]  # the new data may hold all of a dataset
     if not (share and earlier):
         return data
     weights = [(1 - share) * normalised(data.draw_weights)]
@@ -82,6 +84,14 @@ def with_replay(data: TrainingData, replayed: Sequence[Replayed], config: Config
         )
         weights.append(portion * normalised(old.draw_weights[places]))
     return replace(data, weights=np.concatenate(weights))
+
+
+def _without_unknown_sounds(old: Replayed) -> TrainingData:
+    """Leave out the scenes that call their sound unknown, since the new data may have words for it."""
+    data, scenes = old.data, old.dataset.listing.marks
+    is_kept = np.array([clip not in scenes or bool(data.labels.get(clip)) for clip in data.training], bool)
+    weights = None if data.weights is None else data.weights[is_kept]
+    return replace(data, training=list(compress(data.training, is_kept)), weights=weights)
 
 
 def _read(

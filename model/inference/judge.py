@@ -7,6 +7,7 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import expit, logit
 
+from ...pipeline.compose.english import NOTHING_KNOWN
 from ...pipeline.features.kinds import Features
 from ...pipeline.text.vocabulary import Vocabulary
 from ..nets.detector import CAPTIONED, FIRST_LABEL
@@ -43,6 +44,8 @@ class Judge:
         if trims and verdict.borne_out != verdict.guessed:
             scores[np.setdiff1d(verdict.guessed, verdict.borne_out)] *= WITHHELD
             trimmed = self.sentence(verdict.borne_out)
+        if alternatives[0].caption in NOTHING_KNOWN:  # which no support makes a description
+            verdict = verdict._replace(support=min(verdict.support, _logit(0)))
         evidence = self.detectors.tuning.weight_in_clips * evidence + verdict.support
         confidence = None if draft.confidence is None else self.confidence(evidence)
         description = replace(draft, alternatives=alternatives, trimmed=trimmed, confidence=confidence)

@@ -82,6 +82,7 @@ def _training_table(member: Member, model: TrainedModel) -> str:
         "Steps": f"{training['steps']:,} of {training['planned_steps']:,}" if training else "",
         "Chosen at step": f"{training['chosen_step']:,}" if training else "",
         "Confidence": "calibrated on its validation clips" if model.calibration else "",
+        "Events": "found by a detector that has learned their times" if model.detector else "",
         "Caution": training.get("verdict", ""),
     }
     return markdown_table([["Run", member.name], *([key, value] for key, value in rows.items() if value)])

@@ -13,7 +13,7 @@ from ...pipeline.audio.decoding import GIVEN_SAMPLES
 from ...pipeline.audio.recordings import Samples, opened
 from ...pipeline.audio.stretches import cut_out
 from ...pipeline.base.progress import with_progress
-from ...pipeline.compose.phrases import NOTHING_HAPPENS, NOTHING_KNOWN
+from ...pipeline.compose.english import NOTHING_HAPPENS, NOTHING_KNOWN
 from ...pipeline.corpora.times import Span
 from ..inference.captioner import Captioner, ClipFeatures
 from ..inference.descriptions import SILENCE, Detail, Segment

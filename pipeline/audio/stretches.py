@@ -46,6 +46,7 @@ def for_each_recording(
     *,
     scheduler: str | None = None,
     wary: bool = False,
+    warns: bool = True,
 ) -> Iterator[Outcome[Source, Result]]:
     """Yield the outcome of `work` on the sound of each distinct source, as soon as it is there. See `for_each_file`."""
     waiting = dict.fromkeys(sources)
@@ -60,7 +61,7 @@ def for_each_recording(
         spans.sort()
         size = _STRETCHES_A_CLUSTER_TASK if scheduler else len(spans)
         files += (_Tape(path, tuple(spans[first : first + size])) for first in range(0, len(spans), size))
-    for outcome in stream_each_file(partial(_play, work), files, jobs, scheduler=scheduler, wary=wary):
+    for outcome in stream_each_file(partial(_play, work), files, jobs, scheduler=scheduler, wary=wary, warns=warns):
         settled = [outcome.path]
         if isinstance(outcome.path, _Tape):  # its failure is that of the stretches that it never came to
             settled = [Stretch(outcome.path.path, span) for span in outcome.path.spans if outcome.problem]

@@ -64,13 +64,19 @@ def for_each_file(
 
 
 def stream_each_file(
-    stream: Stream[File], paths: Sequence[File], jobs: int | None, *, scheduler: str | None, wary: bool
+    stream: Stream[File],
+    paths: Sequence[File],
+    jobs: int | None,
+    *,
+    scheduler: str | None,
+    wary: bool,
+    warns: bool = True,
 ) -> Iterator[Outcome]:
     """Yield the outcomes of each file's parts as they are finished. After a worker's death, some may come twice."""
     warnings: set[str] = set()
     with closing(_outcomes(stream, paths, jobs, scheduler, wary)) as outcomes:
         for outcome in outcomes:
-            for warning in outcome.remarks:
+            for warning in outcome.remarks if warns else ():
                 warnings.add(warning)
                 log.warning(warning if len(warnings) <= SHOWN else "More files have faults. `aacpipe check` lists all.")
             yield outcome

@@ -4,6 +4,10 @@ import re
 
 from ..corpora.labels import words_of
 
+# The captions of a scene without a label.
+NOTHING_HAPPENS = ("nothing happens", "there is only faint noise", "it is quiet")
+NOTHING_KNOWN = ("an unknown sound is heard", "there is some unknown sound")
+
 _AMBIENCES = """
     ambience ambiance ambient atmosphere atmo background bed noise hum roomtone crowd walla babble traffic city street
     forest jungle cricket cicada rain rainfall drizzle storm rainstorm thunderstorm wind breeze sea ocean surf wave

@@ -14,7 +14,7 @@ from ..corpora.clips import texts_at, warn_of_assumed_encoding
 from ..corpora.labels import words_of
 from ..tables.formats import as_csv, read_table
 from ..tables.table import Table, column_key
-from .english import clause_of
+from .english import NOTHING_HAPPENS, NOTHING_KNOWN, clause_of
 from .scenes import Event, Roles, Scene
 from .strangers import Random
 
@@ -22,8 +22,6 @@ log = logging.getLogger(__name__)
 
 _COLUMNS = ("label|class|category", r"(phrase|caption|text|description|sentence)s?\d*")
 _IN_A_ROW = (" then ", ", and then ", " before ")
-NOTHING_HAPPENS = ("nothing happens", "there is only faint noise", "it is quiet")
-NOTHING_KNOWN = ("an unknown sound is heard", "there is some unknown sound")
 _HEADER = ("label", "phrase", "role")
 _ROLES = ("event", "background", "both")
 

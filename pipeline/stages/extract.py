@@ -212,7 +212,8 @@ def _extract_sources(
     crashed.touch()
     if are_clips and not (request.scheduler or wary):
         extractor.announce(list(keys))
-    outcomes = extractor.outcomes(keys, request.jobs or settings.usual_jobs, scheduler=request.scheduler, wary=wary)
+    options = {"scheduler": request.scheduler, "wary": wary} | ({} if are_clips else {"warns": False})
+    outcomes = extractor.outcomes(keys, request.jobs or settings.usual_jobs, **options)
 
     cache_file = key_cache(dataset.artifacts, dataset.path, settings.input_folder)
     current_key = lru_cache(maxsize=1)(cached_key_function(cache_file, key_of_file))  # a file's stretches come together

@@ -55,8 +55,9 @@ def fingerprints():
     return Fingerprints.current(datasets()[0], CONFIG.features, ["train", "val"])
 
 
-def test_passages_go_with_their_tapes_and_are_no_clips(tapes, monkeypatch):
+def test_passages_go_with_their_tapes_and_are_no_clips(tapes, monkeypatch, caplog):
     assert prepare(tapes) == (4, 0, 0, 0)
+    assert "past the end" not in caplog.text
     assert sides() == SIDES
     assert len(aacpipe.open_features()) == 4
     assert cli_json("status")["stages"][0]["detail"] == "4 clips"

@@ -14,7 +14,7 @@ from aacpipe.model.adapting.thresholds import best_threshold
 from aacpipe.model.inference.detections import candidates_in
 from aacpipe.model.listening import events as events_module
 
-pytestmark = [pytest.mark.slow, pytest.mark.xdist_group("detector")]
+pytestmark = [pytest.mark.slow, pytest.mark.trained]
 
 
 @pytest.fixture(scope="module")
@@ -58,7 +58,7 @@ def test_an_unknown_sound_is_unsure_unless_the_guess_is_asked_for(model):
 def test_evaluate_writes_the_guess_but_scores_the_labels_that_caption_gives(model):
     files = [write(Path(f"new/{kind}/a.wav"), sound(kind, 77)) for kind in ("bell", "siren")]
     assert cli_json("evaluate", "new", "--run=detector", "-o", "said.csv")["labels"]["accuracy"] == 1
-    assert [row[1] for row in read_rows("said.csv")[1:]] == model.caption(files, min_confidence=0)
+    assert [row[1] for row in read_rows(Path("said.csv"))[1:]] == model.caption(files, min_confidence=0)
 
 
 def test_a_lasting_sound_is_an_event_unless_others_stand_out_from_it(model, caplog):
@@ -108,7 +108,7 @@ def test_corrected_captions_teach_a_new_sound_and_the_others_stay(model, origin)
     cli("export", "--run=detector", "-o", "shared")
     rows = [[write(Path(f"new/{chr(97 + seed) * 3}.wav"), sound("siren", seed)), "a siren wails"] for seed in range(8)]
     write_rows(Path("corrected.csv"), [["file_name", "caption"], *rows])
-    cli("run", "corrected.csv", f"--init={origin}", "--name=tuned", "--set=steps=60", "--set=detector_steps=60", "-j1")
+    cli("run", "corrected.csv", f"--init={origin}", "--name=tuned", "--set=steps=60", "--set=learning_rate=0.01", "-j1")
     tuned = aacpipe.load("tuned")
     assert tuned.caption((sound("siren", 77), RATE)) == "a siren wails"
     found = tuned.events((tape(70, bell=5, siren=40), RATE))
@@ -121,7 +121,7 @@ def test_times_are_learned_from_label_tracks(here):
         write(here / f"tapes/{chr(97 + number) * 3}.wav", tape(40, bell=bell, dog=dog, siren=35)).with_suffix(
             ".txt"
         ).write_text(f"{bell}\t{bell + 2}\tbell\n{dog}\t{dog + 2}\tdog\n")
-    settings = [*TINY, "--set=steps=40", "--set=detector_steps=80", "--set=n_mels=32"]
+    settings = [*TINY, "--set=steps=40", "--set=detector_steps=80", "--set=min_word_count=1", "--set=n_mels=32"]
     cli("run", "tapes", "--preset=compact", "-j1", *settings)
     found = aacpipe.load("compact").labelled_events((tape(70, dog=9, siren=30, bell=50), RATE))
     assert spans(found) == [("dog", (9, 11)), ("bell", (50, 52))]

@@ -271,7 +271,7 @@ def test_the_real_yamnets_embeddings_are_those_of_its_graph_run_in_floats(real_y
     embedder = extractor(real_yamnet)
     frames = embedder.from_audio(audio_from_samples(samples, 16_000))
     assert (frames.shape, embedder.settings.seconds_a_frame, embedder.encoder.batch) == ((3, 1, 1024), 0.48, 32)
-    patch = yamnet.log_mel(samples[3840 - 120 :])[None, None, :96]
+    patch = yamnet.log_mel(np.pad(samples, (0, 16_000), "reflect")[3840 - 120 :])[None, None, :96]
     graph = onnx_encoder.Graph("", embedder.settings.verified_files())
     scale, zero = graph.quantisation("audio")
     import onnxruntime
