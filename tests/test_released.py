@@ -150,7 +150,9 @@ def test_a_released_calibrated_and_guided_model_is_as_sure_as_it_was(here, model
     folder = Path(__file__).parent / "released/listener-4"
     then = json.loads((folder / "said.json").read_text())
     files = [listener.write(here / f"{kind}.wav", listener.sound(kind, 99)) for kind in ("dog", "siren")]
-    now = cli_json("caption", *files, "--run", folder / model, "--confidence", "--alternatives=2", "-j1")
+    now = cli_json(
+        "caption", *files, "--run", folder / model, "--confidence", "--alternatives=2", "-j1", "--min-confidence=0"
+    )
     assert (now["captions"], now["calibrated"]) == (then["captions"], True)
     assert now["confidence"] == pytest.approx(then["confidence"], abs=0.01)
     second = [each["alternatives"]["dog.wav"][1]["probability"] for each in (now, then)]

@@ -1,6 +1,7 @@
 """Training a model's detector, once its captioner is fitted."""
 
 import copy
+import threading
 from collections.abc import Collection, Mapping, Sequence
 
 import numpy as np
@@ -29,38 +30,50 @@ _STREAM = 3  # keeps these random numbers apart from those of the other phases
 
 
 def trained_detector(
-    model: TrainedModel, own: Sequence[TimedClip], replayed: Sequence[TimedClip], steps: int
+    model: TrainedModel, own: Sequence[TimedClip], replayed: Sequence[TimedClip], steps: int, stop: threading.Event
 ) -> Detector | None:
     """Train the model's detector further, or a new one if the run's own data tells when its labels are heard."""
-    features, labels, seed = model.config.features, list(model.labels), model.config.training.seed
-    if not (steps and own and (model.detector or (labels and any(clip.marks for clip in own)))):
-        return copy.deepcopy(model.detector)
-    random = np.random.default_rng([seed, _STREAM])
+    features, labels, earlier = model.config.features, list(model.labels), model.detector
+    if not (steps and own and (earlier or (labels and any(clip.marks for clip in own)))):
+        return copy.deepcopy(earlier)
+    random = np.random.default_rng([model.config.training.seed, _STREAM])
     torch.manual_seed(int(random.integers(2**32)))
-    parts = [[part[place] for place in random.permutation(len(part))[:_MOST_CLIPS]] for part in (own, replayed)]
-    shares = _NEW_SHARE, 1 - _NEW_SHARE
-    chances = np.array([share / len(part) for part, share in zip(parts, shares, strict=True) for _ in part])
-    if model.detector:
-        detector = Detector.of_state(features, model.detector.state_dict(), len(labels))
+    if earlier:
+        detector = Detector.of_state(features, earlier.state_dict(), len(labels))
     else:
         detector = Detector(features, [frames.shape[1:] for frames in own[0].read().values()], len(labels))
-    examples: dict[Features, list[Example]] = {kind: [] for kind in detector.kinds}
     outputs = outputs_of([*own, *replayed], labels)
-    for clip in (*parts[0], *parts[1]):
-        spans = spans_of(clip, frames := clip.read(), outputs)
-        for kind in examples:
-            examples[kind].append(Example.of(frames[kind], spans, FIRST_LABEL + len(labels), kind.seconds_a_frame))
-    timed = {outputs[mark.label] for clip in (*own, *replayed) for mark in clip.marks or ()}
-    known = range(FIRST_LABEL, FIRST_LABEL + len(model.detector.thresholds) if model.detector else 0)
+    examples, chances = _examples(detector, own, replayed, outputs, random)
+    timed = {outputs[mark.label] for clip in (*own, *replayed) for mark in clip.marks or ()} - {UNKNOWN}
+    learned = set(range(FIRST_LABEL, FIRST_LABEL + len(earlier.thresholds))) if earlier else set()
     shares_filled = np.array([example.targets.mean(axis=0) for example in examples[detector.kinds[0]]])
-    for output in timed.difference([UNKNOWN, *known]):
+    for output in timed - learned:
         column = shares_filled[:, output]
         detector.is_background[output - FIRST_LABEL] = bool((column > 0.95).sum() > 0.8 * (column > 0).sum())
     detector.to(model.network.device)
     for kind, classifier in zip(detector.kinds, detector.classifiers, strict=True):
-        batches = TimedBatches(examples[kind], chances, kind)
-        _fit(classifier, batches, steps if kind.has_hpss else -(-steps // 4), random, may_forget=timed >= {*known})
+        batches, own_steps = TimedBatches(examples[kind], chances, kind), steps if kind.has_hpss else -(-steps // 4)
+        # What the data teaches again can't be lost.
+        _fit(classifier, batches, own_steps, random, stop, may_forget=timed >= learned)
     return detector.eval()
+
+
+def _examples(
+    detector: Detector,
+    own: Sequence[TimedClip],
+    replayed: Sequence[TimedClip],
+    outputs: Mapping[str, int],
+    random: np.random.Generator,
+) -> tuple[dict[Features, list[Example]], np.ndarray]:
+    """Read the clips, and return their examples of each kind of features with how often each is to be drawn."""
+    parts = [[part[place] for place in random.permutation(len(part))[:_MOST_CLIPS]] for part in (own, replayed)]
+    shares, count = (_NEW_SHARE, 1 - _NEW_SHARE), FIRST_LABEL + len(detector.thresholds)
+    examples: dict[Features, list[Example]] = {kind: [] for kind in detector.kinds}
+    for clip in (*parts[0], *parts[1]):
+        spans = spans_of(clip, frames := clip.read(), outputs)
+        for kind in examples:
+            examples[kind].append(Example.of(frames[kind], spans, count, kind.seconds_a_frame))
+    return examples, np.array([share / len(part) for part, share in zip(parts, shares, strict=True) for _ in part])
 
 
 def outputs_of(clips: Sequence[TimedClip], labels: Collection[str]) -> dict[str, int]:
@@ -82,7 +95,13 @@ def spans_of(clip: TimedClip, frames: Mapping[Features, np.ndarray], outputs: Ma
 
 
 def _fit(
-    classifier: FrameClassifier, batches: TimedBatches, steps: int, random: np.random.Generator, *, may_forget: bool
+    classifier: FrameClassifier,
+    batches: TimedBatches,
+    steps: int,
+    random: np.random.Generator,
+    stop: threading.Event,
+    *,
+    may_forget: bool,
 ) -> None:
     """Train a classifier. Unless it `may_forget`, only its last layer learns, and keeps its earlier outputs."""
     output, device = classifier.output, classifier.output.weight.device
@@ -94,6 +113,8 @@ def _fit(
     earlier = output(remembered).sigmoid().detach()
     classifier.train(may_forget)
     for step in with_progress(range(steps), "Learning times", steps, unit="step"):
+        if stop.is_set():  # the run goes on from its last checkpoint
+            raise KeyboardInterrupt
         *inputs, targets = (sent(tensor, device) for tensor in batches.batch(random))
         with torch.set_grad_enabled(may_forget):
             encoded = classifier.encode(*inputs)

@@ -77,12 +77,12 @@ class FineTuning:
         effects = []
         for key, sample in self._samples().items():
             metric = self._telling_metric(sample)
-            before = decoded_scores(self._origin, sample)[metric]
+            before = decoded_scores(_as_scored(self._origin), sample)[metric]
             effects.append(Effect(*key, len(sample.validation), before, metric=metric))
         return effects
 
     def effects_after(self, model: TrainedModel, effects: Sequence[Effect]) -> list[Effect]:
-        scores = {key: decoded_scores(model, sample) for key, sample in self._samples().items()}
+        scores = {key: decoded_scores(_as_scored(model), sample) for key, sample in self._samples().items()}
         return [
             replace(
                 effect,
@@ -116,12 +116,17 @@ class FineTuning:
         }
 
 
+def _as_scored(model: TrainedModel) -> TrainedModel:
+    """Return the model with its detector, unless that needs other features than the run's own."""
+    return model if model.config.features.has_hpss else replace(model, detector=None)
+
+
 def pull_back(learner: Learner) -> None:
     """Move the weights towards the learner's anchor, as far as the scores on the new training clips allow.
 
     Weights between a model and its fine-tuning know some of both (Wortsman et al., 2022).
     """
-    model, data = learner.model, learner.data
+    model, data = replace(learner.model, detector=None), learner.data
     new_clips = (clip for clip in data.training if clip[0] in data.training_splits)
     sample = replace(data, validation=sorted(new_clips, key=fingerprint)[:_MOST_FOR_PULLING_BACK])
     # A head that the origin lacks can't go back with the rest, so the replayed clips' labels may suffer too.

@@ -1,6 +1,7 @@
 """A run is a sequence: prepare, fit, refine, calibrate, and learn times."""
 
 import logging
+import threading
 from collections.abc import Sequence
 from dataclasses import replace
 
@@ -92,14 +93,14 @@ class Training:
         with deferred_interrupts() as stop:
             fit(learner, monitor, last_step, stop)
             if monitor:
-                record = self._conclude(monitor) if monitor.is_over else monitor.save()
+                record = self._conclude(monitor, stop) if monitor.is_over else monitor.save()
             record = group.broadcast(record)  # nobody leaves before the checkpoint is safe
             if group.any(stop.is_set()):
                 log.info("Saved step %d. The same command goes on from here.", learner.step)
                 raise KeyboardInterrupt
         return record
 
-    def _conclude(self, monitor: Monitor) -> RunRecord:
+    def _conclude(self, monitor: Monitor, stop: threading.Event) -> RunRecord:
         """Refine and calibrate the fitted model. All is saved at once, so no kill leaves a finished run without it."""
         learner, config = self._learner, self._learner.model.config
         is_anchored = bool(learner.anchor) and learner.step == learner.total_steps
@@ -111,17 +112,19 @@ class Training:
                 model, validation = refined(model, validation, learner, monitor.metrics)
             replayed = self._tuning.replayed if self._tuning and config.data.replay else ()
             model = replace(model, calibration=calibrate(model, [self._data, *(old.data for old in replayed)]))
-            model = self._with_detector(model, replayed)
+            model = self._with_detector(model, replayed, stop)
         if self._tuning:
             monitor.record = replace(monitor.record, effects=self._tuning.effects_after(model, monitor.record.effects))
         return monitor.save(model, validation)
 
-    def _with_detector(self, model: TrainedModel, replayed: Sequence[Replayed]) -> TrainedModel:
+    def _with_detector(self, model: TrainedModel, replayed: Sequence[Replayed], stop: threading.Event) -> TrainedModel:
         if not (model.detector or self._dataset.has_times) or not detector_features(model.config.features):
             return model
         own, earlier = timed_data(self._dataset, self._data), [timed_data(old.dataset, old.data) for old in replayed]
         steps = min(model.config.training.detector_steps, 3 * self._learner.step)
-        detector = trained_detector(model, own.training, [clip for old in earlier for clip in old.training], steps)
+        detector = trained_detector(
+            model, own.training, [clip for old in earlier for clip in old.training], steps, stop
+        )
         model = replace(model, detector=detector)
         fit_thresholds(model, [clip for data in (own, *earlier) for clip in data.validation])
         return model

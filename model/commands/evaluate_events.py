@@ -40,7 +40,7 @@ def evaluate_events(
     model = evaluator.model
     model.require_sound()
     model.require_labels()
-    request.event_options.thresholds_for(model)  # refuses a wrong label before the work
+    request.event_options.stated_thresholds(model)  # refuses a wrong label before the work
     dataset.scanned().outline.warn_of_unused()
     if any(part.record.options.is_partly_marked for part in dataset.parts.values() or [dataset]):
         log.warning("The marking is partial (--partial), so true events that nobody marked count as false alarms.")

@@ -14,6 +14,7 @@ import torch
 
 from ...pipeline.base.errors import AacpipeError, explaining_memory
 from ...pipeline.base.tasks import CAPTIONING
+from ...pipeline.compose.english import NOTHING_KNOWN
 from ...pipeline.features.arrays import NO_AUDIO
 from ...pipeline.features.kind import Inaudible
 from ...pipeline.features.kinds import Features
@@ -64,6 +65,8 @@ class Captioner:
         if len(members := [(model.detector, list(model.labels)) for model in models if model.detector]) == len(models):
             self.judge = Judge(Detectors(members, self.labels), self.phrases, self._vocabulary)
             kinds += self.judge.detectors.kinds
+        elif members:
+            log.warning("Not every member of the ensemble has a detector, so none is used. Expect more false sounds.")
         self.thresholds = (
             dict(zip(self.labels, self.judge.detectors.thresholds.tolist(), strict=True)) if self.judge else {}
         )
@@ -108,7 +111,8 @@ class Captioner:
         for clip, description, evidence in self.drafts(clips, detail, is_rated=detail.confidence or least > 0):
             if self.judge and not isinstance(clip, Inaudible):
                 description, _ = self.judge.checked(clip, description, evidence, trims=least > 0)
-            yield description.withheld() if least and (description.confidence or 0) < least else description
+            is_doubted = (description.confidence or 0) < least or description.guess in NOTHING_KNOWN
+            yield description.withheld() if least and is_doubted else description
 
     def drafts(
         self, clips: Iterable[ClipFeatures], detail: Detail, *, is_rated: bool = False

@@ -70,6 +70,8 @@ class Description:
         return replace(self, labels=ranked, given_labels=given)
 
     def withheld(self) -> Self:
+        if self.is_unsure:
+            return self
         lowered = (score * WITHHELD for score in self.labels.values())
         return replace(self.with_scores(list(self.labels), lowered), is_unsure=True)
 

@@ -35,7 +35,8 @@ def candidates_in(logits: np.ndarray, seconds_a_step: float) -> list[Candidate]:
                 continue
             is_heard = column[first:last] > min(peak - _FADE, 0)
             for begin, stop in first + np.array(list(runs(is_heard, LONGEST_PAUSE_SECONDS / seconds_a_step))):
-                start, end = begin and begin + 0.25, stop - 0.25 * (stop < len(column))  # it fills part of these steps
+                # A sound fills only part of its first and last steps, unless the recording cuts it off.
+                start, end = begin + 0.25 if begin else 0, stop - 0.25 if stop < len(column) else stop
                 times = float(start * seconds_a_step), float(end * seconds_a_step)
                 candidates.append(Candidate(*times, output, logits[begin:stop].max(axis=0)))
     return sorted(candidates, key=lambda candidate: candidate[:3])

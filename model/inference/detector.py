@@ -45,7 +45,7 @@ class Detector(nn.Module):
             FrameClassifier(shape, labels, is_spectrogram=kind.has_hpss)
             for kind, shape in zip(self.kinds, shapes, strict=True)
         ]
-        self._classifiers = nn.ModuleList(self.classifiers)
+        self._classifiers = nn.ModuleList(self.classifiers)  # registers them; the plain list keeps their type
         self.seconds_a_step = self.kinds[0].seconds_a_frame * self.classifiers[0].stride
         self.tuning = _WITH_ENCODER if self.kinds[1:] else _OF_SPECTROGRAM
         self.register_buffer("shapes", torch.tensor(shapes))
@@ -150,7 +150,9 @@ def _classified(
 def _less_usual(logits: np.ndarray, is_quiet: np.ndarray, seconds_a_step: float) -> np.ndarray:
     """Lower each output by as much as the background itself raises it, as the voices of a market do a baby's cry."""
     size, lowered = math.ceil(_BLOCK_SECONDS / seconds_a_step), logits.copy()
-    for start in range(0, len(logits), size) if len(logits) > 2 * size else ():
+    if len(logits) <= 2 * size:  # too short to tell
+        return logits
+    for start in range(0, len(logits), size):
         usual = _median(logits[_around(start + size // 2, is_quiet, seconds_a_step)])
         lowered[start : start + size] -= np.maximum(usual - _USUAL_LOGIT, 0)
     return lowered

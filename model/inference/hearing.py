@@ -41,7 +41,7 @@ def heard_in(captioner: Captioner, clip: ClipFeatures, detail: Detail, least_unk
     heard = []
     for candidate, is_asked in zip(candidates, asked, strict=True):
         draft = next(drafts)[1] if is_asked else NOTHING
-        logits = candidate.peaks[FIRST_LABEL:] + (weight and weight * (judge.scores_in(draft) - 0.5))
+        logits = candidate.peaks[FIRST_LABEL:] + (weight * (judge.scores_in(draft) - 0.5) if is_asked else 0)
         heard.append(Heard(candidate, draft, expit(logits).round(4).clip(max=0.9999)))  # as they are written
     return heard
 

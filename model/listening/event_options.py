@@ -44,8 +44,8 @@ class EventOptions:
     def _by_label(self) -> Mapping[str, float]:
         return self.thresholds if isinstance(self.thresholds, Mapping) else {"": self.thresholds}
 
-    def thresholds_for(self, captioner: "Captioner") -> list[float]:
-        """Return each label's threshold: the one that is stated, or else the model's own."""
+    def stated_thresholds(self, captioner: "Captioner") -> dict[str, float]:
+        """Return the threshold of each of the model's labels for which one is stated."""
         if not captioner.judge and self._by_label:
             raise AacpipeError(
                 "This model has no detector, and so no thresholds. Use --min-confidence, or train one on labelled "
@@ -53,6 +53,6 @@ class EventOptions:
             )
         spelt = spellings(captioner.labels, self._by_label)
         stated = {spelt[label]: value for label, value in self._by_label.items()}
-        for label in stated.keys() - {"", *captioner.labels}:
-            raise AacpipeError(f"The model has no label '{label}'. {suggestion(label, captioner.labels)}")
-        return [stated.get(label, stated.get("", own)) for label, own in captioner.thresholds.items()]
+        if strange := min(stated.keys() - {"", *captioner.labels}, default=""):
+            raise AacpipeError(f"The model has no label '{strange}'. {suggestion(strange, captioner.labels)}")
+        return (dict.fromkeys(captioner.labels, stated.pop("")) if "" in stated else {}) | stated

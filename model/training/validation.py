@@ -20,7 +20,7 @@ from .data import TrainingData
 def validate(model: TrainedModel, data: TrainingData, batches: BatchSource, step: int) -> Validation:
     """Judge a model. Only captioners are decoded; the other tasks go by their tokens, as in the CFE paper."""
     model.network.eval()
-    scores = decoded_scores(model, data) if model.config.task is CAPTIONING else {}
+    scores = decoded_scores(replace(model, detector=None), data) if model.config.task is CAPTIONING else {}
     word_loss, accuracy = token_figures(model, batches.validation_batches())
     model.network.train()
     return Validation(step, scores.get("cider_d"), word_loss, accuracy, label_accuracy=scores.get("label_accuracy"))
@@ -42,9 +42,7 @@ def is_better(new: Validation, best: Validation, select_by: str) -> bool:
 def decoded_scores(model: TrainedModel, data: TrainingData) -> dict[str, float]:
     """Decode the validation data. Return the task's metric, and the accuracy if the model and the clips have labels."""
     clips = ({model.config.features: data.features.frames(clip)} for clip in data.validation)
-    described = dict(
-        zip(data.validation, Captioner([replace(model, detector=None)]).describe_features(clips), strict=True)
-    )
+    described = dict(zip(data.validation, Captioner([model]).describe_features(clips), strict=True))
     predictions = {str(index): described[clip].caption for index, clip in enumerate(described)}
     references = {str(index): data.text.captions_of(clip) for index, clip in enumerate(described)}
     scores = {name: metric.corpus for name, metric in main_metrics(model.config.task, predictions, references).items()}

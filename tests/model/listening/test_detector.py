@@ -71,6 +71,15 @@ def test_a_lasting_sound_is_an_event_unless_others_stand_out_from_it(model, capl
     assert model.events((np.zeros(RATE), RATE)) == []
 
 
+def test_lasting_sounds_keep_their_times_across_parts(model, monkeypatch):
+    monkeypatch.setattr(events_module, "_PART_SECONDS", 100)
+    samples = np.concatenate([0.3 * sound("rain", 77, seconds=130), tape(70)])
+    [event] = model.events((samples, RATE))
+    assert (event.caption, event.start, event.end) == ("rain falls", 0, pytest.approx(130, abs=model.usual_seconds))
+    assert [event.caption for event in model.events((samples, RATE), min_confidence=1)] == ["[unsure]"]
+    assert model.labelled_events((samples, RATE), thresholds=1) == []
+
+
 def test_an_event_across_two_parts_stays_one(model, monkeypatch):
     monkeypatch.setattr(events_module, "_PART_SECONDS", 40)
     found = model.events((tape(120, bell=39, dog=100), RATE))

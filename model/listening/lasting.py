@@ -1,0 +1,110 @@
+"""Sounds that last too long to stand out from the background, such as rain or minutes of a chainsaw."""
+
+import logging
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit
+
+from ...pipeline.corpora.times import Span
+from ..inference.captioner import Captioner, ClipFeatures
+from ..inference.descriptions import Alternative, Description, Detail, Segment
+from ..inference.detections import runs
+from ..inference.hearing import cut
+from ..nets.detector import CAPTIONED, FIRST_LABEL
+from .timeline import divided, segment_of
+
+log = logging.getLogger(__name__)
+
+_SHORTEST_SECONDS = 45  # a shorter sound stands out, and a shorter recording is judged as one clip
+_PRESENT, _ABSENT = 0.5, 0.2  # mean probabilities
+_ASKED_EVERY = 3  # windows
+
+
+class Window(NamedTuple):
+    span: Span  # in the recording
+    chances: np.ndarray  # (outputs,) the detector's mean probabilities, with no background taken out
+    description: Description | None  # as of a clip, for some of the windows in which anything is present
+
+
+def windows_in(
+    captioner: Captioner, clip: ClipFeatures, own: Span, offset: float, seconds: float, detail: Detail
+) -> list[Window]:
+    """Listen to the `own` span of a part of a recording, which starts at `offset`, in windows of about `seconds`."""
+    assert captioner.judge
+    detectors, is_short = captioner.judge.detectors, not offset and own.end < _SHORTEST_SECONDS
+    chances, step = expit(detectors.logits(clip, against_background=False)), detectors.seconds_a_step
+    spans = [own] if is_short else divided([own], seconds)
+    means = [chances[int(start / step) : math.ceil(end / step)].mean(axis=0) for start, end in spans]
+    present = [place for place, mean in enumerate(means) if is_short or mean[CAPTIONED:].max() >= _PRESENT]
+    asked, usual = present[::_ASKED_EVERY], replace(detail, confidence=True, min_confidence=None)
+    described = dict(
+        zip(asked, captioner.describe_features((cut(clip, *spans[at]) for at in asked), usual), strict=True)
+    )
+    return [
+        Window(Span(offset + start, offset + end), means[place], described.get(place))
+        for place, (start, end) in enumerate(spans)
+    ]
+
+
+def with_lasting(
+    captioner: Captioner, events: list[Segment], windows: Sequence[Window], least: Mapping[str, float], origin: str
+) -> list[Segment]:
+    """Add the lasting sounds, which take in their own parts. A background below other events is only named.
+
+    `least` has the scores that the user asks of some labels.
+    """
+    is_short = bool(windows) and windows[-1].span.end < _SHORTEST_SECONDS
+    if is_short and any(event.given_labels for event in events):  # whose times are finer
+        return events
+    for sound, is_throughout in _whole_clip(captioner, windows[0]) if is_short else _lasting(captioner, windows):
+        if any(sound.labels[label] < least.get(label, 0) for label in sound.given_labels):
+            continue
+        within = [event for event in events if event.start <= sound.end and sound.start <= event.end]
+        parts = [event for event in within if is_short or event.guess == sound.guess]
+        events = [event for event in events if event not in parts]
+        if is_throughout and any(event.given_labels for event in within if event not in parts):
+            log.info("In %s, the events stand out from a background of: %s.", origin, sound.caption)
+        else:
+            start, end = min(part.start for part in (sound, *parts)), max(part.end for part in (sound, *parts))
+            events.append(replace(sound, start=start, end=end))
+    return events
+
+
+def _whole_clip(captioner: Captioner, window: Window) -> Iterator[tuple[Segment, bool]]:
+    description, output = window.description, CAPTIONED + int(window.chances[CAPTIONED:].argmax())
+    if description and _bears_out(captioner, description, output):
+        yield segment_of(_of_only(captioner, description, output), window.span), True
+
+
+def _lasting(captioner: Captioner, windows: Sequence[Window]) -> Iterator[tuple[Segment, bool]]:
+    """Yield each lasting sound, and whether it may well go on throughout the recording."""
+    for output, chances in list(enumerate(np.transpose([window.chances for window in windows])))[CAPTIONED:]:
+        elsewhere = chances[chances < _PRESENT]
+        is_throughout = len(elsewhere) <= 0.1 * len(chances) or elsewhere.mean() >= _ABSENT
+        for first, last in runs(chances >= _PRESENT, longest_gap=2):
+            span = Span(windows[first].span.start, windows[last - 1].span.end)
+            described = [window.description for window in windows[first:last] if window.description]
+            sure = [description for description in described if _bears_out(captioner, description, output)]
+            if span.end - span.start >= _SHORTEST_SECONDS and 2 * len(sure) > len(described):
+                surest = max(sure, key=lambda description: description.confidence or 0)
+                yield segment_of(_of_only(captioner, surest, output), span), bool(is_throughout)
+
+
+def _bears_out(captioner: Captioner, description: Description, output: int) -> bool:
+    if output == CAPTIONED:
+        return not description.is_unsure
+    return captioner.labels[output - FIRST_LABEL] in description.given_labels
+
+
+def _of_only(captioner: Captioner, description: Description, output: int) -> Description:
+    """Reduce a clip's description to one of its labels."""
+    assert captioner.judge
+    if output == CAPTIONED:
+        return description
+    label = captioner.labels[output - FIRST_LABEL]
+    guess = Alternative(captioner.judge.sentence([output - FIRST_LABEL]), description.labels[label])
+    return replace(description, alternatives=[guess], trimmed="", given_labels=frozenset([label]))
