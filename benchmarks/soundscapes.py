@@ -156,8 +156,10 @@ def main():
     parser.add_argument("--preset", default="compact")
     parser.add_argument("--other", action="store_true", help="give compose 32 further classes of ESC-50")
     parser.add_argument("--all-classes", action="store_true", help="learn all of ESC-50, and score only its clips")
+    parser.add_argument("--trained", action="store_true", help="only score the model that is in the folder")
     options, flags = parser.parse_known_args()
-    train(options, flags)
+    if not options.trained:
+        train(options, flags)
     model = api.load(options.preset, artifacts=options.folder / "artifacts")
     if options.all_classes:
         figures = all_classes(model, options)

@@ -20,7 +20,7 @@ from ..inference.detections import LONGEST_PAUSE_SECONDS, Candidate
 from ..inference.hearing import Heard, heard_in
 from ..nets.detector import CAPTIONED, UNKNOWN
 from .event_options import EventOptions
-from .lasting import Window, windows_in, with_lasting
+from .lasting import Part, Window, windows_in, with_lasting
 from .loud_events import activity_of, loud_events
 from .timeline import checked_window, segment_of
 
@@ -41,11 +41,12 @@ def find_events(captioner: Captioner, source: Path | Samples, detail: Detail, op
         return Events(loud_events(captioner, source, activity, window, detail, options.min_duration), activity.seconds)
     events, heard_windows, seconds = list[Segment](), list[Window](), 0.0
     with opened(source) as audio, progress_bar("Listening", None, unit="second") as bar:
-        for clip, offset, own in _parts(captioner, audio):
+        for part in _parts(captioner, audio):
+            clip, offset, own, _ = part
             if not isinstance(clip, Inaudible):
                 segments = _standing_out(captioner, clip, stated, detail)
                 events += filter(None, (_placed(segment, own, offset) for segment in segments))
-                heard_windows += windows_in(captioner, clip, own, offset, window, detail)
+                heard_windows += windows_in(captioner, part, window, detail)
             bar.update(round(own.end - own.start))
             seconds = offset + own.end
     events = with_lasting(captioner, _joined(events), heard_windows, stated, audio.origin)
@@ -72,15 +73,17 @@ def by_label(captioner: Captioner, segments: Sequence[Segment]) -> list[Labelled
     return events
 
 
-def _parts(captioner: Captioner, audio: Audio) -> Iterator[tuple[ClipFeatures, float, Span]]:
-    """Yield the features of a few minutes at a time, where they start, and the span in them that no other part has."""
+def _parts(captioner: Captioner, audio: Audio) -> Iterator[Part]:
+    """Yield a recording a few minutes at a time."""
     extractors, rate = captioner.extractors(), audio.sample_rate
     parts, margin = windows(audio.blocks, min(_PART_SECONDS * rate, _PART_SAMPLES)), _MARGIN_SECONDS * rate
     samples, before, start = next(parts), np.zeros(0, np.float32), 0
     while len(samples):
         following = next(parts, samples[:0])
-        clip = extractors.from_samples(np.concatenate([before, samples, following[:margin]]), rate, origin=audio.origin)
-        yield clip, (start - len(before)) / rate, Span(len(before) / rate, (len(before) + len(samples)) / rate)
+        heard = np.concatenate([before, samples, following[:margin]])
+        powers = np.array([heard[first : first + rate].var() for first in range(0, len(heard), rate)])
+        own = Span(len(before) / rate, (len(before) + len(samples)) / rate)
+        yield Part(extractors.from_samples(heard, rate, origin=audio.origin), (start - len(before)) / rate, own, powers)
         samples, before, start = following, samples[-margin:].copy(), start + len(samples)
 
 

@@ -22,6 +22,16 @@ log = logging.getLogger(__name__)
 _SHORTEST_SECONDS = 45  # a shorter sound stands out, and a shorter recording is judged as one clip
 _PRESENT, _ABSENT = 0.5, 0.2  # mean probabilities
 _ASKED_EVERY = 3  # windows
+_FAINT_DB = -50  # the detector ignores the level, and would take a recorder's hiss for rain
+
+
+class Part(NamedTuple):
+    """A few minutes of a recording, with a margin to each side."""
+
+    clip: ClipFeatures
+    offset: float  # where it starts in the recording
+    own: Span  # within it, less the margins
+    powers: np.ndarray  # of each of its seconds
 
 
 class Window(NamedTuple):
@@ -30,15 +40,17 @@ class Window(NamedTuple):
     description: Description | None  # as of a clip, for some of the windows in which anything is present
 
 
-def windows_in(
-    captioner: Captioner, clip: ClipFeatures, own: Span, offset: float, seconds: float, detail: Detail
-) -> list[Window]:
-    """Listen to the `own` span of a part of a recording, which starts at `offset`, in windows of about `seconds`."""
+def windows_in(captioner: Captioner, part: Part, seconds: float, detail: Detail) -> list[Window]:
+    """Listen to a part in windows of about `seconds`."""
     assert captioner.judge
+    clip, offset, own, powers = part
     detectors, is_short = captioner.judge.detectors, not offset and own.end < _SHORTEST_SECONDS
     chances, step = expit(detectors.logits(clip, against_background=False)), detectors.seconds_a_step
     spans = [own] if is_short else divided([own], seconds)
     means = [chances[int(start / step) : math.ceil(end / step)].mean(axis=0) for start, end in spans]
+    for (start, end), mean in zip(spans, means, strict=True):
+        if not is_short and np.median(powers[int(start) : math.ceil(end)]) < 10 ** (_FAINT_DB / 10):
+            mean[:] = 0
     present = [place for place, mean in enumerate(means) if is_short or mean[CAPTIONED:].max() >= _PRESENT]
     asked, usual = present[::_ASKED_EVERY], replace(detail, confidence=True, min_confidence=None)
     described = dict(

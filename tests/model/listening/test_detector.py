@@ -117,7 +117,16 @@ def test_corrected_captions_teach_a_new_sound_and_the_others_stay(model, origin)
     cli("export", "--run=detector", "-o", "shared")
     rows = [[write(Path(f"new/{chr(97 + seed) * 3}.wav"), sound("siren", seed)), "a siren wails"] for seed in range(8)]
     write_rows(Path("corrected.csv"), [["file_name", "caption"], *rows])
-    cli("run", "corrected.csv", f"--init={origin}", "--name=tuned", "--set=steps=60", "--set=learning_rate=0.01", "-j1")
+    cli(
+        "run",
+        "corrected.csv",
+        f"--init={origin}",
+        "--name=tuned",
+        "--set=steps=150",
+        "--set=detector_steps=100",
+        "--set=learning_rate=0.01",
+        "-j1",
+    )
     tuned = aacpipe.load("tuned")
     assert tuned.caption((sound("siren", 77), RATE)) == "a siren wails"
     found = tuned.events((tape(70, bell=5, siren=40), RATE))
