@@ -4,12 +4,12 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
-from scipy.special import expit, logit
 
 from ..inference.captioner import Captioner
 from ..inference.descriptions import BEST_GUESS
 from ..inference.hearing import heard_in
 from ..inference.models import TrainedModel
+from ..inference.odds import expit, logit
 from ..nets.detector import FIRST_LABEL
 from ..runs.record import FEWEST_TO_CHOOSE_BY
 from .calibration import platt_scaling

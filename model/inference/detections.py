@@ -4,10 +4,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
-from scipy.ndimage import uniform_filter1d
-from scipy.special import expit, logit
+from numpy.lib.stride_tricks import sliding_window_view
 
 from ..nets.detector import UNKNOWN
+from .odds import expit, logit
 
 LONGEST_PAUSE_SECONDS = 1.5  # within one event, as between barks
 _SMOOTHING_SECONDS = 0.55
@@ -43,7 +43,9 @@ def candidates_in(logits: np.ndarray, seconds_a_step: float) -> list[Candidate]:
 
 
 def smoothed(logits: np.ndarray, seconds_a_step: float) -> np.ndarray:
-    return uniform_filter1d(logits, max(round(_SMOOTHING_SECONDS / seconds_a_step), 1), axis=0)
+    size = max(round(_SMOOTHING_SECONDS / seconds_a_step), 1)
+    padded = np.pad(logits, [(size // 2, (size - 1) // 2), (0, 0)], "symmetric")
+    return sliding_window_view(padded, size, axis=0).mean(axis=2)
 
 
 def runs(is_set: np.ndarray, longest_gap: float) -> Iterator[tuple[int, int]]:

@@ -5,12 +5,12 @@ from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit
 
 from ..nets.detector import CAPTIONED, FIRST_LABEL, UNKNOWN
 from .captioner import Captioner, ClipFeatures
 from .descriptions import NOTHING, Description, Detail
 from .detections import Candidate, candidates_in
+from .odds import expit
 
 _CONTEXT_SECONDS, _LONGEST_SECONDS = 1, 15  # that the captioner hears on each side of a candidate, and of it
 

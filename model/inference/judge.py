@@ -5,7 +5,6 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit, logit
 
 from ...pipeline.compose.english import NOTHING_KNOWN
 from ...pipeline.features.kinds import Features
@@ -14,6 +13,7 @@ from ..nets.detector import CAPTIONED, FIRST_LABEL
 from .descriptions import LABEL_THRESHOLD, WITHHELD, Alternative, Description
 from .detections import smoothed
 from .detector import Detectors
+from .odds import expit, logit
 
 _LEAST_BACKGROUND = 0.4  # the mean probability of a background that is more than a guess
 _CAPTIONED_SHARE = 0.3  # of a clip's sound, from which on the decoder alone describes it

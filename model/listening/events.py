@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit, logit
 
 from ...pipeline.audio.decoding import Audio, windows
 from ...pipeline.audio.recordings import Samples, opened
@@ -18,6 +17,7 @@ from ..inference.captioner import Captioner, ClipFeatures
 from ..inference.descriptions import Alternative, Description, Detail, LabelledEvent, Segment
 from ..inference.detections import LONGEST_PAUSE_SECONDS, Candidate
 from ..inference.hearing import Heard, heard_in
+from ..inference.odds import expit, logit
 from ..nets.detector import CAPTIONED, UNKNOWN
 from .event_options import EventOptions
 from .lasting import Part, Window, windows_in, with_lasting

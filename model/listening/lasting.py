@@ -7,13 +7,13 @@ from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit
 
 from ...pipeline.corpora.times import Span
 from ..inference.captioner import Captioner, ClipFeatures
 from ..inference.descriptions import Alternative, Description, Detail, Segment
 from ..inference.detections import runs
 from ..inference.hearing import cut
+from ..inference.odds import expit
 from ..nets.detector import CAPTIONED, FIRST_LABEL
 from .timeline import divided, segment_of
 

@@ -55,7 +55,7 @@ def record_of(run):
     return json.loads((RUNS / run / "run.json").read_text())
 
 
-@pytest.mark.parametrize("stage", ["extract", "build_vocab", "train"])
+@pytest.mark.parametrize("stage", ["extract_for_training", "build_vocab", "train"])
 @pytest.mark.slow
 def test_a_run_keeps_to_its_own_data_whatever_another_does_meanwhile(dataset, trained_once, monkeypatch, stage):
     real = getattr(run_command, stage)
