@@ -2,7 +2,6 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
-from dataclasses import replace
 from itertools import chain
 
 import numpy as np
@@ -33,10 +32,8 @@ def calibrate(model: TrainedModel, sources: Sequence[TrainingData]) -> Calibrati
     unseen = [(data, [] if data.validates_on_training else data.validation) for data in sources]
     if len(validation := _sample(unseen, _VALIDATION_CLIPS)) < FEWEST_TO_CHOOSE_BY:
         return None
-    training, captioner = (
-        _sample([(data, data.training) for data in sources], _TRAINING_CLIPS),
-        Captioner([replace(model, detector=None)]),
-    )
+    training = _sample([(data, data.training) for data in sources], _TRAINING_CLIPS)
+    captioner = Captioner([model])
     naming = _naming(training, set(model.keywords))
     calibration = _unscaled(captioner, training, naming)
 

@@ -62,9 +62,8 @@ def reopen_replayed(workspace: Workspace, dataset: Dataset, record: RunRecord) -
 def with_replay(data: TrainingData, replayed: Sequence[Replayed], config: Config) -> TrainingData:
     """Mix the replayed clips into the data, so that they make up `data.replay` of the draws."""
     share = config.data.replay
-    earlier = [
-        data for data in map(_without_unknown_sounds, replayed) if data.training
-    ]  # the new data may hold all of a dataset
+    # The new data may hold all of a dataset.
+    earlier = [old for old in map(_without_unknown_sounds, replayed) if old.training]
     if not (share and earlier):
         return data
     weights = [(1 - share) * normalised(data.draw_weights)]

@@ -23,9 +23,10 @@ _MOST_WITHHELD = 0.7  # of the right captions on validation, most of which are o
 
 def fit_thresholds(model: TrainedModel, clips: Sequence[TimedClip]) -> None:
     """Set the thresholds and confidences of a model's detector, as far as there are clips with times to tell them."""
-    captioner, detector = Captioner([model]), model.detector
-    if not (detector and captioner.judge):
+    if not (detector := model.detector):
         return
+    captioner = Captioner([model])
+    assert captioner.judge
     clips = [clip for clip in clips if clip.marks is not None]
     clips, outputs = clips[:: -(-len(clips) // _MOST_CLIPS) or 1], outputs_of(clips, captioner.labels)
     events, captions = [], []  # a label, a logit and whether it is right; and evidence and whether it is right

@@ -77,14 +77,16 @@ class LabelledSound:
     @property
     def is_steady(self) -> bool:
         """Whether it has no pauses, as rain and engines have none."""
-        low, high = np.percentile(self.levels, [15, 85])
-        return self.seconds >= 2 and high - low < 12
+        return self._stays_within(12)
 
     @property
     def is_lasting(self) -> bool:
         """Whether it goes on without falling silent, as a street or birdsong does."""
+        return self._stays_within(20)
+
+    def _stays_within(self, decibels: float) -> bool:
         low, high = np.percentile(self.levels, [15, 85])
-        return self.seconds >= 2 and high - low < 20
+        return self.seconds >= 2 and high - low < decibels
 
 
 COMPUTED = LabelledSound("[computed]", "", (), Path())  # stands for a sound that `strangers` makes from a seed
