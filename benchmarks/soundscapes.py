@@ -1,7 +1,7 @@
 """False sounds: events over real ambiences among strangers, and whole recordings of sounds that were never taught.
 
 It composes and trains on ESC's recordings outside the test fold, and then tests on that fold and on Clotho's clips.
-Methods and thresholds were chosen with --fold 4. Options that it doesn't know go to `aacpipe run`.
+Methods and thresholds were chosen with --fold 1, 3 and 4. Options that it doesn't know go to `aacpipe run`.
 """
 
 import argparse
@@ -41,10 +41,11 @@ SECONDS, SLOT_SECONDS, EVENTS, LEVELS_DB = 300, 15, 14, (0, 6, 12)  # of a tape.
 
 
 def train(options, flags):
-    """Compose and train. Some recordings of folds 3 and 1 are the scenes' validation and test, as a tenth would be."""
+    """Compose and train. Some recordings of two folds are the scenes' validation and test, as a tenth would be."""
     folder, rows, spared = options.folder, [], defaultdict(set)
+    splits = dict(zip("314".replace(options.fold, ""), ("validation", "test"), strict=False))
     for fold, label, file in sorted(recordings(options.esc50 if options.all_classes else options.esc10)):
-        split, source = {"3": "validation", "1": "test"}.get(fold), file.name.rpartition("-")[0]
+        split, source = splits.get(fold), file.name.rpartition("-")[0]
         if split and sum(row[1:] == [label, split] for row in rows) < 3:
             spared[split].add(source)
         if fold != options.fold:
@@ -152,7 +153,7 @@ def main():
     parser = argparse.ArgumentParser(description=__doc__)
     for name in ("folder", "esc10", "esc50", "clotho"):
         parser.add_argument(name, type=lambda text: Path(text).absolute())
-    parser.add_argument("--fold", choices="45", default="5")
+    parser.add_argument("--fold", choices="1345", default="5")
     parser.add_argument("--preset", default="compact")
     parser.add_argument("--other", action="store_true", help="give compose 32 further classes of ESC-50")
     parser.add_argument("--all-classes", action="store_true", help="learn all of ESC-50, and score only its clips")
