@@ -120,21 +120,39 @@ def events(model, tapes):
     }
 
 
-def clips(model, options, clotho):
-    def named(files):
-        return [labels_in(caption, PHRASES) for caption in model.caption(files)]
+def named(model, recordings):
+    return [labels_in(caption, PHRASES) for caption in model.caption(recordings)]
 
+
+def slots(model, tapes):
+    """Caption each slot of the tapes as a clip by itself: one sound over an ambience."""
+    truths, said = [], []
+    for path, marked in tapes.items():
+        parts = soundfile.read(path)[0].reshape(-1, SLOT_SECONDS * RATE)
+        truths += [[one.label for one in marked if one.start // SLOT_SECONDS == slot] for slot in range(len(parts))]
+        said += named(model, [(part, RATE) for part in parts])
+    pairs = list(zip(truths, said, strict=True))
+    return {
+        "slots_right": np.mean([labels == truth for truth, labels in pairs if truth]),
+        "slots_false": np.mean([bool(set(labels) - set(truth)) for truth, labels in pairs]),
+    }
+
+
+def clips(model, options, clotho):
     known = [(label, file) for fold, label, file in recordings(options.esc10) if fold == options.fold]
     field = [item.source for item in clotho if not NAMES_A_KNOWN_SOUND.search(" ".join(item.texts))]
     classes = [file for fold, label, file in recordings(options.esc50) if fold == options.fold and label in STRANGERS]
-    said, in_field = named([file for _, file in known]), named(field)
+    said, in_field = named(model, [file for _, file in known]), named(model, field)
+    beginnings = [librosa.load(file, sr=None, duration=5) for file in field]
     print("Fooled by:", {file.stem: labels for file, labels in zip(field, in_field, strict=True) if labels})
     return {
         "known_right": np.mean([labels == [label] for labels, (label, _) in zip(said, known, strict=True)]),
         "known_unsure": np.mean([not labels for labels in said]),
         "field_recordings": len(field),
         "field_false": np.mean(list(map(bool, in_field))),
-        "other_classes_false": np.mean(list(map(bool, named(classes)))),
+        "field_false_in_5_s": np.mean(list(map(bool, named(model, beginnings)))),
+        "field_false_in_events": np.mean([bool(model.labelled_events(file)) for file in field]),
+        "other_classes_false": np.mean(list(map(bool, named(model, classes)))),
     }
 
 
@@ -166,7 +184,8 @@ def main():
         figures = all_classes(model, options)
     else:
         clotho = [item for item in read_corpus(options.clotho).items if item.source]
-        figures = events(model, write_tapes(options, clotho)) | clips(model, options, clotho)
+        tapes = write_tapes(options, clotho)
+        figures = events(model, tapes) | slots(model, tapes) | clips(model, options, clotho)
     print(json.dumps({name: round(float(value), 3) for name, value in figures.items()}))
 
 

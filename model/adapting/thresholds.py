@@ -36,7 +36,7 @@ def fit_thresholds(model: TrainedModel, clips: Sequence[TimedClip]) -> None:
         for heard in heard_in(captioner, frames, BEST_GUESS):
             if heard.label is not None:
                 is_right = any(label == heard.label and heard.candidate.overlaps(*span) for *span, label in marks)
-                events.append((heard.label, logit(heard.scores[heard.label].clip(1e-4, 1 - 1e-4)), is_right))
+                events.append((heard.label, logit(heard.scores[heard.label]), is_right))
         description, evidence = captioner.judge.checked(frames, draft, evidence, trims=True)
         said, there = description.given_labels, {captioner.labels[label] for *_, label in marks if label >= 0}
         captions.append((evidence, bool(said) and said <= there and 2 * len(said) >= len(there)))

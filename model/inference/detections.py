@@ -27,7 +27,7 @@ class Candidate(NamedTuple):
 def candidates_in(logits: np.ndarray, seconds_a_step: float) -> list[Candidate]:
     """Return each output's candidates. Those of UNKNOWN are where anything sounds, whether known or not."""
     logits = smoothed(logits, seconds_a_step)
-    logits[:, UNKNOWN] = logit(expit(logits).sum(axis=1).clip(max=0.999))
+    logits[:, UNKNOWN] = logit(expit(logits).sum(axis=1))
     candidates = []
     for output, column in enumerate(logits.T):
         for first, last in runs(column > _LEAST_PEAK - _FADE, LONGEST_PAUSE_SECONDS / seconds_a_step):

@@ -14,19 +14,20 @@ from ..nets.detector import FIRST_LABEL, FrameClassifier
 _BLOCK_SECONDS, _MARGIN_SECONDS = 15, 4  # that are classified at once, and heard to each side
 _BACKGROUND_SECONDS = 120  # a sound that lasts half as long becomes part of the background
 _USUAL_LOGIT = -4  # of a label in a background that is nothing like it
+_USUAL_DB, _SHORTEST_USUAL_SECONDS = 12, 8  # how far a background varies, and how much of it tells its usual logits
 
 
 class Tuning(NamedTuple):
     """What validation can't tell, since real strangers are harder than any of its own. benchmarks/ has the method."""
 
     threshold: float  # from which each label's own is found
-    least_evidence: float  # for a clip's caption
+    least_evidence: float  # that some labels explain a whole clip
     weight_in_events: float  # of the captioner's opinion
     weight_in_clips: float
 
 
 # Two classifiers are seldom both wrong, and a captioner on embeddings adds little to them.
-_OF_SPECTROGRAM, _WITH_ENCODER = Tuning(0.73, 1.5, 1.5, 2), Tuning(0.57, 2.0, 0, 1)
+_OF_SPECTROGRAM, _WITH_ENCODER = Tuning(0.70, 0.8, 1.5, 2), Tuning(0.57, 2.0, 0, 1)
 
 
 class Detector(nn.Module):
@@ -73,6 +74,7 @@ class Detector(nn.Module):
         levels = self.levels(clip)
         times = (np.arange(len(levels)) + 0.5) * self.seconds_a_step
         is_quiet = _are_quiet(levels, self.seconds_a_step)
+        is_usual = levels <= np.median(levels[is_quiet]) + _USUAL_DB
         total = np.zeros((len(times), FIRST_LABEL + len(self.thresholds)), np.float32)
         for kind, classifier in zip(self.kinds, self.classifiers, strict=True):
             frames, pace = clip[kind], kind.seconds_a_frame
@@ -81,7 +83,7 @@ class Detector(nn.Module):
             own_times = (np.arange(len(logits)) + 0.5) * pace * classifier.stride
             total += np.stack([np.interp(times, own_times, column) for column in logits.T], axis=1)
         total /= len(self.classifiers)
-        return _less_usual(total, is_quiet, self.seconds_a_step) if against_background else total
+        return _less_usual(total, is_usual, self.seconds_a_step) if against_background else total
 
     def levels(self, clip: Mapping[Features, np.ndarray]) -> np.ndarray:
         """Return each step's level in decibels."""
@@ -147,13 +149,13 @@ def _classified(
     return np.concatenate(parts)
 
 
-def _less_usual(logits: np.ndarray, is_quiet: np.ndarray, seconds_a_step: float) -> np.ndarray:
+def _less_usual(logits: np.ndarray, is_usual: np.ndarray, seconds_a_step: float) -> np.ndarray:
     """Lower each output by as much as the background itself raises it, as the voices of a market do a baby's cry."""
     size, lowered = math.ceil(_BLOCK_SECONDS / seconds_a_step), logits.copy()
-    if len(logits) <= 2 * size:  # too short to tell
+    if len(logits) * seconds_a_step < _SHORTEST_USUAL_SECONDS:
         return logits
     for start in range(0, len(logits), size):
-        usual = _median(logits[_around(start + size // 2, is_quiet, seconds_a_step)])
+        usual = _median(logits[_around(start + size // 2, is_usual, seconds_a_step)])
         lowered[start : start + size] -= np.maximum(usual - _USUAL_LOGIT, 0)
     return lowered
 

@@ -10,4 +10,6 @@ def expit(logits: Any) -> Any:
 
 
 def logit(probabilities: Any) -> Any:
+    """Certainty counts as odds of 10,000 to 1, so that the result is finite."""
+    probabilities = np.clip(probabilities, 1e-4, 1 - 1e-4)
     return np.log(probabilities) - np.log1p(-probabilities)

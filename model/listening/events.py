@@ -135,7 +135,7 @@ def _described(captioner: Captioner, heard: Heard, detail: Detail) -> Descriptio
             draft.with_scores(captioner.labels, heard.scores), alternatives=alternatives, given_labels=given
         )
         score = heard.scores[ranked[0]]
-    confidence = float(expit(judge.detectors.event_logistic @ [logit(np.clip(score, 1e-6, 1 - 1e-6)), 1]))
+    confidence = float(expit(judge.detectors.event_logistic @ [logit(score), 1]))
     description = replace(draft, confidence=confidence)
     return description.withheld() if output == UNKNOWN and detail.min_confidence != 0 else description
 

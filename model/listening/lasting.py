@@ -70,15 +70,16 @@ def with_lasting(
     `least` has the scores that the user asks of some labels.
     """
     is_short = bool(windows) and windows[-1].span.end < _SHORTEST_SECONDS
-    if is_short and any(event.given_labels for event in events):  # whose times are finer
-        return events
     for sound, is_throughout in _whole_clip(captioner, windows[0]) if is_short else _lasting(captioner, windows):
         if any(sound.labels[label] < least.get(label, 0) for label in sound.given_labels):
             continue
         within = [event for event in events if event.start <= sound.end and sound.start <= event.end]
-        parts = [event for event in within if is_short or event.guess == sound.guess]
+        named = {event.guess for event in within if event.given_labels}
+        if is_short and sound.guess in named:  # with finer times
+            continue
+        parts = [event for event in within if event.guess == sound.guess or (is_short and not named)]
         events = [event for event in events if event not in parts]
-        if is_throughout and any(event.given_labels for event in within if event not in parts):
+        if is_throughout and named - {sound.guess}:
             log.info("In %s, the events stand out from a background of: %s.", origin, sound.caption)
         else:
             start, end = min(part.start for part in (sound, *parts)), max(part.end for part in (sound, *parts))

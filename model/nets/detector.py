@@ -11,7 +11,7 @@ from .convolution import as_images, as_sequence
 # The outputs before the labels': a sound of no label, and one that only the captions of a fine-tuning describe.
 UNKNOWN, CAPTIONED, FIRST_LABEL = 0, 1, 2
 
-_HIDDEN, _CHANNELS, _DROPOUT, _EMBEDDING_DROPOUT = 96, 16, 0.1, 0.3
+_HIDDEN, _CHANNELS, _DROPOUT, _EMBEDDING_DROPOUT = 96, 16, 0.1, 0.6
 _RANGE_DB, _PEAK_FRAMES = 60, 65  # a spectrogram is heard this far below its peak among so many frames
 _REMEMBERED_STEPS = 1024
 

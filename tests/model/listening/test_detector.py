@@ -2,17 +2,23 @@
 
 import contextlib
 import shutil
+import signal
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
 from factories import TINY, cli, cli_json, read_rows, write_rows
-from listener import RATE, sound, tape, train_detector, write
+from listener import CAPTIONS, RATE, sound, tape, train_detector, write
 
 import aacpipe
 from aacpipe.model.adapting.thresholds import best_threshold
-from aacpipe.model.inference.detections import candidates_in
+from aacpipe.model.adapting.timed_batches import TimedBatches
+from aacpipe.model.inference.captioner import Captioner
+from aacpipe.model.inference.detections import Candidate, candidates_in
+from aacpipe.model.inference.detector import _less_usual
 from aacpipe.model.listening import events as events_module
+from aacpipe.model.nets.detector import CAPTIONED, FIRST_LABEL
 
 pytestmark = [pytest.mark.slow, pytest.mark.trained]
 
@@ -55,18 +61,43 @@ def test_an_unknown_sound_is_unsure_unless_the_guess_is_asked_for(model):
     assert [event.label for event in model.labelled_events(night, min_confidence=0)] == ["dog"]
 
 
+def test_a_clip_names_what_stands_out_from_an_unknown_background_and_no_more(model):
+    samples = 0.2 * sound("siren", seconds=20)
+    assert model.caption((samples, RATE)) == "[unsure]"
+    samples[4 * RATE : 6 * RATE] += sound("dog", 77)
+    samples[14 * RATE : 16 * RATE] += sound("bell", 77)
+    result = model.describe((samples, RATE))
+    assert set(CAPTIONS).intersection(result.caption.split()) == {"dog", "bell"}
+    assert {label for label, score in result.labels.items() if score >= 0.5} == {"dog", "bell"}
+
+
+@pytest.mark.parametrize("seconds", [10, 25, 200])
+def test_a_background_that_resembles_a_label_lowers_that_label_alone(seconds):
+    logits = np.full((seconds * 5, 2), [1.0, -6])
+    logits[20:25] = 3
+    lowered = _less_usual(logits, np.ones(len(logits), bool), 0.2)
+    assert lowered.max(axis=0).tolist() == [-2, 3]
+
+
+def test_a_loud_sound_that_fills_most_of_a_short_recording_is_not_its_background(model):
+    samples = tape(20, dog=1)
+    samples[6 * RATE : 19 * RATE] += sound("bell", 77, seconds=13)
+    assert spans(model.events((samples, RATE))) == [("a dog barks", (1, 3)), ("a bell rings", (6, 19))]
+
+
 def test_evaluate_writes_the_guess_but_scores_the_labels_that_caption_gives(model):
     files = [write(Path(f"new/{kind}/a.wav"), sound(kind, 77)) for kind in ("bell", "siren")]
     assert cli_json("evaluate", "new", "--run=detector", "-o", "said.csv")["labels"]["accuracy"] == 1
     assert [row[1] for row in read_rows(Path("said.csv"))[1:]] == model.caption(files, min_confidence=0)
 
 
-def test_a_lasting_sound_is_an_event_unless_others_stand_out_from_it(model, caplog):
-    rain = 0.2 * sound("rain", 77, seconds=70)
-    assert spans(model.events((rain, RATE))) == [("rain falls", (0, 70))]
-    rain[30 * RATE : 32 * RATE] += sound("bell", 77)
+@pytest.mark.parametrize("seconds", [20, 70])
+def test_a_lasting_sound_is_an_event_unless_others_stand_out_from_it(model, caplog, seconds):
+    rain = 0.2 * sound("rain", 77, seconds=seconds)
+    assert spans(model.events((rain, RATE))) == [("rain falls", (0, seconds))]
+    rain[10 * RATE : 12 * RATE] += sound("bell", 77)
     with caplog.at_level("INFO", "aacpipe"):
-        assert spans(model.events((rain, RATE))) == [("a bell rings", (30, 32))]
+        assert spans(model.events((rain, RATE))) == [("a bell rings", (10, 12))]
     assert "a background of: rain falls" in caplog.text
     assert model.events((np.zeros(RATE), RATE)) == []
 
@@ -112,6 +143,22 @@ def test_an_export_and_an_ensemble_of_copies_give_the_same_events(model):
         assert other.thresholds == model.thresholds
 
 
+def test_an_ensemble_with_a_member_that_has_no_detector_uses_none(model, caplog):
+    [member] = model.models
+    mixed = Captioner([member, replace(member, detector=None)])
+    assert (mixed.judge, mixed.thresholds) == (None, {})
+    assert "Not every member" in caplog.text
+    assert list(mixed.caption_features([mixed.features_of((sound("dog", 77), RATE))])) == ["a dog barks"]
+
+
+def test_corrected_captions_replace_a_label_only_where_they_are_as_likely_and_cover_it():
+    def is_corrected(end, captioned_logit):
+        labelled = Candidate(0, 4, FIRST_LABEL, np.array([0, captioned_logit, 1.5]))
+        return events_module._is_corrected(labelled, Candidate(0, end, CAPTIONED, labelled.peaks))
+
+    assert [is_corrected(3, 2), is_corrected(1, 2), is_corrected(3, 1)] == [True, False, False]
+
+
 @pytest.mark.parametrize("origin", ["detector", "shared"])
 def test_corrected_captions_teach_a_new_sound_and_the_others_stay(model, origin):
     cli("export", "--run=detector", "-o", "shared")
@@ -133,13 +180,17 @@ def test_corrected_captions_teach_a_new_sound_and_the_others_stay(model, origin)
     assert spans(found) == [("a bell rings", (5, 7)), ("a siren wails", (40, 42))]
 
 
-def test_times_are_learned_from_label_tracks(here):
+def test_times_are_learned_from_label_tracks_even_after_an_interrupt(here, monkeypatch):
     for number in range(4):
         bell, dog = 3 + 4 * number, 30 - 2 * number
         write(here / f"tapes/{chr(97 + number) * 3}.wav", tape(40, bell=bell, dog=dog, siren=35)).with_suffix(
             ".txt"
         ).write_text(f"{bell}\t{bell + 2}\tbell\n{dog}\t{dog + 2}\tdog\n")
     settings = [*TINY, "--set=steps=40", "--set=detector_steps=80", "--set=min_word_count=1", "--set=n_mels=32"]
+    with monkeypatch.context() as patch:
+        batch = TimedBatches.batch
+        patch.setattr(TimedBatches, "batch", lambda *given: signal.raise_signal(signal.SIGINT) or batch(*given))
+        cli("run", "tapes", "--preset=compact", "-j1", *settings, code=130)
     cli("run", "tapes", "--preset=compact", "-j1", *settings)
     found = aacpipe.load("compact").labelled_events((tape(70, dog=9, siren=30, bell=50), RATE))
     assert spans(found) == [("dog", (9, 11)), ("bell", (50, 52))]
