@@ -33,6 +33,7 @@ KNOWN = {
 PHRASES = labels_by_phrase(KNOWN, Path(__file__).with_name("esc10_phrases.csv"))
 LABELS = {name: label for label, (name, _) in KNOWN.items()}
 TAPES = 3  # of each background
+LOWEST = 1e-9  # as a minimum of confidence, it keeps the caption that the confidence is of
 
 
 def named(result):
@@ -85,7 +86,7 @@ def confidence(model, options):
     """All of it is at 16 kHz."""
     clips = of_fold(options.esc50, options.fold)
     speech = sorted(options.speech.rglob("*.flac"))[int(options.fold) :: 12]
-    results = list(zip(clips, model.describe([file for _, file in clips]), strict=True))
+    results = list(zip(clips, model.describe([file for _, file in clips], min_confidence=LOWEST), strict=True))
     known = np.array([each.confidence for (name, _), each in results if name in LABELS])
     right = np.array([named(each) == [LABELS[name]] for (name, _), each in results if name in LABELS])
     others = [each.confidence for (name, _), each in results if name not in LABELS]
@@ -99,7 +100,7 @@ def confidence(model, options):
 
     scenes = json.loads((options.folder / "scenes/manifest.json").read_text())["scenes"]
     scenes = [each for each in scenes if each["split"] == ("test" if options.fold == "5" else "validation")]
-    results = model.describe([options.folder / "scenes" / each["file_name"] for each in scenes])
+    results = model.describe([options.folder / "scenes" / each["file_name"] for each in scenes], min_confidence=LOWEST)
     there = [{sound["labels"][0] for sound in each["sounds"]} for each in scenes]
     # As calibration has it: no sound that is not there, and half or more of those that are.
     said = [set(named(each)) for each in results]

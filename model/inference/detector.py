@@ -27,7 +27,7 @@ class Tuning(NamedTuple):
 
 
 # Two classifiers are seldom both wrong, and a captioner on embeddings adds little to them.
-_OF_SPECTROGRAM, _WITH_ENCODER = Tuning(0.70, 0.8, 1.5, 2), Tuning(0.57, 2.0, 0, 1)
+_OF_SPECTROGRAM, _WITH_ENCODER = Tuning(0.73, 1.0, 1.5, 2), Tuning(0.57, 2.0, 0, 1)
 
 
 class Detector(nn.Module):

@@ -1,7 +1,7 @@
 """Computed sounds that belong to no label, from which a model learns to keep quiet. Each follows from its generator.
 
-They are caricatures: voices and sirens, struck things, gusts, engines and crowds. Their ranges are wide on purpose, so
-that a real sound of a kind that was never taught is nearer to one of them than to a label.
+They are caricatures: voices and sirens, struck things, gusts, engines, static and crowds. Their ranges are wide on
+purpose, so that a real sound of a kind that was never taught is nearer to one of them than to a label.
 """
 
 import numpy as np
@@ -15,14 +15,14 @@ _CONTROL = 64  # samples for each value of a slow curve
 
 
 def strange_event(length: int, random: Random) -> np.ndarray:
-    kinds = _calls, _calls, _calls, _strikes, _strikes, _rustle, _gust, _engine
+    kinds = _calls, _calls, _calls, _strikes, _strikes, _rustle, _gust, _engine, _static
     samples = kinds[random.integers(len(kinds))](length, random)
     return _unit(reverberant(samples, random) if random.random() < 0.6 else samples)
 
 
 def strange_ambience(length: int, random: Random) -> np.ndarray:
     """Return a steady bed of noise, and up to two layers of things that go on in it."""
-    samples = _unit(_gust(length, random, swell_db=random.uniform(0, 4)))
+    samples = _unit(_static(length, random) if random.random() < 0.25 else _gust(length, random, random.uniform(0, 4)))
     kinds = _crowd, _crowd, _engine, _gust, _calls, _strikes, _rustle
     for _ in range(random.integers(3)):
         layer = kinds[random.integers(len(kinds))](length, random)
@@ -90,7 +90,7 @@ def _rustle(length: int, random: Random) -> np.ndarray:
 
 
 def _gust(length: int, random: Random, swell_db: float = 6) -> np.ndarray:
-    """Noise that swells slowly and may howl: wind, traffic, fans, static."""
+    """Noise that swells slowly and may howl: wind, traffic, fans."""
     points = round(length / RATE * between(0.2, 2, random)) + 2
     samples = _unit(_coloured(random.standard_normal(length, np.float32), 7, random, tilt_db=random.uniform(-8, 0)))
     for _ in range(random.integers(1, 4) * (random.random() < 0.3)):
@@ -100,12 +100,22 @@ def _gust(length: int, random: Random, swell_db: float = 6) -> np.ndarray:
     return samples * 10 ** (swell_db * _curve(length, points, random) / 20)
 
 
+def _static(length: int, random: Random) -> np.ndarray:
+    """Noise within the sharp edges of a band, which fades and crackles: radios, lines and faulty recorders."""
+    crackles = (random.random(length) < between(1e-5, 1e-2, random)) * between(2, 20, random)
+    samples = _coloured(random.standard_normal(length) * (1 + crackles), 2, random, tilt_db=random.uniform(-4, 1))
+    band = between(100, 1200, random), between(2500, 10_000, random)
+    samples = signal.sosfilt(signal.butter(random.integers(2, 7), band, "bandpass", fs=RATE, output="sos"), samples)
+    points = round(length / RATE * between(0.3, 3, random)) + 2
+    return samples * 10 ** (between(0.3, 7, random) * _curve(length, points, random) / 20)
+
+
 def _engine(length: int, random: Random) -> np.ndarray:
     """A hum, and noise that throbs with it: motors and machines."""
     pitch = between(20, 400, random) * np.exp(between(0.002, 0.2, random) * _curve(length, 4, random))
-    hum = _unit(_coloured(_harmonics(pitch, random.uniform(0.3, 1.5), random), 10, random))
+    hum = _unit(_coloured(_harmonics(pitch, random.uniform(0.3, 1.5), random), between(1, 14, random), random))
     throb = 1 + random.random() * np.sin(2 * np.pi * between(1, 50, random) * np.arange(length) / RATE)
-    return hum + _gust(length, random, swell_db=1) * throb * between(0.1, 2, random)
+    return hum + _gust(length, random, swell_db=1) * throb * between(0.05, 2, random)
 
 
 def _crowd(length: int, random: Random) -> np.ndarray:
