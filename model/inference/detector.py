@@ -11,10 +11,12 @@ from torch import Tensor, nn
 from ...pipeline.features.kinds import Features, detector_features
 from ..nets.detector import FIRST_LABEL, FrameClassifier
 
+SHORTEST_BACKGROUND_SECONDS = 8  # a shorter recording can't tell which logits are usual in its background
+
 _BLOCK_SECONDS, _MARGIN_SECONDS = 15, 4  # that are classified at once, and heard to each side
 _BACKGROUND_SECONDS = 120  # a sound that lasts half as long becomes part of the background
 _USUAL_LOGIT = -4  # of a label in a background that is nothing like it
-_USUAL_DB, _SHORTEST_USUAL_SECONDS = 12, 8  # how far a background varies, and how much of it tells its usual logits
+_USUAL_DB = 12  # by which a background itself varies
 
 
 class Tuning(NamedTuple):
@@ -22,12 +24,13 @@ class Tuning(NamedTuple):
 
     threshold: float  # from which each label's own is found
     least_evidence: float  # that some labels explain a whole clip
+    least_unknown: float  # the logit at which an unknown sound is worth a row
     weight_in_events: float  # of the captioner's opinion
     weight_in_clips: float
 
 
 # Two classifiers are seldom both wrong, and a captioner on embeddings adds little to them.
-_OF_SPECTROGRAM, _WITH_ENCODER = Tuning(0.73, 1.0, 1.5, 2), Tuning(0.57, 2.0, 0, 1)
+_OF_SPECTROGRAM, _WITH_ENCODER = Tuning(0.73, 1.2, 1, 1.5, 2), Tuning(0.6, 2.5, -0.5, 0, 1)
 
 
 class Detector(nn.Module):
@@ -152,7 +155,7 @@ def _classified(
 def _less_usual(logits: np.ndarray, is_usual: np.ndarray, seconds_a_step: float) -> np.ndarray:
     """Lower each output by as much as the background itself raises it, as the voices of a market do a baby's cry."""
     size, lowered = math.ceil(_BLOCK_SECONDS / seconds_a_step), logits.copy()
-    if len(logits) * seconds_a_step < _SHORTEST_USUAL_SECONDS:
+    if len(logits) * seconds_a_step < SHORTEST_BACKGROUND_SECONDS:
         return logits
     for start in range(0, len(logits), size):
         usual = _median(logits[_around(start + size // 2, is_usual, seconds_a_step)])

@@ -26,12 +26,13 @@ class Heard(NamedTuple):
         return self.candidate.output - FIRST_LABEL if self.candidate.output >= FIRST_LABEL else None
 
 
-def heard_in(captioner: Captioner, clip: ClipFeatures, detail: Detail, least_unknown: float = math.inf) -> list[Heard]:
-    """Score a clip's candidates. Those of any sound, known or not, count from a logit of `least_unknown` on."""
+def heard_in(captioner: Captioner, clip: ClipFeatures, detail: Detail, *, with_unknown: bool = False) -> list[Heard]:
+    """Score a clip's candidates. `with_unknown` adds those of any sound, known or not."""
     assert captioner.judge
     judge, detectors = captioner.judge, captioner.judge.detectors
     candidates = candidates_in(detectors.logits(clip, against_background=True), detectors.seconds_a_step)
-    candidates = [one for one in candidates if one.output != UNKNOWN or one.peaks[UNKNOWN] >= least_unknown]
+    least = detectors.tuning.least_unknown if with_unknown else math.inf
+    candidates = [one for one in candidates if one.output != UNKNOWN or one.peaks[UNKNOWN] >= least]
     weight = detectors.tuning.weight_in_events
     asked = [bool(weight or detail.keywords) or one.output == CAPTIONED for one in candidates]
     spans = ((one.start, min(one.end, one.start + _LONGEST_SECONDS)) for one in compress(candidates, asked))

@@ -12,12 +12,12 @@ from ...pipeline.text.vocabulary import Vocabulary
 from ..nets.detector import CAPTIONED, FIRST_LABEL
 from .descriptions import LABEL_THRESHOLD, WITHHELD, Alternative, Description
 from .detections import smoothed
-from .detector import Detectors
+from .detector import SHORTEST_BACKGROUND_SECONDS, Detectors
 from .odds import expit, logit
 
 _LEAST_BACKGROUND = 0.4  # the mean probability of a background that is more than a guess
 _CAPTIONED_SHARE = 0.3  # of a clip's sound, from which on the decoder alone describes it
-_CLEARLY = 1.5  # by how much an event's logit must pass its threshold, for a clip's caption to name it on that alone
+_CLEARLY = 2  # by how much an event's logit must pass its threshold, for a clip's caption to name it on that alone
 _LABEL_WEIGHT, _SUREST_LABEL = 0.25, 6  # the captioner's logit for the main label adds to its evidence, up to a bound
 
 
@@ -109,4 +109,7 @@ def _standing_out(
     logits = smoothed(detectors.logits(clip, against_background=True), detectors.seconds_a_step)[:, FIRST_LABEL:]
     peaks = logits.max(axis=0)
     margins = peaks + detectors.tuning.weight_in_events * (of_captioner - 0.5) - logit(detectors.thresholds) - _CLEARLY
-    return np.where(detectors.is_background, -np.inf, margins), (logits >= peaks - _CLEARLY).argmax(axis=0)
+    is_too_short = len(logits) * detectors.seconds_a_step < SHORTEST_BACKGROUND_SECONDS
+    return np.where(detectors.is_background | is_too_short, -np.inf, margins), (logits >= peaks - _CLEARLY).argmax(
+        axis=0
+    )

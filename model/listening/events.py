@@ -25,7 +25,6 @@ from .loud_events import activity_of, loud_events
 from .timeline import checked_window, segment_of
 
 _PART_SECONDS, _PART_SAMPLES, _MARGIN_SECONDS = 300, 1 << 24, 4  # at most in memory, and heard to each side
-_LEAST_UNKNOWN = 1.0  # the logit at which an unknown sound is worth a row
 _SURE = 2.0  # a logit
 
 
@@ -91,7 +90,7 @@ def _standing_out(
     captioner: Captioner, clip: ClipFeatures, stated: Mapping[str, float], detail: Detail
 ) -> list[Segment]:
     """Return a segment for each label that is heard, and for each sound that no label explains."""
-    heard, thresholds = heard_in(captioner, clip, detail, _LEAST_UNKNOWN), captioner.thresholds | dict(stated)
+    heard, thresholds = heard_in(captioner, clip, detail, with_unknown=True), captioner.thresholds | dict(stated)
     captioned = [one for one in heard if one.candidate.output == CAPTIONED and one.candidate.peaks[CAPTIONED] >= 0]
     labelled = [
         one
