@@ -22,10 +22,12 @@ _LABEL_WEIGHT, _SUREST_LABEL = 0.25, 6  # the captioner's logit for the main lab
 
 
 class Verdict(NamedTuple):
-    guessed: list[int]  # labels by their places: events in the order of their starts, and then backgrounds
-    borne_out: list[int]  # those of them that are more than a guess
-    scores: np.ndarray  # (labels,)
-    evidence: float  # for those
+    """Each array has a value for each label. Those with a score of LABEL_THRESHOLD are guessed."""
+
+    scores: np.ndarray
+    onsets: np.ndarray  # steps
+    is_borne_out: np.ndarray  # whether it is more than a guess
+    evidence: float  # for the labels that are
 
 
 class Judge:
@@ -38,17 +40,18 @@ class Judge:
         """Correct a draft and the captioner's evidence for it. `trims` drops the labels that are only guessed."""
         verdict = _verdict_on(clip, self.scores_in(draft), evidence, self.detectors)
         alternatives, scores, trimmed = draft.alternatives, verdict.scores, ""
-        is_named = {self._labels[label] for label in verdict.guessed} == draft.given_labels
-        if verdict.guessed and (not is_named or draft.guess in NOTHING_KNOWN):
-            guess = Alternative(self.sentence(verdict.guessed), float(scores[verdict.guessed].prod()))
+        guessed = sorted(np.flatnonzero(scores >= LABEL_THRESHOLD).tolist(), key=lambda label: verdict.onsets[label])
+        is_named = {self._labels[label] for label in guessed} == draft.given_labels
+        if guessed and (not is_named or draft.guess in NOTHING_KNOWN):
+            guess = Alternative(self.sentence(guessed), float(scores[guessed].prod()))
             others = [other for other in alternatives if other.caption != guess.caption]
             alternatives = [guess, *others][: len(alternatives)]
-        if trims and verdict.borne_out != verdict.guessed:
-            scores[np.setdiff1d(verdict.guessed, verdict.borne_out)] *= WITHHELD
-            trimmed = self.sentence(verdict.borne_out)
+        if trims and (doubted := [label for label in guessed if not verdict.is_borne_out[label]]):
+            scores[doubted] *= WITHHELD
+            trimmed = self.sentence([label for label in guessed if label not in doubted])
         confidence = None if draft.confidence is None else self.confidence(verdict.evidence)
         description = replace(draft, alternatives=alternatives, trimmed=trimmed, confidence=confidence)
-        return description.with_scores(self._labels, scores), verdict.evidence
+        return description.with_scores(self._labels, scores), float(verdict.evidence)
 
     def confidence(self, evidence: float) -> float:
         return float(expit(self.detectors.clip_logistic @ [evidence, 1]))
@@ -68,48 +71,46 @@ class Judge:
 def _verdict_on(
     clip: Mapping[Features, np.ndarray], of_captioner: np.ndarray, evidence: float, detectors: Detectors
 ) -> Verdict:
-    """Judge a clip, given the captioner's score for each label and its evidence.
-
-    Labels are borne out if together they explain most of the sound, or else each by standing out clearly from it.
-    """
-    outputs, tuning = expit(detectors.logits(clip, against_background=False)), detectors.tuning
+    """Judge a clip, given the captioner's score for each label and its evidence."""
+    outputs = expit(detectors.logits(clip, against_background=False))
     weights = 10 ** (detectors.levels(clip) / 20)
     weights /= weights.sum()
     if weights @ outputs[:, CAPTIONED] >= _CAPTIONED_SHARE:
-        named = np.flatnonzero(of_captioner >= LABEL_THRESHOLD).tolist()
-        explained = logit(weights @ outputs[:, CAPTIONED:].max(axis=1))
-        return Verdict(named, named, of_captioner, explained + tuning.weight_in_clips * evidence)
+        evidence = detectors.tuning.weight_in_clips * evidence + logit(weights @ outputs[:, CAPTIONED:].max(axis=1))
+        return Verdict(of_captioner, np.zeros_like(of_captioner), of_captioner >= LABEL_THRESHOLD, evidence)
+    verdict = _explaining(outputs[:, FIRST_LABEL:], weights, of_captioner, evidence, detectors)
+    if len(outputs) * detectors.seconds_a_step < SHORTEST_BACKGROUND_SECONDS:
+        return verdict
+    return _with_standing_out(verdict, detectors.logits(clip, against_background=True), of_captioner, detectors)
 
-    chances = outputs[:, FIRST_LABEL:]
+
+def _explaining(
+    chances: np.ndarray, weights: np.ndarray, of_captioner: np.ndarray, evidence: float, detectors: Detectors
+) -> Verdict:
+    """Guess the labels, and weigh how much of the sound they explain. `weights` has each step's share of it."""
     peaks = smoothed(chances, detectors.seconds_a_step).max(axis=0)
     scores, main = (of_captioner + peaks) / 2, int((weights @ chances + of_captioner / 2).argmax())
     if max(of_captioner.max(), peaks[main]) >= LABEL_THRESHOLD:
         scores[main] = max(scores[main], LABEL_THRESHOLD)
-    is_borne_out = ~detectors.is_background | (chances.mean(axis=0) >= _LEAST_BACKGROUND)
-    is_borne_out[main] = True
-    is_borne_out &= scores >= LABEL_THRESHOLD
+    is_doubted = detectors.is_background & (chances.mean(axis=0) < _LEAST_BACKGROUND)
+    is_doubted[main] = False
+    is_borne_out = (scores >= LABEL_THRESHOLD) & ~is_doubted
+    explained = logit(weights @ chances[:, is_borne_out].max(axis=1, initial=0))
     evidence += _LABEL_WEIGHT * logit(of_captioner[main]).clip(-_SUREST_LABEL, _SUREST_LABEL)
-    evidence = logit(weights @ chances[:, is_borne_out].max(axis=1, initial=0)) + tuning.weight_in_clips * evidence
-
-    margins, onsets = _standing_out(clip, of_captioner, detectors)
-    if (is_clear := margins > 0).any():
-        is_borne_out = is_clear | is_borne_out & (evidence >= detectors.least_evidence)
-        evidence = max(evidence, tuning.least_evidence + margins[is_clear].min())
-        scores = np.maximum(scores, expit(margins) * is_clear)
-    onsets = np.where(is_clear, onsets, (chances >= peaks / 2).argmax(axis=0))
-    guessed = np.flatnonzero(scores >= LABEL_THRESHOLD).tolist()
-    guessed.sort(key=lambda label: (detectors.is_background[label], onsets[label]))
-    return Verdict(guessed, [label for label in guessed if is_borne_out[label]], scores, float(evidence))
+    onsets = (chances >= peaks / 2).argmax(axis=0)
+    return Verdict(scores, onsets, is_borne_out, detectors.tuning.weight_in_clips * evidence + explained)
 
 
-def _standing_out(
-    clip: Mapping[Features, np.ndarray], of_captioner: np.ndarray, detectors: Detectors
-) -> tuple[np.ndarray, np.ndarray]:
-    """Return by how much each label is more than clear against the background, and the step at which it starts."""
-    logits = smoothed(detectors.logits(clip, against_background=True), detectors.seconds_a_step)[:, FIRST_LABEL:]
+def _with_standing_out(verdict: Verdict, logits: np.ndarray, of_captioner: np.ndarray, detectors: Detectors) -> Verdict:
+    """Add the events that stand out clearly from the background. They replace labels that explain too little."""
+    logits, tuning = smoothed(logits[:, FIRST_LABEL:], detectors.seconds_a_step), detectors.tuning
     peaks = logits.max(axis=0)
-    margins = peaks + detectors.tuning.weight_in_events * (of_captioner - 0.5) - logit(detectors.thresholds) - _CLEARLY
-    is_too_short = len(logits) * detectors.seconds_a_step < SHORTEST_BACKGROUND_SECONDS
-    return np.where(detectors.is_background | is_too_short, -np.inf, margins), (logits >= peaks - _CLEARLY).argmax(
-        axis=0
+    margins = peaks + tuning.weight_in_events * (of_captioner - 0.5) - logit(detectors.thresholds) - _CLEARLY
+    if not (is_clear := (margins > 0) & ~detectors.is_background).any():
+        return verdict
+    return Verdict(
+        scores=np.maximum(verdict.scores, expit(margins) * is_clear),
+        onsets=np.where(is_clear, (logits >= peaks - _CLEARLY).argmax(axis=0), verdict.onsets),
+        is_borne_out=is_clear | verdict.is_borne_out if verdict.evidence >= detectors.least_evidence else is_clear,
+        evidence=max(verdict.evidence, tuning.least_evidence + margins[is_clear].min()),
     )
