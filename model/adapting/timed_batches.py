@@ -18,6 +18,7 @@ _BATCH, _CROP_SECONDS, _FEWEST_FRAMES = 16, 6, 8
 _WITH_BACKGROUND, _OVERLAID, _OVER_AMBIENCE, _LOW_PASSED = 0.75, 0.3, 0.7, 0.4  # chances
 _STRETCH, _BAND_SHIFT, _EQUALISER_DB, _ABOVE_AMBIENCE_DB = 0.15, 2, 8, (0, 22)
 _LEAST_BACKGROUND_SECONDS, _BACKGROUND_FRAMES = 0.8, 15
+_HISS_DB = 1.5  # by which the bands of steady noise waver
 
 
 class Example(NamedTuple):
@@ -56,6 +57,9 @@ class TimedBatches:
         self._examples, self._chances, self._is_spectrogram = examples, weights / weights.sum(), features.has_hpss
         self._length = max(round(_CROP_SECONDS / features.seconds_a_frame / 2) * 2, _FEWEST_FRAMES)
         self._ambiences = [example for example in examples if len(example.pauses) and not example.targets.any()]
+        if self._is_spectrogram and not self._ambiences:  # or a sound that fills its clips is never heard as an event
+            hiss = np.random.default_rng(0).normal(0, _HISS_DB, (4 * self._length, *examples[0].frames.shape[1:]))
+            self._ambiences = [Example.of(hiss, [], examples[0].targets.shape[1], features.seconds_a_frame)]
         self._overlays = [example for example in examples if len(example.pauses) and not example.is_filled]
 
     def batch(self, random: Random) -> tuple[Tensor, ...]:
