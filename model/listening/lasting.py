@@ -75,7 +75,7 @@ def with_lasting(
             continue
         within = [event for event in events if event.start <= sound.end and sound.start <= event.end]
         named = {event.guess for event in within if event.given_labels}
-        if is_short and sound.guess in named:  # with finer times
+        if is_short and _is_timed_by([event for event in within if event.guess == sound.guess], windows[0]):
             continue
         parts = [event for event in within if event.guess == sound.guess or (is_short and not named)]
         events = [event for event in events if event not in parts]
@@ -85,6 +85,12 @@ def with_lasting(
             start, end = min(part.start for part in (sound, *parts)), max(part.end for part in (sound, *parts))
             events.append(replace(sound, start=start, end=end))
     return events
+
+
+def _is_timed_by(events: Sequence[Segment], window: Window) -> bool:
+    """Whether a sound's events give it finer times. If they cover under half of it, they are only its swells."""
+    heard_seconds = window.chances[CAPTIONED:].max() * (window.span.end - window.span.start)
+    return bool(2 * sum(event.end - event.start for event in events if event.given_labels) > heard_seconds)
 
 
 def _whole_clip(captioner: Captioner, window: Window) -> Iterator[tuple[Segment, bool]]:
