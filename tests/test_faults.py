@@ -130,7 +130,9 @@ Learner.learn_from = signalled
 
 
 def test_ctrl_c_during_parallel_extraction_keeps_what_is_done(dataset, trained_once):
-    interrupt_group = at_sync(12, "os.killpg(0, signal.SIGINT)")
+    # A shell's background job inherits an ignored SIGINT, so this restores what a terminal gives.
+    interrupt_group = "import signal; signal.signal(signal.SIGINT, signal.default_int_handler)\n"
+    interrupt_group += at_sync(12, "os.killpg(0, signal.SIGINT)")
     process = spawn(
         "extract", dataset, "-j2", before=SMALL_SHARDS + TINY_TASKS + interrupt_group, start_new_session=True
     )

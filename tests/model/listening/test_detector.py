@@ -145,10 +145,11 @@ def test_an_export_and_an_ensemble_of_copies_give_the_same_events(model):
 
 def test_an_ensemble_with_a_member_that_has_no_detector_uses_none(model, caplog):
     [member] = model.models
-    mixed = Captioner([member, replace(member, detector=None)])
+    plain = replace(member, detector=None)
+    mixed, clips = Captioner([member, plain]), [model.features_of((sound(kind, 77), RATE)) for kind in ("dog", "siren")]
     assert (mixed.judge, mixed.thresholds) == (None, {})
     assert "Not every member" in caplog.text
-    assert list(mixed.caption_features([mixed.features_of((sound("dog", 77), RATE))])) == ["a dog barks"]
+    assert list(mixed.caption_features(clips)) == list(Captioner([plain, plain]).caption_features(clips))
 
 
 def test_corrected_captions_replace_a_label_only_where_they_are_as_likely_and_cover_it():
