@@ -105,6 +105,8 @@ def describe_labels(labels: Mapping[str, Any]) -> list[str]:
     if unknown := labels["unknown"]:
         lines.append(lacking_note(unknown, "count as none of these"))
     mistakes = sorted(_mistakes(labels["confusions"]), key=lambda mistake: -mistake[2])
+    if any(said == NONE_OF_THESE for _, said, _ in mistakes):
+        lines.append("A label that the model is unsure of is withheld, as in `caption`, and counts as missed.")
     confusions = [[f"{true} as {said}", f"{count:,}"] for true, said, count in mistakes[:SHOWN]]
     heading = "Commonest confusions" if mistakes[SHOWN:] else "Confusions"
     tables = [lines, aligned(label_rows(labels)), confusions and aligned([[heading, "clips"], *confusions])]
