@@ -25,7 +25,7 @@ class Example(NamedTuple):
     frames: np.ndarray  # (time, channels, width)
     targets: np.ndarray  # (time, outputs)
     pauses: np.ndarray  # the frames of its background, which may be none
-    is_filled: bool  # by a label that lasts all through it
+    lasts: np.ndarray  # (outputs,) whether each is heard all through it
 
     @classmethod
     def of(
@@ -43,7 +43,11 @@ class Example(NamedTuple):
         # A lone sound that fills its clip leaves no pause. One below other sounds is their background.
         is_alone = lasts.any() and is_pause.all()
         has_pauses = is_pause.sum() * seconds_a_frame > _LEAST_BACKGROUND_SECONDS and not is_alone
-        return cls(frames.astype(np.float16), targets, np.flatnonzero(is_pause & has_pauses), bool(lasts.any()))
+        return cls(frames.astype(np.float16), targets, np.flatnonzero(is_pause & has_pauses), lasts)
+
+    @property
+    def is_filled(self) -> bool:
+        return bool(self.lasts.any())
 
 
 class _Crop(NamedTuple):
@@ -66,11 +70,13 @@ class TimedBatches:
         """Return frames, backgrounds, whether each has one, and targets."""
         rows = []
         for place in random.choice(len(self._examples), _BATCH, p=self._chances):
-            crop = self._crop(self._examples[place], random)
-            crop = _filtered(self._mixed(crop, self._examples[place], random), random) if self._is_spectrogram else crop
+            crop = self._crop(example := self._examples[place], random)
+            crop = _filtered(self._mixed(crop, example, random), random) if self._is_spectrogram else crop
             has_background = crop.background is not None and random.random() < _WITH_BACKGROUND
             background = crop.background if has_background else crop.frames[:1]
-            rows.append((crop.frames, background, has_background, crop.targets.astype(np.float32)))
+            # What is taken out with the background can't be heard, and a target for it would teach guessing.
+            targets = crop.targets & ~example.lasts if has_background and len(example.pauses) else crop.targets
+            rows.append((crop.frames, background, has_background, targets.astype(np.float32)))
         return tuple(torch.from_numpy(np.stack(column)) for column in zip(*rows, strict=True))
 
     def _crop(self, example: Example, random: Random) -> _Crop:

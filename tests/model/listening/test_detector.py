@@ -13,7 +13,7 @@ from listener import CAPTIONS, RATE, sound, tape, train_detector, write
 
 import aacpipe
 from aacpipe.model.adapting.thresholds import best_threshold
-from aacpipe.model.adapting.timed_batches import TimedBatches
+from aacpipe.model.adapting.timed_batches import Example, TimedBatches
 from aacpipe.model.inference.captioner import Captioner
 from aacpipe.model.inference.detections import Candidate, candidates_in
 from aacpipe.model.inference.detector import _less_usual
@@ -195,6 +195,16 @@ def test_times_are_learned_from_label_tracks_even_after_an_interrupt(here, monke
     cli("run", "tapes", "--preset=compact", "-j1", *settings)
     found = aacpipe.load("compact").labelled_events((tape(70, dog=9, siren=30, bell=50), RATE))
     assert spans(found) == [("dog", (9, 11)), ("bell", (50, 52))]
+
+
+def test_a_background_is_a_target_only_where_it_is_not_taken_out(model):
+    [(kind, frames)] = model.features_of((0.2 * sound("rain", seconds=8), RATE)).items()
+    bell, rain = FIRST_LABEL, FIRST_LABEL + 1
+    example = Example.of(frames, [(0, 8, rain), (3, 5, bell)], rain + 1, kind.seconds_a_frame)
+    *_, has_background, targets = TimedBatches([example], np.ones(1), kind).batch(np.random.default_rng(0))
+    assert 0 < has_background.sum() < len(targets)
+    assert targets[..., rain].mean(dim=1).tolist() == (~has_background).tolist()
+    assert targets[..., bell].any(dim=1).all()
 
 
 def test_a_pause_within_an_event_is_bridged_and_a_longer_one_is_not():
