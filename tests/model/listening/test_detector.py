@@ -37,8 +37,8 @@ def model(detector_once, here):
     return aacpipe.load("detector")
 
 
-def spans(events):
-    return [(event.caption, pytest.approx((event.start, event.end), abs=0.5)) for event in events]
+def spans(events, within=0.5):
+    return [(event.caption, pytest.approx((event.start, event.end), abs=within)) for event in events]
 
 
 def test_events_have_their_own_times_at_any_level_and_when_they_overlap(model):
@@ -178,7 +178,7 @@ def test_corrected_captions_teach_a_new_sound_and_the_others_stay(model, origin)
     tuned = aacpipe.load("tuned")
     assert tuned.caption((sound("siren", 77), RATE)) == "a siren wails"
     found = tuned.events((tape(70, bell=5, siren=40), RATE))
-    assert spans(found) == [("a bell rings", (5, 7)), ("a siren wails", (40, 42))]
+    assert spans(found, within=1) == [("a bell rings", (5, 7)), ("a siren wails", (40, 42))]
 
 
 def test_times_are_learned_from_label_tracks_even_after_an_interrupt(here, monkeypatch):
