@@ -69,7 +69,7 @@ def with_lasting(
 
     `least` has the scores that the user asks of some labels.
     """
-    is_short = bool(windows) and windows[-1].span.end < _SHORTEST_SECONDS
+    is_short, backgrounds = bool(windows) and windows[-1].span.end < _SHORTEST_SECONDS, set[str]()
     for sound, is_throughout in _whole_clip(captioner, windows[0]) if is_short else _lasting(captioner, windows):
         if any(sound.labels[label] < least.get(label, 0) for label in sound.given_labels):
             continue
@@ -80,10 +80,12 @@ def with_lasting(
         parts = [event for event in within if event.guess == sound.guess or (is_short and not named)]
         events = [event for event in events if event not in parts]
         if is_throughout and named - {sound.guess}:
-            log.info("In %s, the events stand out from a background of: %s.", origin, sound.caption)
+            backgrounds.add(sound.caption)
         else:
             start, end = min(part.start for part in (sound, *parts)), max(part.end for part in (sound, *parts))
             events.append(replace(sound, start=start, end=end))
+    if backgrounds:
+        log.info("In %s, the events stand out from a background of: %s.", origin, "; ".join(sorted(backgrounds)))
     return events
 
 
