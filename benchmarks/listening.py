@@ -104,7 +104,9 @@ def confidence(model, options):
     there = [{sound["labels"][0] for sound in each["sounds"]} for each in scenes]
     # As calibration has it: no sound that is not there, and half or more of those that are.
     said = [set(named(each)) for each in results]
-    right = np.array([set() < own <= truth and 2 * len(own) >= len(truth) for own, truth in zip(said, there, strict=True)])
+    right = np.array(
+        [set() < own <= truth and 2 * len(own) >= len(truth) for own, truth in zip(said, there, strict=True)]
+    )
     sure = np.array([each.confidence for each in results])
     yield "scenes", {"auroc_right_against_wrong": auroc(sure[right], sure[~right])}
     for quarter in np.array_split(sure.argsort(), 4):
