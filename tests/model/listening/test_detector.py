@@ -5,6 +5,7 @@ import shutil
 import signal
 from dataclasses import replace
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -18,7 +19,9 @@ from aacpipe.model.inference.captioner import Captioner
 from aacpipe.model.inference.detections import Candidate, candidates_in
 from aacpipe.model.inference.detector import _less_usual
 from aacpipe.model.listening import events as events_module
+from aacpipe.model.listening.lasting import Window, _is_timed_by
 from aacpipe.model.nets.detector import CAPTIONED, FIRST_LABEL
+from aacpipe.pipeline.corpora.times import Span
 
 pytestmark = [pytest.mark.slow, pytest.mark.trained]
 
@@ -102,6 +105,13 @@ def test_a_lasting_sound_is_an_event_unless_others_stand_out_from_it(model, capl
     assert model.events((np.zeros(RATE), RATE)) == []
 
 
+@pytest.mark.parametrize(("seconds", "is_timed"), [(2, False), (3, True)])
+def test_events_time_a_short_recordings_sound_only_if_they_cover_half_of_it(seconds, is_timed):
+    heard_for_5_s = Window(Span(0, 10), np.array([0, 0, 0.5]), None)
+    event = SimpleNamespace(start=1, end=1 + seconds, given_labels={"waves"})
+    assert _is_timed_by([event], heard_for_5_s) is is_timed
+
+
 def test_lasting_sounds_keep_their_times_across_parts(model, monkeypatch):
     monkeypatch.setattr(events_module, "_PART_SECONDS", 100)
     samples = np.concatenate([0.3 * sound("rain", 77, seconds=130), tape(70)])
@@ -177,8 +187,10 @@ def test_corrected_captions_teach_a_new_sound_and_the_others_stay(model, origin)
     )
     tuned = aacpipe.load("tuned")
     assert tuned.caption((sound("siren", 77), RATE)) == "a siren wails"
-    found = tuned.events((tape(70, bell=5, siren=40), RATE))
-    assert spans(found, within=1) == [("a bell rings", (5, 7)), ("a siren wails", (40, 42))]
+    bell, siren = tuned.events((tape(70, bell=5, siren=40), RATE))
+    assert spans([bell]) == [("a bell rings", (5, 7))]
+    within = 0.75 if origin == "shared" else 0.5  # from an export only the last layer learns, and its times are coarser
+    assert spans([siren], within) == [("a siren wails", (40, 42))]
 
 
 def test_times_are_learned_from_label_tracks_even_after_an_interrupt(here, monkeypatch):
