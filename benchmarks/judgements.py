@@ -9,6 +9,7 @@ from pathlib import Path
 
 import numpy as np
 
+from aacpipe.model.scoring.ptb import tokenize_captions
 from aacpipe.model.scoring.semantic import SentenceModel
 
 
@@ -29,11 +30,9 @@ def main():
     model = SentenceModel(options.sbert)
     for file in options.files:
         captions, references, votes = zip(*pairs_of(json.loads(file.read_text())), strict=True)
-        first, second = (
-            model.similarities(*([each for two in own for each in two] for own in (captions, references)))
-            .reshape(-1, 2)
-            .T
-        )
+        said = tokenize_captions([caption for pair in captions for caption in pair])
+        wanted = [tokenize_captions(group) for pair in references for group in pair]
+        first, second = model.similarities(said, wanted).reshape(-1, 2).T
         print(
             f"{file.name}: {np.mean(np.sign(first - second) == votes):.3f} of {len(votes):,} pairs, by {options.sbert}"
         )

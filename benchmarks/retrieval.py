@@ -1,4 +1,7 @@
-"""Text-to-audio retrieval, as in DCASE: each caption of a split is a query, and its own clip the one right answer."""
+"""Text-to-audio retrieval, as in task 6b of DCASE 2022: each caption is a query, and its clip the one right answer.
+
+The challenge of 2025 allows several right answers, so its figures can't be compared with these.
+"""
 
 import argparse
 from pathlib import Path

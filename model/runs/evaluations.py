@@ -27,6 +27,7 @@ from .record import FEWEST_TO_CHOOSE_BY, Fingerprints, RunRecord
 from .run import Run
 
 OF_EVENTS = "+events"  # ends the name of such a file, and is in no quoted split
+_BY_MEANING = {"sbert_sim", "fense", "fer", "spider_fl"}
 
 
 @dataclass(frozen=True)
@@ -47,11 +48,12 @@ class Evaluation:
     known_labels: Sequence[str] = ()  # of the model
     given_labels: Sequence[Sequence[str]] = ()  # of each prediction
     quiet_tapes: str = ""  # a fingerprint of those that the dataset had, if events were scored
+    is_tokenised: bool = True  # for the metrics that go by meaning, too
 
     @classmethod
     def read(cls, path: Path) -> "Evaluation":
         try:
-            stored = read_record(path) or {}
+            stored = upgrade.evaluation(read_record(path) or {})
             return cls(inputs=Fingerprints(**stored.pop("inputs")), **stored)
         except (KeyError, TypeError) as error:
             raise DamagedArtifact(f"{path} is damaged.") from error
@@ -72,10 +74,12 @@ class Evaluation:
         """Add the metrics that only an earlier evaluation of the same captions has, as they may have taken long."""
         if (earlier.model, earlier.inputs.text, earlier.captions) != (self.model, self.inputs.text, self.captions):
             return self
-        of_texts = {key: ends for key, ends in earlier.summary.get("intervals", {}).items() if key not in LABEL_METRICS}
+        dropped = {*LABEL_METRICS, *(() if earlier.is_tokenised else _BY_MEANING)}
+        of_texts = {key: ends for key, ends in earlier.summary.get("intervals", {}).items() if key not in dropped}
         intervals = self.summary.get("intervals", {})
         intervals = intervals | {key: ends for key, ends in of_texts.items() if key not in intervals}
-        kept = {key: earlier.summary[key] for key in (*intervals, "sbert_model") if key in earlier.summary}
+        named = ["sbert_model"] if "sbert_sim" in intervals else []
+        kept = {key: earlier.summary[key] for key in (*intervals, *named) if key in earlier.summary}
         return replace(self, summary=kept | self.summary | {"intervals": intervals}) if intervals else self
 
     def staleness(self, path: Path, run: Run, record: RunRecord, dataset: Dataset | None) -> str:
@@ -84,6 +88,8 @@ class Evaluation:
             return "the model changed"
         if self.predictions and not self._is_held_by(path.with_suffix(".csv")):
             return "its file of predictions was changed or deleted"
+        if not self.is_tokenised and _BY_MEANING.intersection(self.summary):
+            return "its SBERT or FENSE scores are of captions that were not tokenised"
         if self.is_of_events and dataset and dataset.is_available and self.quiet_tapes != quiet_tapes_key(dataset):
             return "its tapes without events changed"
         return record.staleness(dataset, self.inputs) if dataset else ""

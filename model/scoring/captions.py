@@ -90,9 +90,10 @@ class Scorer:
             log.warning("Scoring %s without a word:\n%s", counted(len(empty), "prediction"), first_few(empty))
         metrics = python_metrics(predicted, self.referenced)
         metrics |= self._official.in_java(predicted, self.referenced, metrics["cider_d"])
-        as_written = [predictions[name] for name in self._references]
-        metrics |= self._official.by_meaning(as_written, list(self._references.values()), metrics)
-        return metrics, vocabulary
+        if self._by_character:  # a sentence model splits such a script by itself
+            predicted = tokenize_captions([predictions[name] for name in self._references])
+        referenced = list(map(tokenize_captions, self._references.values())) if self._by_character else self.referenced
+        return metrics | self._official.by_meaning(predicted, referenced, metrics), vocabulary
 
     def score(self, predictions: Predictions, more: Metrics | None = None, seed: int = 0) -> Scores:
         """Return every metric, and any `more`, with its interval. Each clip of the references needs a prediction."""

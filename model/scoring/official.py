@@ -95,7 +95,7 @@ class OfficialScorer:
         return metrics
 
     def by_meaning(self, predictions: Sequence[str], references: Sequence[Sequence[str]], others: Metrics) -> Metrics:
-        """Score captions as they are written by SBERT, FENSE and SPIDEr-FL, as far as they are available."""
+        """Score tokenised captions by SBERT, FENSE and SPIDEr-FL, as far as they are available."""
         metrics = {}
         for model in self._tools.get("sbert_sim", []):
             metrics["sbert_sim"] = Metric.mean_of(model.similarities(predictions, references))

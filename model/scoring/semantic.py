@@ -1,6 +1,6 @@
 """Metrics that go by meaning: the similarity of sentence embeddings, and FENSE (Zhou et al., 2022).
 
-They take captions as they are written, and follow aac-metrics 0.6.
+They take tokenised captions, as in `evaluate` of aac-metrics 0.6, which scores the DCASE challenge.
 """
 
 import re

@@ -149,6 +149,11 @@ def run_record(stored: Mapping[str, Any]) -> dict[str, Any]:
     return {key: value for key, value in stored.items() if key != "effects_of"}
 
 
+def evaluation(stored: dict[str, Any]) -> dict[str, Any]:
+    """Complete a saved evaluation. Up to format 4, SBERT and FENSE read the captions as they were written."""
+    return {"is_tokenised": False} | stored
+
+
 def run_record_holds(stored: Mapping[str, Any], read_resume_file: Callable[[], Mapping[str, Any]]) -> bool:
     """Tell whether a run.json can be trusted. Before format 4 it has no checksum, so it must fit its resume file."""
     if "dataset_id" in stored or not (saved := read_resume_file()):

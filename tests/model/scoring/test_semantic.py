@@ -2,7 +2,9 @@
 
 import hashlib
 import importlib
+import shutil
 import sys
+from functools import partial
 from pathlib import Path
 from unittest.mock import MagicMock
 
@@ -13,8 +15,11 @@ from factories import cli, cli_json, score_captions
 
 import aacpipe
 from aacpipe.model.scoring import semantic
+from aacpipe.model.scoring.java import official_jar
 from aacpipe.model.scoring.metric import Metric
 from aacpipe.model.scoring.official import OfficialOptions, OfficialScorer
+from aacpipe.model.scoring.ptb import tokenize_captions
+from aacpipe.pipeline.base.records import read_record, write_record
 from aacpipe.pipeline.downloads import catalogue
 
 pytestmark = pytest.mark.slow
@@ -22,7 +27,7 @@ pytestmark = pytest.mark.slow
 WORDS = ["a", "dog", "barks", "bell", "rings", "rain", "is", "falling", "in", "the", "distance", "and", "then", "dogs"]
 RANDOM = np.random.default_rng(0)
 SAID = [f"{' '.join(RANDOM.choice(WORDS, length)).capitalize()}, dog's." for length in [*range(1, 40), 90]]
-WANTED = [[" ".join(RANDOM.choice(WORDS, 6)) for _ in range(1 + clip % 3)] for clip in range(len(SAID))]
+WANTED = [[f"A {' '.join(RANDOM.choice(WORDS, 5))}." for _ in range(1 + clip % 3)] for clip in range(len(SAID))]
 
 
 @pytest.fixture(scope="module")
@@ -52,9 +57,15 @@ def install(bert, tmp_path, monkeypatch):
     return save
 
 
-def test_the_scores_are_those_of_aac_metrics(bert, install, monkeypatch):
+def test_the_scores_are_those_of_the_challenge_s_evaluate(bert, install, monkeypatch, tmp_path):
     monkeypatch.setitem(sys.modules, "msclap", MagicMock())  # only another of its metrics needs that
-    pytest.importorskip("aac_metrics")
+    aac_metrics = pytest.importorskip("aac_metrics")
+    pytest.importorskip("pycocoevalcap", reason="needs the extra java-metrics")
+    if not shutil.which("java"):
+        pytest.skip("the official tokeniser needs Java")
+    (cache := tmp_path / "aac-metrics/stanford_nlp").mkdir(parents=True)
+    shutil.copy(official_jar("tokenizer/stanford-corenlp-3.4.1.jar"), cache)
+    monkeypatch.setattr("aac_metrics.utils.tokenization.check_java_path", bool)  # it is SPICE that needs an old Java
     theirs = {name: importlib.import_module(f"aac_metrics.functional.{name}") for name in ("fer", "fense", "spider_fl")}
     torch.manual_seed(1)
     checker = theirs["fer"].BERTFlatClassifier(bert, 6).eval()
@@ -63,7 +74,9 @@ def test_the_scores_are_those_of_aac_metrics(bert, install, monkeypatch):
     stored = checker.state_dict() | {"encoder.embeddings.position_ids": torch.arange(512)}
     install({"model_type": bert, "num_classes": 6, "state_dict": stored})
 
-    corpus, clips = theirs["fense"].fense(SAID, WANTED, sbert_model=bert, echecker=checker, device="cpu")
+    fense = partial(theirs["fense"].fense, sbert_model=bert, echecker=checker, device="cpu")
+    corpus, clips = aac_metrics.evaluate(SAID, WANTED, metrics=[fense], cache_path=tmp_path, tmp_path=tmp_path)
+    assert abs(corpus["sbert_sim"] - fense(SAID, WANTED)[0]["sbert_sim"]) > 1e-3  # so tokenising does matter here
     assert 0.1 < corpus["fer"] < 0.9
     scorer = OfficialScorer(OfficialOptions(sbert=bert, fense=True))
     scores = score_captions(dict(enumerate(SAID)), dict(enumerate(WANTED)), official=scorer)
@@ -74,7 +87,7 @@ def test_the_scores_are_those_of_aac_metrics(bert, install, monkeypatch):
 
     spider = torch.linspace(0, 1, len(SAID))
     expected = theirs["spider_fl"]._spider_fl_from_outputs(({}, {"spider": spider}), (corpus, clips))[0]["spider_fl"]
-    ours = scorer.by_meaning(SAID, WANTED, {"spider": Metric.mean_of(spider)})["spider_fl"]
+    ours = scorer.by_meaning(tokenize_captions(SAID), WANTED, {"spider": Metric.mean_of(spider)})["spider_fl"]
     assert ours.corpus == pytest.approx(float(expected))
 
 
@@ -117,3 +130,20 @@ def test_the_sentence_model_is_named_wherever_its_score_is(bert, trained):
     for text in (Path(each).read_text() for each in (*files, "artifacts/exports/tiny/config.json")):
         assert Path(bert).name in text
         assert bert not in text
+
+
+def test_a_saved_similarity_of_untokenised_captions_is_never_shown_beside_newer_ones(bert, trained):
+    similarity = cli_json("evaluate", "--run=tiny", f"--sbert={bert}")["sbert_sim"]
+    saved = Path("artifacts/runs/tiny/evaluations/evaluation.json")
+    earlier = read_record(saved)
+    del earlier["is_tokenised"]
+    earlier["summary"]["sbert_sim"] = 9.0
+
+    write_record(saved, earlier, checksum=True)
+    assert "not tokenised" in cli("status").stdout
+    [system] = cli_json("results", f"--sbert={bert}")["systems"]
+    assert system["scores"]["sbert_sim"]["mean"] == pytest.approx(similarity)
+
+    write_record(saved, earlier, checksum=True)
+    cli("evaluate", "--run=tiny")
+    assert "sbert_sim" not in read_record(saved)["summary"]
