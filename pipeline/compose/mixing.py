@@ -4,10 +4,9 @@ import math
 
 import numpy as np
 import soxr
-from scipy import fft
 
-from .scenes import FRAME, Event, Noise, Scene
-from .strangers import RATE, Random, reverberant, strange_ambience, strange_event
+from .scenes import Event, Noise, Scene
+from .strangers import RATE, Random, filtered, reverberant, strange_ambience, strange_event
 
 _EQUALISER_DB = 7
 _FADE = RATE // 100
@@ -44,10 +43,8 @@ def _played(event: Event, length: int, *, is_lasting: bool) -> np.ndarray:
 
 def _equalised(samples: np.ndarray, random: Random) -> np.ndarray:
     """Colour a sound as another microphone or room would."""
-    size, octaves = fft.next_fast_len(len(samples) + FRAME, real=True), np.arange(6, 14)  # from 64 Hz to 8 kHz
-    gains = 10 ** (random.uniform(-_EQUALISER_DB, _EQUALISER_DB, len(octaves)) / 20)
-    curve = np.interp(fft.rfftfreq(size, 1 / RATE), 2.0**octaves, gains).astype(np.float32)
-    return fft.irfft(fft.rfft(samples, size) * curve, size)[: len(samples)]
+    octaves = np.arange(6, 14)  # from 64 Hz to 8 kHz
+    return filtered(samples, 2.0**octaves, 10 ** (random.uniform(-_EQUALISER_DB, _EQUALISER_DB, len(octaves)) / 20))
 
 
 def _faded(samples: np.ndarray) -> np.ndarray:
@@ -59,9 +56,8 @@ def _faded(samples: np.ndarray) -> np.ndarray:
 
 
 def _noise(noise: Noise, length: int) -> np.ndarray:
-    size, random = fft.next_fast_len(length, real=True), np.random.default_rng(noise.seed)
-    tilt = np.maximum(fft.rfftfreq(size, 1 / RATE), 50).astype(np.float32) ** (-noise.slope / 2)
-    samples = fft.irfft(fft.rfft(random.standard_normal(size, np.float32)) * tilt, size)[:length]
+    random, hertz = np.random.default_rng(noise.seed), np.geomspace(50, RATE / 2, 64)
+    samples = filtered(random.standard_normal(length, np.float32), hertz, hertz ** (-noise.slope / 2))
     if noise.hum_db is not None:
         harmonics = np.arange(1, random.integers(2, 10))
         phases = 2 * np.pi * random.choice([50, 60]) * np.arange(RATE // 10) / RATE  # whole periods of either

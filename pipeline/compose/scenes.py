@@ -18,7 +18,7 @@ from ..corpora.corpus import Mark
 from .english import role_of
 from .strangers import RATE, Random
 
-MIXER_VERSION = 2  # raise it when the same plan would sound different
+MIXER_VERSION = 3  # raise it when the same plan would sound different
 KEPT_SECONDS = 30  # of each recording
 
 FRAME = RATE // 20

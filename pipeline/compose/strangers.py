@@ -4,6 +4,8 @@ They are caricatures: voices and sirens, struck things, gusts, engines, static a
 purpose, so that a real sound of a kind that was never taught is nearer to one of them than to a label.
 """
 
+import math
+
 import numpy as np
 from scipy import fft, signal
 
@@ -11,7 +13,8 @@ RATE = 22_050  # Hz; the band that the default features cover
 
 Random = np.random.Generator
 
-_CONTROL = 64  # samples for each value of a slow curve
+_TAPS = 2048  # of a filter, which resolves 11 Hz
+_TAPER = signal.get_window("hann", _TAPS).astype(np.float32)
 
 
 def strange_event(length: int, random: Random) -> np.ndarray:
@@ -35,8 +38,24 @@ def reverberant(samples: np.ndarray, random: Random) -> np.ndarray:
     """Add the echoes of a room or a yard."""
     size = round(between(0.1, 1.5, random) * RATE)
     tail = random.standard_normal(size, np.float32) * np.logspace(0, -3, size, dtype=np.float32)
-    wet = signal.oaconvolve(samples, tail / np.linalg.norm(tail))[: len(samples)]
+    wet = _convolved(samples, tail / np.linalg.norm(tail))[: len(samples)]
     return samples + wet * between(0.1, 2, random)
+
+
+def filtered(samples: np.ndarray, hertz: np.ndarray, gains: np.ndarray) -> np.ndarray:
+    """Filter by the curve through these gains, without a delay."""
+    response = fft.irfft(np.interp(fft.rfftfreq(_TAPS, 1 / RATE), hertz, gains).astype(np.float32))
+    return _convolved(samples, fft.fftshift(response) * _TAPER)[_TAPS // 2 :][: len(samples)]
+
+
+def _convolved(samples: np.ndarray, response: np.ndarray) -> np.ndarray:
+    """Convolve by overlap-add. Unlike scipy's, it keeps to a few sizes of FFT, whose plans stay in their cache."""
+    size = 2 ** math.ceil(math.log2(2 * len(response)))
+    step = size - len(response)
+    blocks = np.pad(samples.astype(np.float32), (0, -len(samples) % step + step)).reshape(-1, step)
+    pieces = fft.irfft(fft.rfft(blocks, size) * fft.rfft(response, size))
+    pieces[1:, : len(response)] += pieces[:-1, step:]
+    return pieces[:, :step].ravel()
 
 
 def _calls(length: int, random: Random) -> np.ndarray:
@@ -53,7 +72,8 @@ def _calls(length: int, random: Random) -> np.ndarray:
             2 * np.pi * wobble_hertz * time
         )
         call = _harmonics(pitch * np.exp(contour), slope, random) + breath * random.standard_normal(size, np.float32)
-        envelope = np.sin(np.pi * np.linspace(0, 1, size) ** random.uniform(0.4, 1.2)).clip(0) ** sharpness
+        progress = np.linspace(0, 1, size, dtype=np.float32) ** random.uniform(0.4, 1.2)
+        envelope = np.sin(np.pi * progress).clip(0) ** sharpness
         samples[at : at + size] = _coloured(call, 9, random) * envelope * between(0.4, 1, random)
         at += size + round(pause * between(0.5, 2, random) * RATE)
     return _coloured(samples, 8, random)
@@ -85,7 +105,7 @@ def _rustle(length: int, random: Random) -> np.ndarray:
     samples = np.zeros(length, np.float32)
     for _ in range(random.integers(1, 4)):
         noise = _unit(_coloured(random.standard_normal(length, np.float32), 10, random))
-        samples += noise * 10 ** (depth_db * _curve(length, points, random) / 20)
+        samples += noise * _swell(depth_db * _curve(length, points, random))
     return samples
 
 
@@ -96,8 +116,8 @@ def _gust(length: int, random: Random, swell_db: float = 6) -> np.ndarray:
     for _ in range(random.integers(1, 4) * (random.random() < 0.3)):
         pitch = between(150, 3000, random) * np.exp(between(0.01, 0.3, random) * _curve(length, points, random))
         flutter = _curve(length, round(length / RATE * between(10, 300, random)) + 2, random)
-        samples += np.sin(2 * np.pi * np.cumsum(pitch, dtype=float) / RATE) * flutter * between(0.1, 2, random)
-    return samples * 10 ** (swell_db * _curve(length, points, random) / 20)
+        samples += _sine(np.cumsum(pitch, dtype=float) / RATE) * flutter * between(0.1, 2, random)
+    return samples * _swell(swell_db * _curve(length, points, random))
 
 
 def _static(length: int, random: Random) -> np.ndarray:
@@ -107,14 +127,14 @@ def _static(length: int, random: Random) -> np.ndarray:
     band = between(100, 1200, random), between(2500, 10_000, random)
     samples = signal.sosfilt(signal.butter(random.integers(2, 7), band, "bandpass", fs=RATE, output="sos"), samples)
     points = round(length / RATE * between(0.3, 3, random)) + 2
-    return samples * 10 ** (between(0.3, 7, random) * _curve(length, points, random) / 20)
+    return samples * _swell(between(0.3, 7, random) * _curve(length, points, random))
 
 
 def _engine(length: int, random: Random) -> np.ndarray:
     """A hum, and noise that throbs with it: motors and machines."""
     pitch = between(20, 400, random) * np.exp(between(0.002, 0.2, random) * _curve(length, 4, random))
     hum = _unit(_coloured(_harmonics(pitch, random.uniform(0.3, 1.5), random), between(1, 14, random), random))
-    throb = 1 + random.random() * np.sin(2 * np.pi * between(1, 50, random) * np.arange(length) / RATE)
+    throb = 1 + random.random() * _sine(between(1, 50, random) / RATE * np.arange(length))
     return hum + _gust(length, random, swell_db=1) * throb * between(0.05, 2, random)
 
 
@@ -141,20 +161,29 @@ def _harmonics(hertz: np.ndarray, slope: float, random: Random) -> np.ndarray:
         random.uniform(0.3, 1, len(numbers)) * numbers**-slope * np.exp(2j * np.pi * random.random(len(numbers)))
     )
     period = _unit(fft.irfft(np.r_[0, strengths], 8192))
-    return period[(np.cumsum(hertz, dtype=float) * (len(period) / RATE)).astype(int) % len(period)]
+    return period[(np.cumsum(hertz, dtype=float) * (len(period) / RATE)).astype(int) & (len(period) - 1)]
 
 
 def _coloured(samples: np.ndarray, spread_db: float, random: Random, tilt_db: float = 0) -> np.ndarray:
     """Filter by a random curve, which falls by `tilt_db` an octave."""
-    size, octaves = fft.next_fast_len(len(samples), real=True), np.linspace(5, 13.5, random.integers(4, 18))
+    octaves = np.linspace(5, 13.5, random.integers(4, 18))
     gains = 10 ** ((spread_db * random.standard_normal(len(octaves)) + tilt_db * (octaves - 9)) / 20)
-    curve = np.interp(fft.rfftfreq(size, 1 / RATE), 2**octaves, gains).astype(np.float32)
-    return fft.irfft(fft.rfft(samples, size) * curve, size)[: len(samples)]
+    return filtered(samples, 2**octaves, gains)
 
 
 def _curve(length: int, points: int, random: Random) -> np.ndarray:
     """Return a line through random values with a deviation of 1."""
-    return np.interp(np.linspace(0, points - 1, length), np.arange(points), random.standard_normal(points))
+    values = random.standard_normal(points).astype(np.float32)
+    ramp = np.linspace(0, 1, -(-length // (points - 1)), endpoint=False, dtype=np.float32)
+    return (values[:-1, None] + np.diff(values)[:, None] * ramp).ravel()[:length]
+
+
+def _swell(decibels: np.ndarray) -> np.ndarray:
+    return np.exp(decibels * np.float32(math.log(10) / 20))  # far quicker than a power of ten
+
+
+def _sine(turns: np.ndarray) -> np.ndarray:
+    return np.sin((turns - np.floor(turns)).astype(np.float32) * np.float32(2 * np.pi))  # float64's is slow
 
 
 def between(low: float, high: float, random: Random) -> float:

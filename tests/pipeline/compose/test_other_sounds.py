@@ -9,6 +9,7 @@ from factories import cli, cli_json, write_sound
 
 from aacpipe.pipeline.compose import compose as composing
 from aacpipe.pipeline.compose import labelled_sounds, other_sounds
+from aacpipe.pipeline.compose.strangers import RATE, filtered
 
 
 @pytest.fixture
@@ -140,3 +141,11 @@ def test_a_clip_that_holds_none_stays_with_the_labelled_clips_of_its_recording(h
         for flag in (True, False)
     )
     assert (others, len(others["test"])) == (labelled, 1)
+
+
+@pytest.mark.parametrize("length", [1, 2048, 30_001])
+def test_a_filter_has_its_gains_and_no_delay(length):
+    low, high = (np.sin(2 * np.pi * hertz * np.arange(length) / RATE) for hertz in (200, 5000))
+    samples = filtered(low + high, np.array([500, 2000]), np.array([2, 0.25]))
+    assert len(samples) == length
+    np.testing.assert_allclose(samples[1024:-1024], (2 * low + 0.25 * high)[1024:-1024], atol=0.01)
