@@ -43,7 +43,7 @@ def train_detector(folder):
             write(folder / kind / f"{kind[0]}{chr(97 + seed) * 3}.wav", sound(kind, seed))
     phrases = write_rows(folder.parent / "phrases.csv", [["label", "phrase"], *CAPTIONS.items()])
     cli("compose", folder, "scenes", f"--phrases={phrases}", "--scenes=200", "-j1")
-    settings = [*SMALL, "detector_steps=300", "self_critical_steps=0", "n_mels=32"]
+    settings = [*SMALL, "detector_steps=300", "n_mels=32"]
     cli("run", "scenes", "--preset=compact", "--name=detector", "-j1", *(f"--set={each}" for each in settings))
 
 

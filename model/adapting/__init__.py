@@ -1,1 +1,1 @@
-"""What comes before and after a fit: fine-tuning, self-critical training and calibration."""
+"""What comes before and after a fit: fine-tuning, the tables for decoding, calibration and the detector."""

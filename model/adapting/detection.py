@@ -8,6 +8,7 @@ import numpy as np
 import torch
 from torch.nn.functional import binary_cross_entropy_with_logits, max_pool1d
 
+from ...pipeline.base.devices import takes_bf16
 from ...pipeline.base.progress import with_progress
 from ...pipeline.corpora.label_sets import distinct, spellings
 from ...pipeline.features.kinds import Features
@@ -15,7 +16,7 @@ from ..config.settings import TrainingSettings
 from ..inference.detector import Detector
 from ..inference.models import TrainedModel
 from ..nets.detector import CAPTIONED, FIRST_LABEL, UNKNOWN, FrameClassifier
-from ..nets.network import sent
+from ..nets.network import precision, sent
 from ..training.optimisation import Muon
 from .timed_batches import Example, TimedBatches
 from .timed_clips import TimedClip
@@ -51,10 +52,11 @@ def trained_detector(
         column = shares_filled[:, output]
         detector.is_background[output - FIRST_LABEL] = bool((column > 0.95).sum() > 0.8 * (column > 0).sum())
     detector.to(model.network.device)
+    bf16 = takes_bf16(model.config.training.precision, model.network.device)
     for kind, classifier in zip(detector.kinds, detector.classifiers, strict=True):
         batches, own_steps = TimedBatches(examples[kind], chances, kind), steps if kind.has_hpss else -(-steps // 4)
         # What the data teaches again can't be lost.
-        _fit(classifier, batches, own_steps, random, stop, may_forget=timed >= learned)
+        _fit(classifier, batches, own_steps, random, stop, may_forget=timed >= learned, bf16=bf16)
     return detector.eval()
 
 
@@ -102,13 +104,14 @@ def _fit(
     stop: threading.Event,
     *,
     may_forget: bool,
+    bf16: bool,
 ) -> None:
     """Train a classifier. Unless it `may_forget`, only its last layer learns, and keeps its earlier outputs."""
     output, device = classifier.output, classifier.output.weight.device
     learning = list((classifier if may_forget else output).parameters())
     matrices = [weights for weights in learning if weights.ndim > 2]
     optimisers: list[torch.optim.Optimizer] = [torch.optim.AdamW(weights for weights in learning if weights.ndim <= 2)]
-    optimisers += [Muon(matrices, _SCHEDULE.weight_decay)] if matrices else []
+    optimisers += [Muon(matrices, _SCHEDULE.weight_decay, bf16=bf16)] if matrices else []
     remembered, latest = classifier.remembered.float(), list[torch.Tensor]()
     earlier = output(remembered).sigmoid().detach()
     classifier.train(may_forget)
@@ -116,8 +119,8 @@ def _fit(
         if stop.is_set():  # the run goes on from its last checkpoint
             raise KeyboardInterrupt
         *inputs, targets = (sent(tensor, device) for tensor in batches.batch(random))
-        with torch.set_grad_enabled(may_forget):
-            encoded = classifier.encode(*inputs)
+        with torch.set_grad_enabled(may_forget), precision(device, bf16):
+            encoded = classifier.encode(*inputs).float()
         targets = max_pool1d(targets.mT, classifier.stride).mT
         counts = torch.ones_like(targets)
         counts[..., FIRST_LABEL:] -= targets[..., CAPTIONED, None] * (1 - targets[..., FIRST_LABEL:])  # not known there

@@ -22,6 +22,7 @@ from ..scoring.metric import METRICS
 from ..training.data import TrainingData
 from ..training.learner import Learner, Start
 from ..training.validation import decoded_scores, token_figures
+from .grammar import grammar_of
 from .guide import guide_of
 from .labels import Phrases, with_tuned_labels
 from .replay import Replayed, with_replay
@@ -50,6 +51,7 @@ class FineTuning:
         torch.manual_seed(config.training.seed)
         model = grown(origin, config, data.text.words, data.text.keywords, data.phrases)
         model = replace(model, guide=guide_of(model, data, origin))
+        model = replace(model, grammar=grammar_of(model, data, origin))
         start = Start(model, data, new.feature_statistics()[0], keeps_last=len(new.validation) < FEWEST_TO_CHOOSE_BY)
         # With nothing to replay, the origin's weights are all that is left of what it learned. And even beside replay,
         # a few clips that are drawn again and again claim whatever was recorded like them.

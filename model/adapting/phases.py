@@ -1,4 +1,4 @@
-"""A run is a sequence: prepare, fit, refine, calibrate, and learn times."""
+"""A run is a sequence: prepare, fit, calibrate, and learn times."""
 
 import logging
 import threading
@@ -25,11 +25,11 @@ from ..training.loop import Monitor, deferred_interrupts, fit
 from .calibration import calibrate
 from .detection import trained_detector
 from .fine_tuning import FineTuning, pull_back
+from .grammar import grammar_of
 from .guide import guide_of
 from .labels import with_labels
 from .origin import require_same_shapes
 from .replay import Replayed, find_replayed, reopen_replayed
-from .self_critical import refined
 from .thresholds import fit_thresholds
 from .timed_clips import timed_data
 
@@ -101,15 +101,13 @@ class Training:
         return record
 
     def _conclude(self, monitor: Monitor, stop: threading.Event) -> RunRecord:
-        """Refine and calibrate the fitted model. All is saved at once, so no kill leaves a finished run without it."""
+        """Calibrate the model and train its detector. All is saved at once, so no finished run lacks either."""
         learner, config = self._learner, self._learner.model.config
         is_anchored = bool(learner.anchor) and learner.step == learner.total_steps
         if is_anchored:
             pull_back(learner)
         model, validation = monitor.chosen_model(takes_last=is_anchored)
         if config.task is CAPTIONING:
-            if monitor.record.finished and config.training.self_critical_steps:
-                model, validation = refined(model, validation, learner, monitor.metrics)
             replayed = self._tuning.replayed if self._tuning and config.data.replay else ()
             model = replace(model, calibration=calibrate(model, [self._data, *(old.data for old in replayed)]))
             model = self._with_detector(model, replayed, stop)
@@ -146,4 +144,5 @@ class Training:
 
 def _from_scratch(config: Config, data: TrainingData) -> Start:
     start = Start.untrained(config, data)
-    return replace(start, model=replace(start.model, guide=guide_of(start.model, data)))
+    model = replace(start.model, guide=guide_of(start.model, data))
+    return replace(start, model=replace(model, grammar=grammar_of(model, data)))

@@ -10,7 +10,6 @@ from pathlib import Path
 from ...pipeline.base.atomic import PARTIAL_FILES, has_writer, sole_writer
 from ...pipeline.base.errors import AacpipeError
 from ...pipeline.base.records import read_record
-from ...pipeline.base.settings import build
 from ...pipeline.base.wording import counted
 from ...pipeline.features.kinds import detector_features
 from ...pipeline.store.artifacts import size_of
@@ -20,7 +19,7 @@ from ...pipeline.store.upgrade import dataset_homes
 from ...pipeline.workspace.dataset import Dataset
 from ...pipeline.workspace.remembering import refresh_copies, upgrade
 from ...pipeline.workspace.workspace import Workspace
-from ..config.settings import Config
+from ..runs.record import stored_config
 from ..runs.run import all_runs
 
 _WORTH_MERGING = 10  # small shards, as many little extractions leave them
@@ -133,7 +132,7 @@ def _sets_in_use(workspace: Workspace, known_keys: Mapping[Dataset, set[str]]) -
         embeddings = read_extracted(workspace).sets.values()
         yield from (kind.name for features in embeddings for kind in detector_features(features)[:-1])
     for path in workspace.tunings.glob("*/trials.json"):
-        yield build(Config, (read_record(path) or {})["config"], origin=str(path)).features.name
+        yield stored_config((read_record(path) or {})["config"], path).features.name
     yield from workspace.last_used().get("embeddings", [])[:1]
     for folder in workspace.homes.glob("*"):
         if folder.name not in workspace.records():  # it has lost its record, so what it needs is not known

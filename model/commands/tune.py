@@ -14,7 +14,7 @@ from ...pipeline.base.devices import choose_device
 from ...pipeline.base.errors import AacpipeError, OutOfMemory
 from ...pipeline.base.outputs import Output
 from ...pipeline.base.records import Result, read_record, write_record
-from ...pipeline.base.settings import build, differences, flatten
+from ...pipeline.base.settings import differences, flatten
 from ...pipeline.base.wording import aligned, counted
 from ...pipeline.corpora.columns import TableOptions
 from ...pipeline.workspace.workspace import Workspace
@@ -22,7 +22,7 @@ from ..config.preset_files import as_config_file
 from ..config.settings import Config, UnsuitableSettings
 from ..config.space import Space, draw, read_space, with_values
 from ..runs.choice import dataset_for
-from ..runs.record import Fingerprints
+from ..runs.record import Fingerprints, stored_config
 from ..runs.run import Run
 from ..scoring.metric import METRICS, figure, title
 from ..training.data import TrainingData
@@ -62,7 +62,7 @@ def tune(
         dataset = dataset_for(workspace, Run(folder / "trial-1").read())
     output = output or Output(folder / "best.toml", "settings")
     stored = read_record(folder / "trials.json") if any(folder.glob("trial-*")) else None
-    begun = build(Config, stored["config"], origin=str(folder)) if stored else None
+    begun = stored_config(stored["config"], folder) if stored else None
     plan = replace(request, max_seconds=60 * minutes).plan(workspace, dataset, Search(begun, Run(folder / "trial-1")))
     space = read_space(space_file, plan.config)
     if datasets:
@@ -124,7 +124,7 @@ def _earlier_trials(folder: Path, terms: dict[str, Any], base: Config) -> list[T
     if not earlier or not any(folder.glob("trial-*")):
         return []
     trials = [Trial(**trial) for trial in earlier.pop("trials")]
-    earlier["config"] = build(Config, earlier["config"], origin=str(folder)).identity
+    earlier["config"] = stored_config(earlier["config"], folder).identity
     now = terms | {"config": base.identity}
     of_data = Fingerprints(**earlier.pop("inputs")).changes(Fingerprints(**now.pop("inputs")), base.task)
     if changes := list(filter(None, [*differences(earlier, now), of_data])):

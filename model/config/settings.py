@@ -129,12 +129,11 @@ class TrainingSettings:
     weight_decay: float = bounded(0.01, 0)
     max_gradient_norm: float = bounded(0.0, 0)  # 0 never clips
     averaged_steps: int = bounded(0, 0)  # the model is a moving average of the weights of about this many steps
-    precision: Literal["float32", "bf16"] = "float32"  # of the audio embedding; the weights stay float32
+    precision: Literal["float32", "bf16", "auto"] = "float32"  # of the products in a step; the weights stay float32
     validate_every: int = bounded(0, 0)  # steps; 0 is once an epoch
+    validation_share: float = bounded(0.0, 0)  # but rarer, to read at most so many clips for each one trained on
     select_by: Literal["cider_d", "word_loss", "accuracy"] = "cider_d"
     patience: int = bounded(0, 0)  # stop after this many validations without a better model; 0 never does
-    self_critical_steps: int = bounded(0, 0)  # after the others, the decoder learns from the CIDEr-D of its captions
-    self_critical_below: float = bounded(10.0, 0, 10)  # but not a model whose validation CIDEr-D is this high already
     detector_steps: int = bounded(3000, 0)  # where the times of labels are known; at most thrice the fit's
 
     def epoch_steps(self, clips: int) -> int:
@@ -143,10 +142,11 @@ class TrainingSettings:
     def total_steps(self, clips: int) -> int:
         return self.steps or max(self.epochs * self.epoch_steps(clips), self.fewest_steps)
 
-    def steps_between_validations(self, clips: int) -> int:
-        """Return `validate_every`, or else an epoch, or as many epochs as `fewest_steps` made of each."""
+    def steps_between_validations(self, clips: int, validation_clips: int) -> int:
+        """Return `validate_every`, or else an epoch, unless `fewest_steps` or `validation_share` ask for more."""
         stretched_epoch = 0 if self.steps else self.fewest_steps // self.epochs
-        return self.validate_every or max(self.epoch_steps(clips), stretched_epoch)
+        affordable = self.validation_share and self.epoch_steps(round(validation_clips / self.validation_share))
+        return self.validate_every or max(self.epoch_steps(clips), stretched_epoch, int(affordable))
 
     def learning_rate_at(self, step: int, total_steps: int) -> float:
         """Return the learning rate of a step, counted from 0."""
@@ -169,6 +169,9 @@ class DecodingSettings:
     early_stop: bool = False  # give up once no hypothesis, as it stands, outranks the best that has ended
     keyword_guidance: float = bounded(0.0, 0, 4)  # a word's score gains this times its keyword's log-probability
     rarity_bonus: float = bounded(0.0, 0, 1)  # and this times its rarity in the training captions
+    block_repeats: bool = False  # no word comes twice in any form, unless training captions often repeat it
+    known_pairs: bool = False  # a word, or the end, only follows a word that it follows in a training caption
+    consensus: float = bounded(0.0, 0, 100)  # how much a caption gains by having the words that are expected
 
     @property
     def is_guided(self) -> bool:

@@ -5,6 +5,7 @@ import math
 import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from copy import copy
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -22,6 +23,8 @@ from ...pipeline.features.text import packed_text
 from ...pipeline.text.vocabulary import BOS, EOS, SPECIAL_WORDS, Vocabulary
 from ..config.settings import DecodingSettings
 from ..decoding.beam import Decoder, Ensemble, Hypothesis, beam_search, expected_counts, token_sums
+from ..decoding.consensus import with_consensus_first
+from ..decoding.fluency import KnownPairs, WithoutRepeats
 from ..decoding.guidance import CtcPrefixes, Guided
 from ..nets.encoder_decoder import EncoderDecoder
 from .architectures import CropAverage, WholeClips
@@ -76,8 +79,10 @@ class Captioner:
         self.takes_arrays = any(kind.input_folder for kind in self.feature_settings)
         self.is_calibrated = all(model.calibration for model in models)
         self._readers = [input_reader(model.config, model.source_words) for model in models]
-        if self.decoding.is_guided and not all(model.guide for model in models):
-            log.warning("keyword_guidance and rarity_bonus only steer captioners that this release has trained.")
+        if (self.decoding.is_guided or self.decoding.consensus) and not all(model.guide for model in models):
+            log.warning("keyword_guidance, rarity_bonus and consensus only steer captioners that this release trained.")
+        if (self.decoding.block_repeats or self.decoding.known_pairs) and not all(model.grammar for model in models):
+            log.warning("block_repeats and known_pairs only steer captioners that this release trained from scratch.")
 
     def warn_unless_calibrated(self) -> None:
         if not self.is_calibrated:
@@ -175,9 +180,21 @@ class Captioner:
     @explaining_memory(_LESS_MEMORY)
     def decoded(self, members: Sequence[Member], clips: int, wanted: int = 1) -> list[list[Hypothesis]]:
         """Return from one to `wanted` hypotheses for each clip of a batch, best first."""
-        decoder = Ensemble(list(map(self._steered, self.models, members)))
-        beams = beam_search(decoder, clips, self.decoding, self.max_words, wanted=wanted)
-        return [beam or [Hypothesis((), -math.inf, -math.inf)] for beam in beams]
+        settings, guide = self.decoding, self.models[0].guide
+        rarity = guide.rarity.numpy() if guide and settings.consensus and guide.rarity.any() else None
+        pool = 1 if rarity is None else 2 * settings.beam
+        # Decoding changes a member, and its shallow copy can start again without encoding the clips again.
+        decoder = Ensemble(list(map(self._steered, self.models, map(copy, members))))
+        beams = beam_search(decoder, clips, settings, self.max_words, wanted=max(wanted, pool))
+        beams = [beam or [Hypothesis((), -math.inf, -math.inf)] for beam in beams]
+        if rarity is None:
+            return beams
+        guided = Ensemble(list(map(self._guided, self.models, map(copy, members))))
+        counts = expected_counts(guided, clips, self.max_words).numpy()
+        return [
+            with_consensus_first(beam, pool, of_clip, rarity, settings.consensus)[:wanted]
+            for beam, of_clip in zip(beams, counts, strict=True)
+        ]
 
     @torch.inference_mode()
     def attention(self, clip: ClipFeatures, text: str) -> Attention:
@@ -237,8 +254,14 @@ class Captioner:
         settings = self.decoding
         if settings.ctc_share and member.ctc:
             return Ensemble([member, CtcPrefixes(*member.ctc)], (1 - settings.ctc_share, settings.ctc_share))
-        if settings.is_guided and model.guide:
-            return Guided(member, model.guide.bias(member.keyword_probabilities(), settings))
+        decoder = self._guided(model, member)
+        if settings.block_repeats and model.grammar:
+            decoder = WithoutRepeats(decoder, model.grammar)
+        return KnownPairs(decoder, model.grammar) if settings.known_pairs and model.grammar else decoder
+
+    def _guided(self, model: TrainedModel, member: Member) -> Decoder:
+        if self.decoding.is_guided and model.guide:
+            return Guided(member, model.guide.bias(member.keyword_probabilities(), self.decoding))
         return member
 
     def _keyword_probabilities(self, members: Sequence[Member]) -> np.ndarray:

@@ -24,7 +24,7 @@ from .models import TrainedModel
 
 _VOCABULARIES = "vocabularies.json"
 _MEMBER_VOCABULARIES = "keywords", "source_words", "labels"  # the words are shared by all members
-_TABLES = "calibration", "guide", "detector"  # the tensors of a model that are not its network's
+_TABLES = "calibration", "guide", "grammar", "detector"  # the tensors of a model that are not its network's
 
 
 def read_models(model_file: Path, device: torch.device) -> list[TrainedModel]:

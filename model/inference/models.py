@@ -12,15 +12,16 @@ import torch
 
 from ...pipeline.base.errors import AacpipeError, DamagedArtifact, explaining_memory
 from ...pipeline.base.records import FORMAT_VERSION, check_version
-from ...pipeline.base.settings import build
 from ...pipeline.features.image import unpacked_image
 from ...pipeline.features.kind import EXTRACTOR_VERSION
 from ...pipeline.features.text import unpacked_text
 from ...pipeline.store import upgrade
 from ...pipeline.text.vocabulary import EOS, Vocabulary
 from ..config.settings import Config
+from ..decoding.fluency import Grammar
 from ..decoding.guidance import Guide
 from ..nets.network import Network, Sizes
+from ..runs.record import stored_config
 from ..runs.run import is_intact_checkpoint
 from .architectures import ARCHITECTURES, Architecture
 from .confidence import Calibration
@@ -74,7 +75,8 @@ class TrainedModel:
     clip_seconds: float | None = None  # the median length of its training clips
     source_words: Sequence[str] = ()  # of the language that it translates from
     calibration: Calibration | None = None
-    guide: Guide | None = None  # only captioners have these two
+    guide: Guide | None = None
+    grammar: Grammar | None = None  # only captioners have these three
     labels: Mapping[str, Sequence[str]] = field(default_factory=dict)  # the phrases of each, in the network's order
     detector: Detector | None = None  # if it has learned when its labels are heard
 
@@ -110,7 +112,7 @@ class TrainedModel:
                 f"of version {EXTRACTOR_VERSION}. Use the aacpipe that trained it."
             )
         try:
-            config, weights = build(Config, content["config"], origin=str(path)), content["weights"]
+            config, weights = stored_config(content["config"], path), content["weights"]
             shape, source_words = weights["feature_mean"].shape, content["source_words"]
             words, keywords, labels = content["words"], content["keywords"], content["labels"]
             # Initialising weights must not disturb the caller's generator.
@@ -119,6 +121,7 @@ class TrainedModel:
             model.network.load_state_dict(weights)
             calibration = Calibration(**content["calibration"]) if content["calibration"] else None
             guide = Guide(**content["guide"]) if content["guide"] else None
+            grammar = Grammar(**content["grammar"]) if content["grammar"] else None
             detector = (
                 Detector.of_state(config.features, state, len(labels)) if (state := content["detector"]) else None
             )
@@ -127,7 +130,9 @@ class TrainedModel:
         with explaining_memory("Free some, or choose another --device."):
             model.network.to(device).eval()
             model = replace(model, detector=detector and detector.to(device))
-        return replace(model, clip_seconds=content["clip_seconds"], calibration=calibration, guide=guide)
+        return replace(
+            model, clip_seconds=content["clip_seconds"], calibration=calibration, guide=guide, grammar=grammar
+        )
 
     def description(self) -> dict[str, Any]:
         """Return what a model file holds besides the weights."""
@@ -141,6 +146,7 @@ class TrainedModel:
             "labels": {label: list(phrases) for label, phrases in self.labels.items()},
             "calibration": self.calibration and self.calibration._asdict(),
             "guide": self.guide and self.guide._asdict(),
+            "grammar": self.grammar and asdict(self.grammar),
             "detector": self.detector and {name: tensor.cpu() for name, tensor in self.detector.state_dict().items()},
         }
 
@@ -154,7 +160,8 @@ class TrainedModel:
             tokens, keywords = calibration.naming.T
             calibration = calibration._replace(naming=torch.stack([torch.tensor(order).argsort()[tokens], keywords], 1))
         guide = self.guide and Guide(*(column[order] for column in self.guide))
-        return replace(self, words=words, calibration=calibration, guide=guide)
+        grammar = self.grammar and self.grammar.reordered(torch.tensor(order))
+        return replace(self, words=words, calibration=calibration, guide=guide, grammar=grammar)
 
 
 def phrases_of(models: Sequence[TrainedModel]) -> dict[str, list[str]]:

@@ -10,7 +10,7 @@ from ..config.settings import LossSettings, NetworkSettings
 from . import losses
 from .convolution import STRIDE, ConvBlock, as_images, as_sequence
 from .encoders import Blstm, CausalFeatureExtractor
-from .network import AttendingNetwork, Batch, Encoded, LossTables, Masked, Sizes, mixed, weighted, within
+from .network import AttendingNetwork, Batch, Encoded, LossTables, Masked, Sizes, mixed, precision, weighted, within
 from .tagger import Labeller, Tagger
 from .transformer import Dropout, TransformerDecoder
 
@@ -40,11 +40,11 @@ class AttentionCaptioner(AttendingNetwork):
         self, batch: Batch, step: int, tables: LossTables, weights: LossSettings, *, bf16: bool = False
     ) -> dict[str, Tensor]:
         standardised = mixed(self.standardise(batch.features, batch.frames), batch.audio_share)
-        audio, is_sound, keyword_logits = self._encode(standardised, batch.heard_frames, bf16=bf16)
-        states = self._decode(mixed(self.word_embedding(batch.inputs), batch.text_share), audio, is_sound)
-
-        flat = states.flatten(1, 2), batch.targets.flatten(1)
-        word = losses.output_word_loss(self.output, *flat, batch.text_share, weights.label_smoothing)
+        with precision(self.device, bf16):
+            audio, is_sound, keyword_logits = self._encode(standardised, batch.heard_frames)
+            states = self._decode(mixed(self.word_embedding(batch.inputs), batch.text_share), audio, is_sound)
+            flat = states.flatten(1, 2), batch.targets.flatten(1)
+            word = losses.output_word_loss(self.output, *flat, batch.text_share, weights.label_smoothing)
         terms = {"word": (1.0, word)}
         if self.tagger:
             present = batch.meta_keywords.maximum(batch.caption_keywords)
@@ -74,13 +74,12 @@ class AttentionCaptioner(AttendingNetwork):
         steps = Masked.of(encoded)
         return Encoded(self.decoder.memory(*steps), steps, torch.stack(keyword_logits))
 
-    def _encode(self, standardised: Tensor, frames: Tensor, *, bf16: bool = False) -> tuple[Tensor, Tensor, Tensor]:
+    def _encode(self, standardised: Tensor, frames: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """Return the encoded steps, their mask, and the keywords' logits."""
-        with self.precision(bf16):
-            sequence = self.front(standardised).float()
+        sequence = self.front(standardised)
         is_sound = within(-(-frames // self._stride), sequence.shape[1])
         local, in_context = self.encoder(sequence, is_sound)
-        return in_context, is_sound, self.tagger(local, is_sound) if self.tagger else local[:, 0, :0]
+        return in_context, is_sound, self.tagger(local, is_sound).float() if self.tagger else local[:, 0, :0]
 
 
 class SpectrogramFrames(nn.Module):
@@ -128,7 +127,8 @@ class TimeEncoder(nn.Module):
     def forward(self, sequence: Tensor, is_sound: Tensor) -> tuple[Tensor, Tensor]:
         """Return each step as it is heard among its neighbours, and in the context of the whole clip."""
         local = self.projection(sequence) * is_sound[..., None]
-        in_context = local = local + self.neighbours(local.mT).mT
-        for layer in self.context:
-            in_context = in_context + layer(in_context, is_sound)
+        in_context = local = (local + self.neighbours(local.mT).mT).float()
+        with torch.autocast(local.device.type, enabled=False):  # LSTMs often have no bf16 kernels
+            for layer in self.context:
+                in_context = in_context + layer(in_context, is_sound)
         return local, self.norm(in_context)

@@ -27,10 +27,10 @@ class ConvBlock(nn.Module):
         if not self.training:
             weight, bias = self._folded(self.norm.running_mean, self.norm.running_var)
             return max_pool2d(conv2d(images, weight, padding=1), 2).add_(bias).relu_()
-        on_cpu = images.device.type == "cpu" and not torch.is_autocast_enabled("cpu")
+        on_cpu = images.device.type == "cpu"
         if on_cpu and images.shape[1] <= _FEW_CHANNELS and not images.requires_grad:
             weight, bias = self._folded(*self._statistics_from_input(images))
-            return _PooledConvolution.apply(images, weight).add_(bias).relu_()
+            return _PooledConvolution.apply(images, weight, bias.flatten()).relu_()
         if on_cpu:
             return self._pooled_before_norm(images)
         return max_pool2d(self.norm(self.convolution(images)), 2).relu()
@@ -42,13 +42,15 @@ class ConvBlock(nn.Module):
         pooled, mean, variance = _PoolingWithStatistics.apply(convolved)
         self._track(mean * sign, variance, convolved[:, 0].numel())
         scale = self.norm.weight * sign * torch.rsqrt(variance + self.norm.eps)
-        return torch.addcmul((self.norm.bias - mean * scale)[:, None, None], pooled, scale[:, None, None]).relu_()
+        scale, shift = (part[:, None, None].to(pooled.dtype) for part in (scale, self.norm.bias - mean * scale))
+        return torch.addcmul(shift, pooled, scale).relu_()
 
     def _folded(self, mean: Any, variance: Any) -> tuple[Tensor, Tensor]:
         """Return the weight and bias of the convolution with batch norm folded in."""
         scale = self.norm.weight * torch.rsqrt(variance + self.norm.eps)
         return self.convolution.weight * scale[:, None, None, None], (self.norm.bias - mean * scale)[:, None, None]
 
+    @torch.autocast("cpu", enabled=False)
     def _statistics_from_input(self, images: Tensor) -> tuple[Tensor, Tensor]:
         """Return the batch's mean and variance of each output channel."""
         patch_mean, patch_covariance, count = _patch_moments(images)
@@ -113,27 +115,30 @@ def _patch_moments(images: Tensor) -> tuple[Tensor, Tensor, int]:
 
 
 class _PooledConvolution(torch.autograd.Function):
-    """`max_pool2d(conv2d(images, weight))`, a slice at a time. It has a gradient for the weight only."""
+    """`max_pool2d(conv2d(images, weight, bias))`, a slice at a time. It has no gradient for the images."""
 
     @staticmethod
-    def forward(context: Any, images: Tensor, weight: Tensor) -> Tensor:
+    def forward(context: Any, images: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
         batch, _, height, width = images.shape
-        pooled = torch.empty(batch, len(weight), height // 2, width // 2, memory_format=torch.channels_last)
+        if torch.is_autocast_enabled("cpu"):
+            images = images.bfloat16()
+        shape = batch, len(weight), height // 2, width // 2
+        pooled = torch.empty(shape, dtype=images.dtype, memory_format=torch.channels_last)
         context.winners = []
         for part in _slices(images):
-            pooled[part], winners = max_pool2d(conv2d(images[part], weight, padding=1), 2, return_indices=True)
+            pooled[part], winners = max_pool2d(conv2d(images[part], weight, bias, padding=1), 2, return_indices=True)
             context.winners.append(winners)
         context.save_for_backward(images, weight)
         return pooled
 
     @staticmethod
-    def backward(context: Any, gradient: Tensor) -> tuple[None, Tensor]:
+    def backward(context: Any, gradient: Tensor) -> tuple[None, Tensor, Tensor]:
         images, weight = context.saved_tensors
         total = torch.zeros_like(weight)
         for part, winners in zip(_slices(images), context.winners, strict=True):
             unpooled = max_unpool2d(gradient[part], winners, (2, 2), output_size=images.shape[2:])
             total += conv2d_weight(images[part], weight.shape, unpooled, padding=1)
-        return None, total
+        return None, total, gradient.permute(0, 2, 3, 1).sum((0, 1), dtype=torch.float32).sum(0)
 
 
 class _PoolingWithStatistics(torch.autograd.Function):
@@ -141,7 +146,9 @@ class _PoolingWithStatistics(torch.autograd.Function):
 
     @staticmethod
     def forward(context: Any, images: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-        mean, variance = torch.batch_norm_update_stats(images, None, None, 0)
+        # Given running statistics in float32, it returns those of bfloat16 images as precisely.
+        running_mean, running_variance = torch.zeros(2, images.shape[1])
+        mean, variance = torch.batch_norm_update_stats(images, running_mean, running_variance, 0)
         pooled, winners = max_pool2d(images, 2, return_indices=True)
         context.save_for_backward(images, winners, mean)
         return pooled, mean, variance
@@ -151,7 +158,7 @@ class _PoolingWithStatistics(torch.autograd.Function):
         images, winners, mean = context.saved_tensors
         slope = 2 * of_variance / images[:, 0].numel()
         offset = of_mean / images[:, 0].numel() - slope * mean
-        torch.addcmul(offset[:, None, None], images, slope[:, None, None], out=images)
-        pixels, winners, of_pooled = (tensor.flatten(2).mT for tensor in (images, winners, of_pooled))
-        pixels.scatter_add_(1, winners, of_pooled)
+        offset, slope = (part[:, None, None].to(images.dtype) for part in (offset, slope))
+        unpooled = max_unpool2d(of_pooled, winners, (2, 2), output_size=images.shape[2:])
+        torch.addcmul(offset, images, slope, out=images).add_(unpooled)
         return images

@@ -7,6 +7,7 @@ from torch import Tensor, nn
 from torch.nn.functional import max_pool1d
 
 from .convolution import as_images, as_sequence
+from .transformer import Dropout
 
 # The outputs before the labels': a sound of no label, and one that only the captions of a fine-tuning describe.
 UNKNOWN, CAPTIONED, FIRST_LABEL = 0, 1, 2
@@ -59,7 +60,7 @@ class FrameClassifier(nn.Module):
 
 def _block(inputs: int, kernel: int, dilation: int, dropout: float) -> nn.Module:
     convolution = nn.Conv1d(inputs, _HIDDEN, kernel, padding=kernel // 2 * dilation, dilation=dilation, bias=False)
-    return nn.Sequential(nn.Dropout(dropout), convolution, nn.BatchNorm1d(_HIDDEN), nn.ReLU())
+    return nn.Sequential(Dropout(dropout), convolution, nn.BatchNorm1d(_HIDDEN), nn.ReLU())
 
 
 def _against(background: Tensor, decibels: Tensor, has_background: Tensor) -> Tensor:

@@ -12,7 +12,7 @@ from torch.nn.functional import cross_entropy, ctc_loss, linear, max_pool2d, pad
 from ...pipeline.text.vocabulary import BLANK, EOS, PAD
 from ..config.settings import LossSettings, NetworkSettings
 from .encoders import Encoder
-from .network import AttendingNetwork, Batch, Encoded, LossTables, Masked, Sizes, sent, weighted, within
+from .network import AttendingNetwork, Batch, Encoded, LossTables, Masked, Sizes, precision, sent, weighted, within
 from .recurrent import InputFeedingDecoder, LayeredDecoder
 from .transformer import TransformerDecoder
 
@@ -73,7 +73,7 @@ class EncoderDecoder(AttendingNetwork):
     def hear(self, features: Tensor, frames: Tensor, *, bf16: bool = False) -> Masked:
         if isinstance(self.front, SpeechFront):
             features = self.standardise(features, frames)
-        with self.precision(bf16):
+        with precision(self.device, bf16):
             values, mask = self.front(features, frames)
         return self.encoder(values.float(), mask)
 

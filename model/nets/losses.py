@@ -7,7 +7,7 @@ from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import binary_cross_entropy_with_logits, embedding, logsigmoid
+from torch.nn.functional import binary_cross_entropy_with_logits, embedding, logsigmoid, pad
 
 from ...pipeline.text.vocabulary import PAD
 from .network import UNLABELLED, Batch, Masked, mixed, partners
@@ -37,7 +37,7 @@ def output_word_loss(output: nn.Linear, states: Tensor, targets: Tensor, share: 
     is_word = weights.sum(-1) > 0
     states, labels, weights = states[is_word], labels[is_word], weights[is_word]
     chosen = (embedding(labels, output.weight) * states[:, None]).sum(-1) + output.bias[labels]
-    uniform = states @ output.weight.mean(0) + output.bias.mean()
+    uniform = (states * output.weight.mean(0)).sum(-1) + output.bias.mean()
     normaliser = _LogNormaliser.apply(states, output.weight, output.bias)
     by_label = normaliser[:, None] - torch.lerp(chosen, uniform[:, None], smoothing)
     return (weights * by_label).sum() / weights.sum()
@@ -48,18 +48,19 @@ class _LogNormaliser(torch.autograd.Function):
 
     @staticmethod
     def forward(context: Any, states: Tensor, weight: Tensor, bias: Tensor) -> Tensor:
-        logits = (states @ weight.T).add_(bias)
+        logits = pad(states, (0, 1), value=1) @ torch.cat([weight, bias[:, None]], dim=1).T
         peaks = logits.amax(-1)
         odds = logits.sub_(peaks[:, None]).exp_()
-        totals = odds.sum(-1)
+        totals = odds.sum(-1).float()
         context.save_for_backward(states, weight, odds, totals)
         return peaks + totals.log()
 
     @staticmethod
     def backward(context: Any, gradient: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         states, weight, odds, totals = context.saved_tensors
-        scale = gradient / totals
-        return odds @ weight * scale[:, None], odds.T @ (states * scale[:, None]), scale @ odds
+        scale = (gradient / totals)[:, None]
+        of_weight_and_bias = odds.T @ torch.cat([states * scale, scale], dim=1).to(odds.dtype)
+        return odds @ weight.to(odds.dtype) * scale, of_weight_and_bias[:, :-1], of_weight_and_bias[:, -1]
 
 
 def keyword_loss(logits: Tensor, present: Tensor, share: Tensor, prior: Tensor) -> Tensor:

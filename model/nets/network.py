@@ -69,6 +69,11 @@ def _pinned(tensor: Tensor, device: torch.device) -> Tensor:
         return tensor.pin_memory()
 
 
+def precision(device: torch.device, bf16: bool) -> AbstractContextManager:
+    """Return a context in which products and convolutions take bfloat16, if that is wanted."""
+    return torch.autocast(device.type, torch.bfloat16) if bf16 else nullcontext()
+
+
 def partners(values: Tensor) -> Tensor:
     return values.roll(1, dims=0)
 
@@ -168,10 +173,6 @@ class Network(nn.Module, ABC):
         kept = slice(self.channels)
         standard = (features[:, :, kept] - self.feature_mean[kept]) / self.feature_deviation[kept]
         return standard * is_sound[:, :, None, None]
-
-    def precision(self, bf16: bool) -> AbstractContextManager:
-        """Autocast the audio embedding, which has most of the arithmetic. LSTMs often have no bf16 kernels."""
-        return torch.autocast(self.device.type, torch.bfloat16) if bf16 else nullcontext()
 
 
 class Encoded(NamedTuple):

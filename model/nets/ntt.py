@@ -10,7 +10,7 @@ from ..config.settings import LossSettings, NetworkSettings
 from . import losses
 from .convolution import STRIDE, ConvBlock, as_images, as_sequence, in_cached_slices
 from .encoders import CausalFeatureExtractor
-from .network import Batch, LossTables, Masked, Network, mixed, weighted, within
+from .network import Batch, LossTables, Masked, Network, mixed, precision, weighted, within
 from .tagger import Labeller
 
 State = tuple[Tensor, ...]  # the decoder's hidden and cell state, then what it attends to; rows first
@@ -56,7 +56,7 @@ class NttCaptioner(Network):
         self, batch: Batch, step: int, tables: LossTables, weights: LossSettings, *, bf16: bool = False
     ) -> dict[str, Tensor]:
         standardised = mixed(self.standardise(batch.features, batch.frames), batch.audio_share)
-        with self.precision(bf16):
+        with precision(self.device, bf16):
             audio = self.audio_embedding(standardised).float()
         encoding = self.encode(audio)
         log_probabilities, _ = self.decode(mixed(self.word_embedding(batch.inputs), batch.text_share), encoding.state)

@@ -71,9 +71,7 @@ class TransformerDecoder(nn.Module):
         last, queries = self.layers[-1].to_audio, []
         with last.query.register_forward_hook(lambda _module, _inputs, output: queries.append(output)):
             self(words, memory)
-        keys = memory.layers[-1].keys
-        scores = last.by_head(queries[0]) @ keys.mT / math.sqrt(keys.shape[-1])
-        return scores.masked_fill(~memory.mask, -torch.inf).softmax(-1)
+        return _weights(last.by_head(queries[0]), memory.layers[-1].keys, memory.mask)
 
 
 def sinusoids(first: int, count: int, width: int, device: torch.device) -> Tensor:
@@ -123,8 +121,20 @@ class _Attention(nn.Module):
     def forward(
         self, sequence: Tensor, source: KeysAndValues, *, mask: Tensor | None = None, causal: bool = False
     ) -> Tensor:
-        context = scaled_dot_product_attention(self.by_head(self.query(sequence)), *source, mask, is_causal=causal)
+        queries = self.by_head(self.query(sequence))
+        if queries.dtype == torch.bfloat16 and queries.is_cpu:  # where torch's fused kernel is ten times slower
+            context = _weights(queries, source.keys, mask, causal=causal) @ source.values
+        else:
+            context = scaled_dot_product_attention(queries, *source, mask, is_causal=causal)
         return self.output(context.transpose(1, 2).flatten(2))
 
     def by_head(self, sequence: Tensor) -> Tensor:
         return sequence.unflatten(-1, (self.heads, -1)).transpose(1, 2)
+
+
+def _weights(queries: Tensor, keys: Tensor, mask: Tensor | None, *, causal: bool = False) -> Tensor:
+    """Return the weights of attention: over the positions in `mask`, or if `causal` over those up to each query's."""
+    scores = queries / math.sqrt(keys.shape[-1]) @ keys.mT
+    if causal:
+        mask = torch.ones(scores.shape[-2:], dtype=torch.bool, device=scores.device).tril()
+    return (scores if mask is None else scores + mask.to(scores.dtype).log()).softmax(-1)

@@ -7,8 +7,9 @@ from typing import Any
 from ...pipeline.base.errors import DamagedArtifact
 from ...pipeline.base.paths import shortened
 from ...pipeline.base.records import read_record, write_record
-from ...pipeline.base.settings import build, fingerprint
+from ...pipeline.base.settings import fingerprint
 from ..config.settings import Config
+from .record import stored_config
 from .run import EXPORT_FILE, name_of_model
 
 
@@ -39,7 +40,7 @@ class Manifest:
         try:
             stored = read_record(path) or {}
             for member in stored["members"]:
-                member["config"] = build(Config, member["config"], origin=str(path))
+                member["config"] = stored_config(member["config"], path)
             return cls([Member(**member) for member in stored["members"]], stored["scores"], stored["files"])
         except (DamagedArtifact, KeyError, TypeError, AttributeError) as error:
             raise DamagedArtifact(f"{folder} is damaged, or is not the work of `aacpipe export`.") from error

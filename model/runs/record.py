@@ -74,10 +74,10 @@ def _times(dataset: Dataset, features: Features, splits: Collection[str]) -> str
 @dataclass(frozen=True)
 class Validation:
     step: int
-    cider_d: float | None  # of captioners
+    cider_d: float | None  # of a captioner, if it was decoded
     word_loss: float  # per token, without smoothing or mix-up
     accuracy: float | None = None  # the percentage of tokens that are the likeliest
-    self_critical_steps: int = 0  # that followed `step`
+    self_critical_steps: int = 0  # that followed `step`, in a run of an earlier release
     label_accuracy: float | None = None  # the share of clips that are given exactly their labels
 
     def as_metrics(self) -> dict[str, float]:
@@ -90,6 +90,11 @@ class Validation:
         if self.cider_d is not None:
             return f"CIDEr-D {self.cider_d:.3f}"
         return f"accuracy {self.accuracy:.2f}%, perplexity {perplexity(self.word_loss):.2f}"
+
+
+def stored_config(values: Mapping[str, Any], origin: Path) -> Config:
+    """Return the settings that a run, a model or an export has stored, in any format."""
+    return build(Config, upgrade.config(values), origin=str(origin))
 
 
 def perplexity(word_loss: float) -> float:
@@ -148,7 +153,7 @@ class RunRecord:
     @classmethod
     def of(cls, stored: Mapping[str, Any], origin: Path) -> "RunRecord":
         parts: dict[str, Any] = {
-            "config": build(Config, stored["config"], origin=str(origin)),
+            "config": stored_config(stored["config"], origin),
             "inputs": Fingerprints(**stored["inputs"]),
             "held_out": [tuple(clip) for clip in stored["held_out"]],
             "best": stored["best"] and Validation(**stored["best"]),

@@ -15,11 +15,10 @@ from typing import Any, BinaryIO
 from ...pipeline.base.content_keys import key_of_file
 from ...pipeline.base.errors import AacpipeError, DamagedArtifact, suggestion
 from ...pipeline.base.records import read_record, write_record
-from ...pipeline.base.settings import build
 from ...pipeline.store import upgrade
 from ...pipeline.store.artifacts import Artifacts
 from ..config.settings import Config
-from .record import RunRecord
+from .record import RunRecord, stored_config
 
 MODEL_FILE = "model.pt"
 EXPORT_FILE = "config.json"
@@ -69,7 +68,7 @@ class Run:
         if record := self.read():
             return record.config
         stored = _plain_values(self.resume_file).get("config")
-        return build(Config, stored, origin=str(self.resume_file)) if stored else None
+        return stored_config(stored, self.resume_file) if stored else None
 
     def write(self, record: RunRecord) -> None:
         write_record(self.record_file, asdict(record), checksum=True)

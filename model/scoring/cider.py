@@ -1,7 +1,6 @@
 """CIDEr-D (Vedantam et al. 2015), as the COCO caption scorer computes it."""
 
-from collections.abc import Iterable, Iterator, Sequence
-from itertools import chain
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -11,34 +10,17 @@ from .ngrams import MAX_ORDER, Counts, Ngrams, cells_of
 LENGTH_SIGMA_WORDS = 6.0
 SCALE = 10.0
 
-Tokens = Sequence[int]
 
-
-def cider(ngrams: Ngrams, idfs: Iterable[np.ndarray] | None = None) -> Metric:
-    """Score each prediction against its clip's references. The n-grams' weights default to their rarity among these."""
+def cider(ngrams: Ngrams) -> Metric:
+    """Score each prediction against its clip's references. An n-gram weighs by its rarity among all of those."""
     clip = ngrams.clip_of_reference
     similarity = np.zeros(len(clip))  # one for each reference
-    for (predicted, referenced), idf in zip(ngrams.orders, idfs or _idfs(ngrams), strict=True):
+    for (predicted, referenced), idf in zip(ngrams.orders, _idfs(ngrams), strict=True):
         shared = ngrams.shared(predicted, referenced)[0]
         products = np.bincount(referenced.caption, shared * referenced.count * idf[referenced.ngram] ** 2, len(clip))
         similarity += products / (_norms(predicted, idf, ngrams.clips)[clip] * _norms(referenced, idf, len(clip)))
     similarity *= _length_penalty(ngrams.prediction_lengths[clip], ngrams.reference_lengths)
     return Metric.mean_of(SCALE / MAX_ORDER * np.bincount(clip, similarity) / ngrams.references_per_clip)
-
-
-class CiderReward:
-    """CIDEr-D for self-critical training: on token numbers, with n-grams weighted by their rarity in fixed clips."""
-
-    def __init__(self, references: Sequence[Sequence[Tokens]]) -> None:
-        corpus = Ngrams([], [_as_texts(group) for group in references])
-        self._idf_of_unseen = np.log(corpus.clips)
-        self._idf = dict(zip(chain(*corpus.spelled()), chain(*_idfs(corpus)), strict=True))
-
-    def __call__(self, captions: Sequence[Tokens], references: Sequence[Tokens]) -> list[float]:
-        """Score several captions of one clip."""
-        ngrams = Ngrams(_as_texts(captions), [_as_texts(references)] * len(captions))
-        idfs = [np.array([self._idf.get(ngram, self._idf_of_unseen) for ngram in order]) for order in ngrams.spelled()]
-        return cider(ngrams, idfs).per_clip.tolist()
 
 
 def cider_of_each_as_constant(ngrams: Ngrams) -> np.ndarray:
@@ -81,7 +63,3 @@ def _length_penalty(predicted: np.ndarray, referenced: np.ndarray) -> np.ndarray
     # The official scorer counts bigrams, not words: captions of no word and of one word are equally long.
     difference = np.maximum(predicted, 1) - np.maximum(referenced, 1)
     return np.exp(-(difference**2) / (2 * LENGTH_SIGMA_WORDS**2))
-
-
-def _as_texts(captions: Sequence[Tokens]) -> list[str]:
-    return [" ".join(map(str, tokens)) for tokens in captions]

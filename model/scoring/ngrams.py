@@ -35,7 +35,7 @@ class Ngrams:
 
     def __init__(self, predictions: Sequence[str], references: Sequence[Sequence[str]]) -> None:
         numbers = defaultdict[str, int](count().__next__)
-        self._captions = captions = list(chain(predictions, *references))
+        captions = list(chain(predictions, *references))
         self._words = np.fromiter((numbers[word] for caption in captions for word in caption.split()), np.int32)
         lengths = np.array([len(caption.split()) for caption in captions])
         self.prediction_lengths, self.reference_lengths = np.split(lengths, [len(predictions)])
@@ -58,13 +58,6 @@ class Ngrams:
         for order in range(2, MAX_ORDER + 1):
             ngram_at = _ranks(cells_of(ngram_at[:-1], self._words[order - 1 :]))
             yield order, ngram_at
-
-    def spelled(self) -> Iterator[list[tuple[str, ...]]]:
-        """Yield, for each order, the words of each numbered n-gram."""
-        words = " ".join(self._captions).split()
-        for order, ngram_at in self._numbered():
-            _, starts = np.unique(ngram_at, return_index=True)
-            yield [tuple(words[start : start + order]) for start in starts.tolist()]
 
     def shared(self, predicted: Counts, referenced: Counts) -> tuple[np.ndarray, np.ndarray]:
         """Return how many of each referenced n-gram the clip's prediction holds too, and in which row if any."""

@@ -11,6 +11,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from ...pipeline.base.devices import takes_bf16
 from ...pipeline.base.errors import AacpipeError
 from ..config.settings import Config
 from ..inference.models import TrainedModel
@@ -56,7 +57,8 @@ class Learner:
         self.network = model.network.to(device).train()
         self._frozen = (start.frozen or torch.nn.Module()).requires_grad_(False)
         self._losses_of = group.synchronised(self.network)
-        self._optimisation = Optimisation(self.network, self.settings)
+        self._bf16 = takes_bf16(self.settings.precision, device)
+        self._optimisation = Optimisation(self.network, self.settings, bf16=self._bf16)
         # What is validated and kept.
         self.model = replace(model, network=self._optimisation.averaged, clip_seconds=data.median_seconds)
         tables = data.text.caption_keyword_prior, data.text.meta_keyword_prior
@@ -82,12 +84,12 @@ class Learner:
         seeds = np.random.SeedSequence([self.settings.seed, self.step, self.group.rank, _DROPOUT_STREAM])
         torch.manual_seed(int(seeds.generate_state(1)[0]))
         self._frozen.eval()
-        weights, bf16 = self.model.config.loss, self.settings.precision == "bf16"
+        weights = self.model.config.loss
         totals: dict[str, Tensor] = {}
         clips = sum(len(batch.frames) for batch in batches)
         for batch in batches:
             with nullcontext() if batch is batches[-1] else self.group.unsynchronised(self._losses_of):
-                losses = self._losses_of(batch.to(self.device), self.step, self.loss_tables, weights, bf16=bf16)
+                losses = self._losses_of(batch.to(self.device), self.step, self.loss_tables, weights, bf16=self._bf16)
                 (losses["loss"] * (share := len(batch.frames) / clips)).backward()
             totals = {name: totals.get(name, 0) + share * loss.detach() for name, loss in losses.items()}
         self._optimisation.apply_gradients(self.step, self.total_steps)

@@ -17,6 +17,7 @@ from torch import Tensor
 from ...pipeline.base.atomic import publish
 from ...pipeline.base.content_keys import key_of_bytes
 from ...pipeline.base.progress import progress_bar
+from ...pipeline.base.tasks import CAPTIONING
 from ...pipeline.base.wording import counted, duration
 from ..config.settings import UnsuitableSettings
 from ..inference.models import TrainedModel, as_checkpoint
@@ -67,7 +68,7 @@ class Monitor:
         self._learner, self._run, self._last_step, self._max_seconds = learner, run, last_step, max_seconds
         self.record, self.latest_loss = record, ""
         self.metrics = MetricsLog(run.metrics_file, run.folder / "tensorboard", learner.step)
-        self._interval = learner.settings.steps_between_validations(learner.data.epoch)
+        self._interval = learner.settings.steps_between_validations(learner.data.epoch, len(learner.data.validation))
         self._best: Snapshot | None = None
         if best := saved and saved["best"]:
             self._best = Snapshot(Validation(**best["validation"]), best["weights"])
@@ -88,7 +89,7 @@ class Monitor:
             self._report()
         had_model = bool(self._best)
         if self._validation_is_due and self._learner.step < self._learner.total_steps:  # `chosen_model` does the last
-            self._best = self._better_after_validating()
+            self._best = self._better_after_validating(decodes=self._learner.settings.select_by == "cider_d")
         is_due = bool(self._best) != had_model or time.monotonic() - self._saved_at > CHECKPOINT_SECONDS
         if is_due and not self.is_over:
             self.save()
@@ -99,7 +100,9 @@ class Monitor:
         A stop between validations gets an extra one. That picks the model for now, but not for a continued run.
         """
         learner = self._learner
-        chosen = self._best if self._best and self._is_validated else self._better_after_validating(takes_last)
+        chosen = (
+            self._best if self._best and self._is_validated else self._better_after_validating(takes_last=takes_last)
+        )
         if self._validation_is_due:
             self._best = chosen
         if self._has_stalled:
@@ -108,7 +111,10 @@ class Monitor:
         self.record = replace(self.record, step=learner.step, stopped_early=self._has_stalled)
         network = learner.model.network.copy().eval()
         network.load_state_dict(chosen.weights)
-        return replace(learner.model, network=network), chosen.validation
+        model, validation = replace(learner.model, network=network), chosen.validation
+        if validation.cider_d is None and model.config.task is CAPTIONING:  # it was chosen by its loss alone
+            validation = validate(model, learner.data, learner.batches, validation.step, decodes=True)
+        return model, validation
 
     def save(self, model: TrainedModel | None = None, validation: Validation | None = None) -> RunRecord:
         """Save the run, with this model or else the best so far.
@@ -169,10 +175,10 @@ class Monitor:
         self._unreported.clear()
         self._reported_at = time.monotonic()
 
-    def _better_after_validating(self, takes_last: bool = False) -> Snapshot:
+    def _better_after_validating(self, *, takes_last: bool = False, decodes: bool = True) -> Snapshot:
         self._report()
         learner, best, self._is_validated = self._learner, self._best, True
-        result = validate(learner.model, learner.data, learner.batches, learner.step)
+        result = validate(learner.model, learner.data, learner.batches, learner.step, decodes=decodes)
         if not math.isfinite(result.word_loss):
             raise self._divergence(learner.step)
         self.metrics.add({"step": result.step, **result.as_metrics()})

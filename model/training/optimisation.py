@@ -15,7 +15,7 @@ _ADAMW_STEP_SIZE = 0.2  # the root mean square of AdamW's steps; matching it let
 
 
 class Optimisation:
-    def __init__(self, network: Network, settings: TrainingSettings) -> None:
+    def __init__(self, network: Network, settings: TrainingSettings, *, bf16: bool) -> None:
         self._network, self._settings = network, settings
         self.averaged = network.copy() if settings.averaged_steps else network
 
@@ -31,7 +31,7 @@ class Optimisation:
         }
         if matrices:
             in_order = [parameter for parameter in network.parameters() if parameter in matrices]
-            self._optimizers["muon"] = Muon(in_order, settings.weight_decay)
+            self._optimizers["muon"] = Muon(in_order, settings.weight_decay, bf16=bf16)
 
     def apply_gradients(self, step: int, total_steps: int) -> None:
         if self._settings.max_gradient_norm:
@@ -62,11 +62,12 @@ class Optimisation:
 class Muon(torch.optim.Optimizer):
     """Momentum whose matrices are made orthogonal before each step (Jordan et al., 2024).
 
-    torch has one from 2.9 on, but it refuses convolutions and computes in bf16, which most CPUs only emulate.
+    torch has one from 2.9 on, but it refuses convolutions and always takes bf16, which many CPUs only emulate.
     """
 
-    def __init__(self, matrices: Iterable[Tensor], weight_decay: float) -> None:
+    def __init__(self, matrices: Iterable[Tensor], weight_decay: float, *, bf16: bool = False) -> None:
         super().__init__(matrices, {"lr": 0.0, "weight_decay": weight_decay})
+        self._dtype = torch.bfloat16 if bf16 else torch.float32
 
     @torch.no_grad()
     def step(self) -> None:  # type: ignore[override]
@@ -76,8 +77,8 @@ class Muon(torch.optim.Optimizer):
             if weights.grad is not None:
                 alike[tuple(sorted(weights.flatten(1).shape))].append(weights)
         for shape, matrices in alike.items():
-            directions = orthogonalised(torch.stack([_wide(self._look_ahead(weights)) for weights in matrices]))
-            for weights, direction in zip(matrices, directions, strict=True):
+            updates = torch.stack([_wide(self._look_ahead(weights)) for weights in matrices])
+            for weights, direction in zip(matrices, orthogonalised(updates, self._dtype), strict=True):
                 upright = direction if len(direction) == len(weights) else direction.T
                 size = group["lr"] * _ADAMW_STEP_SIZE * max(shape) ** 0.5
                 weights.mul_(1 - group["lr"] * group["weight_decay"]).sub_(upright.reshape(weights.shape), alpha=size)
@@ -93,21 +94,21 @@ def _wide(matrix: Tensor) -> Tensor:
     return matrix.T if len(matrix) > matrix.shape[1] else matrix
 
 
-def orthogonalised(matrices: Tensor) -> Tensor:
+def orthogonalised(matrices: Tensor, dtype: torch.dtype = torch.float32) -> Tensor:
     """Take five Newton-Schulz steps, which keep the singular vectors and bring the singular values near one.
 
     `matrices` is (count, rows, columns), with no more rows than columns. For wide ones it is less work to follow the
-    small Gram matrix. That squares the rounding errors, so it is formed anew after two steps.
+    small Gram matrix. That squares the rounding errors, so it needs float32, and is formed anew after two steps.
     """
-    matrices = matrices / (torch.linalg.matrix_norm(matrices, keepdim=True) + 1e-7)
-    for steps in (2, 3) if matrices.shape[2] >= 2 * matrices.shape[1] else (1,) * 5:
+    matrices = (matrices / (torch.linalg.matrix_norm(matrices, keepdim=True) + 1e-7)).to(dtype)
+    for steps in (2, 3) if dtype == torch.float32 and matrices.shape[2] >= 2 * matrices.shape[1] else (1,) * 5:
         gram = matrices @ matrices.mT
         product = factor = _newton_schulz_factor(gram)
         for _ in range(steps - 1):
             factor = _newton_schulz_factor(gram := factor @ gram @ factor)
             product = factor @ product
         matrices = product @ matrices
-    return matrices
+    return matrices.float()
 
 
 def _newton_schulz_factor(gram: Tensor) -> Tensor:

@@ -17,12 +17,13 @@ from .batches import BatchSource
 from .data import TrainingData
 
 
-def validate(model: TrainedModel, data: TrainingData, batches: BatchSource, step: int) -> Validation:
-    """Judge a model. Only captioners are decoded; the other tasks go by their tokens, as in the CFE paper."""
+def validate(model: TrainedModel, data: TrainingData, batches: BatchSource, step: int, *, decodes: bool) -> Validation:
+    """Judge a model by its tokens, as in the CFE paper. If it `decodes`, a captioner's captions are scored too."""
+    was_training = model.network.training
     model.network.eval()
-    scores = decoded_scores(replace(model, detector=None), data) if model.config.task is CAPTIONING else {}
+    scores = decoded_scores(replace(model, detector=None), data) if decodes and model.config.task is CAPTIONING else {}
     word_loss, accuracy = token_figures(model, batches.validation_batches())
-    model.network.train()
+    model.network.train(was_training)
     return Validation(step, scores.get("cider_d"), word_loss, accuracy, label_accuracy=scores.get("label_accuracy"))
 
 

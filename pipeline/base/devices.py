@@ -35,6 +35,15 @@ def choose_device(name: str, local_rank: int | None = None) -> "torch.device":
     return torch.device(name)
 
 
+def takes_bf16(precision: str, device: "torch.device") -> bool:
+    """Whether to train in bfloat16. `auto` does on a CPU that has instructions for it, since others emulate it."""
+    import torch
+
+    if precision != "auto":
+        return precision == "bf16"
+    return device.type == "cpu" and torch.backends.mkldnn.is_available() and torch.cpu._is_avx512_bf16_supported()
+
+
 def keep_freed_memory() -> None:
     """Stop glibc from returning large blocks and faulting them in again at each step. It affects the whole process."""
     if platform.libc_ver()[0] == "glibc":

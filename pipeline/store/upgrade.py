@@ -128,9 +128,15 @@ def table_record(record: dict[str, Any]) -> dict[str, Any]:
     return {"medium": "audio"} | record
 
 
+def config(stored: Mapping[str, Any]) -> dict[str, Any]:
+    """Drop the settings of self-critical training, which followed the fit up to format 4."""
+    training = {key: value for key, value in stored.get("training", {}).items() if not key.startswith("self_critical")}
+    return {**stored, "training": training}
+
+
 def checkpoint(content: dict[str, Any]) -> dict[str, Any]:
     """Complete a model file or a resume file."""
-    lacking: dict[str, Any] = dict.fromkeys(["clip_seconds", "calibration", "guide", "detector", "record"])
+    lacking: dict[str, Any] = dict.fromkeys(["clip_seconds", "calibration", "guide", "grammar", "detector", "record"])
     lacking |= {"extractor_version": 1, "source_words": [], "labels": {}, "anchor": {}}
     content = lacking | content
     if content["format_version"] == 4 and content["record"] and content["step"] == content["record"]["total_steps"]:
@@ -160,7 +166,7 @@ def run_record_holds(stored: Mapping[str, Any], read_resume_file: Callable[[], M
         return True
     # An encoder may have moved between the two writes.
     places = {"features.kind": "", "features.revision": ""}
-    settings = [fingerprint(flatten(record["config"]) | places) for record in (stored, saved)]
+    settings = [fingerprint(flatten(config(record["config"])) | places) for record in (stored, saved)]
     return settings[0] == settings[1] and stored["step"] <= saved["step"]
 
 

@@ -1,4 +1,4 @@
-from dataclasses import asdict
+from dataclasses import asdict, replace
 
 import pytest
 from factories import TINY, cli, config_of
@@ -113,7 +113,7 @@ def test_every_key_can_drop_its_section():
 
 def test_a_small_dataset_gets_the_fewest_steps_and_no_more_validations():
     settings = TrainingSettings(batch_size=10, epochs=20, fewest_steps=1000)
-    schedules = [(settings.total_steps(clips), settings.steps_between_validations(clips)) for clips in (30, 2000)]
+    schedules = [(settings.total_steps(clips), settings.steps_between_validations(clips, 9)) for clips in (30, 2000)]
     assert schedules == [(1000, 50), (4000, 200)]
 
 
@@ -134,3 +134,9 @@ def test_a_setting_of_another_kind_of_features_is_ignored_only_at_its_default():
     assert changes(assignments=("layers=4", "revision=")) == {}
     with pytest.raises(AacpipeError, match="layers is no setting of the features logmel-hpss"):
         changes(assignments=("layers=2",))
+
+
+def test_a_large_validation_split_is_read_less_often():
+    settings = TrainingSettings(batch_size=10, validation_share=0.1)
+    assert [settings.steps_between_validations(1000, clips) for clips in (50, 100, 300)] == [100, 100, 300]
+    assert replace(settings, validate_every=7).steps_between_validations(1000, 300) == 7

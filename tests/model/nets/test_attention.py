@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 import soundfile
@@ -6,12 +8,14 @@ from factories import TINY, cli, cli_json, read_rows, write_rows
 from scripted import Scripted, best
 
 import aacpipe
-from aacpipe.model.config.settings import DecodingSettings, NetworkSettings
+from aacpipe.model.config.settings import DecodingSettings, LossSettings, NetworkSettings
 from aacpipe.model.inference.architectures import WholeClips
 from aacpipe.model.nets import attention
 from aacpipe.model.nets.attention import AttentionCaptioner
 from aacpipe.model.nets.losses import tagging_loss
-from aacpipe.model.nets.network import Sizes
+from aacpipe.model.nets.network import Batch, Sizes
+from aacpipe.model.report.content import read_curves
+from aacpipe.model.training import validation
 from aacpipe.model.training.batches import stack_padded
 from aacpipe.model.training.optimisation import Muon, orthogonalised
 from aacpipe.pipeline.text.vocabulary import BOS
@@ -149,3 +153,28 @@ def test_compact_learns_the_order_of_sounds(here):
     assert aacpipe.load("compact").caption("71.wav") == said["71.wav"]
     heard = cli_json("caption", "60.wav", "--run=compact", "--keywords=3")["keywords"]["60.wav"]
     assert [keyword for keyword, probability in heard.items() if probability > 0.5] == [rows[60][1]]
+
+
+def test_the_gradients_in_bf16_follow_those_in_float32():
+    torch.manual_seed(0)
+    settings = NetworkSettings(architecture="attention", conv_channels=8, hidden=32, dropout=0.0)
+    network = AttentionCaptioner(settings, Sizes((3, 16), words=20, keywords=3), is_spectrogram=True)
+    words, keywords, shares = torch.randint(4, 20, (6, 2, 7)), torch.rand(6, 3).round(), torch.rand(6)
+    features, frames = torch.randn(6, 40, 3, 16), torch.tensor([40, 40, 33, 20, 9, 9])
+    batch = Batch(features, frames, words[..., :-1], words[..., 1:], frames, keywords, keywords, shares, shares)
+    full, half = (
+        torch.autograd.grad(network(batch, 0, None, LossSettings(), bf16=bf16)["loss"], network.parameters())
+        for bf16 in (False, True)
+    )
+    for (name, _), exact, rounded in zip(network.named_parameters(), full, half, strict=True):
+        assert 0 < (exact - rounded).norm() < (0.3 if name.startswith("front") else 0.1) * exact.norm(), name
+
+
+def test_a_model_that_is_chosen_by_its_loss_is_decoded_only_at_the_end(trained, monkeypatch):
+    losses = iter([3.0, 1.0, 2.0, 1.0])
+    monkeypatch.setattr(validation, "token_figures", lambda *_: (next(losses), 50.0))
+    best = cli_json("train", *COMPACT, "--set=steps=3", "--set=validate_every=1")["best"]
+    curves = read_curves(Path("artifacts/runs/compact/metrics.jsonl"))
+    assert [[step for step, _ in curves[f"validation_{name}"]] for name in ("word_loss", "cider_d")] == [[1, 2, 3], [3]]
+    assert best["step"] == 2
+    assert best["cider_d"] == pytest.approx(cli_json("evaluate", "--run=compact", "--split=validation")["cider_d"])

@@ -101,8 +101,7 @@ def test_fine_tuning_calibrating_exporting_events_and_search(listener, here, gpu
     with gpu.plugged_in():
         assert answers("--device=cuda") == expected
         cli("train", "--init=listener", "--device=cuda", *flags("steps=2"))
-        told = cli("train", "--preset=compact", "--device=cuda", *TINY, *flags("steps=1")).stderr
-        assert "Self-critical training of step 1" in told
+        cli("train", "--preset=compact", "--device=cuda", *TINY, *flags("steps=1"))
         cli("export", "--run=listener-tuned", "--device=cuda")
 
 

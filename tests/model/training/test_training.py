@@ -93,7 +93,7 @@ def test_the_logged_total_is_the_papers_weighted_sum(trained):
 @pytest.mark.slow
 def test_the_model_is_the_best_on_validation_not_the_last(trained, monkeypatch, select_by, best_step):
     results = {4: (0.2, 1.0), 8: (0.5, 2.0), 12: (0.5, 3.0)}
-    monkeypatch.setattr(loop, "validate", lambda model, data, batches, step: Validation(step, *results[step]))
+    monkeypatch.setattr(loop, "validate", lambda model, data, batches, step, decodes: Validation(step, *results[step]))
     options = [f"--set=select_by={select_by}", *ON_CPU]
     assert cli_json("train", "--name=whole", *options)["best"]["step"] == best_step
     cli("train", "--name=stopped", f"--max-steps={best_step}", *options)
