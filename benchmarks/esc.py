@@ -30,6 +30,12 @@ def recordings(dataset):
     return [(item.source.name[0], item.labels[0], item.source) for item in read_corpus(dataset).items]
 
 
+def write_labels(folder, sounds):
+    rows = [[file, label, SPLITS[fold]] for fold, label, file in sounds]
+    write_table(folder / "labels.csv", ["file_name", "label", "split"], rows)
+    return folder / "labels.csv"
+
+
 def labels_in(caption, phrases):
     """In the order in which they are named. Of two phrases that start alike, the longer counts."""
     pattern = "|".join(map(re.escape, sorted(phrases, key=len, reverse=True)))
@@ -65,11 +71,10 @@ def main():
     options, others = parser.parse_known_args()
 
     folder, sounds = options.folder, recordings(options.dataset)
-    rows = [[file, label, SPLITS[fold]] for fold, label, file in sounds]
-    write_table(folder / "labels.csv", ["file_name", "label", "split"], rows)
+    table = write_labels(folder, sounds)
     artifacts, began = f"--artifacts={folder / 'artifacts'}", time.monotonic()
     phrases = [f"--phrases={options.phrases}"] if options.phrases else []
-    aacpipe("compose", folder / "labels.csv", folder / "scenes", f"--scenes={options.scenes}", *phrases, artifacts)
+    aacpipe("compose", table, folder / "scenes", f"--scenes={options.scenes}", *phrases, artifacts)
     aacpipe("run", folder / "scenes", f"--preset={options.preset}", *others, artifacts)
     minutes = round((time.monotonic() - began) / 60, 1)
 
