@@ -19,7 +19,7 @@ from ..training.data import TrainingData
 _OF_ITS_CAPTIONS, _OF_ALL_CAPTIONS = 0.25, 0.02
 _FEWEST_ENDINGS = 0.1  # the share of its uses in which a function word must end a caption, as "by" does
 _INFLECTION = re.compile(r"^([^aeiou]*[aeiouy].+?)(?:ing|ed|(?<![su])s)$")
-_VARYING_END = re.compile(r"e$|(?<=(.))\1$")  # as in "drive" and "driving", or "drip" and "dripping"
+_VARYING_END = re.compile(r"(?<=(.))\1e?$|e$")  # as in "drive" and "driving", or "drip" and "dripping"
 
 
 def grammar_of(model: TrainedModel, data: TrainingData, origin: TrainedModel | None = None) -> Grammar | None:

@@ -4,6 +4,8 @@ import ctypes
 import platform
 from typing import TYPE_CHECKING
 
+import numpy as np
+
 if TYPE_CHECKING:
     import torch
 
@@ -49,3 +51,11 @@ def keep_freed_memory() -> None:
     if platform.libc_ver()[0] == "glibc":
         for parameter in (_M_MMAP_THRESHOLD, _M_TRIM_THRESHOLD):
             ctypes.CDLL(None).mallopt(parameter, 2**31 - 1)
+
+
+def keep_small_blocks() -> None:
+    """Do the same for blocks of up to 16 MB, which is mild enough for a library.
+
+    glibc keeps those once it has seen one so large freed. This one is never touched, so it costs nothing.
+    """
+    np.empty(16 << 20, np.uint8)

@@ -13,6 +13,7 @@ import soundfile
 
 from ..base.atomic import LOCK_NAME, publish, remove_partial_files
 from ..base.content_keys import UNREADABLE, key_of_bytes, key_of_file
+from ..base.devices import keep_small_blocks
 from ..base.errors import AacpipeError
 from ..base.outputs import keep_a_copy
 from ..base.progress import with_progress
@@ -162,6 +163,7 @@ def _write_scene(file: _SceneFile) -> None:
     """Mix and store a scene in its worker, so that finished scenes never queue in memory for a slow disk."""
     if file.path.is_symlink():  # a broken one, which `publish` would follow
         file.path.unlink()
+    keep_small_blocks()
     flac = io.BytesIO()
     soundfile.write(flac, mix(file.scene), RATE, "PCM_16", format="FLAC", compression_level=0.2)
     publish(file.path, flac.getbuffer())

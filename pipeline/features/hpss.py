@@ -9,6 +9,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from ..audio.decoding import Audio, resampled
+from ..base.devices import keep_small_blocks
 from .kernels import kernel, transpose
 from .kind import AudioExtractor, require_finite
 from .median import REACH, sliding_median
@@ -30,9 +31,7 @@ class LogMelExtractor(AudioExtractor):
         self.bank = MelBank(bank)
 
     def from_audio(self, audio: Audio) -> np.ndarray:
-        # Once glibc has seen a block this large freed, it stops returning the smaller ones below to the system and
-        # faulting them in again, which took a third of the time. The block is never touched, so it costs nothing.
-        np.empty(16 << 20, np.uint8)
+        keep_small_blocks()
         with np.errstate(over="ignore", invalid="ignore"):
             spectra = magnitudes(resampled(audio, self.sample_rate), self.window, self.hop_length, _FRAMES_AT_ONCE)
             blocks = _with_context(spectra, self.bank.bins)
