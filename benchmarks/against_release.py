@@ -10,7 +10,9 @@ from pathlib import Path
 
 import click
 from speed import ONE_THREAD, command, side
-from workloads import make_large_dataset
+from workloads import as_wav, make_large_dataset
+
+from aacpipe.pipeline.corpora.audio_files import find_audio
 
 CHECKOUT = Path(__file__).resolve().parents[1]
 
@@ -40,23 +42,17 @@ class Bench:
         rounds = ", ".join(f"{a[0] / b[0]:.2f}" for a, b in results)
         print(f"{title}: then {shown[0]}; now {shown[1]}; {then[0] / now[0]:.2f}x (rounds: {rounds})", flush=True)
 
-    def trained(self):
-        if not self.dataset:
-            raise click.UsageError("This row needs --dataset.")
-        self.run("then", "own", "run", self.dataset, "--preset=compact", "--max-steps=160")
-        return self.folder / "own-then"
-
-    def step(self):
-        """Both sides take the earlier commit's `compact`."""
-        artifacts = self.trained()
+    def features(self):
+        folder = as_wav(self._dataset(), self.folder / "wav")
 
         def measure(which):
-            return [side("step_of_run", artifacts, "compact", environment=self.environments[which] | ONE_THREAD)]
+            return [side("features", "ours", folder, environment=self.environments[which] | ONE_THREAD)["seconds"]]
 
-        self.compare("a step of compact, on one thread", measure)
+        self.compare("features of a clip, on one thread", measure)
 
     def cold(self):
-        run, clip = self.trained() / "runs/compact", min(self.dataset.rglob("*.wav"))
+        self.run("then", "own", "run", self._dataset(), "--preset=compact", "--max-steps=20")
+        run, clip = self.folder / "own-then/runs/compact", min(find_audio(self.dataset))
         for which in self.environments:  # which fills numba's cache
             self.run(which, "own", "caption", clip, "--run", run)
         self.compare("one caption", lambda which: self.run(which, "own", "caption", clip, "--run", run))
@@ -88,15 +84,20 @@ class Bench:
         files = data.with_name("predictions.csv"), data / "captions.csv"
         self.compare("score", lambda which: command("score", *files, environment=self.environments[which]))
 
+    def _dataset(self):
+        if not self.dataset:
+            raise click.UsageError("This row needs --dataset.")
+        return self.dataset
 
-ROWS = ["step", "cold", "large"]
+
+ROWS = ["features", "cold", "large"]
 
 
 @click.command(help=__doc__)
 @click.argument("folder", type=click.Path(path_type=Path, resolve_path=True))
 @click.argument("rows", nargs=-1, type=click.Choice(ROWS))
 @click.option("--commit", default="2c608ab", show_default=True)
-@click.option("--dataset", type=click.Path(path_type=Path, resolve_path=True), help="Of WAV clips, for step and cold.")
+@click.option("--dataset", type=click.Path(path_type=Path, resolve_path=True), help="For features and cold.")
 @click.option("--clips", default=200_000, show_default=True, help="Of the large dataset, which takes 5 GB in FOLDER.")
 @click.option("--rounds", default=3, show_default=True)
 def main(folder, rows, **options):

@@ -66,7 +66,6 @@ def main():
     parser.add_argument("dataset", type=Path, help="ESC-10 or ESC-50")
     parser.add_argument("folder", type=Path, help="for the scenes and the artifacts")
     parser.add_argument("--phrases", type=Path)
-    parser.add_argument("--scenes", default=2000)
     parser.add_argument("--preset", default="compact")
     options, others = parser.parse_known_args()
 
@@ -74,7 +73,7 @@ def main():
     table = write_labels(folder, sounds)
     artifacts, began = f"--artifacts={folder / 'artifacts'}", time.monotonic()
     phrases = [f"--phrases={options.phrases}"] if options.phrases else []
-    aacpipe("compose", table, folder / "scenes", f"--scenes={options.scenes}", *phrases, artifacts)
+    aacpipe("compose", table, folder / "scenes", *phrases, artifacts)
     aacpipe("run", folder / "scenes", f"--preset={options.preset}", *others, artifacts)
     minutes = round((time.monotonic() - began) / 60, 1)
 

@@ -4,12 +4,9 @@ The plain sides are what a competent user of librosa or PyTorch would write. The
 """
 
 import json
-import shutil
 import statistics
 import sys
-import tempfile
 import time
-from contextlib import suppress
 from functools import partial
 from itertools import pairwise
 from pathlib import Path
@@ -107,23 +104,6 @@ def training_step(side, artifacts, device, precision):
         steps.append(seconds)
         losses.append(loss)
     return {"seconds": statistics.median(steps[2:]), "assembly": statistics.median(assembly[2:]), "losses": losses[:5]}
-
-
-def step_of_run(artifacts, name):
-    """The median time from one step of a resumed run to the next, at any commit. It works on a copy."""
-    from aacpipe.cli import main
-    from aacpipe.model.training.learner import Learner
-
-    starts, learn_from = [], Learner.learn_from
-
-    def noted(learner, batch):
-        starts.append(time.perf_counter())
-        return learn_from(learner, batch) if len(starts) < 50 else sys.exit()
-
-    Learner.learn_from = noted
-    with tempfile.TemporaryDirectory() as folder, suppress(SystemExit):
-        main(["-q", "train", f"--name={name}", f"--artifacts={shutil.copytree(artifacts, Path(folder, 'copy'))}"])
-    return statistics.median(later - earlier for earlier, later in pairwise(starts))
 
 
 def one_at_a_time(model, clip):

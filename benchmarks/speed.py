@@ -14,10 +14,7 @@ from threading import Thread
 import click
 import numpy as np
 import psutil
-import soundfile
-from workloads import make_dataset, make_long_recording, sound
-
-from aacpipe.pipeline.corpora.audio_files import find_audio
+from workloads import as_wav, make_dataset, make_long_recording, sound
 
 ONE_THREAD = dict.fromkeys(["OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS", "MKL_NUM_THREADS", "NUMBA_NUM_THREADS"], "1")
 
@@ -76,11 +73,10 @@ class Bench:
         return self.artifacts
 
     def features(self):
-        folder = make_dataset(self.folder / "one", sound(self.recording, 22), development=1) / "development"
         if self.clips:
-            (folder := self.folder / "real").mkdir(exist_ok=True)
-            for path in find_audio(self.clips):
-                soundfile.write(folder / f"{path.stem}.wav", *soundfile.read(path, dtype="int16"))
+            folder = as_wav(self.clips, self.folder / "real")
+        else:
+            folder = make_dataset(self.folder / "one", sound(self.recording, 22), development=1) / "development"
         sides = alternating(self.rounds, "features", folder, environment=ONE_THREAD)
         plain, ours = (np.array(each["values"]) for each in sides)
         print(

@@ -8,6 +8,8 @@ import numpy as np
 import soundfile
 import soxr
 
+from aacpipe.pipeline.corpora.audio_files import find_audio
+
 RATE = 44_100
 WORDS = ["zq" + "".join(letters) for letters in islice(product("bcdfghjklmnpqrtv", repeat=3), 2140)]
 
@@ -67,3 +69,11 @@ def make_large_dataset(folder, clips):
     for path, column in (("predictions.csv", "caption_predicted"), ("data/captions.csv", "caption")):
         with (folder / path).open("w", newline="") as file:
             csv.writer(file).writerows([["file_name", column], *([name, sentence()] for name in names)])
+
+
+def as_wav(clips, folder):
+    """Copy all audio below `clips` into a folder as 16-bit WAV, which is how Clotho comes."""
+    folder.mkdir(exist_ok=True)
+    for path in find_audio(clips):
+        soundfile.write(folder / f"{path.stem}.wav", *soundfile.read(path, dtype="int16"))
+    return folder

@@ -1,6 +1,6 @@
 """The `compose` command: from labelled sounds to a dataset of scenes with captions."""
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -22,13 +22,14 @@ from .scenes import Palette, Scene, roles_of
 from .surroundings import plan_surrounded_scene
 
 _CAPTIONS_A_SCENE = 5
+_SCENES_A_SOUND, _FEWEST_SCENES, _MOST_SCENES = 3, 1500, 3000  # more of the same few sounds only take longer to learn
 
 
 @dataclass(frozen=True)
 class ComposeRequest:
     folder: Path
     phrases: Path | None = None
-    scenes: int = 2000
+    scenes: int | None = None
     seed: int = 0
     force: bool = False
     jobs: int | None = None
@@ -92,8 +93,7 @@ def compose(workspace: Workspace, dataset: Dataset, request: ComposeRequest) -> 
         by_split, grouped_by = sounds_by_split(sounds, dataset)
         others = other_sounds(dataset, given, sounds, by_split, request.jobs)
         roles = roles_of(by_split["train"], phrasebook.roles)
-        held_out = max(request.scenes // 10, 1) if request.scenes >= len(by_split) else 0
-        counts = dict.fromkeys(by_split, held_out) | {"train": request.scenes - held_out * (len(by_split) - 1)}
+        counts = _scenes_by_split(request.scenes or usual_scenes(len(sounds)), by_split)
         palettes = {split: Palette([*pool, *others[split]], roles) for split, pool in by_split.items()}
         scenes, rows = _plan(palettes, counts, phrasebook, request.seed)
         header = ["file_name", "split", *(f"caption_{n + 1}" for n in range(_CAPTIONS_A_SCENE)), "keywords"]
@@ -124,6 +124,15 @@ def compose(workspace: Workspace, dataset: Dataset, request: ComposeRequest) -> 
         other={split: len(pool) for split, pool in others.items()},
         other_seconds=round(sum(sound.seconds for pool in others.values() for sound in pool), 1),
     )
+
+
+def usual_scenes(sounds: int) -> int:
+    return min(max(_SCENES_A_SOUND * sounds, _FEWEST_SCENES), _MOST_SCENES)
+
+
+def _scenes_by_split(scenes: int, splits: Collection[str]) -> dict[str, int]:
+    held_out = max(scenes // 10, 1) if scenes >= len(splits) else 0
+    return dict.fromkeys(splits, held_out) | {"train": scenes - held_out * (len(splits) - 1)}
 
 
 def _inputs(dataset: Dataset, request: ComposeRequest) -> Iterator[Path]:

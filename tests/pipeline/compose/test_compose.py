@@ -11,6 +11,7 @@ import soundfile
 from factories import cli, cli_json, read_rows, replace_text, write_rows, write_sound
 from scipy.fft import next_fast_len
 
+from aacpipe.pipeline.compose import compose as composing
 from aacpipe.pipeline.compose import scene_folder
 from aacpipe.pipeline.compose.english import clause_of, role_of
 from aacpipe.pipeline.compose.scenes import RATE
@@ -46,6 +47,12 @@ def manifest(folder="scenes"):
 
 def files(folder="scenes"):
     return {path.relative_to(folder): path.read_bytes() for path in Path(folder).rglob("[!.]*") if path.is_file()}
+
+
+def test_the_number_of_scenes_follows_that_of_the_sounds_within_bounds(sounds, monkeypatch):
+    assert list(map(composing.usual_scenes, (24, 700, 50_000))) == [1500, 2100, 3000]
+    monkeypatch.setattr(composing, "_FEWEST_SCENES", 1)
+    assert cli_json("compose", "sounds", "scenes", "-j1")["scenes"] == 3 * 24
 
 
 def test_the_audio_the_manifest_and_the_captions_agree(sounds):
