@@ -34,15 +34,16 @@ def grammar_of(model: TrainedModel, data: TrainingData, origin: TrainedModel | N
     stems = _stems(model)
     is_repeatable = is_function_word | _is_repeated(captions, stems) | _is_shared_by_labels(model, stems)
     is_repeatable[: len(SPECIAL_WORDS)] = True
-    pairs = _pairs(captions, is_function_word)
+    triples = _triples(captions, is_function_word)
     if origin and origin.grammar:
         tokens = np.array(Vocabulary(model.words, "words").encode(origin.words))
         tokens[: len(SPECIAL_WORDS)] = range(len(SPECIAL_WORDS))
         is_repeatable[tokens[origin.grammar.stem.numpy() == REPEATABLE]] = True
-        pairs = np.concatenate([pairs, tokens[origin.grammar.pairs.numpy()]])
-    followers = Ragged.of_cells(pairs[:, 0], pairs[:, 1], len(model.words))
-    pairs = np.stack([followers.rows, followers.values], axis=1).astype(np.int32)
-    return Grammar(torch.from_numpy(np.where(is_repeatable, REPEATABLE, stems)), torch.from_numpy(pairs))
+        triples = np.concatenate([triples, tokens[origin.grammar.triples.numpy()]])
+    shape = (len(model.words),) * 3
+    distinct = np.unravel_index(np.unique(np.ravel_multi_index(tuple(triples.T), shape)), shape)
+    stems[is_repeatable] = REPEATABLE
+    return Grammar(torch.from_numpy(stems), torch.from_numpy(np.stack(distinct, axis=1)).int())
 
 
 def _stems(model: TrainedModel) -> np.ndarray:
@@ -79,10 +80,11 @@ def _is_shared_by_labels(model: TrainedModel, stems: np.ndarray) -> np.ndarray:
     return np.isin(stems, [stem for stem, count in uses.items() if count > 1])
 
 
-def _pairs(captions: Ragged, is_function_word: np.ndarray) -> np.ndarray:
-    """Return each word with the next, less the endings in a function word that seldom ends a caption."""
-    first = np.insert(captions.values, captions.offsets[:-1], BOS)
-    second = np.insert(captions.values, captions.offsets[1:], EOS)
-    uses, endings = (np.bincount(words, minlength=len(is_function_word)) for words in (first, first[second == EOS]))
+def _triples(captions: Ragged, is_function_word: np.ndarray) -> np.ndarray:
+    """Return each word with the two before it, less the endings in a function word that seldom ends a caption."""
+    second = np.insert(captions.values, captions.offsets[:-1], BOS)
+    first = np.where(second == BOS, BOS, np.roll(second, 1))
+    third = np.insert(captions.values, captions.offsets[1:], EOS)
+    uses, endings = (np.bincount(words, minlength=len(is_function_word)) for words in (second, second[third == EOS]))
     is_open = is_function_word & (endings < _FEWEST_ENDINGS * uses)
-    return np.stack([first, second], axis=1)[~(is_open[first] & (second == EOS))]
+    return np.stack([first, second, third], axis=1)[~(is_open[second] & (third == EOS))]

@@ -170,7 +170,7 @@ class DecodingSettings:
     keyword_guidance: float = bounded(0.0, 0, 4)  # a word's score gains this times its keyword's log-probability
     rarity_bonus: float = bounded(0.0, 0, 1)  # and this times its rarity in the training captions
     block_repeats: bool = False  # no word comes twice in any form, unless training captions often repeat it
-    known_pairs: bool = False  # a word, or the end, only follows a word that it follows in a training caption
+    known_ngrams: bool = False  # words are joined as in the training captions: pairs always, triples mostly
     consensus: float = bounded(0.0, 0, 100)  # how much a caption gains by having the words that are expected
 
     @property

@@ -11,6 +11,7 @@ from ...pipeline.text.ragged import Ragged
 from .beam import Decoder
 
 REPEATABLE = -1
+NEW_TRIPLE_PENALTY = 3.0  # mild, since even a large dataset lacks many good triples
 _PENALTY = 30.0  # finite, so that a caption can go on where no word is allowed
 
 
@@ -19,16 +20,31 @@ class Grammar:
     """How a model's training captions use its words."""
 
     stem: Tensor  # (words,) a number that the forms of a word share, or REPEATABLE
-    pairs: Tensor  # (pairs, 2) int32: a word or BOS, and a word or EOS that may follow it
+    triples: Tensor  # (triples, 3) int32: the words that stand in a row, with two BOS before a caption and EOS after it
 
-    @cached_property
-    def followers(self) -> Ragged:
-        first, second = self.pairs.numpy().T
-        return Ragged.of_cells(first, second, len(self.stem))
+    def after_word(self, word: int) -> np.ndarray:
+        return self._by_word[word]
+
+    def after_pair(self, earlier: int, word: int) -> np.ndarray:
+        pairs, followers = self._by_pair
+        key = earlier * len(self.stem) + word
+        return followers[pairs.searchsorted(key) : pairs.searchsorted(key + 1)]
 
     def reordered(self, order: Tensor) -> "Grammar":
         """Return the grammar for another order of the words, which lists their present numbers."""
-        return Grammar(self.stem[order], order.argsort()[self.pairs].int())
+        return Grammar(self.stem[order], order.argsort()[self.triples].int())
+
+    @cached_property
+    def _by_word(self) -> Ragged:
+        _, words, followers = self.triples.numpy().T
+        return Ragged.of_cells(words, followers, len(self.stem))
+
+    @cached_property
+    def _by_pair(self) -> tuple[np.ndarray, np.ndarray]:
+        earlier, words, followers = self.triples.long().numpy().T
+        pairs = earlier * len(self.stem) + words
+        order = pairs.argsort()
+        return pairs[order], followers[order]
 
 
 class WithoutRepeats:
@@ -53,18 +69,22 @@ class WithoutRepeats:
         self._is_used = None if self._is_used is None else self._is_used[rows]
 
 
-class KnownPairs:
-    """A Decoder that rules out a word, or the end, where training captions don't have it after the last word."""
+class KnownNgrams:
+    """A Decoder that rules out a pair of words that no training caption has, and discourages such a triple."""
 
     def __init__(self, decoder: Decoder, grammar: Grammar) -> None:
-        self._decoder, self._followers = decoder, grammar.followers
+        self._decoder, self._grammar = decoder, grammar
+        self._earlier: Tensor | None = None  # each row's token before the latest
 
     def advance(self, tokens: Tensor) -> Tensor:
-        penalties = np.full((len(tokens), len(self._followers)), _PENALTY, np.float32)
-        for row, token in zip(penalties, tokens.tolist(), strict=True):
-            row[self._followers[token]] = 0
+        earlier, self._earlier = tokens if self._earlier is None else self._earlier, tokens
+        penalties = np.full((len(tokens), len(self._grammar.stem)), _PENALTY, np.float32)
+        for row, before, token in zip(penalties, earlier.tolist(), tokens.tolist(), strict=True):
+            row[self._grammar.after_word(token)] = NEW_TRIPLE_PENALTY
+            row[self._grammar.after_pair(before, token)] = 0
         log_probabilities = self._decoder.advance(tokens)
         return log_probabilities - torch.from_numpy(penalties).to(log_probabilities.device)
 
     def keep(self, rows: Tensor) -> None:
         self._decoder.keep(rows)
+        self._earlier = None if self._earlier is None else self._earlier[rows]

@@ -24,7 +24,7 @@ from ...pipeline.text.vocabulary import BOS, EOS, SPECIAL_WORDS, Vocabulary
 from ..config.settings import DecodingSettings
 from ..decoding.beam import Decoder, Ensemble, Hypothesis, beam_search, expected_counts, token_sums
 from ..decoding.consensus import with_consensus_first
-from ..decoding.fluency import KnownPairs, WithoutRepeats
+from ..decoding.fluency import KnownNgrams, WithoutRepeats
 from ..decoding.guidance import CtcPrefixes, Guided
 from ..nets.encoder_decoder import EncoderDecoder
 from .architectures import CropAverage, WholeClips
@@ -81,8 +81,8 @@ class Captioner:
         self._readers = [input_reader(model.config, model.source_words) for model in models]
         if (self.decoding.is_guided or self.decoding.consensus) and not all(model.guide for model in models):
             log.warning("keyword_guidance, rarity_bonus and consensus only steer captioners that this release trained.")
-        if (self.decoding.block_repeats or self.decoding.known_pairs) and not all(model.grammar for model in models):
-            log.warning("block_repeats and known_pairs only steer captioners that this release trained from scratch.")
+        if (self.decoding.block_repeats or self.decoding.known_ngrams) and not all(model.grammar for model in models):
+            log.warning("block_repeats and known_ngrams only steer captioners that this release trained from scratch.")
 
     def warn_unless_calibrated(self) -> None:
         if not self.is_calibrated:
@@ -257,7 +257,7 @@ class Captioner:
         decoder = self._guided(model, member)
         if settings.block_repeats and model.grammar:
             decoder = WithoutRepeats(decoder, model.grammar)
-        return KnownPairs(decoder, model.grammar) if settings.known_pairs and model.grammar else decoder
+        return KnownNgrams(decoder, model.grammar) if settings.known_ngrams and model.grammar else decoder
 
     def _guided(self, model: TrainedModel, member: Member) -> Decoder:
         if self.decoding.is_guided and model.guide:

@@ -35,8 +35,8 @@ def learned_from(captions, *, labels=None, lemmas=None, unseen=()):
     return model
 
 
-def pairs_of(model):
-    return {f"{model.words[first]} {model.words[second]}" for first, second in model.grammar.pairs.tolist()}
+def triples_of(model):
+    return {" ".join(model.words[token] for token in triple) for triple in model.grammar.triples.tolist()}
 
 
 def stems_of(model):
@@ -69,11 +69,11 @@ def test_a_word_of_two_labels_may_repeat_though_no_training_scene_has_both():
     assert repeatable(model) == {"a", "something", "door", "knock"}
 
 
-def test_pairs_are_of_training_captions_alone_and_a_rare_open_ending_is_left_out():
+def test_triples_are_of_training_captions_alone_and_a_rare_open_ending_is_left_out():
     captions = ["cars pass by", "rain on"] + ["rain on tin"] * 10
-    assert pairs_of(learned_from(captions, unseen=["cars on tin"])) == {
-        *("<bos> cars", "cars pass", "pass by", "by <eos>"),
-        *("<bos> rain", "rain on", "on tin", "tin <eos>"),
+    assert triples_of(learned_from(captions, unseen=["cars on tin"])) == {
+        *("<bos> <bos> cars", "<bos> cars pass", "cars pass by", "pass by <eos>"),
+        *("<bos> <bos> rain", "<bos> rain on", "rain on tin", "on tin <eos>"),
     }
 
 
@@ -82,7 +82,7 @@ def test_a_stuttering_network_still_gives_whole_captions(listener):
     model.network.output.bias.data[model.words.index("dog")] += 12
     clips = [listener.features_of((sound("dog", 99), 22_050))]
     [fluent], [plain] = (
-        Captioner([model], replace(model.config.decoding, block_repeats=is_on, known_pairs=is_on)).caption_features(
+        Captioner([model], replace(model.config.decoding, block_repeats=is_on, known_ngrams=is_on)).caption_features(
             clips
         )
         for is_on in (True, False)
@@ -92,16 +92,17 @@ def test_a_stuttering_network_still_gives_whole_captions(listener):
 
 def test_the_grammar_follows_its_words_through_exports_and_gains_those_of_a_fine_tuning(listener, here):
     [model] = listener.models
-    assert {"<bos> a", "a dog", "dog barks", "barks <eos>"} < pairs_of(model)
+    assert {"<bos> a dog", "a dog barks", "dog barks <eos>"} < triples_of(model)
     cli("export", "--run=listener", "-o", "out")
     [exported] = aacpipe.load("out").models
     reordered = exported.with_words(exported.words[:4] + exported.words[5:] + exported.words[4:5])
-    assert (pairs_of(reordered), stems_of(reordered)) == (pairs_of(model), stems_of(model))
+    assert (triples_of(reordered), stems_of(reordered)) == (triples_of(model), stems_of(model))
 
     rows = [[write(here / f"new/{seed}.wav", sound("dog", seed)).name, "a hound barks"] for seed in range(3)]
     write_rows(here / "new/captions.csv", [["file_name", "caption"], *rows])
     cli("run", "new", "--init=out", "--max-steps=1", "-j1")
-    assert pairs_of(aacpipe.load("out-tuned").models[0]) == pairs_of(model) | {"a hound", "hound barks"}
+    gained = {"<bos> a hound", "a hound barks", "hound barks <eos>"}
+    assert triples_of(aacpipe.load("out-tuned").models[0]) == triples_of(model) | gained
 
 
 def test_consensus_changes_only_the_order_of_the_alternatives(listener):
