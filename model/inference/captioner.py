@@ -6,6 +6,7 @@ import os
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import copy
+from dataclasses import replace
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -181,18 +182,14 @@ class Captioner:
     def decoded(self, members: Sequence[Member], clips: int, wanted: int = 1) -> list[list[Hypothesis]]:
         """Return from one to `wanted` hypotheses for each clip of a batch, best first."""
         settings, guide = self.decoding, self.models[0].guide
-        rarity = guide.rarity.numpy() if guide and settings.consensus and guide.rarity.any() else None
-        pool = 1 if rarity is None else 2 * settings.beam
-        # Decoding changes a member, and its shallow copy can start again without encoding the clips again.
-        decoder = Ensemble(list(map(self._steered, self.models, map(copy, members))))
-        beams = beam_search(decoder, clips, settings, self.max_words, wanted=max(wanted, pool))
-        beams = [beam or [Hypothesis((), -math.inf, -math.inf)] for beam in beams]
-        if rarity is None:
-            return beams
+        if not (settings.consensus and guide and guide.rarity.any()):
+            return self._searched(members, clips, settings, wanted)
+        wider, pool = replace(settings, beam=2 * settings.beam), 4 * settings.beam
+        beams = self._searched(members, clips, wider, max(wanted, pool))
         guided = Ensemble(list(map(self._guided, self.models, map(copy, members))))
         counts = expected_counts(guided, clips, self.max_words).numpy()
         return [
-            with_consensus_first(beam, pool, of_clip, rarity, settings.consensus)[:wanted]
+            with_consensus_first(beam, pool, of_clip, guide.rarity.numpy(), settings.consensus)[:wanted]
             for beam, of_clip in zip(beams, counts, strict=True)
         ]
 
@@ -249,6 +246,14 @@ class Captioner:
                 "This model has no labels: it learned from captions alone, or an earlier release trained it. "
                 "Train one on a labelled dataset, or on the scenes that `compose` makes of one."
             )
+
+    def _searched(
+        self, members: Sequence[Member], clips: int, settings: DecodingSettings, wanted: int
+    ) -> list[list[Hypothesis]]:
+        # Decoding changes a member, and its shallow copy can start again without encoding the clips again.
+        decoder = Ensemble(list(map(self._steered, self.models, map(copy, members))))
+        beams = beam_search(decoder, clips, settings, self.max_words, wanted=wanted)
+        return [beam or [Hypothesis((), -math.inf, -math.inf)] for beam in beams]
 
     def _steered(self, model: TrainedModel, member: Member) -> Decoder:
         settings = self.decoding

@@ -30,7 +30,7 @@ class Tuning(NamedTuple):
 
 
 # Two classifiers are seldom both wrong, and a captioner on embeddings adds little to them.
-_OF_SPECTROGRAM, _WITH_ENCODER = Tuning(0.73, 1.2, 1, 1.5, 2), Tuning(0.6, 2.5, -0.5, 0, 1)
+_OF_SPECTROGRAM, _WITH_ENCODER = Tuning(0.73, 1.6, 1, 1.5, 2), Tuning(0.6, 2.5, -0.5, 0, 1)
 
 
 class Detector(nn.Module):

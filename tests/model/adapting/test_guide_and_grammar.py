@@ -111,14 +111,14 @@ def test_consensus_changes_only_the_order_of_the_alternatives(listener):
     model = replace(model, guide=model.guide._replace(rarity=rarity))
     clips = [listener.features_of((sound("dog", 99), 22_050))]
 
-    def alternatives(consensus, wanted):
-        captioner = Captioner([model], replace(model.config.decoding, consensus=consensus))
+    def alternatives(consensus, wanted, beam=4):
+        captioner = Captioner([model], replace(model.config.decoding, consensus=consensus, beam=beam))
         [(_, members)] = captioner.encoded(clips)
         with torch.inference_mode():
-            [beam] = captioner.decoded(members, 1, wanted)
-        return [" ".join(model.words[token] for token in hypothesis.tokens) for hypothesis in beam]
+            [found] = captioner.decoded(members, 1, wanted)
+        return [" ".join(model.words[token] for token in hypothesis.tokens) for hypothesis in found]
 
-    plain, [chosen] = alternatives(0, 16), alternatives(1e6, 1)
+    plain, [chosen] = alternatives(0, 16, beam=8), alternatives(1e6, 1)
     assert (plain[0], chosen) == ("a dog barks", "a bell rings")
     assert alternatives(1e6, 16) == [chosen, *(other for other in plain if other != chosen)]
 
