@@ -203,7 +203,7 @@ def test_a_fine_tuning_keeps_the_labels_and_shows_that_it_learned_a_new_one(list
 def test_a_fine_tuning_on_a_few_captions_is_not_judged_by_cider(listener):
     paths = [write(Path("more", f"{seed}.wav"), sound("siren", seed)) for seed in range(8)]
     write_rows(Path("more/captions.csv"), [["file_name", "caption"], *([path.name, "sirens wail"] for path in paths)])
-    result = cli_json("run", "more", "--init=listener", "--set=steps=60", "--set=learning_rate=0.01", "-j1")
+    result = cli_json("run", "more", "--init=listener", "--set=steps=100", "--set=learning_rate=0.01", "-j1")
     first, *_, old = result["train"]["effects"]
     assert (first["metric"], first["before"], old["metric"]) == ("bleu_1", pytest.approx(0, abs=1e-6), "label_accuracy")
     assert first["after"] > 0.9

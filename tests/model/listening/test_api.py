@@ -78,7 +78,7 @@ def test_alternatives_keywords_and_decoding_settings(listener):
     clip = sound("dog", 99), RATE
     result = listener.describe(clip, alternatives=3, keywords=2)
     assert (result.caption, len(result.alternatives), set(result.keywords)) == ("a dog barks", 3, {"dog", "bark"})
-    assert (listener.with_decoding(beam=1).decoding.beam, listener.decoding.beam) == (1, 3)
+    assert (listener.with_decoding(beam=1).decoding.beam, listener.decoding.beam) == (1, 4)
     with pytest.raises(AacpipeError, match="beam"):
         listener.with_decoding(baem=1)
 

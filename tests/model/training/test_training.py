@@ -285,7 +285,7 @@ def test_the_cpus_allocator_is_understood_and_other_errors_pass():
 
 def test_patience_stops_a_run_that_no_longer_improves_wherever_it_was_interrupted(trained, monkeypatch):
     losses = {2: 3.0, 4: 2.0, 6: 2.5, 8: 2.1, 10: 1.0}
-    monkeypatch.setattr(loop, "validate", lambda *given: Validation(given[-1], 0.0, losses.get(given[-1], 2.2)))
+    monkeypatch.setattr(loop, "validate", lambda *given, **_: Validation(given[-1], 0.0, losses.get(given[-1], 2.2)))
     patient = *ON_CPU, "--set=validate_every=2", "--set=patience=2"
     cli("train", "--name=resumed", "--max-steps=7", *patient)
     for name in ("straight", "resumed"):

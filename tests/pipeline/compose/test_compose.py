@@ -110,7 +110,8 @@ def test_the_stretches_of_a_tape_are_in_one_split(here):
     assert "too few to keep any out" in cli("compose", "tapes/a.txt", "one", "--scenes=2").stderr
 
 
-def test_the_stretches_of_a_tape_are_not_held_in_memory_together(here):
+def test_the_stretches_of_a_tape_are_not_held_in_memory_together(here, monkeypatch):
+    monkeypatch.setattr(scene_folder, "keep_small_blocks", lambda: None)  # whose untouched block would be counted
     write_sound(here / "tapes/a.wav", seconds=8)
     (here / "tapes/a.txt").write_text("0\t1\tdog\n")
     compose(source="tapes", scenes=1)  # imports don't count
