@@ -394,7 +394,7 @@ def check(datasets: Sequence[Path], table: TableOptions, **options: Any) -> None
     help="Audio that holds none of the labels, such as a site's ambience. Can be repeated.",
 )
 @click.option(
-    "--scenes", type=click.IntRange(1), help="In all splits together. [default: 3 for each sound, from 1,500 to 3,000]"
+    "--scenes", type=click.IntRange(1), help="In all splits together. [default: 3 for each sound, from 2,000 to 3,000]"
 )
 @click.option("--seed", type=click.IntRange(0), default=0, help="Another seed gives other scenes.")
 @click.option("--force", is_flag=True, help="Replace OUT's captions even if they were edited.")

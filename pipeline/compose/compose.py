@@ -22,7 +22,7 @@ from .scenes import Palette, Scene, roles_of
 from .surroundings import plan_surrounded_scene
 
 _CAPTIONS_A_SCENE = 5
-_SCENES_A_SOUND, _FEWEST_SCENES, _MOST_SCENES = 3, 1500, 3000  # more of the same few sounds only take longer to learn
+_SCENES_A_SOUND, _FEWEST_SCENES, _MOST_SCENES = 3, 2000, 3000  # with fewer scenes, more false sounds are named
 
 
 @dataclass(frozen=True)

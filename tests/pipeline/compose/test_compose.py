@@ -50,7 +50,7 @@ def files(folder="scenes"):
 
 
 def test_the_number_of_scenes_follows_that_of_the_sounds_within_bounds(sounds, monkeypatch):
-    assert list(map(composing.usual_scenes, (24, 700, 50_000))) == [1500, 2100, 3000]
+    assert list(map(composing.usual_scenes, (24, 700, 50_000))) == [2000, 2100, 3000]
     monkeypatch.setattr(composing, "_FEWEST_SCENES", 1)
     assert cli_json("compose", "sounds", "scenes", "-j1")["scenes"] == 3 * 24
 
