@@ -14,7 +14,7 @@ from pathlib import Path
 
 import click
 import numpy as np
-from against_release import checked_out
+from commands import checked_out
 from dubbed import SBERT, caption_metrics, captions_by_clip, naming_f1
 from esc import labels_by_phrase, labels_in, recordings, write_labels
 from speed import ONE_THREAD

@@ -1,4 +1,4 @@
-"""Measure this checkout beside an earlier commit. They take turns, each in a fresh process. See docs/performance.md."""
+"""Time whole commands of this checkout, in turns with those of any --commit. See docs/performance.md."""
 
 import os
 import shutil
@@ -28,7 +28,7 @@ def checked_out(commit, folder):
 class Bench:
     def __init__(self, folder, commit, rounds, clips, dataset):
         self.folder, self.rounds, self.clips, self.dataset = folder, rounds, clips, dataset
-        self.environments = {"then": checked_out(commit, folder), "now": {}}
+        self.environments = ({"then": checked_out(commit, folder)} if commit else {}) | {"now": {}}
 
     def run(self, which, artifacts, *arguments, **options):
         folder = self.folder / f"{artifacts}-{which}"
@@ -37,10 +37,15 @@ class Bench:
     def compare(self, title, measure):
         """`measure` gives a side's seconds, and perhaps its megabytes. Each side's median round is shown."""
         results = [[measure(which) for which in self.environments] for _ in range(self.rounds)]
-        then, now = (sorted(each)[self.rounds // 2] for each in zip(*results, strict=True))
-        shown = [f"{seconds:.3g} s" + "".join(f", {each:.0f} MB" for each in rest) for seconds, *rest in (then, now)]
-        rounds = ", ".join(f"{a[0] / b[0]:.2f}" for a, b in results)
-        print(f"{title}: then {shown[0]}; now {shown[1]}; {then[0] / now[0]:.2f}x (rounds: {rounds})", flush=True)
+        medians = [sorted(each)[self.rounds // 2] for each in zip(*results, strict=True)]
+        shown = [
+            f"{which} {seconds:.3g} s" + "".join(f", {each:.0f} MB" for each in rest)
+            for which, (seconds, *rest) in zip(self.environments, medians, strict=True)
+        ]
+        if len(medians) > 1:
+            rounds = ", ".join(f"{then[0] / now[0]:.2f}" for then, now in results)
+            shown.append(f"{medians[0][0] / medians[1][0]:.2f}x (rounds: {rounds})")
+        print(f"{title}: {'; '.join(shown)}", flush=True)
 
     def features(self):
         folder = as_wav(self._dataset(), self.folder / "wav")
@@ -51,8 +56,9 @@ class Bench:
         self.compare("features of a clip, on one thread", measure)
 
     def cold(self):
-        self.run("then", "own", "run", self._dataset(), "--preset=compact", "--max-steps=20")
-        run, clip = self.folder / "own-then/runs/compact", min(find_audio(self.dataset))
+        oldest = next(iter(self.environments))  # whose model every side can open
+        self.run(oldest, "own", "run", self._dataset(), "--preset=compact", "--max-steps=160")
+        run, clip = self.folder / f"own-{oldest}/runs/compact", min(find_audio(self.dataset))
         for which in self.environments:  # which fills numba's cache
             self.run(which, "own", "caption", clip, "--run", run)
         self.compare("one caption", lambda which: self.run(which, "own", "caption", clip, "--run", run))
@@ -96,7 +102,7 @@ ROWS = ["features", "cold", "large"]
 @click.command(help=__doc__)
 @click.argument("folder", type=click.Path(path_type=Path, resolve_path=True))
 @click.argument("rows", nargs=-1, type=click.Choice(ROWS))
-@click.option("--commit", default="2c608ab", show_default=True)
+@click.option("--commit", help="An earlier one to compare with.")
 @click.option("--dataset", type=click.Path(path_type=Path, resolve_path=True), help="For features and cold.")
 @click.option("--clips", default=200_000, show_default=True, help="Of the large dataset, which takes 5 GB in FOLDER.")
 @click.option("--rounds", default=3, show_default=True)
