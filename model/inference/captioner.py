@@ -189,8 +189,8 @@ class Captioner:
         guided = Ensemble(list(map(self._guided, self.models, map(copy, members))))
         counts = expected_counts(guided, clips, self.max_words).numpy()
         return [
-            with_consensus_first(beam, pool, of_clip, guide.rarity.numpy(), settings.consensus)[:wanted]
-            for beam, of_clip in zip(beams, counts, strict=True)
+            with_consensus_first(beam, pool, expected, heard, guide, settings.consensus)[:wanted]
+            for beam, expected, heard in zip(beams, counts, self._keyword_probabilities(members), strict=True)
         ]
 
     @torch.inference_mode()

@@ -108,7 +108,7 @@ def test_the_grammar_follows_its_words_through_exports_and_gains_those_of_a_fine
 def test_consensus_changes_only_the_order_of_the_alternatives(listener):
     [model] = listener.models
     rarity = torch.zeros(len(model.words)).index_fill(0, torch.tensor(model.words.index("bell")), 1)
-    model = replace(model, guide=model.guide._replace(rarity=rarity))
+    model = replace(model, guide=Guide(torch.full_like(model.guide.keyword, NO_KEYWORD), rarity))
     clips = [listener.features_of((sound("dog", 99), 22_050))]
 
     def alternatives(consensus, wanted, beam=4):

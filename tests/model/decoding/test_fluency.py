@@ -12,6 +12,7 @@ from aacpipe.model.config.settings import DecodingSettings
 from aacpipe.model.decoding.beam import Hypothesis
 from aacpipe.model.decoding.consensus import with_consensus_first
 from aacpipe.model.decoding.fluency import NEW_TRIPLE_PENALTY, REPEATABLE, Grammar, KnownNgrams, WithoutRepeats
+from aacpipe.model.decoding.guidance import NO_KEYWORD, Guide
 from aacpipe.pipeline.text.vocabulary import BOS, EOS
 
 WORDS = THE, BLOWS, BLOWING, WIND = 4, 5, 6, 7
@@ -69,10 +70,25 @@ def test_a_text_goes_on_where_no_word_is_allowed():
     assert found.tokens[0] == THE
 
 
+def first_by_consensus(beam, pool, counts, heard, guide, weight):
+    first, *others = with_consensus_first(beam, pool, np.array(counts), np.array(heard), guide, weight)
+    assert others == [other for other in beam if other != first]
+    return beam.index(first)
+
+
 def test_consensus_weighs_the_expected_words_against_the_score():
-    counts, rarity = np.array([0, 0, 1, 0, 2, 0.75, 0, 0.25]), np.array([0, 0, 0, 0, 0, 2, 2, 2.0])
+    counts, guide = (
+        [0, 0, 1, 0, 2, 0.75, 0, 0.25],
+        Guide(torch.full((8,), NO_KEYWORD), torch.tensor([0] * 5 + [2.0] * 3)),
+    )
     beam = [Hypothesis(words, score, log(0.1)) for words, score in [((THE,), -1), ((WIND,), -1.1), ((BLOWS,), -1.4)]]
     # The agreements are 0, 0.25 and 0.75.
-    for weight, first in ((0.3, 0), (0.5, 1), (0.7, 2)):
-        assert with_consensus_first(beam, 3, counts, rarity, weight) == [beam[first], *beam[:first], *beam[first + 1 :]]
-    assert with_consensus_first(beam, 2, counts, rarity, 100)[0] == beam[1]
+    assert [first_by_consensus(beam, 3, counts, [], guide, weight) for weight in (0.3, 0.5, 0.7)] == [0, 1, 2]
+    assert first_by_consensus(beam, 2, counts, [], guide, 100) == 1
+
+
+def test_consensus_adds_a_keyword_that_is_heard_and_drops_one_that_is_not():
+    guide = Guide(torch.tensor([NO_KEYWORD] * 5 + [0, 0, 1]), torch.zeros(8))
+    beam = [Hypothesis(words, -1, -1) for words in [(THE,), (WIND, BLOWS), (WIND,), (WIND, BLOWS, BLOWING)]]
+    chosen = [first_by_consensus(beam, 4, [0] * 8, heard, guide, 8) for heard in ([0.1, 0.1], [0.9, 0.9], [0.1, 0.9])]
+    assert chosen == [0, 1, 2]
