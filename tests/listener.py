@@ -7,6 +7,7 @@ from factories import cli, write_rows
 RATE = 22_050
 CAPTIONS = {"bell": "a bell rings", "dog": "a dog barks", "rain": "rain falls"}
 SMALL = ["conv_channels=4", "hidden=16", "steps=150", "validate_every=75", "warmup_steps=10", "learning_rate=0.02"]
+SMALL += ["mixup_alpha=0.4", "time_mask_share=0.1", "band_mask=8", "word_replacement=0.15"]  # for so few, alike clips
 
 
 def sound(kind, seed=0, seconds=2.0):
