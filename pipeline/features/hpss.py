@@ -10,16 +10,14 @@ import numpy as np
 
 from ..audio.decoding import Audio, resampled
 from ..base.devices import keep_small_blocks
-from .kernels import kernel, transpose
 from .kind import AudioExtractor, require_finite
-from .median import REACH, sliding_median
+from .median import REACH, kernel, sliding_median
 from .spectra import magnitudes, window_and_mel_bank
 
 POWER_FLOOR = 1e-10  # -100 dB
 CHANNELS = 3  # the mixture, its harmonic part, its percussive part
-_FRAMES_AT_ONCE = 32  # so few stay in the cache
-_CACHE_LINE = 16  # floats
-_TINY = np.float32(1e-30)
+_FRAMES_AT_ONCE = 64
+_TINY = np.finfo(np.float32).tiny
 
 
 class LogMelExtractor(AudioExtractor):
@@ -33,33 +31,29 @@ class LogMelExtractor(AudioExtractor):
     def from_audio(self, audio: Audio) -> np.ndarray:
         keep_small_blocks()
         with np.errstate(over="ignore", invalid="ignore"):
-            spectra = magnitudes(resampled(audio, self.sample_rate), self.window, self.hop_length, _FRAMES_AT_ONCE)
-            blocks = _with_context(spectra, self.bank.bins)
-            power = np.concatenate([separated_mel_power(block, self.bank) for block in blocks])
+            spectra = magnitudes(resampled(audio, self.sample_rate), self.window, self.hop_length)
+            power = np.concatenate([separated_mel_power(block, self.bank) for block in _with_context(spectra)])
         require_finite(power, audio)
         np.log10(np.maximum(power, POWER_FLOOR, out=power), out=power)
         power *= 10
         return power
 
 
-def _with_context(blocks: Iterable[np.ndarray], bins: int) -> Iterator[np.ndarray]:
-    """Regroup frames into blocks that carry the median's reach on both sides, mirrored at the recording's ends.
-
-    Each block reuses the memory of the last. Its rows are padded to whole cache lines, which vectors read faster.
-    """
-    size = _FRAMES_AT_ONCE + 2 * REACH
-    held = np.zeros((size + _FRAMES_AT_ONCE, bins + -bins % _CACHE_LINE), np.float32)
-    count = missing_before = REACH
+def _with_context(blocks: Iterable[np.ndarray]) -> Iterator[np.ndarray]:
+    """Regroup frames into blocks that carry the median's reach on both sides, mirrored at the recording's ends."""
+    held: list[np.ndarray] = []
+    missing_before = REACH
     for block in blocks:
-        held[count : count + len(block), :bins] = block
-        count += len(block)
-        if count >= size:
-            if missing_before:
-                held[:REACH], missing_before = held[2 * REACH - 1 : REACH - 1 : -1], 0
-            yield held[:size]
-            count -= _FRAMES_AT_ONCE
-            held[:count] = held[_FRAMES_AT_ONCE : _FRAMES_AT_ONCE + count]
-    yield np.pad(held[missing_before:count], ((missing_before, REACH), (0, 0)), mode="symmetric")
+        held.append(block)
+        if sum(map(len, held)) < _FRAMES_AT_ONCE + 2 * REACH:
+            continue
+        frames = np.concatenate([np.concatenate(held)[REACH - 1 :: -1], *held] if missing_before else held)
+        missing_before = 0
+        while len(frames) > _FRAMES_AT_ONCE + 2 * REACH:
+            yield frames[: _FRAMES_AT_ONCE + 2 * REACH]
+            frames = frames[_FRAMES_AT_ONCE:]
+        held = [frames]
+    yield np.pad(np.concatenate(held), ((missing_before, REACH), (0, 0)), mode="symmetric")
 
 
 class MelBank:
@@ -67,26 +61,40 @@ class MelBank:
 
     def __init__(self, dense: np.ndarray) -> None:
         spans = [np.trim_zeros(band) for band in dense]
-        self.bins = dense.shape[1]
         self.first_bins = (dense > 0).argmax(axis=1).astype(np.int64)
         self.offsets = np.cumsum([0, *map(len, spans)], dtype=np.int64)
         self.weights = np.concatenate(spans).astype(np.float32)
 
 
 def separated_mel_power(with_context: np.ndarray, bank: MelBank) -> np.ndarray:
-    """Turn magnitudes (15 + frames + 15, bins or more) into the mel power of each channel, (frames, 3, mels)."""
+    """Turn magnitudes (15 + frames + 15, bins) into the mel power of each channel, (frames, 3, mels)."""
     magnitude = with_context[REACH:-REACH]
-    (frames, width), end = magnitude.shape, REACH + bank.bins
-    across_bins = np.empty((width + 2 * REACH, frames), np.float32)
-    transpose(magnitude, across_bins[REACH:-REACH])
+    frames, bins = magnitude.shape
+    across_bins = np.empty((bins + 2 * REACH, frames), np.float32)
+    _transpose(magnitude, across_bins[REACH:-REACH])
     across_bins[:REACH] = across_bins[2 * REACH - 1 : REACH - 1 : -1]
-    across_bins[end : end + REACH], across_bins[end + REACH :] = across_bins[end - 1 : end - REACH - 1 : -1], 0
+    across_bins[-REACH:] = across_bins[-REACH - 1 : -2 * REACH - 1 : -1]
     percussive = np.empty_like(magnitude)
-    transpose(sliding_median(across_bins), percussive)
+    _transpose(sliding_median(across_bins), percussive)
     harmonic = sliding_median(with_context)
     power = np.empty((frames, CHANNELS, len(bank.first_bins)), np.float32)
     _mask_and_project(magnitude, harmonic, percussive, bank.first_bins, bank.offsets, bank.weights, power)
     return power
+
+
+@kernel("void(float32[:, ::1], float32[:, ::1])")
+def _transpose(source: np.ndarray, target: np.ndarray) -> None:
+    rows, columns = source.shape
+    whole = rows - rows % 8
+    for first in range(0, whole, 8):  # eight rows at a time stay in the cache
+        strip = source[first : first + 8]
+        for column in range(columns):
+            line = target[column, first : first + 8]
+            for row in range(8):
+                line[row] = strip[row, column]
+    for row in range(whole, rows):
+        for column in range(columns):
+            target[column, row] = source[row, column]
 
 
 @kernel(
@@ -104,20 +112,22 @@ def _mask_and_project(
 ) -> None:
     frames, bins = magnitude.shape
     parts = np.empty((CHANNELS, bins), np.float32)
+    one = np.float32(1)
     for frame in range(frames):
         for index in range(bins):
-            mixture, h, p = magnitude[frame, index], harmonic[frame, index], percussive[frame, index]
-            h, p = h * h + _TINY, p * p + _TINY  # silence is split evenly
-            scale = np.float32(1) / (h + p)
-            h, p = h * scale * mixture, p * scale * mixture
-            parts[0, index], parts[1, index], parts[2, index] = mixture * mixture, h * h, p * p
+            h, p, mixture = harmonic[frame, index], percussive[frame, index], magnitude[frame, index]
+            larger = max(h, p)
+            ratio = min(h, p) / larger if larger >= _TINY else one  # silence is split evenly
+            stronger = mixture / (one + ratio * ratio)
+            weaker = stronger * ratio * ratio
+            parts[0, index] = mixture * mixture
+            parts[1, index] = stronger * stronger if h >= p else weaker * weaker
+            parts[2, index] = weaker * weaker if h >= p else stronger * stronger
         for band in range(len(first_bins)):
             triangle = weights[offsets[band] : offsets[band + 1]]
-            first = first_bins[band]
-            whole, tonal, sudden = parts[0, first:], parts[1, first:], parts[2, first:]
-            of_whole = of_tonal = of_sudden = np.float32(0)
-            for index in range(len(triangle)):
-                of_whole += triangle[index] * whole[index]
-                of_tonal += triangle[index] * tonal[index]
-                of_sudden += triangle[index] * sudden[index]
-            power[frame, 0, band], power[frame, 1, band], power[frame, 2, band] = of_whole, of_tonal, of_sudden
+            for channel in range(CHANNELS):
+                covered = parts[channel, first_bins[band] :]
+                total = np.float32(0)
+                for index in range(len(triangle)):
+                    total += triangle[index] * covered[index]
+                power[frame, channel, band] = total

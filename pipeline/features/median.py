@@ -9,25 +9,31 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any, TypeVar
 
+import numba
 import numpy as np
+from llvmlite import ir
 from numba import types
 from numba.extending import intrinsic
-
-from .kernels import LANES, kernel, vector_at
 
 WIDTH = 31
 REACH = WIDTH // 2  # values on each side of a window's centre
 _TILE = REACH + 1  # windows that share one sorted core
+_LANES = 8
 
 Value = TypeVar("Value")
 Order = Callable[[Value, Value], tuple[Value, Value]]
 
 
+def kernel(signature: str, **options: Any) -> Callable[[Callable], Callable]:
+    """Compile on import, so that a parent process fills numba's disk cache before its workers read it."""
+    return numba.njit(signature, cache=True, nogil=True, error_model="numpy", **options)
+
+
 def sliding_median(padded: np.ndarray) -> np.ndarray:
     """Return the median of every 31 consecutive rows: (rows + 30, columns) to (rows, columns), float32."""
     rows, columns = padded.shape[0] - 2 * REACH, padded.shape[1]
-    if rows < _TILE or columns < LANES:
-        padded = np.pad(padded, ((0, max(_TILE - rows, 0)), (0, max(LANES - columns, 0))))
+    if rows < _TILE or columns < _LANES:
+        padded = np.pad(padded, ((0, max(_TILE - rows, 0)), (0, max(_LANES - columns, 0))))
     medians = np.empty((padded.shape[0] - 2 * REACH, padded.shape[1]), np.float32)
     _fill_medians(np.ascontiguousarray(padded, np.float32), medians)
     return np.ascontiguousarray(medians[:rows, :columns])
@@ -71,16 +77,19 @@ def _fill_tile(_: Any, padded: Any, medians: Any, offset: Any, row_length: Any) 
     def generate(context: Any, builder: Any, signature: Any, arguments: Any) -> None:
         source, target = (context.make_array(signature.args[i])(context, builder, arguments[i]).data for i in (0, 1))
         start, stride = arguments[2:]
+        vector = ir.VectorType(ir.FloatType(), _LANES)
+
+        def address(array: Any, row: int) -> Any:
+            index = builder.add(start, builder.mul(stride, stride.type(row)))
+            return builder.bitcast(builder.gep(array, [index]), vector.as_pointer())
 
         def order(a: Any, b: Any) -> tuple[Any, Any]:
             less, greater = builder.fcmp_ordered("<", a, b), builder.fcmp_ordered(">", a, b)
             return builder.select(less, a, b), builder.select(greater, a, b)
 
-        values = [
-            builder.load(vector_at(builder, source, start, stride, row), align=4) for row in range(_TILE + 2 * REACH)
-        ]
+        values = [builder.load(address(source, row), align=4) for row in range(_TILE + 2 * REACH)]
         for row, median in enumerate(_tile_medians(values, order)):  # LLVM drops the comparisons that go unused
-            builder.store(median, vector_at(builder, target, start, stride, row), align=4)
+            builder.store(median, address(target, row), align=4)
 
     return types.void(padded, medians, types.intp, types.intp), generate
 
@@ -89,7 +98,7 @@ def _fill_tile(_: Any, padded: Any, medians: Any, offset: Any, row_length: Any) 
 def _fill_medians(padded: np.ndarray, medians: np.ndarray) -> None:
     rows, columns = medians.shape
     for row in range(0, rows, _TILE):
-        for column in range(0, columns, LANES):
+        for column in range(0, columns, _LANES):
             # The last tile in each direction overlaps its neighbour, so none reaches outside.
-            offset = min(row, rows - _TILE) * columns + min(column, columns - LANES)
+            offset = min(row, rows - _TILE) * columns + min(column, columns - _LANES)
             _fill_tile(padded, medians, offset, columns)  # type: ignore[call-arg]

@@ -10,9 +10,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from platformdirs import user_cache_path
 
 
-def magnitudes(
-    blocks: Iterable[np.ndarray], window: np.ndarray, hop: int, most_frames: int = 1 << 16
-) -> Iterator[np.ndarray]:
+def magnitudes(blocks: Iterable[np.ndarray], window: np.ndarray, hop: int) -> Iterator[np.ndarray]:
     """Yield the centred, zero-padded STFT's magnitudes, as blocks of (frames, bins)."""
     size = len(window)
     margin = np.zeros(size // 2, np.float32)
@@ -21,8 +19,7 @@ def magnitudes(
         pending = np.concatenate([pending, block])
         if len(pending) >= size:
             frames = sliding_window_view(pending, size)[::hop]
-            for first in range(0, len(frames), most_frames):
-                yield np.abs(scipy.fft.rfft(frames[first : first + most_frames] * window))
+            yield np.abs(scipy.fft.rfft(frames * window))
             pending = pending[len(frames) * hop :]
 
 

@@ -16,7 +16,6 @@ from numpy.lib.stride_tricks import sliding_window_view
 import aacpipe
 from aacpipe.pipeline.audio.decoding import Audio, audio_from_samples
 from aacpipe.pipeline.features.extractors import extractor_for
-from aacpipe.pipeline.features.kernels import transpose
 from aacpipe.pipeline.features.logmel import LogMel
 from aacpipe.pipeline.features.median import sliding_median
 
@@ -189,10 +188,3 @@ def test_memory_holds_the_result_but_not_the_recording():
     tracemalloc.stop()
     assert len(features) == 1 + 1200 * 22_050 // 2048
     assert peak < 2 * features.nbytes + 17e6 < 400 * block.nbytes / 5
-
-
-@pytest.mark.parametrize("shape", [(1, 1), (7, 30), (8, 8), (9, 17), (33, 2064)])
-def test_a_transposition_is_exact_for_any_shape(shape):
-    source, target = np.random.default_rng(0).random(shape, np.float32), np.empty(shape[::-1], np.float32)
-    transpose(source, target)
-    np.testing.assert_array_equal(target, source.T)
