@@ -16,7 +16,7 @@ import click
 import librosa
 import numpy as np
 import soundfile
-from esc import recordings
+from esc import naming_f1, recordings
 
 import aacpipe
 from aacpipe.model.scoring.captions import Scorer, best_constant_caption
@@ -51,12 +51,6 @@ def classes_of(captions):
     votes = Counter(label for caption in captions for label in classes_in(caption))
     agreed = {label for label, count in votes.most_common(MOST_SOUNDS) if count > 1}
     return [label for label in votes if label in agreed]
-
-
-def naming_f1(said, there):
-    """Return the F1 of the classes that each caption names, against those that are in its clip."""
-    rows = [[2 * len({*named} & {*heard}), len(named) + len(heard)] for named, heard in zip(said, there, strict=True)]
-    return Metric(np.array(rows, float), lambda sums: sums[..., 0] / np.maximum(sums[..., 1], 1))
 
 
 def caption_metrics(captions, references):

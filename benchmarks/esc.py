@@ -13,6 +13,9 @@ import sys
 import time
 from pathlib import Path
 
+import numpy as np
+
+from aacpipe.model.scoring.metric import Metric
 from aacpipe.pipeline.compose.phrases import Phrasebook, read_phrases
 from aacpipe.pipeline.corpora.captions import read_predictions
 from aacpipe.pipeline.corpora.reading import read_corpus
@@ -47,18 +50,24 @@ def labels_by_phrase(labels, phrases_file):
     return {phrase.lower(): label for label in labels for phrase in book.phrases_of(label)}
 
 
+def naming_f1(said, there):
+    """Return the F1 of the classes that each caption names, against those that are in its clip."""
+    rows = [[2 * len({*named} & {*heard}), len(named) + len(heard)] for named, heard in zip(said, there, strict=True)]
+    return Metric(np.array(rows, float), lambda sums: sums[..., 0] / np.maximum(sums[..., 1], 1))
+
+
 def score(scenes, captions, phrases):
     backgrounds = {each["labels"][0] for scene in scenes for each in scene["sounds"] if each["role"] == "background"}
-    right = counted = 0
-    orders = []
+    said, heard, orders = [], [], []
     for scene in (scene for scene in scenes if scene["file_name"] in captions):
         named = labels_in(captions[scene["file_name"]], phrases)
         there = [each["labels"][0] for each in scene["sounds"]]
-        right, counted = right + len(set(named) & set(there)), counted + len(named) + len(there)
+        said.append(named)
+        heard.append(there)
         row = [label for label in there if label not in backgrounds]
         if len(row) > 1 and all(each["role"] != "simultaneous" for each in scene["sounds"]):
             orders.append([label for label in named if label not in backgrounds] == row)
-    return {"naming_f1": round(2 * right / counted, 3), "order_accuracy": round(sum(orders) / len(orders), 3)}
+    return {"naming_f1": round(naming_f1(said, heard).corpus, 3), "order_accuracy": round(np.mean(orders), 3)}
 
 
 def main():

@@ -15,8 +15,8 @@ from pathlib import Path
 import click
 import numpy as np
 from commands import checked_out
-from dubbed import SBERT, caption_metrics, captions_by_clip, naming_f1
-from esc import labels_by_phrase, labels_in, recordings, write_labels
+from dubbed import SBERT, caption_metrics, captions_by_clip
+from esc import labels_by_phrase, labels_in, naming_f1, recordings, write_labels
 from speed import ONE_THREAD
 
 import aacpipe

@@ -74,9 +74,9 @@ class TrainedModel:
     network: Network
     clip_seconds: float | None = None  # the median length of its training clips
     source_words: Sequence[str] = ()  # of the language that it translates from
-    calibration: Calibration | None = None
+    calibration: Calibration | None = None  # only captioners have this, a guide and a grammar
     guide: Guide | None = None
-    grammar: Grammar | None = None  # only captioners have these three
+    grammar: Grammar | None = None
     labels: Mapping[str, Sequence[str]] = field(default_factory=dict)  # the phrases of each, in the network's order
     detector: Detector | None = None  # if it has learned when its labels are heard
 
