@@ -28,6 +28,7 @@ _SCRIPTS = (
     "curves.js",
     "player.js",
     "attention.js",
+    "search.js",
     "clips.js",
     "main.js",
 )

@@ -2,35 +2,9 @@
 
 const PAGE_SIZE = 20;
 
-const folded = (text) =>
-  text
-    .normalize("NFKD")
-    .replace(/[\u0300-\u036f]/g, "")
-    .replace(/[“”„‟«»]/g, '"')
-    .replace(/[‘’]/g, "'")
-    .toLowerCase();
-
-const unpunctuated = (text) => text.replace(/[^\p{L}\p{N}\p{M}\n]+/gu, " ");
-
 // Against the first run.
 const difference = ({ scores }, index) =>
   scores[index] === null || scores[0] === null ? null : scores[index] - scores[0];
-
-function searchable(clip, row) {
-  const fields = { name: [clip.name], sentence: [clip.sentence], captions: clip.captions, references: clip.references };
-  const text = Object.fromEntries(Object.entries(fields).map(([scope, texts]) => [scope, folded(texts.join("\n"))]));
-  return { ...clip, row, text: { ...text, all: Object.values(text).join("\n") } };
-}
-
-// A word matches anywhere. "Several words" in quotes match together, whatever punctuation lies between them.
-function matcher(query, scope) {
-  const terms = [...folded(query).matchAll(/"([^"]*)"?|[^\s"]+/g)].map(([word, phrase]) =>
-    phrase === undefined
-      ? (clip) => clip.text[scope].includes(word)
-      : (clip) => unpunctuated(clip.text[scope]).includes(unpunctuated(phrase).trim()),
-  );
-  return (clip) => terms.every((matches) => matches(clip));
-}
 
 function orders({ runs, metrics, task, clips }) {
   const names = runs.map((run) => isolated(run.name));
@@ -56,7 +30,8 @@ function sorted(clips, { of, compare = (a, b) => a - b }, descending) {
 
 function showClips(content) {
   const { task } = content;
-  const clips = content.clips.map(searchable);
+  const clips = content.clips.map((clip, row) => ({ ...clip, row }));
+  const matcher = searcher(content);
   const choices = orders(content);
   const [list, search, scope, sort, page] = ["clip-list", "search", "scope", "sort", "page"].map(byId);
   let descending = false;
@@ -111,6 +86,7 @@ function showClips(content) {
     if (event.key !== "/" || event.target === search || event.ctrlKey || event.metaKey) return;
     event.preventDefault();
     search.focus();
+    search.select();
   });
   list.addEventListener("focusin", ({ target }) => {
     const hidden = byId("controls").getBoundingClientRect().bottom - target.getBoundingClientRect().top;

@@ -16,7 +16,7 @@ from listener import write
 from aacpipe.model.commands.evaluate import evaluate
 from aacpipe.model.commands.evaluating import EvaluateRequest
 from aacpipe.model.inference.captioner import Captioner
-from aacpipe.model.report import sound
+from aacpipe.model.report import content, sound
 from aacpipe.model.runs.evaluations import saved_evaluations
 from aacpipe.model.runs.run import Run
 from aacpipe.pipeline.workspace.workspace import Workspace
@@ -193,7 +193,7 @@ def test_on_a_phone(browser, page_of, artifacts, tmp_path):
         page.locator("#settings td bdi").evaluate_all("all => Math.max(...all.map(x => x.getClientRects().length))")
         <= 2
     )
-    page.locator("#scores thead th", has_text="CIDEr-D").scroll_into_view_if_needed()
+    page.locator("#scores thead th").last.scroll_into_view_if_needed()
     assert page.evaluate("document.querySelector('#scores .scrolls').scrollLeft") > 100
     for cell in ("#scores tbody th", "#scores tbody td:last-child strong"):
         box = page.locator(cell).first.bounding_box()
@@ -202,13 +202,75 @@ def test_on_a_phone(browser, page_of, artifacts, tmp_path):
     page.close()
 
 
-def test_quotes_as_people_type_them(tab, page_of):
+def check_searches(tab, queries):
+    found = {}
+    for query in queries:
+        tab.page.fill("#search", query)
+        found[query] = " ".join(Path(name).stem for name in tab.texts(NAMES))
+    assert found == queries
+
+
+def test_queries_as_people_type_them(tab, trained):
+    references = {
+        "both": "A dog barks, then a rooster crows in the rain.",
+        "bowl": "The dog’s bowl rattles as he eats.",
+        "sits": "Two dogs sit; a high pitched wave.",
+        "digits": "ONE FIVE",
+        "letters": "E F",
+        "a": "狗在叫",
+        "take_2-b (1)": "A hum",
+    }
+    for seed, name in enumerate(references):
+        write_sound(trained / f"new/{name}.wav", seed, seconds=0.2)
+    rows = [[f"{name}.wav", text, "alphabet" if name == "letters" else ""] for name, text in references.items()]
+    write_rows(trained / "new/rows.csv", [["file_name", "caption", "labels"], *rows])
+    cli("extract", "new", "-j1")
+    decode_as(Workspace(), "tiny", None, ["unsaid"] * len(rows))
+    tab.open(Path(report_of("tiny", audio="none")["path"]))
+    queries = {
+        "both": [
+            *("dog rooster", "dog, rooster", "dog,rooster", "dog & rooster", "(roost) dog?", '"dog barks", rain'),
+            *("'dog barks'", "“dog barks”", "‘dog barks’", "„dog barks“", '"barks then"', '"dog bar', "'dog bar"),
+        ],
+        "bowl": ['"he"', "dog's", "dog’s", "'dog's bowl'", '"the dog\'s"'],
+        "sits": ["high-pitched", "dogs!"],
+        "letters": ['"E F"', "alphabet"],
+        "a": ["a.wav", '"在叫"', "狗、叫"],
+        "take_2-b (1)": ["take_2-b (1).wav", '"take_2-b (1).wav"', "_2-", "_"],
+        "": ['"dog bar"', "'barks dog'", '"wav unsaid"'],
+    }
+    check_searches(tab, {query: name for name, own in queries.items() for query in own})
+
+
+def test_formulas_are_searched_by_their_tokens(tab, learned, monkeypatch):
+    learned("latex")
+    formulas = [r"x ^ { 1 0 } \in A", r"x _ { 1 0 } \int", r"\Delta ( f ' , g ' )", r"\delta f g", "p"]
+    gather = content.page_content
+
+    def with_formulas(*arguments):
+        gathered = gather(*arguments)
+        for clip, formula in zip(gathered["clips"], formulas, strict=True):
+            clip.update(captions=[formula], references=[])
+        return gathered
+
+    monkeypatch.setattr("aacpipe.model.report.page.page_content", with_formulas)
+    tab.open(Path(report_of("tiny")["path"]))
+    queries = {
+        "test0": ['"x ^ { 1 0 }"', "x^{10}", "^", r'"\in"', "test0.png"],
+        "test0 test1": [r"\in"],
+        "test2": [r"\Delta", "f'", "' ,", '"( f"'],
+        "test3": [r"\delta", '"f g"'],
+        "test4": ['"p"'],
+    }
+    check_searches(tab, {query: names for names, own in queries.items() for query in own})
+
+
+def test_the_slash_selects_the_old_query(tab, page_of):
     page = tab.open(page_of("plain"))
-    queries = {"“sound4 near”": 1, '"sound4 near': 1, '"word4, makes; sound4 near"': 1, "“near sound4”": 0}
-    for query, hits in queries.items():
-        page.fill("#search", "")
-        page.fill("#search", query)
-        assert tab.texts(NAMES) == ["clip4.wav"] * hits, query
+    page.fill("#search", "word7")
+    page.click("h1")
+    page.keyboard.type("/word9")
+    assert page.input_value("#search") == "word9"
 
 
 def test_a_phrase_is_found_across_punctuation(tab, page_of):
