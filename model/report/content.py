@@ -99,10 +99,11 @@ def _clip_scores(run: ScoredRun, metric: str) -> dict[ClipId, float]:
     if not (scored := {clip: caption for clip, caption in run.captions.items() if run.dataset.listing.texts[clip]}):
         return {}
     scores = main_metrics(run.task, *paired(run.dataset, scored))[metric].per_clip.tolist()
-    return {clip: round(score, 4) for clip, score in zip(scored, scores, strict=True)}
+    return dict(zip(scored, scores, strict=True))
 
 
 def _run_entry(run: ScoredRun, first: ScoredRun) -> dict[str, Any]:
+    curves = read_curves(Run(run.model_file.parent).metrics_file) if run.model_file.name == MODEL_FILE else {}
     return {
         "name": run.label,
         "caveats": list(_run_caveats(run)),
@@ -110,7 +111,7 @@ def _run_entry(run: ScoredRun, first: ScoredRun) -> dict[str, Any]:
         "matrix": (labels := run.evaluation.summary.get("labels")) and matrix_of(labels),
         "gaps": {} if run is first else _gaps(run, first),
         "isCalibrated": run.evaluation.is_calibrated,
-        "curves": read_curves(Run(run.model_file.parent).metrics_file) if run.model_file.name == MODEL_FILE else {},
+        "curves": {name: thinned(points) for name, points in curves.items()},
         "training": run.record
         and {
             "steps": run.record.step,
@@ -200,14 +201,14 @@ def _run_caveats(run: ScoredRun) -> Iterator[str]:
         yield f"It {evaluation.bias}"
 
 
-def read_curves(path: Path) -> dict[str, list[tuple[float, float]]]:
+def read_curves(path: Path) -> dict[str, list[tuple[int, float]]]:
     """Return each metric's (step, value) points."""
     series = defaultdict(list)
     for entry in read_metrics(path):
         for name, value in entry.items():
             if name != "step" and isinstance(value, int | float) and math.isfinite(value):
                 series[name].append((entry["step"], value))
-    return {name: _thinned(np.array(points, float)) for name, points in series.items()}
+    return dict(series)
 
 
 def _curve_entry(name: str) -> dict[str, Any]:
@@ -217,6 +218,7 @@ def _curve_entry(name: str) -> dict[str, Any]:
     return {"key": name, "title": words[:1].upper() + words[1:], "main": is_main}
 
 
-def _thinned(points: np.ndarray) -> list[tuple[float, float]]:
-    means = (stretch.mean(axis=0) for stretch in np.array_split(points, min(len(points), MAX_POINTS)))
-    return [(round(step), float(f"{value:.5g}")) for step, value in means]
+def thinned(points: list[tuple[int, float]]) -> list[dict[str, float]]:
+    """Average a curve in stretches. Only the page rounds, since rounding twice can change the last digit."""
+    stretches = (stretch.T for stretch in np.array_split(np.array(points, float), min(len(points), MAX_POINTS)))
+    return [{"first": int(steps[0]), "last": int(steps[-1]), "value": values.mean()} for steps, values in stretches]

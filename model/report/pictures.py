@@ -121,7 +121,7 @@ def draw(frames: np.ndarray, settings: Features, size: tuple[int, int]) -> Shown
     brightness = (cells - max(cells.max(), QUIETEST_PEAK_DB)) / RANGE_DB + 1
     pixels = brightness[:, :, ::-1].reshape(len(cells), -1).T  # (3 x mels, columns), with low pitches below
     seconds = (len(frames) - 0.5) * settings.seconds_a_frame
-    return Shown(_png(pixels, PALETTE), round(seconds, 2))
+    return Shown(_png(pixels, PALETTE), seconds)
 
 
 def _png(pixels: np.ndarray, palette: np.ndarray) -> bytes:

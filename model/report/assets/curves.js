@@ -1,4 +1,4 @@
-// Learning curves, with the runs overlaid. The pointer or the arrow keys read off the values at a step.
+// Learning curves, with the runs overlaid. The pointer or the keys read off the values at a step.
 
 const CHART = { width: 380, height: 210, left: 50, right: 364, top: 10, bottom: 186 };
 const DASHES = ["none", "6 3", "2 3"]; // for runs that must share a colour
@@ -31,33 +31,38 @@ function ticks(least, most, smallestStep = 0) {
 
 const axis = (marks, from, to) => (value) => from + ((value - marks[0]) / (marks.at(-1) - marks[0])) * (to - from);
 
-const nearest = (points, step) =>
-  points.reduce((best, point) => (Math.abs(point[0] - step) < Math.abs(best[0] - step) ? point : best));
+// A point is the mean of the steps from its first to its last, and is drawn in their middle.
+const middle = ({ first, last }) => (first + last) / 2;
+const stepsOf = ({ first, last }) =>
+  first === last ? `step ${grouped(first)}` : `mean of steps ${grouped(first)}–${grouped(last)}`;
 
-// A dash outside a run's range. Between its points, the nearest one goes under its own step.
-function valueAt({ points }, step) {
-  if (step !== null && (step < points[0][0] || step > points.at(-1)[0])) return html("b", {}, "–");
-  const [own, value] = step === null ? points.at(-1) : nearest(points, step);
-  const isElsewhere = step !== null && own !== step;
-  return [html("b", {}, brief(value)), isElsewhere && html("span", { class: "muted" }, `at ${grouped(own)}`)];
+const nearest = (points, step) =>
+  points.reduce((best, point) => (Math.abs(middle(point) - step) < Math.abs(middle(best) - step) ? point : best));
+
+// A dash outside a run's range. A value names its own steps where the chart's heading does not.
+function valueAt({ points }, stop) {
+  if (stop && (stop.last < points[0].first || stop.first > points.at(-1).last)) return html("b", {}, "–");
+  const own = stop ? nearest(points, middle(stop)) : points.at(-1);
+  const isNamed = stop ? stepsOf(own) === stepsOf(stop) : own.first === own.last;
+  return [html("b", {}, brief(own.value)), !isNamed && html("span", { class: "muted" }, stepsOf(own))];
 }
 
 function chart({ key, title }, runs) {
   const { width, height, left, right, top, bottom } = CHART;
   const lines = runs.map((run, index) => ({ run, index, points: run.curves[key] })).filter((line) => line.points);
-  const values = lines.flatMap(({ points }) => points.map(([, value]) => value));
-  const lastStep = Math.max(...lines.map(({ points }) => points.at(-1)[0]));
+  const values = lines.flatMap(({ points }) => points.map(({ value }) => value));
+  const lastStep = Math.max(...lines.map(({ points }) => points.at(-1).last));
   const [steps, levels] = [ticks(0, lastStep, 1), ticks(Math.min(...values), Math.max(...values))];
   const [x, y] = [axis(steps, left, right), axis(levels, bottom, top)];
 
   const curve = ({ run, index, points }) => {
-    const dot = ([step, value], kind, r) => svg("circle", { class: kind, cx: x(step), cy: y(value), r });
+    const dot = (point, kind, r) => svg("circle", { class: kind, cx: x(middle(point)), cy: y(point.value), r });
     const kept = key.startsWith("validation_") && run.training?.bestStep;
     return svg(
       "g",
       { style: runColour(index) },
       svg("polyline", {
-        points: points.map(([step, value]) => `${x(step).toFixed(1)},${y(value).toFixed(1)}`).join(" "),
+        points: points.map((point) => `${x(middle(point)).toFixed(1)},${y(point.value).toFixed(1)}`).join(" "),
         "stroke-dasharray": DASHES[Math.floor(index / RUN_COLOURS) % DASHES.length],
       }),
       points.length === 1 && dot(points[0], "point", 2.5),
@@ -76,25 +81,28 @@ function chart({ key, title }, runs) {
   );
 
   const [where, legend] = [html("span", { class: "muted" }), html("ul", { class: "legend" })];
-  const stops = [...new Set(lines.flatMap(({ points }) => points.map(([step]) => step)))].sort((a, b) => a - b);
-  let current = null; // the step that is read off; null is each run's last
-  const readOff = (step) => {
-    current = step;
-    filled(cursor, { x1: x(step ?? 0), x2: x(step ?? 0), visibility: step === null ? "hidden" : "visible" }, []);
-    where.textContent = step === null ? "last" : `step ${grouped(step)}`;
-    legend.replaceChildren(...lines.map((line) => html("li", {}, runName(line.run, line.index), valueAt(line, step))));
+  const bySteps = new Map(lines.flatMap(({ points }) => points.map((point) => [stepsOf(point), point])));
+  const stops = [...bySteps.values()].sort((a, b) => middle(a) - middle(b));
+  let current = null; // the stop that is read off; null is each run's last
+  const readOff = (stop) => {
+    current = stop;
+    const place = x(stop ? middle(stop) : 0);
+    filled(cursor, { x1: place, x2: place, visibility: stop ? "visible" : "hidden" }, []);
+    where.textContent = stop ? stepsOf(stop) : "last";
+    legend.replaceChildren(...lines.map((line) => html("li", {}, runName(line.run, line.index), valueAt(line, stop))));
   };
   const follow = (event) => {
     const box = plot.getBoundingClientRect();
     const step = (((event.clientX - box.left) * (width / box.width) - left) / (right - left)) * steps.at(-1);
-    readOff(nearest(lines.flatMap((line) => line.points), step)[0]);
+    readOff(nearest(stops, step));
   };
   for (const type of ["pointerdown", "pointermove"]) plot.addEventListener(type, follow);
   plot.addEventListener("keydown", (event) => {
-    const direction = { ArrowLeft: -1, ArrowRight: 1 }[event.key];
-    if (!direction) return;
+    const place = stops.indexOf(current ?? stops.at(-1));
+    const goal = { ArrowLeft: place - 1, ArrowRight: place + 1, Home: 0, End: stops.length - 1 }[event.key];
+    if (goal === undefined) return;
     event.preventDefault();
-    readOff(stops[stops.indexOf(current ?? lastStep) + direction] ?? current ?? lastStep);
+    readOff(stops[goal] ?? stops[place]);
   });
   plot.addEventListener("pointerleave", (event) => event.pointerType === "touch" || readOff(null)); // a tap ends in one
   plot.addEventListener("blur", () => readOff(null));

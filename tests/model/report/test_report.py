@@ -25,7 +25,7 @@ from factories import (
 from aacpipe import AacpipeError
 from aacpipe.model.commands import evaluate
 from aacpipe.model.report import pictures, sound
-from aacpipe.model.report.content import MAX_POINTS, read_curves
+from aacpipe.model.report.content import MAX_POINTS, read_curves, thinned
 from aacpipe.pipeline.audio.decoding import open_audio
 from aacpipe.pipeline.base.content_keys import key_of_file
 from aacpipe.pipeline.features.logmel import LogMel
@@ -138,7 +138,7 @@ def test_a_model_without_a_record_has_scores_but_no_curves(trained):
     exported, tiny = content["runs"]
     assert (exported["name"], exported["curves"], exported["training"]) == ("exported", {}, None)
     assert exported["scores"] == tiny["scores"]
-    assert [step for step, _ in tiny["curves"]["validation_cider_d"]] == [4, 8, 12]
+    assert [point["last"] for point in tiny["curves"]["validation_cider_d"]] == [4, 8, 12]
     assert [path.name for path in Path("exported").iterdir()] == ["model.pt"]
 
 
@@ -246,5 +246,9 @@ def test_curves_take_any_metric_and_stay_short(tmp_path):
     (tmp_path / "metrics.jsonl").write_text("\n".join(lines))
     curves = read_curves(tmp_path / "metrics.jsonl")
     assert curves.keys() == {"novel_loss", "validation_y"}
-    assert len(curves["novel_loss"]) == MAX_POINTS
-    assert (curves["novel_loss"][0], curves["novel_loss"][-1]) == ((3, 1.5), (998, 499))
+    points = thinned(curves["novel_loss"])
+    assert len(points) == MAX_POINTS
+    assert (points[0], points[-1]) == (
+        {"first": 1, "last": 5, "value": 1.5},
+        {"first": 996, "last": 1000, "value": 499},
+    )

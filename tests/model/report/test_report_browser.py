@@ -19,6 +19,7 @@ from aacpipe.model.inference.captioner import Captioner
 from aacpipe.model.report import content, sound
 from aacpipe.model.runs.evaluations import saved_evaluations
 from aacpipe.model.runs.run import Run
+from aacpipe.model.scoring.metric import Metric
 from aacpipe.pipeline.workspace.workspace import Workspace
 
 pytestmark = pytest.mark.slow
@@ -171,13 +172,36 @@ def test_a_curve_shows_each_value_under_its_own_step(tab, page_of, artifacts, tm
         page.keyboard.press(key)
         read.append(tab.texts("figcaption span, .legend :is(b, .muted)"))
     assert read == [
-        ["step 100", "–", "0.09", "at 90", "0.1"],
+        ["step 100", "–", "0.09", "step 90", "0.1"],
         ["step 90", "–", "0.09", "0.09"],
         ["step 40", "0.04", "–", "0.04"],
         ["step 20", "0.02", "–", "0.02"],
         ["step 20", "0.02", "–", "0.02"],
         ["step 40", "0.04", "–", "0.04"],
     ]
+
+
+def test_a_mean_names_its_steps_and_home_and_end_reach_the_ends(tab, page_of, artifacts, tmp_path):
+    steps = {"long": range(1, 2001), "short": range(1, 6)}
+    runs = [with_validations(artifacts.runs / "tiny", tmp_path / name, own) for name, own in steps.items()]
+    page = tab.open(page_of("plain", *runs))
+    readings = "figcaption span, .legend .muted"
+    assert tab.texts(readings) == ["last", "mean of steps 1,991–2,000"]
+    page.focus("figure svg")
+    page.keyboard.press("Home")
+    assert tab.texts(readings) == ["step 1", "mean of steps 1–10"]
+    assert tab.texts(".legend b") == ["0.0055", "0.001"]
+    page.keyboard.press("End")
+    assert tab.texts(readings) == ["mean of steps 1,991–2,000"]
+
+
+def test_values_are_rounded_once(tab, page_of, artifacts, tmp_path, monkeypatch):
+    run = shutil.copytree(artifacts.runs / "tiny", tmp_path / "run")
+    (run / "metrics.jsonl").write_text('{"step": 1, "loss": 2.51246}')
+    scores = {"cider_d": Metric.mean_of([0.12496] * len(PLAIN))}
+    monkeypatch.setattr(content, "main_metrics", lambda *_: scores)
+    tab.open(page_of("plain", str(run)))
+    assert (tab.texts(".legend b"), tab.texts(".score")[0]) == (["2.512"], "0.12")
 
 
 def test_on_a_phone(browser, page_of, artifacts, tmp_path):
