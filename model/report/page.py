@@ -17,7 +17,7 @@ from ...pipeline.workspace.workspace import Workspace
 from ..commands.evaluating import EvaluateRequest
 from ..commands.results import scored_runs
 from .content import page_content
-from .pictures import draw_inputs
+from .pictures import colour_scale, draw_inputs
 from .sound import AudioChoice, Sound, gather_sound
 
 _SCRIPTS = (
@@ -57,7 +57,7 @@ def write_report(workspace: Workspace, dataset: Dataset, request: ReportRequest)
         seconds = {clip: shown[clip].seconds for clip in clips}
         sound = gather_sound(dataset, seconds, request.audio, page=output.path, jobs=request.jobs)
 
-    media: dict[str, bytes] = {}
+    media = {"scale-0": colour_scale()}
     for row, clip in enumerate(clips):
         matrices = {f"attention-{place}": png for place, png in shown[clip].matrices.items()}
         of_clip = {"png": shown[clip].png, "mp3": sound.mp3.get(clip), **matrices}

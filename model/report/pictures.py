@@ -51,7 +51,7 @@ class Shown:
     png: bytes | None = None
     seconds: float | None = None
     sentence: str | None = None
-    attention: dict[int, dict[str, Any]] = field(default_factory=dict)  # the labels of a matrix, by the run's place
+    attention: dict[int, dict[str, Any]] = field(default_factory=dict)  # a matrix's labels and peak, by the run's place
     matrices: dict[int, bytes] = field(default_factory=dict)
 
 
@@ -73,8 +73,10 @@ def draw_inputs(
             frames = store.frames(clip)
             shown[clip] = shown.get(clip) or draw(frames, settings, picture_size(len(clips)))
             attention = captioner.attention({settings: frames}, run.captions[clip])
-            shown[clip].attention[place] = {"rows": attention.tokens, "columns": attention.source_tokens}
-            shown[clip].matrices[place] = _matrix_png(attention.weights)
+            matrix = _matrix(attention.weights)
+            peak = float(matrix.max())
+            shown[clip].attention[place] = {"rows": attention.tokens, "columns": attention.source_tokens, "peak": peak}
+            shown[clip].matrices[place] = _png(np.sqrt(matrix / peak), PALETTE)  # the root lets weak weights show
     return shown
 
 
@@ -138,10 +140,15 @@ def _shrunk(cells: np.ndarray, most: int, *, axis: int) -> np.ndarray:
     return cells if length <= most else np.maximum.reduceat(cells, np.arange(most) * length // most, axis=axis)
 
 
-def _matrix_png(weights: np.ndarray) -> bytes:
-    """Draw a pixel for each token and position: the mean of the heads, and for an image the sum over each column."""
+def _matrix(weights: np.ndarray) -> np.ndarray:
+    """Return (tokens, positions) weights: the mean of the heads, and for an image the sum over each column."""
     matrix = weights.mean(axis=0)
-    return _png(np.sqrt(matrix.sum(axis=1) if matrix.ndim == 3 else matrix), PALETTE)
+    return matrix.sum(axis=1) if matrix.ndim == 3 else matrix
+
+
+def colour_scale() -> bytes:
+    """Draw the palette from dark to bright, as the key of the matrices."""
+    return _png(np.linspace(0, 1, LEVELS)[None], PALETTE)
 
 
 def _from_audio(size: tuple[int, int], audio: Audio) -> Shown:

@@ -15,7 +15,7 @@ from listener import write
 
 from aacpipe.model.commands.evaluate import evaluate
 from aacpipe.model.commands.evaluating import EvaluateRequest
-from aacpipe.model.inference.captioner import Captioner
+from aacpipe.model.inference.captioner import Attention, Captioner
 from aacpipe.model.report import content, sound
 from aacpipe.model.runs.evaluations import saved_evaluations
 from aacpipe.model.runs.run import Run
@@ -431,6 +431,25 @@ def test_the_other_tasks_show_their_inputs_and_attention(tab, learned, task, sho
         columns = card.locator(".columns li").all_text_contents()
         assert (card.locator(shown).text_content(), len(columns)) == (first, size[0])
         assert "".join(columns[:-1]).replace("·", " ").strip() == first
+
+
+def test_attention_is_scaled_to_its_peak_and_has_a_key(tab, learned, monkeypatch):
+    learned("speech")
+    weights = np.array([[[0, 0.01, 0.04]]])
+    monkeypatch.setattr(Captioner, "attention", lambda *_: Attention(["<eos>"], [], weights))
+    card = tab.open(Path(report_of("tiny")["path"])).locator(".clip").first
+    card.locator("summary").click()
+    colours = """async image => {
+        await image.decode();
+        const context = new OffscreenCanvas(image.naturalWidth, 1).getContext("2d");
+        context.drawImage(image, 0, 0);
+        return [...context.getImageData(0, 0, image.naturalWidth, 1).data];
+    }"""
+    matrix = np.reshape(card.locator(".weights").evaluate(colours), (-1, 4))
+    assert matrix[-1, :3].min() > 150
+    scale = np.reshape(card.locator(".scale img").evaluate(colours), (-1, 4))
+    assert matrix.tolist() == scale[[0, len(scale) // 2, -1]].tolist()
+    assert tab.texts(".scale span") == ["0", "0.010", "0.040"]
 
 
 @pytest.mark.parametrize("audio", ["embed", "link"])
