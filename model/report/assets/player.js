@@ -118,6 +118,7 @@ function joinPlayhead(clip, audio, picture) {
   picture.addEventListener("click", (event) => {
     const box = picture.getBoundingClientRect();
     const time = ((event.clientX - box.left) / box.width) * length();
+    audio.focus({ preventScroll: true }); // so that Space pauses
     if (audio.error || time > (clip.excerpt ?? Infinity)) return;
     audio.currentTime = start + time;
     audio.play().catch(() => {}); // a failure also raises the error event, which tells the reader

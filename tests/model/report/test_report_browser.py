@@ -389,6 +389,36 @@ def test_a_mailed_page_shows_and_plays_and_seeks(tab, page_of, tmp_path):
     assert tab.requests == [mailed.as_uri()]
 
 
+@pytest.mark.parametrize("audio", ["embed", "link"])
+def test_space_pauses_after_a_click_on_a_spectrogram(tab, page_of, audio):
+    page = tab.open(page_of("bare", audio=audio))
+    player = page.locator("audio").first
+    tab.duration(player)
+    player.evaluate("audio => { audio.playbackRate = 0; }")
+    page.locator(".spectrograms").first.click()
+    top = page.evaluate("scrollY")
+    for is_paused in (True, False):
+        page.keyboard.press("Space")
+        assert (player.evaluate("audio => audio.paused"), page.evaluate("scrollY")) == (is_paused, top)
+
+
+def test_linked_audio_plays_while_the_page_keeps_its_place(tab, trained):
+    write_sound(trained / "old/new sounds/a #1 é.wav", seconds=2)
+    write_rows(trained / "old/new sounds/rows.csv", [["file_name", "caption"], ["a #1 é.wav", "A dog barks"]])
+    cli("extract", "old/new sounds", "-j1")
+    cli("report", "old/new sounds", "--audio=link", "-o", "old/pages/report.html", "-j1")
+    moved = (trained / "old").rename(trained / "moved")
+    page = tab.open(moved / "pages/report.html")
+    assert tab.duration(page.locator("audio")) == pytest.approx(2)
+    page.locator(".spectrograms").click()
+    page.wait_for_function("() => document.querySelector('audio').ended")
+    assert set(tab.requests[1:]) == {(moved / "new sounds/a #1 é.wav").as_uri()}
+
+    tab.open((moved / "pages/report.html").rename(trained / "alone.html"))
+    page.locator(".clip").scroll_into_view_if_needed()
+    assert "has moved" in page.text_content(".clip .caveat")
+
+
 def test_an_excerpt_says_so_and_keeps_the_clip_s_time_axis(tab, page_of, monkeypatch):
     monkeypatch.setattr(sound, "LONGEST_SECONDS", 4)
     page = tab.open(page_of("bare", audio="embed"))
