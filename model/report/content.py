@@ -72,7 +72,7 @@ def page_content(
         },
         "caveats": [*_split_caveats(clips, runs), *map(before_any_path, left_out)],
         "soundNotes": sound.notes,
-        "metrics": _metric_entries(sorted({key for entry in run_entries for key in entry["scores"]})),
+        "metrics": _metric_entries(sorted({key for entry in run_entries for key in entry["scores"]}), metric),
         "curves": list(map(_curve_entry, dict.fromkeys(name for entry in run_entries for name in entry["curves"]))),
         "runs": run_entries,
         "baselines": _baselines(runs),
@@ -123,10 +123,11 @@ def _run_entry(run: ScoredRun, first: ScoredRun) -> dict[str, Any]:
     }
 
 
-def _metric_entries(keys: list[str]) -> list[dict[str, Any]]:
+def _metric_entries(keys: list[str], main: str) -> list[dict[str, Any]]:
+    """Describe the table's columns. The main metric leads, as a phone shows only the first few."""
     return [
         {"key": key, "title": title(metric, key.partition(" ")[2]), "lowerIsBetter": display.lower_is_better}
-        for metric, display in METRICS.items()
+        for metric, display in ({main: METRICS[main]} | METRICS).items()
         for key in keys
         if key.partition(" ")[0] == metric
     ]

@@ -42,6 +42,7 @@ function showSettings(runs) {
 
   const details = byId("settings");
   details.hidden = !known.length;
+  details.style.setProperty("--runs", known.length);
   const verdict = differing ? `, with ${counted(differing, "difference")}` : ", which are the same";
   details.querySelector("summary").append(`Settings${known.length > 1 ? verdict : ""}`);
   const heads = known.map(([index, run]) => html("th", { scope: "col" }, runName(run, index)));

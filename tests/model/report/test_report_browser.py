@@ -141,7 +141,7 @@ def test_scores_and_curves_of_many_runs(tab, page_of, artifacts, tmp_path):
     page = tab.open(page_of("plain", "tiny", *copies))
     summary = next(each.summary for _, each in saved_evaluations(Run(Path(copies[0]))) if each.split == "plain")
     low, high = summary["intervals"]["cider_d"]
-    cell = tab.texts("#scores tbody tr:nth-child(2) td:last-child :is(strong, small)")
+    cell = tab.texts("#scores tbody tr:nth-child(2) td:first-of-type :is(strong, small)")
     assert cell == [f"{summary['cider_d']:.3f}", f"{low:.3f} to {high:.3f}"]
     assert tab.texts("#scores tbody th bdi")[:8] == ["tiny", *(Path(copy).name for copy in copies)]
     chart = page.locator("figure", has_text="Validation CIDEr-D")
@@ -224,6 +224,19 @@ def test_on_a_phone(browser, page_of, artifacts, tmp_path):
         assert 0 <= box["x"] < box["x"] + box["width"] <= 390
     assert (page.evaluate("document.documentElement.scrollWidth"), tab.errors) == (390, [])
     page.close()
+
+
+def test_two_runs_fit_a_phone(tab, page_of):
+    page = tab.open(page_of("plain", "tiny", "other"))
+    page.set_viewport_size({"width": 390, "height": 800})
+    page.click("#settings summary")
+    page.locator("#settings td bdi").first.evaluate("value => value.append('_a_long_value'.repeat(4))")
+    assert page.locator("#settings .scrolls").evaluate("box => box.scrollWidth - box.clientWidth") == 0
+    main = page.locator("#scores thead th", has_text="CIDEr-D").bounding_box()
+    assert main["x"] + main["width"] < 390
+    for width in (390, 820):  # the second is just wide enough for two columns
+        page.set_viewport_size({"width": width, "height": 800})
+        assert page.locator(".caption").first.bounding_box()["width"] > 300
 
 
 def check_searches(tab, queries):
@@ -310,7 +323,7 @@ def test_two_runs_are_held_against_each_other(tab, page_of, artifacts):
         "compare", "tiny", "other", artifacts.root.with_name("data"), "--split=plain", "--artifacts", artifacts.root
     )["cider_d"]
     gap = f"{told['difference']:+.3f}, p = {told['p_value']:.2f}".replace("-", "−")
-    assert tab.texts("#scores td:last-child .gap") == [gap]
+    assert tab.texts("#scores td:first-of-type .gap") == [gap]
 
 
 def test_confidence_is_shown_and_sorts(tab, page_of):
