@@ -29,6 +29,7 @@ _SCRIPTS = (
     "player.js",
     "attention.js",
     "search.js",
+    "address.js",
     "clips.js",
     "main.js",
 )

@@ -34,9 +34,18 @@ function showClips(content) {
   const matcher = searcher(content);
   const choices = orders(content);
   const [list, search, scope, sort, page] = ["clip-list", "search", "scope", "sort", "page"].map(byId);
-  let descending = false;
+  let descending = remembered("order") === "descending";
   let ordered, found;
 
+  const chosen = (select) => select.selectedIndex > 0 && select.value;
+  const rememberView = () =>
+    remember({
+      search: search.value,
+      scope: chosen(scope),
+      sort: chosen(sort),
+      order: descending && "descending",
+      page: chosen(page),
+    });
   const showPage = () => {
     const first = page.selectedIndex * PAGE_SIZE;
     const shown = found.slice(first, first + PAGE_SIZE);
@@ -48,18 +57,20 @@ function showClips(content) {
     byId("previous").setAttribute("aria-disabled", !first); // `disabled` would drop the keyboard's focus
     byId("next").setAttribute("aria-disabled", isLast);
     byId("more").hidden = isLast;
+    rememberView();
     if (byId("clips").getBoundingClientRect().top < 0) byId("clips").scrollIntoView();
   };
-  const filter = () => {
+  const filter = ({ isAtLoad }) => {
     found = ordered.filter(matcher(search.value, scope.value));
     const length = Math.max(Math.ceil(found.length / PAGE_SIZE), 1);
     page.replaceChildren(...Array.from({ length }, (_, index) => new Option(index + 1)));
+    if (isAtLoad) recall(page);
     showPage();
   };
-  const order = () => {
+  const order = ({ isAtLoad } = {}) => {
     byId("direction").textContent = descending ? "↓ descending" : "↑ ascending";
     ordered = sorted(clips, choices[sort.selectedIndex], descending);
-    filter();
+    filter({ isAtLoad });
   };
   const turn = (by) => {
     if (!page.options[page.selectedIndex + by]) return;
@@ -67,7 +78,7 @@ function showClips(content) {
     showPage();
   };
 
-  sort.append(...choices.map(({ title }) => new Option(title)));
+  sort.append(...choices.map(({ title }) => new Option(title, title.replace(/[\u2068\u2069]/g, ""))));
   sort.addEventListener("change", order);
   search.addEventListener("input", filter);
   scope.addEventListener("change", filter);
@@ -82,6 +93,7 @@ function showClips(content) {
     descending = !descending;
     order();
   });
+  window.addEventListener("popstate", rememberView); // going back from a section brings an older address
   document.addEventListener("keydown", (event) => {
     if (event.key !== "/" || event.target === search || event.ctrlKey || event.metaKey) return;
     event.preventDefault();
@@ -99,7 +111,9 @@ function showClips(content) {
     legend.push(`The confidence of ${names} is not calibrated: it ranks the captions, but is not the share that is right.`);
   }
   byId("sound-notes").textContent = [...legend, ...content.soundNotes].join(" ");
-  order();
+  search.value = remembered("search");
+  [scope, sort].forEach(recall);
+  order({ isAtLoad: true });
 }
 
 function clipCard(clip, { runs, task }) {

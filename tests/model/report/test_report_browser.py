@@ -310,6 +310,33 @@ def test_the_slash_selects_the_old_query(tab, page_of):
     assert page.input_value("#search") == "word9"
 
 
+def test_a_reload_keeps_the_search_the_order_and_the_page(tab, page_of):
+    path = page_of("plain", "tiny", "other")
+    page = tab.open(path)
+    page.click("nav [href='#scores']")
+    page.fill("#search", '"café" & near #')
+    page.select_option("#scope", "references")
+    page.select_option("#sort", label="score of \u2068other\u2069")
+    page.click("#direction")
+    page.click("#next")
+
+    def view():
+        controls = [page.input_value(f"#{name}") for name in ("search", "scope", "sort", "page")]
+        return controls, tab.texts("#direction, #count"), tab.texts(NAMES)
+
+    before = view()
+    assert before[1] == ["↓ descending", "21–40 of 43 clips"]
+    page.reload()
+    assert view() == before
+    for move in (lambda: page.click("nav [href='#curves']"), lambda: page.evaluate("history.go(-2)")):
+        with page.expect_navigation():
+            move()
+        page.reload()
+        assert view() == before
+    page.goto(f"{path.as_uri()}?scope=gone&sort=gone&page=99")
+    assert tab.texts(NAMES) == PLAIN[:20]
+
+
 def test_a_phrase_is_found_across_punctuation(tab, page_of):
     tab.open(page_of("awkward")).fill("#search", '"double single back"')
     assert tab.texts(NAMES) == [f"{AWKWARD[3]}.wav"]
