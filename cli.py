@@ -10,6 +10,7 @@ import gc
 import io
 import json
 import logging
+import os
 import signal
 import sys
 from collections.abc import Callable, Sequence
@@ -138,26 +139,28 @@ def _as_workspace(_: click.Context, __: click.Parameter, root: Path) -> Workspac
     return Workspace(root)
 
 
-def _as_output(kind: str, context: click.Context, _: click.Parameter, path: Path | None) -> Output | None:
+def _as_output(kind: str, folders: bool, context: click.Context, _: click.Parameter, name: str | None) -> Output | None:
     """Return the file for a result, which is refused before the work if writing it would lose anything."""
     from .pipeline.base.outputs import Output
 
-    if not path:
+    if not name:
         return None
+    path = Path(name)
     if path.suffix.lower() in (".xls", ".xlsx"):
         raise click.BadParameter("the output is no workbook, so give it another ending, such as .csv.")
-    output = Output(path, kind, force=context.meta["force"])
+    is_folder = folders and (name.endswith(("/", os.sep)) or path.is_dir())
+    output = Output(path, kind, force=context.meta["force"], is_folder=is_folder)
     if output.objection:
         raise click.BadParameter(output.objection)
     return output
 
 
-def _file_option(kind: str, *names: str, help: str) -> Callable:
-    return click.option(*names, type=click.Path(path_type=Path), callback=partial(_as_output, kind), help=help)
+def _file_option(kind: str, *names: str, help: str, folders: bool = False) -> Callable:
+    return click.option(*names, type=click.Path(), callback=partial(_as_output, kind, folders), help=help)
 
 
-def _output_option(kind: str, help: str) -> Callable:
-    return _options(_file_option(kind, "--output", "-o", help=help), force_option)
+def _output_option(kind: str, help: str, *, folders: bool = False) -> Callable:
+    return _options(_file_option(kind, "--output", "-o", help=help, folders=folders), force_option)
 
 
 def _set_option(example: str) -> Callable:
@@ -266,11 +269,15 @@ preset_options = _options(
     ),
 )
 caption_options = _options(
-    _output_option("captions", "A .csv, .json, .srt or .vtt file to write."),
+    _output_option(
+        "captions",
+        "A .csv, .json, .srt or .vtt file to write, or FOLDER/ for a file of each new or changed input.",
+        folders=True,
+    ),
     click.option(
         "--format",
-        type=click.Choice(["text", "json", "csv", "srt", "vtt", "audacity"], case_sensitive=False),
-        help="[default: by the ending of -o, or text]",
+        type=click.Choice(["text", "json", "csv", "srt", "vtt", "audacity", "raven"], case_sensitive=False),
+        help="[default: by the ending of -o; for a folder, csv; without -o, text]",
     ),
     click.option("--timestamps", is_flag=True, help="Take long recordings part by part. Subtitles imply it."),
     click.option("--window", type=float, metavar="SECONDS", help="The length of a part. [default: a training clip's]"),
@@ -491,15 +498,21 @@ def caption(workspace: Workspace, audio: Sequence[Path], jobs: int | None, **opt
 
 
 @main.command()
-@click.argument("query")
-@click.argument("audio", type=EXISTING, nargs=-1, required=True)
+@click.argument("arguments", metavar="[QUERY] AUDIO...", nargs=-1, required=True)
+@click.option(
+    "--like",
+    multiple=True,
+    metavar="AUDIO",
+    help="Rank by likeness to this file, or to some seconds of it, as in dawn.wav@75-80. Can be repeated.",
+)
+@_output_option("hits", "A .csv or .json file to write.")
 @click.option("--top", type=click.IntRange(1), default=10, show_default=True, metavar="N", help="How many to show.")
 @jobs_option
 @runs_option
 @device_option
 def search(runs: Sequence[str], device: str, workspace: Workspace, **options: Any) -> None:
-    """Rank clips, and the moments of long recordings, by how well a phrase fits them."""
-    from .model.commands.caption import search_files
+    """Rank clips, and the moments of long recordings, by a phrase or by their likeness to an example."""
+    from .model.commands.search import search_files
     from .model.listening.model import load_with
 
     result = search_files(load_with(workspace, runs, device), **options)

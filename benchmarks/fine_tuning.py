@@ -1,55 +1,98 @@
-"""What a few corrections teach a model, and what it forgets. Run esc.py on ESC-10 first, with the same folder.
+"""What a few recordings teach a model, and what it forgets. The origin is a run or an export that knows ESC-10.
 
-The corrections are the 24 recordings of three sounds in one fold, in words that the model has never used. It is then
-asked about the recordings of another fold: those of the three sounds, and those of the seven others.
+Settings were chosen with --fold 4. No recording of the fold that is scored is ever shown to a model.
 """
 
 import argparse
+import tempfile
+import time
 from pathlib import Path
 
-from esc import aacpipe, labels_by_phrase, labels_in, recordings
+import numpy as np
+from esc import labels_in, recordings
+from listening import LABELS, PHRASES
 
-import aacpipe as api
-from aacpipe.pipeline.corpora.labels import words_of
+import aacpipe
+from aacpipe.model.inference.descriptions import USUAL
 from aacpipe.pipeline.tables.formats import write_table
 
-NEW_WORDS = {"dog bark": "a terrier yaps", "rooster": "a bantam greets the dawn", "chainsaw": "a logger fells timber"}
+NEW_WORDS = {"dog_bark": "a terrier yaps", "rooster": "a bantam greets the dawn"}
+
+
+class Bench:
+    def __init__(self, options, folder):
+        self.options, self.folder, self.origin = options, folder, aacpipe.load(options.origin)
+        self.old, self._features = recordings(options.esc10), {}
+        self.new = [sound for sound in recordings(options.esc50) if sound[1] not in LABELS]
+
+    def shown(self, sounds, label, count):
+        folds = {"1", "3", "4"} - {self.options.fold}
+        return sorted(file for fold, own, file in sounds if own == label and fold in folds)[:count]
+
+    def said(self, model, sounds):
+        """Each scored recording's label and caption, as `caption` gives it."""
+        scored = [(label, file) for fold, label, file in sounds if fold == self.options.fold]
+        for key in {(model.feature_settings[0], file) for _, file in scored} - self._features.keys():
+            self._features[key] = model.features_of(key[1])
+        described = model.describe_features((self._features[model.feature_settings[0], f] for _, f in scored), USUAL)
+        return [(label, each.caption) for (label, _), each in zip(scored, described, strict=True)]
+
+    def kept(self, model, besides=()):
+        """The share of the old sounds' recordings whose caption names just their sound."""
+        said = self.said(model, [sound for sound in self.old if sound[1] not in besides])
+        return np.mean([labels_in(caption, PHRASES) == [label] for label, caption in said])
+
+    def tuned(self, column, rows, **settings):
+        """The fine-tuned model, and the CPU seconds that it took."""
+        folder, began = Path(tempfile.mkdtemp(dir=self.folder)), time.process_time()
+        write_table(folder / "rows.csv", ["file_name", column], rows)
+        artifacts = self.options.artifacts or folder / "artifacts"
+        options = {"name": "tuned", "restart": True, "settings": settings, "artifacts": artifacts, "quiet": True}
+        aacpipe.run(folder / "rows.csv", init=self.options.origin, **options)
+        return aacpipe.load("tuned", artifacts=artifacts), time.process_time() - began
+
+
+def sounds(bench):
+    """Teach five recordings of one class that ESC-10 lacks, for each such class in turn."""
+    before, rows = bench.kept(bench.origin), {}
+    for label in bench.options.classes or sorted({label for _, label, _ in bench.new}):
+        model, seconds = bench.tuned("label", [[file, label] for file in bench.shown(bench.new, label, 5)])
+        said = [(own == label, caption == model.phrases[label][0]) for own, caption in bench.said(model, bench.new)]
+        named, false = (np.mean([is_named for is_own, is_named in said if is_own == own]) for own in (True, False))
+        rows[label] = {"named": named, "other_new_sounds_taken_for_it": false, "lost": before - bench.kept(model)}
+        yield label, rows[label] | {"seconds": seconds}
+    yield "mean", {key: np.mean([row[key] for row in rows.values()]) for key in rows[label]}
+    yield "old sounds", {"right_before": before, "most_lost": max(row["lost"] for row in rows.values())}
+
+
+def corrections(bench):
+    """Give two known sounds other words in 32 rows, by default and then with training."""
+    rows = [[file, caption] for label, caption in NEW_WORDS.items() for file in bench.shown(bench.old, label, 16)]
+    yield "origin", {"other_sounds_right": bench.kept(bench.origin, NEW_WORDS)}
+    for way, settings in {"default": {}, "trained": {"by_example": False}, "replay=0": {"replay": 0}}.items():
+        model, seconds = bench.tuned("caption", rows, **settings)
+        used = [NEW_WORDS[label] in caption for label, caption in bench.said(model, bench.old) if label in NEW_WORDS]
+        figures = {"other_sounds_right": bench.kept(model, NEW_WORDS), "new_words_used": np.mean(used)}
+        yield way, figures | {"calibrated": model.is_calibrated, "seconds": seconds}
 
 
 def main():
+    parts = {part.__name__: part for part in (sounds, corrections)}
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("dataset", type=Path, help="ESC-10")
-    parser.add_argument("folder", type=Path, help="that of esc.py")
-    parser.add_argument("--corrected-fold", default="4")
-    parser.add_argument("--test-fold", default="5")
+    for name in ("origin", "esc10", "esc50"):
+        parser.add_argument(name, type=Path)
+    parser.add_argument("--artifacts", type=Path, help="that hold the origin's data, to replay it")
+    parser.add_argument("--fold", choices="45", default="5")
+    parser.add_argument("--classes", nargs="+")
+    parser.add_argument("--only", choices=parts, nargs="+", default=parts)
     options = parser.parse_args()
-
-    folder, sounds = options.folder, recordings(options.dataset)
-    labels = {label for _, label, _ in sounds}
-    new = {label: NEW_WORDS[key] for label in labels if (key := words_of(label).lower()) in NEW_WORDS}
-    old = labels_by_phrase(labels, Path(__file__).with_name("esc10_phrases.csv"))
-    rows = [[file, new[label]] for fold, label, file in sounds if fold == options.corrected_fold and label in new]
-    write_table(folder / "corrections.csv", ["file_name", "caption"], rows)
-
-    artifacts = folder / "artifacts"
-    aacpipe("export", "--run=compact", "-o", folder / "exported", f"--artifacts={artifacts}")
-    ways = {
-        "replay": ["--init=compact"],
-        "no-replay": ["--init=compact", "--set=replay=0"],
-        "export": [f"--init={folder / 'exported'}"],
-    }
-    for name, flags in ways.items():
-        aacpipe("run", folder / "corrections.csv", f"--name={name}", *flags, f"--artifacts={artifacts}")
-
-    tested = [(label, file) for fold, label, file in sounds if fold == options.test_fold]
-    for run in ("compact", *ways):
-        captions = api.load(run, artifacts=artifacts).caption([file for _, file in tested])
-        pairs = [(label, caption) for (label, _), caption in zip(tested, captions, strict=True)]
-        kept = [label in labels_in(caption, old) for label, caption in pairs if label not in new]
-        learned = [new[label] in caption for label, caption in pairs if label in new]
-        print(
-            f"{run:10} other sounds named: {sum(kept)} of {len(kept)}; new words used: {sum(learned)} of {len(learned)}"
-        )
+    with tempfile.TemporaryDirectory() as folder:
+        bench = Bench(options, Path(folder))
+        for part in options.only:
+            for title, figures in parts[part](bench):
+                print(
+                    f"{part}, {title}:", ", ".join(f"{name} {value:.3f}" for name, value in figures.items()), flush=True
+                )
 
 
 if __name__ == "__main__":

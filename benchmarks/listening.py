@@ -134,6 +134,18 @@ def search(model, options):
     yield "among the moments of a tape", {"mean_average_precision": np.mean(precisions)}
 
 
+def like(model, options):
+    """Each clip is the example for the others of its fold, less those that were cut from its own recording."""
+    for title, dataset in (("ESC-10", options.esc10), ("ESC-50", options.esc50)):
+        labels, precisions = {file: label for label, file in of_fold(dataset, options.fold)}, []
+        for example, label in labels.items():
+            hits = [Path(hit.path) for hit in model.search(None, list(labels), top=len(labels), like=example)]
+            others = (hit for hit in hits if hit.name.split("-")[1] != example.name.split("-")[1])
+            if any(is_relevant := [labels[hit] == label for hit in others]):
+                precisions.append(average_precision(is_relevant))
+        yield f"among the clips of {title}", {"mean_average_precision": np.mean(precisions)}
+
+
 def rates(model, options):
     clips = of_fold(options.esc10, options.fold)
     for rate in (44_100, 16_000, 8_000):
@@ -144,7 +156,7 @@ def rates(model, options):
 
 
 def main():
-    parts = {part.__name__: part for part in (events, confidence, search, rates)}
+    parts = {part.__name__: part for part in (events, confidence, search, like, rates)}
     parser = argparse.ArgumentParser(description=__doc__)
     for name in ("folder", "esc10", "esc50", "speech"):
         parser.add_argument(name, type=Path)

@@ -10,7 +10,7 @@ import numpy as np
 
 import aacpipe
 from aacpipe.model.listening.encoding import Encoding, encodings_of
-from aacpipe.model.listening.search import Lexicon
+from aacpipe.model.listening.lexicon import Lexicon
 from aacpipe.pipeline.corpora.reading import read_corpus
 
 

@@ -15,6 +15,7 @@ from ...pipeline.features.kinds import Features
 from ..config.settings import TrainingSettings
 from ..inference.detector import Detector
 from ..inference.models import TrainedModel
+from ..inference.odds import NEVER
 from ..nets.detector import CAPTIONED, FIRST_LABEL, UNKNOWN, FrameClassifier
 from ..nets.network import precision, sent
 from ..training.optimisation import Muon
@@ -27,6 +28,7 @@ _MOST_CLIPS = 4000  # of each dataset, since all are held in memory
 _NEW_SHARE = 0.25  # of a fine-tuning's draws
 _SCHEDULE = TrainingSettings(learning_rate=3e-3, warmup_steps=30, schedule="cosine", weight_decay=0.05)
 _HEARD_DB = 20  # below its loudest frame, a clip without times is taken to hold its sound
+_REMEMBERED_WEIGHT, _VARIED = 30, 0.5  # the noise, in deviations, lets few steps stand for unheard recordings
 _STREAM = 3  # keeps these random numbers apart from those of the other phases
 
 
@@ -55,8 +57,8 @@ def trained_detector(
     bf16 = takes_bf16(model.config.training.precision, model.network.device)
     for kind, classifier in zip(detector.kinds, detector.classifiers, strict=True):
         batches, own_steps = TimedBatches(examples[kind], chances, kind), steps if kind.has_hpss else -(-steps // 4)
-        # What the data teaches again can't be lost.
-        _fit(classifier, batches, own_steps, random, stop, may_forget=timed >= learned, bf16=bf16)
+        kept = 0 if timed >= learned else FIRST_LABEL + len(learned)  # what the data teaches again can't be lost
+        _fit(classifier, batches, own_steps, random, stop, kept=kept, bf16=bf16)
     return detector.eval()
 
 
@@ -103,17 +105,19 @@ def _fit(
     random: np.random.Generator,
     stop: threading.Event,
     *,
-    may_forget: bool,
+    kept: int,
     bf16: bool,
 ) -> None:
-    """Train a classifier. Unless it `may_forget`, only its last layer learns, and keeps its earlier outputs."""
+    """Train a classifier. If some first outputs are to be `kept`, only its last layer learns."""
+    may_forget = not kept
     output, device = classifier.output, classifier.output.weight.device
     learning = list((classifier if may_forget else output).parameters())
     matrices = [weights for weights in learning if weights.ndim > 2]
     optimisers: list[torch.optim.Optimizer] = [torch.optim.AdamW(weights for weights in learning if weights.ndim <= 2)]
     optimisers += [Muon(matrices, _SCHEDULE.weight_decay, bf16=bf16)] if matrices else []
     remembered, latest = classifier.remembered.float(), list[torch.Tensor]()
-    earlier = output(remembered).sigmoid().detach()
+    earlier = copy.deepcopy(output).requires_grad_(False)
+    earlier.bias[kept:] = NEVER
     classifier.train(may_forget)
     for step in with_progress(range(steps), "Learning times", steps, unit="step"):
         if stop.is_set():  # the run goes on from its last checkpoint
@@ -126,7 +130,10 @@ def _fit(
         counts[..., FIRST_LABEL:] -= targets[..., CAPTIONED, None] * (1 - targets[..., FIRST_LABEL:])  # not known there
         loss = binary_cross_entropy_with_logits(output(encoded), targets, counts)
         if not may_forget:
-            loss = loss + 3 * binary_cross_entropy_with_logits(output(remembered), earlier)
+            varied = remembered + _VARIED * remembered.std(0) * torch.randn_like(remembered)
+            loss = loss + _REMEMBERED_WEIGHT * binary_cross_entropy_with_logits(
+                output(varied), earlier(varied).sigmoid()
+            )
         loss.backward()
         for optimiser in optimisers:
             optimiser.param_groups[0]["lr"] = _SCHEDULE.learning_rate_at(step, steps) * (1 if may_forget else 10)

@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
+from itertools import chain
 
 import numpy as np
 import torch
@@ -12,7 +13,8 @@ from ...pipeline.base.settings import fingerprint
 from ...pipeline.base.tasks import CAPTIONING
 from ...pipeline.base.wording import counted
 from ...pipeline.corpora.label_sets import spelt_as
-from ...pipeline.text.vocabulary import SPECIAL_WORDS
+from ...pipeline.text.vocabulary import SPECIAL_WORDS, caption_words
+from ...pipeline.workspace.dataset import Dataset
 from ..config.settings import Config
 from ..inference.detector import Detector
 from ..inference.models import TrainedModel
@@ -24,43 +26,80 @@ from ..training.learner import Learner, Start
 from ..training.validation import decoded_scores, token_figures
 from .grammar import grammar_of
 from .guide import guide_of
-from .labels import Phrases, with_tuned_labels
+from .labels import Phrases, in_phrases_of, with_tuned_labels
+from .rehearsal import can_rehearse, rehearsing
 from .replay import Replayed, with_replay
 
 log = logging.getLogger(__name__)
 
 _FEWEST_TO_HEAR_ANEW = 200  # clips; with fewer, the network's front stays as it is
+_MOST_CAPTIONS_OF_EXAMPLES = 100  # different ones
 _MOST_SCORED, _MOST_FOR_PULLING_BACK = 200, 96  # clips
 _GIVEN_UP = 0.05  # of each score, for pulling back
 
 
 class FineTuning:
     def __init__(
-        self, config: Config, origin: TrainedModel, name: str, data: TrainingData, replayed: Sequence[Replayed]
+        self,
+        config: Config,
+        origin: TrainedModel,
+        dataset: Dataset,
+        data: TrainingData,
+        replayed: Sequence[Replayed],
+        *,
+        is_resumed: bool,
     ) -> None:
-        """Prepare to fine-tune `origin` on `data`, which is of the dataset `name`."""
-        self._config, self._origin, self._name, self._data, self.replayed = config, origin, name, data, replayed
+        """Prepare to fine-tune `origin` on the `data` of a dataset."""
+        self._config, self._origin, self._dataset, self._is_resumed = config, origin, dataset, is_resumed
+        self.data = in_phrases_of(origin, data)
+        self.replayed = [old._replace(data=in_phrases_of(origin, old.data)) for old in replayed]
+        self._is_few = len(data.training) < _FEWEST_TO_HEAR_ANEW
+        # An earlier fine-tuning of an export has data, but not that of the export.
+        texts = [self.data.text, *(old.data.text for old in self.replayed)]
+        self._has_old_data = bool(replayed) and {*chain(*(text.words for text in texts))}.issuperset(origin.words)
+        # Even beside replay, a few clips that are drawn again and again claim whatever was recorded like them.
+        is_mixed = any(old.data.training for old in replayed)
+        self._may_forget = bool(config.data.replay) and (not self._has_old_data or (self._is_few and is_mixed))
+        self.is_by_example = config.training.by_example and not is_resumed and self._suits_examples()
+        if self.is_by_example:
+            self.data = self.data.holding_out([], dataset, config)
 
-    def start(self, *, is_resumed: bool) -> Start:
+    def _suits_examples(self) -> bool:
+        """Whether the data is a few clips of a few sounds. Times and whole styles of captions take training."""
+        data, origin = self.data, self._origin
+        captions = {caption for clip in data.training for caption in data.text.captions_of(clip)}
+        is_small = self._is_few and len(captions) <= _MOST_CAPTIONS_OF_EXAMPLES
+        is_better_trained = self._has_old_data and (self._dataset.has_times or not origin.calibration)
+        is_comparable = origin.config.network.architecture == "attention"
+        return self._may_forget and is_small and is_comparable and not is_better_trained
+
+    def unchanged_origin(self) -> TrainedModel:
+        """Return the origin under this run's settings, in which an encoder may lie elsewhere."""
+        origin = self._origin
+        model = grown(origin, self._config, origin.words, origin.keywords, origin.labels)
+        return replace(origin, config=model.config, network=model.network.eval(), detector=model.detector)
+
+    def start(self) -> Start:
         """Start from the origin, with its words, keywords and labels besides those of the data."""
-        config, origin, new = self._config, self._origin, self._data
-        text = new.text.with_more_words(origin.words, new.training_splits)
-        data = replace(new, text=replace(text, source_words=list(origin.source_words)))
-        data = with_replay(data, self.replayed, config)
-        data = with_tuned_labels(data, origin.labels, may_grow=not is_resumed)
+        config, origin, new = self._config, self._origin, self.data
+        rehearses = self._may_forget and not self._has_old_data and can_rehearse(origin)
+        of_examples = (word for example in origin.examples for word in caption_words(example.caption))
+        text = new.text.with_more_words([*origin.words, *of_examples], new.training_splits)
+        text = replace(text.without_keywords() if rehearses else text, source_words=list(origin.source_words))
+        data = with_replay(replace(new, text=text), () if rehearses else self.replayed, config)
+        data = with_tuned_labels(data, origin.labels, may_grow=not self._is_resumed, has_others=rehearses)
         torch.manual_seed(config.training.seed)
         model = grown(origin, config, data.text.words, data.text.keywords, data.phrases)
         model = replace(model, guide=guide_of(model, data, origin))
         model = replace(model, grammar=grammar_of(model, data, origin))
         start = Start(model, data, new.feature_statistics()[0], keeps_last=len(new.validation) < FEWEST_TO_CHOOSE_BY)
-        # With nothing to replay, the origin's weights are all that is left of what it learned. And even beside replay,
-        # a few clips that are drawn again and again claim whatever was recorded like them.
-        is_few, is_mixed = len(new.training) < _FEWEST_TO_HEAR_ANEW, len(data.training) > len(new.training)
-        if not config.data.replay or (self.replayed and not (is_few and is_mixed)):
+        if rehearses:
+            return rehearsing(start, origin)
+        if not self._may_forget:
             return start
         learned = origin.network.state_dict()  # a head that the origin lacks has nothing to go back to
         anchor = {name: weights.clone() for name, weights in model.network.state_dict().items() if name in learned}
-        return replace(start, anchor=anchor, frozen=getattr(model.network, "front", None) if is_few else None)
+        return replace(start, anchor=anchor, frozen=getattr(model.network, "front", None) if self._is_few else None)
 
     def announce(self, start: Start) -> None:
         config = self._config
@@ -68,10 +107,19 @@ class FineTuning:
         new_labels = len(start.model.labels) - len(self._origin.labels)
         new_words += f" and {counted(new_labels, 'new label')}" if new_labels else ""
         log.info("Starting from '%s', with %s.", config.training.init, new_words)
-        if config.data.replay and (names := " and ".join(old.name for old in self.replayed if old.data.training)):
+        if start.model.calibration:
+            log.info("Against forgetting, the encoder stays as it is, and the model rehearses what it remembers.")
+        elif config.data.replay and (names := " and ".join(old.name for old in self.replayed if old.data.training)):
             log.info("Against forgetting, %.0f%% of the clips are drawn from %s.", 100 * config.data.replay, names)
+        if config.data.replay and not (self._has_old_data or start.model.calibration):
+            log.warning(
+                "These artifacts lack data that '%s' learned from, so the model may forget what %s doesn't show. "
+                "If you have that data, name it as a further DATASET, with --set replay=0.",
+                config.training.init,
+                self._dataset.name,
+            )
         if start.keeps_last:
-            clips = counted(len(self._data.validation), config.task.item)
+            clips = counted(len(self.data.validation), config.task.item)
             log.info("A validation of %s is too small to choose a model by, so the last step's is kept.", clips)
 
     def effects_before(self, device: torch.device) -> list[Effect]:
@@ -104,9 +152,9 @@ class FineTuning:
 
     def _samples(self) -> dict[tuple[str, str], TrainingData]:
         """Return the data to score by its dataset and role, with the clips to score as its validation clips."""
-        samples = {(self._name, "new, training"): replace(self._data, validation=self._data.training)}
-        if not self._data.validates_on_training:
-            samples[self._name, "new, validation"] = self._data
+        samples = {(self._dataset.label, "new, training"): replace(self.data, validation=self.data.training)}
+        if not self.data.validates_on_training:
+            samples[self._dataset.label, "new, validation"] = self.data
         samples |= {(old.name, "old, validation"): old.data for old in self.replayed if old.data.validation}
         return {
             key: replace(

@@ -3,8 +3,12 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
+from ...pipeline.base.tasks import CAPTIONING
+from ...pipeline.compose.english import clause_of
 from ...pipeline.corpora.label_sets import distinct, spelt_as
-from ...pipeline.corpora.labels import words_of
+from ...pipeline.corpora.labels import caption_of, words_of
+from ...pipeline.text.vocabulary import Vocabulary
+from ..inference.models import TrainedModel, phrases_of
 from ..training.data import TrainingData
 
 Phrases = Mapping[str, Sequence[str]]  # of each label, in the order of the network's outputs
@@ -19,7 +23,36 @@ def with_labels(data: TrainingData, known: Phrases, *, may_grow: bool) -> Traini
     return replace(data, labels=labels, phrases=phrases)
 
 
-def with_tuned_labels(data: TrainingData, known: Phrases, *, may_grow: bool) -> TrainingData:
+def in_phrases_of(origin: TrainedModel, data: TrainingData) -> TrainingData:
+    """Let a fine-tuning's labels and captions stand for each other, as they do in its origin.
+
+    A clip that has only labels gets their phrases as its caption. One whose caption is just a phrase gets that label.
+    """
+    if origin.config.task is not CAPTIONING:
+        return data
+    known = phrases_of([origin])
+    text, labels = data.text, spelt_as(known, data.labels)
+    clips = dict.fromkeys([*data.training, *data.validation])
+    bare = [clip for clip in clips if clip in labels and tuple(text.captions_of(clip)) == caption_of(data.labels[clip])]
+    says_labels = origin.labels and all(list(said) == [words_of(label)] for label, said in origin.labels.items())
+    phrases: dict[str, Sequence[str]] = {
+        label: [words_of(label) if says_labels else clause_of(label)] for label in distinct(labels.values())
+    }
+    phrases |= {**known, **data.phrases}
+
+    texts = {clip: " and ".join(phrases[label][0] for label in labels[clip]) for clip in bare}
+    vocabulary = Vocabulary(origin.words, text.settings.tokens)
+    spelt = vocabulary.spelt
+    meant = {spelt(phrase): label for label in known for phrase in known[label]}
+    for clip in clips.keys() - labels.keys():
+        if None not in (named := {meant.get(spelt(caption)) for caption in text.captions_of(clip)}):
+            labels[clip] = sorted(filter(None, named))
+    words = [word for said in texts.values() for word in vocabulary.split(said)]
+    text = text.with_more_words([*origin.words, *words], data.training_splits).reworded(texts)
+    return replace(data, text=text, labels=labels, phrases=phrases)
+
+
+def with_tuned_labels(data: TrainingData, known: Phrases, *, may_grow: bool, has_others: bool) -> TrainingData:
     """Do the same for a fine-tuning, whose data has its replayed clips, and whose origin may know no labels.
 
     A label that no clip is known to lack would be given to everything. So replayed clips with only captions are taken
@@ -29,5 +62,5 @@ def with_tuned_labels(data: TrainingData, known: Phrases, *, may_grow: bool) -> 
     replayed, has_own_labels = set(data.training).difference(own), any(clip in data.labels for clip in own)
     if has_own_labels and replayed.isdisjoint(data.labels):
         data = replace(data, labels={**data.labels, **dict.fromkeys(replayed, ())})
-    are_varied = len({tuple(data.labels[clip]) for clip in data.training if clip in data.labels}) > 1
+    are_varied = has_others or len({tuple(data.labels[clip]) for clip in data.training if clip in data.labels}) > 1
     return with_labels(data, known, may_grow=may_grow and bool(known or (has_own_labels and are_varied)))

@@ -4,6 +4,7 @@ import logging
 import threading
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import Any
 
 import torch
 
@@ -23,12 +24,14 @@ from ..training.group import Group
 from ..training.learner import Learner, Start
 from ..training.loop import Monitor, deferred_interrupts, fit
 from .calibration import calibrate
+from .correcting import Correcting
 from .detection import trained_detector
 from .fine_tuning import FineTuning, pull_back
 from .grammar import grammar_of
 from .guide import guide_of
 from .labels import with_labels
 from .origin import require_same_shapes
+from .rehearsal import Rehearsal, with_new_sounds
 from .replay import Replayed, find_replayed, reopen_replayed
 from .thresholds import fit_thresholds
 from .timed_clips import timed_data
@@ -36,25 +39,53 @@ from .timed_clips import timed_data
 log = logging.getLogger(__name__)
 
 
+def prepare(
+    workspace: Workspace,
+    dataset: Dataset,
+    config: Config,
+    data: TrainingData,
+    resumed: Run | None,
+    device: torch.device,
+    group: Group,
+) -> "Training | Correcting":
+    """Make ready a run that starts, or goes on from its checkpoint. This writes nothing."""
+    has_checkpoint = resumed and group.is_leader and resumed.resume_file.exists()
+    saved = group.broadcast(read_checkpoint(resumed.resume_file) if resumed and has_checkpoint else None)
+    if not config.training.init:
+        return Training(dataset, config, data, saved, None, device, group)
+    if data.text.lacks_rare_words:
+        raise AacpipeError(f"Fine-tuning needs newer text tables. Run {text_command(dataset, config.text)}.")
+    if resumed and saved:  # a run that goes on starts from itself, since its origin may be gone
+        origin = TrainedModel.from_content(saved, resumed.resume_file, CPU)
+        record = group.broadcast(resumed.read() if group.is_leader else None)
+        replayed = reopen_replayed(workspace, dataset, record) if record else []
+    else:
+        path = find_model_file(workspace, config.training.init)
+        origin = group.broadcast(read_models(path, CPU) if group.is_leader else [])[0]
+        replayed = find_replayed(workspace, dataset, config)
+    require_same_shapes(origin.config, config)
+    tuning = FineTuning(config, origin, dataset, data, replayed, is_resumed=bool(saved))
+    if tuning.is_by_example:
+        return Correcting(dataset, tuning, device, group)
+    return Training(dataset, config, tuning.data, saved, tuning, device, group)
+
+
 class Training:
-    """One run in one process, from its start or its checkpoint on. Making it is the first phase, and writes nothing."""
+    """One run in one process, from its start or its `saved` checkpoint on."""
 
     def __init__(
         self,
-        workspace: Workspace,
         dataset: Dataset,
         config: Config,
         data: TrainingData,
-        resumed: Run | None,
+        saved: dict[str, Any] | None,
+        tuning: FineTuning | None,
         device: torch.device,
         group: Group,
     ) -> None:
-        self._dataset, self._data = dataset, data
-        has_checkpoint = resumed and group.is_leader and resumed.resume_file.exists()
-        self._saved = group.broadcast(read_checkpoint(resumed.resume_file) if resumed and has_checkpoint else None)
-        self._tuning = self._fine_tuning(workspace, config, resumed, group) if config.training.init else None
+        self._dataset, self._data, self._saved, self._tuning = dataset, data, saved, tuning
         if self._tuning:
-            self._start = self._tuning.start(is_resumed=bool(self._saved))
+            self._start = self._tuning.start()
         else:
             known = self._saved["labels"] if self._saved else {}
             self._start = _from_scratch(config, with_labels(data, known, may_grow=not self._saved))
@@ -89,6 +120,8 @@ class Training:
         if self._saved:
             learner.restore(self._saved)
             log.info("Resuming from step %d.", learner.step)
+        if learner.model.calibration:  # which only a fit that rehearses begins with
+            learner.penalty = Rehearsal(learner.model, learner.anchor)
         monitor = Monitor(learner, run, record, self._saved, last_step, max_seconds) if group.is_leader else None
         with deferred_interrupts() as stop:
             fit(learner, monitor, last_step, stop)
@@ -104,10 +137,12 @@ class Training:
         """Calibrate the model and train its detector. All is saved at once, so no finished run lacks either."""
         learner, config = self._learner, self._learner.model.config
         is_anchored = bool(learner.anchor) and learner.step == learner.total_steps
-        if is_anchored:
+        if is_anchored and not learner.penalty:
             pull_back(learner)
         model, validation = monitor.chosen_model(takes_last=is_anchored)
-        if config.task is CAPTIONING:
+        if learner.penalty:
+            model = self._with_detector(replace(model, calibration=with_new_sounds(model, learner)), (), stop)
+        elif config.task is CAPTIONING:
             replayed = self._tuning.replayed if self._tuning and config.data.replay else ()
             model = replace(model, calibration=calibrate(model, [self._data, *(old.data for old in replayed)]))
             model = self._with_detector(model, replayed, stop)
@@ -124,22 +159,9 @@ class Training:
             model, own.training, [clip for old in earlier for clip in old.training], steps, stop
         )
         model = replace(model, detector=detector)
-        fit_thresholds(model, [clip for data in (own, *earlier) for clip in data.validation])
+        if self._dataset.has_times or not self._learner.penalty:
+            fit_thresholds(model, [clip for data in (own, *earlier) for clip in data.validation])
         return model
-
-    def _fine_tuning(self, workspace: Workspace, config: Config, resumed: Run | None, group: Group) -> FineTuning:
-        if self._data.text.lacks_rare_words:
-            raise AacpipeError(f"Fine-tuning needs newer text tables. Run {text_command(self._dataset, config.text)}.")
-        if resumed and self._saved:  # a run that goes on starts from itself, since its origin may be gone
-            origin = TrainedModel.from_content(self._saved, resumed.resume_file, CPU)
-            record = group.broadcast(resumed.read() if group.is_leader else None)
-            replayed = reopen_replayed(workspace, self._dataset, record) if record else []
-        else:
-            path = find_model_file(workspace, config.training.init)
-            origin = group.broadcast(read_models(path, CPU) if group.is_leader else [])[0]
-            replayed = find_replayed(workspace, self._dataset, config)
-        require_same_shapes(origin.config, config)
-        return FineTuning(config, origin, self._dataset.label, self._data, replayed)
 
 
 def _from_scratch(config: Config, data: TrainingData) -> Start:

@@ -1,6 +1,5 @@
 """Replay: a fine-tuning draws part of its clips from the data that its origin learned from, against forgetting."""
 
-import logging
 from collections.abc import Sequence
 from dataclasses import replace
 from itertools import compress
@@ -19,8 +18,6 @@ from ..runs.record import EarlierData, RunRecord
 from ..runs.run import MODEL_FILE, Run, all_runs, find_model_file
 from ..training.data import TrainingData
 
-log = logging.getLogger(__name__)
-
 
 class Replayed(NamedTuple):
     source: EarlierData
@@ -36,20 +33,12 @@ def find_replayed(workspace: Workspace, dataset: Dataset, config: Config) -> lis
         origin_dataset = record.own_dataset(workspace, needs_no_files=True)
         own = EarlierData(origin_dataset.id if origin_dataset else "", record.config.data, held_out=record.held_out)
         sources = [own, *record.earlier_data]
-    replayed, lacking = _read(workspace, sources, dataset, config)
-    if config.data.replay and (lacking or not replayed):
-        log.warning(
-            "These artifacts lack data that '%s' learned from, so the model may forget what %s doesn't show. "
-            "If you have that data, name it as a further DATASET, with --set replay=0.",
-            config.training.init,
-            dataset.name,
-        )
-    return replayed
+    return _read(workspace, sources, dataset, config)
 
 
 def reopen_replayed(workspace: Workspace, dataset: Dataset, record: RunRecord) -> list[Replayed]:
     """Open the very data that a fine-tuning began with."""
-    replayed, _ = _read(workspace, record.earlier_data, dataset, record.config)
+    replayed = _read(workspace, record.earlier_data, dataset, record.config)
     unchanged = [earlier for earlier in replayed if earlier.source in record.earlier_data]
     if record.config.data.replay and not record.finished and len(unchanged) < len(record.earlier_data):
         raise AacpipeError(
@@ -93,21 +82,18 @@ def _without_unknown_sounds(old: Replayed) -> TrainingData:
     return replace(data, training=list(compress(data.training, is_kept)), weights=weights)
 
 
-def _read(
-    workspace: Workspace, sources: Sequence[EarlierData], new: Dataset, config: Config
-) -> tuple[list[Replayed], bool]:
-    """Read what is stored of each source, and tell whether any is lacking.
+def _read(workspace: Workspace, sources: Sequence[EarlierData], new: Dataset, config: Config) -> list[Replayed]:
+    """Read what is stored of each source.
 
     The sources are in order from the latest on. A clip that a later dataset has too is left out, since its caption may
     have been corrected there.
     """
-    taken, replayed, lacking = set(new.inputs(config.features).keys.values()), [], False
+    taken, replayed = set(new.inputs(config.features).keys.values()), []
     later = taken | {passage.key for passage in new.listing.passages}
     for dataset_id in dict.fromkeys(source.dataset_id for source in sources):
         source = next(source for source in sources if source.dataset_id == dataset_id)
         held_out = _hold_out_of(source, workspace)
         if not (data := _stored_data(workspace, source, held_out, config)):
-            lacking = True
             continue
         dataset = workspace.open(dataset_id)
         keys = dataset.feature_set(config.features.name).index.keys
@@ -126,7 +112,7 @@ def _read(
         if data.held_out and held_out is None:
             digest = source.fingerprint or digest  # which clips it was taken of can no longer be told
         replayed.append(Replayed(replace(source, fingerprint=digest), dataset.label, data, dataset))
-    return replayed, lacking
+    return replayed
 
 
 def _stored_data(

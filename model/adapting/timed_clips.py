@@ -39,7 +39,7 @@ def timed_data(dataset: Dataset, data: TrainingData) -> TimedData:
 
     def timed(clips: list[ClipId]) -> list[TimedClip]:
         usable = (clip for clip in clips if clip not in covered and all(clip in store for store in stores.values()))
-        return [TimedClip(partial(read, clip), listing.marks.get(clip), listing.labels.get(clip)) for clip in usable]
+        return [TimedClip(partial(read, clip), listing.marks.get(clip), data.labels.get(clip)) for clip in usable]
 
     def read(clip: ClipId) -> dict[Features, np.ndarray]:
         return {kind: store.frames(clip) for kind, store in stores.items()}

@@ -1,21 +1,28 @@
-"""What `caption` and `predict` are asked to write, and writing it: text, JSON, CSV, subtitles and label tracks."""
+"""What `caption` and `predict` are asked to write, and writing it: text, JSON, CSV, subtitles and tracks."""
 
 import html
 import json
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
+from pathlib import Path
 from typing import Any
 
 from ...pipeline.base.errors import AacpipeError
 from ...pipeline.base.outputs import Output
 from ...pipeline.corpora.caption_tables import DETECTION_COLUMNS
+from ...pipeline.corpora.times import clock_time
 from ...pipeline.tables.formats import as_csv
 from ...pipeline.tables.table import as_cell, escaped
 from ..inference.descriptions import Description, Detail, LabelledEvent, Segment
 from ..listening.event_options import EventOptions
 from ..scoring.scores import PREDICTION_COLUMNS
+from .raven import Recording, selection_table
 
 OF_ONE_RECORDING = ("srt", "vtt", "audacity")
+
+ENDINGS = {"csv": ".csv", "json": ".json", "srt": ".srt", "vtt": ".vtt", "text": ".txt", "audacity": ".txt"}
+ENDINGS["raven"] = ".selections.txt"
+CLOCK_COLUMN = "clock_time"
 
 _BY_ENDING = {".csv": "csv", ".tsv": "csv", ".json": "json", ".srt": "srt", ".vtt": "vtt", ".txt": "text"}
 
@@ -55,14 +62,15 @@ class CaptionRequest:
         otherwise: str = "csv",  # the format of a file whose ending tells none
     ) -> "CaptionRequest":
         """Settle what the options of `caption` leave open, and refuse, before the work, what can't be done."""
-        detail = Detail(alternatives, keywords, confidence or least_sure_first, min_confidence)
+        detail = Detail(alternatives, keywords, confidence or least_sure_first or format == "raven", min_confidence)
+        events |= format == "raven" and not timestamps
         timed = timestamps or events or window is not None
         if timestamps and events:
             raise AacpipeError("--timestamps describes all of a recording, and --events only its sounds. Choose one.")
         if output and not format:
-            format = _BY_ENDING.get(output.path.suffix.lower(), otherwise)
+            format = otherwise if output.is_folder else _BY_ENDING.get(output.path.suffix.lower(), otherwise)
         format = format or "text"
-        title = "A label track" if format == "audacity" else format.upper()
+        title = {"audacity": "A label track", "raven": "A selection table"}.get(format, format.upper())
         if (alternatives or keywords) and format not in ("text", "json"):
             raise AacpipeError(f"{title} has no place for alternatives or keywords. Use --format text or json.")
         if detail.confidence and format in OF_ONE_RECORDING:
@@ -90,6 +98,8 @@ class Captions:
     request: CaptionRequest
     named: bool = True  # false leaves the names out of plain text
     is_calibrated: bool = False
+    labels: Sequence[str] = ()  # of the model
+    recordings: Mapping[str, Recording] = field(default_factory=dict)  # those that were described in segments
 
     def as_json(self) -> dict[str, Any]:
         detail = self.request.detail
@@ -97,7 +107,9 @@ class Captions:
         if self.request.timed:
             segments: dict[str, list[dict[str, Any]]] = {name: [] for name in self.described}
             for name, segment in self._rows():
-                segments[name].append(_times(segment) | self._fields(segment))
+                times = _times(segment)
+                when = {CLOCK_COLUMN: time} if (time := clock_time(name, times["start"])) else {}
+                segments[name].append(times | self._fields(segment) | when)
             return {"segments": segments, **end, "failed": self.failures}
         whole = {name: self._fields(description) for name, description in self._rows()}
         wanted = [key for key in ("confidence", "alternatives", "keywords") if getattr(detail, key)]
@@ -112,6 +124,8 @@ class Captions:
             return json.dumps(self.as_json()) + "\n"
         if format == "text":
             return "".join(f"{line}\n" for row in self._rows() for line in self._lines(*row, spell))
+        if format == "raven":
+            return selection_table(self._rows(), self.recordings)
         cues = [segment for _, segment in self._rows() if isinstance(segment, Segment)]
         if format == "audacity":
             return "".join(f"{cue.start:.6f}\t{cue.end:.6f}\t{spell(_text_of(cue))}\n" for cue in cues)
@@ -129,17 +143,15 @@ class Captions:
             header.append("confidence")
         rows = [[name, *_times(row).values(), *self._cells(row).values()] for name, row in self._rows()]
         if self.request.labels and not self.request.is_by_label:
-            labels = sorted({label for _, description in self._rows() for label in description.labels})
-            header += ["labels_predicted", *(f"score:{label}" for label in labels)]
+            header += ["labels_predicted", *(f"score:{label}" for label in self.labels)]
             for row, (_, description) in zip(rows, self._rows(), strict=True):
-                row += [";".join(sorted(description.given_labels)), *map(description.labels.get, labels)]
+                row += [";".join(sorted(description.given_labels)), *map(description.labels.get, self.labels)]
         return header, rows
 
-    def write(self, output: Output) -> None:
-        if self.request.format == "csv":
-            output.write(as_csv(*self.as_table(), name=output.path))
-        else:
-            output.write(self.as_text(as_cell).encode(errors="backslashreplace"))
+    def as_bytes(self, file: Path) -> bytes:
+        if self.request.format != "csv":
+            return self.as_text(as_cell).encode(errors="backslashreplace")
+        return as_csv(*(with_clock_times(*self.as_table()) if self.request.timed else self.as_table()), name=file)
 
     def _rows(self) -> list[tuple[str, Description]]:
         rows = [(name, description) for name in self.described for description in self.described[name]]
@@ -175,6 +187,14 @@ class Captions:
             yield f"  keywords:  {_listed(description.keywords)}"
         if self.request.labels and not self.request.is_by_label:
             yield f"  labels:    {escaped(_listed(description.labels))}"
+
+
+def with_clock_times(header: list[str], rows: list[list[Any]]) -> tuple[list[str], list[list[Any]]]:
+    """Add a column to rows that begin with a name and a start, if any name tells when its recording was made."""
+    times = [clock_time(name, float(start)) for name, start, *_ in rows]
+    if not any(times):
+        return header, rows
+    return [*header, CLOCK_COLUMN], [[*row, time] for row, time in zip(rows, times, strict=True)]
 
 
 def _text_of(description: Description) -> str:

@@ -73,7 +73,7 @@ def evaluate(workspace: Workspace, runs: Sequence[str], dataset: Dataset, reques
         "\n\n".join(filter(None, [*paragraphs, summary["verdict"]])),
         bias=bias,
         predictions=[(*clip, described[clip].guess) for clip in clips],
-        confidences=[round(sure, 3) for clip in clips if (sure := decoded[clip].confidence) is not None],
+        confidences=[sure for clip in clips if (sure := decoded[clip].confidence) is not None],
         is_calibrated=captioner.is_calibrated,
         known_labels=captioner.labels,
         given_labels=[sorted(described[clip].given_labels) for clip in clips] if captioner.labels else [],

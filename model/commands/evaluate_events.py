@@ -70,7 +70,8 @@ def evaluate_events(
     evaluation = evaluator.conclude(split, clips, summary, text, bias=bias, quiet_tapes=quiet_tapes_key(dataset))
     if request.output:
         names = name_files(list(detected), model.feature_settings[0])
-        Captions({names[path]: detected[path] for path in detected}, {}, LABELLED_EVENTS).write(request.output)
+        rows = Captions({names[path]: detected[path] for path in detected}, {}, LABELLED_EVENTS)
+        request.output.write(rows.as_bytes(request.output.path))
         return evaluation.listed_in(request.output.path)
     return evaluation
 

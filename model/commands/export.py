@@ -87,9 +87,10 @@ def _members(model_files: Sequence[Path], models: Iterator[TrainedModel]) -> Ite
                 yield replace(member, config=without_paths(member.config))
             continue
         model, run, training = next(models), Run(path.parent), {}
-        if (record := run.read()) and record.best and record.model_key == key_of_file(path):
+        if (record := run.read()) and record.model_key == key_of_file(path):
             training = {"dataset": record.dataset, "splits": record.training_splits, "clips": record.training_clips}
-            training |= {"steps": record.step, "planned_steps": record.total_steps, "chosen_step": record.best.step}
+            if best := record.best:
+                training |= {"steps": record.step, "planned_steps": record.total_steps, "chosen_step": best.step}
             training["verdict"] = record.verdict
         yield Member(name_of_model(path), without_paths(model.config), EXTRACTOR_VERSION, model.clip_seconds, training)
 

@@ -3,10 +3,12 @@
 import logging
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import nullcontext
 from dataclasses import asdict, replace
 from typing import Any
 
 from ...pipeline.base.errors import AacpipeError
+from ...pipeline.base.progress import without_warnings
 from ...pipeline.base.records import Result
 from ...pipeline.base.settings import differences, merge
 from ...pipeline.base.wording import counted
@@ -39,10 +41,17 @@ def run_stages(
     for member in _seed_plans(workspace, dataset, request, seeds) if seeds else [request.plan(workspace, dataset)]:
         member, summary = update_inputs(member, jobs)
         trained = train(member, renew=True)
-        evaluation = fresh_evaluation(workspace, member.run.name, dataset, scoring)
+        # Examples get their own captions, so scores on them tell nothing.
+        splits = {split for split, _ in dataset.listing.digests}
+        is_untested = trained.record.is_by_example and splits.issubset(trained.record.training_splits)
+        with without_warnings() if is_untested else nullcontext():
+            evaluation = fresh_evaluation(workspace, member.run.name, dataset, scoring)
         summaries.append(summary | {"train": trained.as_json(), "evaluate": evaluation.summary})
         trainings.append(trained.describe())
     content, scores = summaries[0], evaluation.describe()
+    if is_untested:
+        command = workspace.command("evaluate", "DATASET", "--run", member.run.name)
+        scores = f"To test it, label some other recordings of these sounds, and run {command}."
     if seeds:
         table = results(workspace, (), [summary["train"]["run"] for summary in summaries], scoring)
         content, scores = {"runs": summaries, "results": table.as_json()}, table.describe()
@@ -81,10 +90,11 @@ def update_inputs(plan: Plan, jobs: int | None) -> tuple[Plan, dict[str, Any]]:
     dataset.corpus.require_medium_of(config.task)
     training_split_of(dataset.corpus)  # a dataset without one is refused before it becomes the one last used
     request = ExtractRequest(jobs=jobs, device=plan.request.device)
-    extracted = extract_for_training(dataset, config.features, request, is_fine_tuning=bool(config.training.init))
+    is_fine_tuning = bool(config.training.init)
+    extracted = extract_for_training(dataset, config.features, request, is_fine_tuning=is_fine_tuning)
     require_some_input(extracted, dataset)
     log.info(extracted.describe())
-    vocabulary = build_vocab(dataset, config.text)
+    vocabulary = build_vocab(dataset, config.text, is_fine_tuning=is_fine_tuning)
     log.info(vocabulary.describe())
     summary = {"extract": extracted.as_json(), "build-vocab": asdict(vocabulary)}
     return replace(plan, config=replace(config, features=extracted.settings)), summary

@@ -8,6 +8,7 @@ from urllib.parse import unquote
 
 from ...pipeline.base.errors import DamagedArtifact
 from ...pipeline.base.records import Result
+from ...pipeline.base.wording import counted
 from ...pipeline.features.kinds import Features, features_from
 from ...pipeline.store.datasets import DatasetRecord, read_datasets
 from ...pipeline.store.features import feature_set_names
@@ -132,6 +133,7 @@ def _run_state(run: Run, record: RunRecord, dataset: Path | str, changes: str) -
     if record.finished and not is_done:
         return "stale", f"{run.model_file.name} is damaged or gone", resume
     progress = f"step {record.step:,} of {record.total_steps:,}"
+    progress = counted(record.training_clips, "example") if record.is_by_example else progress
     progress += " (stopped early)" if record.stopped_early else ""
     if record.best:
         progress += f", validation {record.best.describe()} at step {record.best.step:,}"

@@ -52,6 +52,9 @@ class TrainResult:
         reached += f" (stopped early, at step {record.step:,})" if record.stopped_early else ""
         already = "already " if self.already_done else ""
         sentences = [f"Run '{self.run.name}' is {already}{reached}, in {self.run.folder}."]
+        if record.is_by_example:
+            examples, origin = counted(record.training_clips, "example"), record.config.training.init
+            sentences.append(f"It keeps {examples}, and describes what is unlike them as '{origin}' does.")
         if best:
             refined = f" and {counted(best.self_critical_steps, 'self-critical step')}" * bool(best.self_critical_steps)
             sentences.append(f"Its model is that of step {best.step:,}{refined}, with validation {best.describe()}.")
@@ -88,10 +91,10 @@ def train(plan: Plan, *, renew: bool = False) -> TrainResult:
         ):
             return TrainResult(run, record, already_done=True)
 
-        from ..adapting.phases import Training  # a run with nothing to do never loads torch
+        from ..adapting.phases import prepare  # a run with nothing to do never loads torch
 
         device = choose_device(request.device, group.local_rank if group.size > 1 else None)
-        training = Training(workspace, plan.dataset, config, data, run if resumes else None, device, group)
+        training = prepare(workspace, plan.dataset, config, data, run if resumes else None, device, group)
         if record is None:
             record = training.new_record(inputs, plan.preset)
             if group.is_leader:  # only now, when nothing is left that could stop the new run from being recorded
@@ -100,8 +103,11 @@ def train(plan: Plan, *, renew: bool = False) -> TrainResult:
                 run.write(record)
         where = device if group.size == 1 else f"{group.size} × {device.type}"
         size, steps = counted(record.parameters, "parameter"), counted(record.total_steps, "step")
-        log.info("Training '%s' on %s: %s, %s, %s.", run.name, where, size, data.describe(), steps)
-        data.warn_of_pitfalls()
+        if not record.is_by_example:
+            log.info("Training '%s' on %s: %s, %s, %s.", run.name, where, size, data.describe(), steps)
+            data.warn_of_pitfalls()
+        if config.text.tokens == "words" and not (data.text.keywords or config.training.init):
+            log.warning("No keyword is frequent enough (text.min_keyword_count), so none is learned.")
         is_full_schedule = (config.training.epochs, config.training.steps) == (TrainingSettings.epochs, 0)
         if request.is_default and not resumes and device.type == "cpu" and is_full_schedule:
             log.warning(_SLOW_DEFAULT)

@@ -2,6 +2,7 @@
 
 import logging
 import math
+import re
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
@@ -36,6 +37,8 @@ from ..runs.run import Run, name_of_model
 from ..training.data import weights_by_part
 
 log = logging.getLogger(__name__)
+
+_IS_OF_A_FIT = re.compile(r"(augmentation|data|loss|network|training)\.(?!(init|seed)$)")  # a setting
 
 Values = dict[str, Any]  # settings by section
 
@@ -130,6 +133,8 @@ class TrainRequest:
             base = asdict(begun)
         elif origin:
             preset, base = "+".join(presets) or TUNED_FORM, fine_tuning_values(origin, presets)
+            if search or self.max_steps or any(map(_IS_OF_A_FIT.match, flatten(stated))):
+                base["training"]["by_example"] = False
         elif stored and not (presets or self.config_file):
             base = asdict(stored)
         else:

@@ -116,6 +116,7 @@ class TrainingSettings:
     """Section 2.6 of the NTT paper."""
 
     init: str = ""  # the run or export to start from
+    by_example: bool = False  # a few clips are kept beside that model's network, which is not trained
     seed: int = bounded(0, 0, 2**32 - 1)
     batch_size: int = bounded(48, 1)
     epochs: int = bounded(300, 1)

@@ -7,6 +7,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from copy import copy
 from dataclasses import replace
+from functools import cached_property
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
@@ -30,10 +31,13 @@ from ..decoding.guidance import CtcPrefixes, Guided
 from ..nets.encoder_decoder import EncoderDecoder
 from .architectures import CropAverage, WholeClips
 from .confidence import uncalibrated
-from .descriptions import BEST_GUESS, SILENCE, Alternative, Description, Detail
+from .descriptions import BEST_GUESS, LABEL_THRESHOLD, SILENCE, Alternative, Description, Detail
 from .detector import Detectors
+from .examples import Examples
 from .judge import Judge
+from .likeness import Likeness, sound_vector
 from .models import TrainedModel, input_reader, phrases_of
+from .odds import expit, logit
 
 if TYPE_CHECKING:
     from ...pipeline.features.extractors import Extractors
@@ -79,6 +83,11 @@ class Captioner:
         self.task = models[0].config.task
         self.takes_arrays = any(kind.input_folder for kind in self.feature_settings)
         self.is_calibrated = all(model.calibration for model in models)
+        self.examples = {
+            place: Examples(model.examples, self.likenesses[place])
+            for place, model in enumerate(models)
+            if model.examples
+        }
         self._readers = [input_reader(model.config, model.source_words) for model in models]
         if (self.decoding.is_guided or self.decoding.consensus) and not all(model.guide for model in models):
             log.warning("keyword_guidance, rarity_bonus and consensus only steer captioners that this release trained.")
@@ -91,6 +100,10 @@ class Captioner:
                 "The confidence is not calibrated: it ranks this model's captions, but is not the share that is right. "
                 "A captioner is calibrated when this release trains it, with ten validation clips or more."
             )
+
+    @cached_property
+    def likenesses(self) -> list[Likeness]:
+        return [Likeness(model.calibration) for model in self.models]
 
     @property
     def min_confidence(self) -> float:
@@ -114,11 +127,36 @@ class Captioner:
     def describe_features(self, clips: Iterable[ClipFeatures], detail: Detail = BEST_GUESS) -> Iterator[Description]:
         """Describe clips in order, taking a batch at a time from `clips`."""
         least = self.min_confidence if detail.min_confidence is None else detail.min_confidence
-        for clip, description, evidence in self.drafts(clips, detail, is_rated=detail.confidence or least > 0):
+        is_rated = detail.confidence or least > 0 or bool(self.examples)
+        for clip, description, evidence in self.drafts(clips, detail, is_rated=is_rated):
             if self.judge and not isinstance(clip, Inaudible):
                 description, _ = self.judge.checked(clip, description, evidence, trims=least > 0)
+            description = self.corrected(clip, description, detail) or description
             is_doubted = (description.confidence or 0) < least or description.guess in NOTHING_KNOWN
             yield description.withheld() if least and is_doubted else description
+
+    def corrected(self, clip: ClipFeatures, description: Description, detail: Detail) -> Description | None:
+        """Describe a clip as the examples that it is much like, if there are such, in place of the networks."""
+        if not self.examples or isinstance(clip, Inaudible):
+            return None
+        least, confidence = self.min_confidence, description.confidence or 0
+        is_sure = confidence >= least and not description.is_unsure and description.guess not in NOTHING_KNOWN
+        [vectors] = self.sound_vectors([clip])
+        matches = (own.best_match(vectors[place], confidence * is_sure) for place, own in self.examples.items())
+        log_odds, example = max(matches, key=lambda match: match.log_odds)
+        if log_odds <= 0:
+            return None
+        confidence = float(expit(log_odds + logit(max(least, LABEL_THRESHOLD))))  # so that it is not withheld
+        scores = [
+            confidence if label in example.labels else (1 - confidence) * description.labels.get(label, 0)
+            for label in self.labels
+        ]
+        description = replace(description.with_scores(self.labels, scores), trimmed="", is_unsure=False)
+        if not example.caption:
+            return replace(description, confidence=1 - confidence, is_unsure=detail.min_confidence != 0)
+        others = [other for other in description.alternatives if other.caption != example.caption]
+        alternatives = [Alternative(example.caption, confidence), *others][: len(description.alternatives)]
+        return replace(description, alternatives=alternatives, confidence=confidence)
 
     def drafts(
         self, clips: Iterable[ClipFeatures], detail: Detail, *, is_rated: bool = False
@@ -141,15 +179,20 @@ class Captioner:
                     description = self._description(beam, chances, rating[0], detail)
                     yield clip, description.with_scores(self.labels, scores), rating[1]
 
-    def word_chances(self, clips: Iterable[ClipFeatures]) -> Iterator[np.ndarray]:
-        """Yield for each clip how often each word is expected in a caption, followed by the keywords' probabilities.
+    def sound_vectors(self, clips: Iterable[ClipFeatures]) -> Iterator[list[np.ndarray]]:
+        """Yield for each clip every model's `sound_vector`."""
+        for batch, members in self.encoded(clips):
+            yield from self._sound_vectors(batch, members)
 
-        All are lowered for an unfamiliar sound, which the model would take for one that it knows.
+    def word_chances(self, clips: Iterable[ClipFeatures]) -> Iterator[tuple[np.ndarray, list[np.ndarray]]]:
+        """Yield for each clip the chances of each word in a caption, keyword and label, with its `sound_vectors`.
+
+        All chances are lowered for an unfamiliar sound, which the model would take for one that it knows.
         """
         for batch, members in self.encoded(clips):
             with torch.inference_mode(), explaining_memory(_LESS_MEMORY):
                 counts = expected_counts(Ensemble(members), len(batch), self.max_words).numpy()
-                chances = np.hstack([counts, self._keyword_probabilities(members)])
+                chances = np.hstack([counts, self._keyword_probabilities(members), self._label_scores(members)])
                 familiarities = [
                     model.calibration.familiarities(member.steps())
                     for model, member in zip(self.models, members, strict=True)
@@ -158,7 +201,7 @@ class Captioner:
                 if familiarities:
                     chances *= torch.stack(familiarities).mean(0).numpy()[:, None]
             chances[[isinstance(clip, Inaudible) for clip in batch]] = 0
-            yield from chances
+            yield from zip(chances, self._sound_vectors(batch, members), strict=True)
 
     @torch.inference_mode()
     @explaining_memory(_LESS_MEMORY)
@@ -247,6 +290,11 @@ class Captioner:
                 "Train one on a labelled dataset, or on the scenes that `compose` makes of one."
             )
 
+    def _sound_vectors(self, batch: Sequence[ClipFeatures], members: Sequence[Member]) -> Iterator[list[np.ndarray]]:
+        for clip, *steps in zip(batch, *(member.steps() for member in members), strict=True):
+            vectors = (sound_vector(own, clip, one.calibration) for one, own in zip(self.models, steps, strict=True))
+            yield [vector * (not isinstance(clip, Inaudible)) for vector in vectors]  # silence is like nothing
+
     def _searched(
         self, members: Sequence[Member], clips: int, settings: DecodingSettings, wanted: int
     ) -> list[list[Hypothesis]]:
@@ -280,17 +328,22 @@ class Captioner:
             return probabilities
         return np.stack([np.mean(columns[keyword], axis=0) for keyword in self.keywords], axis=1)
 
-    def _label_scores(self, members: Sequence[Member], best: list[Hypothesis]) -> np.ndarray:
-        """Return (clips, labels), each the mean over the members that know that label."""
+    def _label_scores(self, members: Sequence[Member], best: Sequence[Hypothesis] = ()) -> np.ndarray:
+        """Return (clips, labels), each the mean over the members that know that label.
+
+        Without the `best` captions, only the sound counts.
+        """
         columns: dict[str, list[np.ndarray]] = defaultdict(list)
         for model, member in zip(self.models, members, strict=True):
             if labeller := model.network.labeller:
                 device, embedding = model.network.device, model.network.word_embedding
                 words = (embedding(torch.tensor([*caption.tokens, EOS], device=device)) for caption in best)
-                scores = torch.stack(list(map(labeller, (steps.to(device) for steps in member.steps()), words)))
+                scores = torch.stack([labeller(steps.to(device), next(words, None)) for steps in member.steps()])
                 for label, column in zip(model.labels, scores.cpu().numpy().T, strict=True):
                     columns[label].append(column)
-        return np.array([np.mean(columns[label], 0, float) for label in self.labels]).reshape(-1, len(best)).T
+        unheard = [np.zeros(len(members[0].keyword_probabilities()))]  # a label that only examples have
+        means = [np.mean(columns[label] or unheard, 0, float) for label in self.labels]
+        return np.array(means).reshape(-1, len(unheard[0])).T
 
     def _ratings(self, members: Sequence[Member], best: list[Hypothesis]) -> list[Any]:
         """Return each caption's confidence, and the evidence for it: 0 is usual on validation, and more is better."""

@@ -10,6 +10,7 @@ from torch import Tensor, nn
 
 from ...pipeline.features.kinds import Features, detector_features
 from ..nets.detector import FIRST_LABEL, FrameClassifier
+from .odds import NEVER
 
 SHORTEST_BACKGROUND_SECONDS = 8  # a shorter recording can't tell which logits are usual in its background
 
@@ -99,13 +100,13 @@ class Detectors:
 
     def __init__(self, members: Sequence[tuple[Detector, Sequence[str]]], labels: Sequence[str]) -> None:
         """Take each detector with its own labels. The outputs are in the order of `labels`."""
-        self._members = [detector for detector, _ in members]
+        self._members, self._labels = [detector for detector, _ in members], len(labels)
         self._places = [np.array([labels.index(label) for label in own]) for _, own in members]
         self.kinds = list(dict.fromkeys(kind for member in self._members for kind in member.kinds))
         self.seconds_a_step, self.levels = self._members[0].seconds_a_step, self._members[0].levels
         self.tuning = Tuning(*np.mean([member.tuning for member in self._members], axis=0).tolist())
-        self.thresholds = self._of_labels(self._buffers("thresholds")).round(4)
-        self.is_background = self._of_labels(self._buffers("is_background")) > 0.5
+        self.thresholds = self._of_labels(self._buffers("thresholds"), 0.5).round(4)
+        self.is_background = self._of_labels(self._buffers("is_background"), 0) > 0.5
         self.event_logistic, self.clip_logistic, self.least_evidence = (
             np.mean(self._buffers(name), axis=0) for name in ("event_logistic", "clip_logistic", "least_evidence")
         )
@@ -115,17 +116,18 @@ class Detectors:
         steps = np.arange(len(each[0]))
         each = [logits[steps * len(logits) // len(steps)] for logits in each]
         shared = np.mean([logits[:, :FIRST_LABEL] for logits in each], axis=0)
-        return np.hstack([shared, self._of_labels([logits[:, FIRST_LABEL:] for logits in each])])
+        return np.hstack([shared, self._of_labels([logits[:, FIRST_LABEL:] for logits in each], NEVER)])
 
     def _buffers(self, name: str) -> list[np.ndarray]:
         return [member.get_buffer(name).cpu().numpy() for member in self._members]
 
-    def _of_labels(self, values: Sequence[np.ndarray]) -> np.ndarray:
-        counts = np.bincount(np.concatenate(self._places))
+    def _of_labels(self, values: Sequence[np.ndarray], otherwise: float) -> np.ndarray:
+        """Return each label's mean value, or `otherwise` for one that only a model's examples have."""
+        counts = np.bincount(np.concatenate(self._places), minlength=self._labels)
         total = np.zeros((*values[0].shape[:-1], len(counts)))
         for places, own in zip(self._places, values, strict=True):
             total[..., places] += own
-        return total / counts
+        return np.where(counts, total / counts.clip(min=1), otherwise)
 
 
 def _are_quiet(levels: np.ndarray, seconds_a_step: float) -> np.ndarray:

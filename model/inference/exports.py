@@ -23,7 +23,7 @@ from .model_card import model_card
 from .models import TrainedModel
 
 _VOCABULARIES = "vocabularies.json"
-_MEMBER_VOCABULARIES = "keywords", "source_words", "labels"  # the words are shared by all members
+_MEMBER_VOCABULARIES = "keywords", "source_words", "labels", "examples"  # the words are shared by all members
 _TABLES = "calibration", "guide", "grammar", "detector"  # the tensors of a model that are not its network's
 
 
@@ -94,7 +94,7 @@ def _fill(folder: Path, models: Sequence[TrainedModel], manifest: Manifest, name
             tensors |= {f"{table}.{index}.{key}": tensor for key, tensor in (model.description()[table] or {}).items()}
     tensors = {key: tensor.cpu().contiguous().clone() for key, tensor in tensors.items()}
     publish(folder / EXPORT_WEIGHTS, safetensors.torch.save(tensors, {"format_version": str(FORMAT_VERSION)}))
-    vocabularies = {key: [getattr(model, key) for model in models] for key in _MEMBER_VOCABULARIES}
+    vocabularies = {key: [model.description()[key] for model in models] for key in _MEMBER_VOCABULARIES}
     write_record(folder / _VOCABULARIES, vocabularies | {"words": models[0].words})
     publish(folder / "README.md", model_card(name, manifest, models).encode(errors="replace"))
     for features in {model.config.features for model in models}:

@@ -32,19 +32,23 @@ def heard_in(captioner: Captioner, clip: ClipFeatures, detail: Detail, *, with_u
     judge, detectors = captioner.judge, captioner.judge.detectors
     candidates = candidates_in(detectors.logits(clip, against_background=True), detectors.seconds_a_step)
     least = detectors.tuning.least_unknown if with_unknown else math.inf
+    least = -math.inf if with_unknown and captioner.examples else least  # whose sounds the detector never learned
     candidates = [one for one in candidates if one.output != UNKNOWN or one.peaks[UNKNOWN] >= least]
     weight = detectors.tuning.weight_in_events
     asked = [bool(weight or detail.keywords) or one.output == CAPTIONED for one in candidates]
-    spans = ((one.start, min(one.end, one.start + _LONGEST_SECONDS)) for one in compress(candidates, asked))
-    drafts = captioner.drafts(
-        (cut(clip, start - _CONTEXT_SECONDS, end + _CONTEXT_SECONDS) for start, end in spans), detail
-    )
+    drafts = captioner.drafts((around(clip, one) for one in compress(candidates, asked)), detail)
     heard = []
     for candidate, is_asked in zip(candidates, asked, strict=True):
         draft = next(drafts)[1] if is_asked else NOTHING
         logits = candidate.peaks[FIRST_LABEL:] + (weight * (judge.scores_in(draft) - 0.5) if is_asked else 0)
         heard.append(Heard(candidate, draft, expit(logits).round(4).clip(max=0.9999)))  # as they are written
     return heard
+
+
+def around(clip: ClipFeatures, candidate: Candidate) -> ClipFeatures:
+    """Return what the captioner hears of a candidate."""
+    end = min(candidate.end, candidate.start + _LONGEST_SECONDS)
+    return cut(clip, candidate.start - _CONTEXT_SECONDS, end + _CONTEXT_SECONDS)
 
 
 def cut(clip: ClipFeatures, start: float, end: float) -> ClipFeatures:

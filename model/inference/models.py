@@ -26,6 +26,7 @@ from ..runs.run import is_intact_checkpoint
 from .architectures import ARCHITECTURES, Architecture
 from .confidence import Calibration
 from .detector import Detector
+from .examples import Example, phrases_in
 
 CPU = torch.device("cpu")
 
@@ -79,6 +80,7 @@ class TrainedModel:
     grammar: Grammar | None = None
     labels: Mapping[str, Sequence[str]] = field(default_factory=dict)  # the phrases of each, in the network's order
     detector: Detector | None = None  # if it has learned when its labels are heard
+    examples: Sequence[Example] = ()  # that it was corrected with
 
     @classmethod
     def untrained(
@@ -122,6 +124,7 @@ class TrainedModel:
             calibration = Calibration(**content["calibration"]) if content["calibration"] else None
             guide = Guide(**content["guide"]) if content["guide"] else None
             grammar = Grammar(**content["grammar"]) if content["grammar"] else None
+            model = replace(model, examples=[Example(**example) for example in content["examples"]])
             detector = (
                 Detector.of_state(config.features, state, len(labels)) if (state := content["detector"]) else None
             )
@@ -148,6 +151,7 @@ class TrainedModel:
             "guide": self.guide and self.guide._asdict(),
             "grammar": self.grammar and asdict(self.grammar),
             "detector": self.detector and {name: tensor.cpu() for name, tensor in self.detector.state_dict().items()},
+            "examples": [example._asdict() for example in self.examples],
         }
 
     def with_words(self, words: list[str]) -> "TrainedModel":
@@ -166,4 +170,5 @@ class TrainedModel:
 
 def phrases_of(models: Sequence[TrainedModel]) -> dict[str, list[str]]:
     """Return the phrases of each label that any of the models has. The first one that has it decides."""
-    return {label: list(phrases) for model in models[::-1] for label, phrases in model.labels.items()}
+    sources = [*(model.labels for model in models), *(phrases_in(model.examples) for model in models)]
+    return {label: list(phrases) for source in sources[::-1] for label, phrases in source.items()}

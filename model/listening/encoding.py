@@ -1,4 +1,4 @@
-"""Listening to recordings once for all later searches: each span becomes the chances of its likeliest words."""
+"""Listening to recordings once for all later searches: a span becomes its likeliest words' chances, and a vector."""
 
 import math
 import time
@@ -25,7 +25,7 @@ from ...pipeline.store.upgrade import earlier_keys
 from ...pipeline.workspace.scanning import keys_of_sources
 from ..inference.captioner import Captioner, ClipFeatures
 
-_VERSION = 2  # raise it when the same model would encode a recording differently
+_VERSION = 3  # raise it when the same model would encode a recording differently
 _TERMS_KEPT = 128
 _SAVE_SECONDS = 30  # the most work that a kill can cost
 _LONGEST_CLIP = 2  # times the model's usual length; a longer recording is cut into spans
@@ -35,8 +35,9 @@ class Encoding(NamedTuple):
     """What a model has heard in recordings, with a row for each span."""
 
     spans: np.ndarray  # (spans, 2), in seconds
-    terms: np.ndarray  # (spans, kept), the likeliest words and keywords
+    terms: np.ndarray  # (spans, kept), the likeliest words, keywords, labels and groups of examples
     chances: np.ndarray  # of those
+    vectors: np.ndarray  # (spans, width), each a `joint_vector`
 
     @classmethod
     def joined(cls, encodings: Iterable["Encoding"]) -> "Encoding":
@@ -71,7 +72,7 @@ def encodings_of(
 def _model_key(captioner: Captioner) -> str:
     digest = xxhash.xxh3_64(repr((_VERSION, captioner.usual_seconds, captioner.decoding.crops)).encode())
     for model in captioner.models:
-        digest.update(repr((model.words, model.keywords, model.config.identity)).encode())
+        digest.update(repr((model.words, model.keywords, model.examples, model.config.identity)).encode())
         for tensor in (*model.network.state_dict().values(), *(model.calibration or ())):
             digest.update(tensor.cpu().numpy().tobytes())
     return digest.hexdigest()
@@ -123,21 +124,32 @@ def _encode(
                 waiting.append((key, seconds))
                 yield features
 
-    for chances in captioner.word_chances(chain(short_clips(is_stored=True), short_clips(is_stored=False))):
+    for heard in captioner.word_chances(chain(short_clips(is_stored=True), short_clips(is_stored=False))):
         key, seconds = waiting.popleft()
-        yield key, _likeliest([Span(0, seconds)], [chances])
+        yield key, _encoding(captioner, [Span(0, seconds)], [heard])
     yield from failed.items()
     for key in long:
         try:
             spans, parts = split_at_sounds(captioner, pending[key])
-            yield key, _likeliest(spans, captioner.word_chances(parts))
+            yield key, _encoding(captioner, spans, captioner.word_chances(parts))
         except InputError as error:
             yield key, error.cause
 
 
-def _likeliest(spans: Sequence[Span], chances: Iterable[np.ndarray]) -> Encoding:
-    terms, kept = [], []
-    for row in chances:
+def _encoding(
+    captioner: Captioner, spans: Sequence[Span], heard: Iterable[tuple[np.ndarray, list[np.ndarray]]]
+) -> Encoding:
+    terms, kept, joint = [], [], []
+    for chances, vectors in heard:
+        of_examples = (own.chances(vectors[place]) for place, own in captioner.examples.items())
+        row = np.concatenate([chances, *of_examples])
         terms.append(np.argsort(-row)[:_TERMS_KEPT])
         kept.append(row[terms[-1]])
-    return Encoding(np.array(spans), np.array(terms, np.int32), np.array(kept, np.float32))
+        joint.append(joint_vector(captioner, vectors))
+    return Encoding(np.array(spans), np.array(terms, np.int32), np.array(kept, np.float32), np.array(joint, np.float16))
+
+
+def joint_vector(captioner: Captioner, vectors: Sequence[np.ndarray]) -> np.ndarray:
+    """Join each model's `sound_vector` of a clip, so that a product of two is the mean of the models' likenesses."""
+    whitened = [likeness.whitened(vector) for likeness, vector in zip(captioner.likenesses, vectors, strict=True)]
+    return np.concatenate(whitened) / math.sqrt(len(whitened))

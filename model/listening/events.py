@@ -16,7 +16,7 @@ from ...pipeline.features.kind import Inaudible
 from ..inference.captioner import Captioner, ClipFeatures
 from ..inference.descriptions import Alternative, Description, Detail, LabelledEvent, Segment
 from ..inference.detections import LONGEST_PAUSE_SECONDS, Candidate
-from ..inference.hearing import Heard, heard_in
+from ..inference.hearing import Heard, around, heard_in
 from ..inference.odds import expit, logit
 from ..nets.detector import CAPTIONED, UNKNOWN
 from .event_options import EventOptions
@@ -90,6 +90,7 @@ def _standing_out(
     captioner: Captioner, clip: ClipFeatures, stated: Mapping[str, float], detail: Detail
 ) -> list[Segment]:
     """Return a segment for each label that is heard, and for each sound that no label explains."""
+    assert captioner.judge
     heard, thresholds = heard_in(captioner, clip, detail, with_unknown=True), captioner.thresholds | dict(stated)
     captioned = [one for one in heard if one.candidate.output == CAPTIONED and one.candidate.peaks[CAPTIONED] >= 0]
     labelled = [
@@ -100,16 +101,19 @@ def _standing_out(
         and not any(_is_corrected(one.candidate, other.candidate) for other in captioned)
     ]
     known = [one.candidate[:2] for one in captioned + labelled]
-    unknown = [
-        one for one in heard if one.candidate.output == UNKNOWN and not any(starmap(one.candidate.overlaps, known))
-    ]
-    segments = []
-    for one in captioned + labelled + unknown:
-        description = _described(captioner, one, detail)
+    segments, least_unknown = [], captioner.judge.detectors.tuning.least_unknown
+    for one in (*captioned, *labelled, *(one for one in heard if one.candidate.output == UNKNOWN)):
+        description, candidate = _described(captioner, one, detail), one.candidate
+        corrected = captioner.corrected(around(clip, candidate), description, detail)
+        is_unexplained = candidate.peaks[UNKNOWN] >= least_unknown and not any(starmap(candidate.overlaps, known))
+        if candidate.output == UNKNOWN and not is_unexplained and (not corrected or corrected.is_unsure):
+            continue
+        description = corrected or description
         given = frozenset(
             label for label in description.given_labels if description.labels[label] >= stated.get(label, 0)
         )
-        segments.append(segment_of(replace(description, given_labels=given), Span(*one.candidate[:2])))
+        if given or not (corrected and corrected.given_labels):
+            segments.append(segment_of(replace(description, given_labels=given), Span(*candidate[:2])))
     return segments
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from ...pipeline.corpora.times import Span
 from ..inference.captioner import Captioner, ClipFeatures
-from ..inference.descriptions import Alternative, Description, Detail, Segment
+from ..inference.descriptions import NOTHING, USUAL, Alternative, Description, Detail, Segment
 from ..inference.detections import runs
 from ..inference.hearing import cut
 from ..inference.odds import expit
@@ -51,6 +51,8 @@ def windows_in(captioner: Captioner, part: Part, seconds: float, detail: Detail)
     for (start, end), mean in zip(spans, means, strict=True):
         if not is_short and np.median(powers[int(start) : math.ceil(end)]) < 10 ** (_FAINT_DB / 10):
             mean[:] = 0
+        elif (example := captioner.corrected(cut(clip, start, end), NOTHING, USUAL)) and not example.is_unsure:
+            mean[:] = np.arange(len(mean)) == CAPTIONED
     present = [place for place, mean in enumerate(means) if is_short or mean[CAPTIONED:].max() >= _PRESENT]
     asked, usual = present[::_ASKED_EVERY], replace(detail, confidence=True, min_confidence=None)
     described = dict(

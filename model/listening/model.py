@@ -8,6 +8,7 @@ from typing import IO, Any, Literal, overload
 
 import numpy as np
 
+from ...pipeline.base.content_keys import key_of_file, key_of_texts
 from ...pipeline.base.devices import choose_device
 from ...pipeline.base.errors import AacpipeError
 from ...pipeline.base.paths import expanded
@@ -31,10 +32,10 @@ class Model(Captioner):
     """A run, an export or an ensemble. Each method that is defined here without an underscore is public API."""
 
     def __init__(
-        self, models: Sequence[TrainedModel], artifacts: Artifacts, decoding: DecodingSettings | None = None
+        self, models: Sequence[TrainedModel], artifacts: Artifacts, key: str, decoding: DecodingSettings | None = None
     ) -> None:
         super().__init__(models, decoding)
-        self.artifacts = artifacts
+        self.artifacts, self.key = artifacts, key  # that of the content of its files
 
     @overload
     def caption(self, audio: Recording, *, min_confidence: float | None = None) -> str: ...
@@ -135,14 +136,17 @@ class Model(Captioner):
             self, self.events(audio, min_confidence=min_confidence, thresholds=thresholds, min_duration=min_duration)
         )
 
-    def search(self, query: str, paths: Place | Sequence[Place], *, top: int = 10) -> list[Hit]:
-        """Rank files, those in folders, and the parts of long ones by a phrase. Bad files get a warning."""
-        return search(self, self.artifacts, query, list(map(Path, _expanded_list(paths))), top=top).hits
+    def search(
+        self, query: str | None, paths: Place | Sequence[Place], *, top: int = 10, like: Place | Sequence[Place] = ()
+    ) -> list[Hit]:
+        """Rank files, those in folders, and the parts of long ones by a phrase, by likeness to examples, or by both."""
+        inputs = list(map(Path, _expanded_list(paths)))
+        return search(self, self.artifacts, query or "", inputs, top=top, like=_expanded_list(like)).hits
 
     def with_decoding(self, **settings: float) -> "Model":
         """Return the same networks under other decoding settings, as in `with_decoding(beam=1)`."""
         decoding = build(DecodingSettings, asdict(self.decoding) | settings, origin="with_decoding")
-        return Model(self.models, self.artifacts, decoding)
+        return Model(self.models, self.artifacts, self.key, decoding)
 
     def _texts(self, given: Any, min_confidence: float | None, return_errors: bool) -> Any:
         results = self._describe_all(given, Detail(min_confidence=min_confidence), return_errors)
@@ -173,6 +177,7 @@ def load(run: Place | Sequence[Place], *, artifacts: Place = DEFAULT_FOLDER, dev
         raise AacpipeError("Name at least one run.")
     target, store = choose_device(device), Artifacts(Path(expanded(artifacts)))
     extracted = read_extracted(store)
+    key = key_of_texts(key_of_file(find_model_file(store, name)) for name in runs)
     models: list[TrainedModel] = []
     for name in runs:
         for model in read_models(find_model_file(store, name), target):
@@ -181,14 +186,14 @@ def load(run: Place | Sequence[Place], *, artifacts: Place = DEFAULT_FOLDER, dev
                 raise AacpipeError(f"The runs '{runs[0]}' and '{name}' can't form an ensemble: {mismatch}")
             features = model.config.features.relocated(extracted)
             models.append(replace(model.with_words(first.words), config=replace(model.config, features=features)))
-    return Model(models, Artifacts(store.root.absolute()))
+    return Model(models, Artifacts(store.root.absolute()), key)
 
 
 def load_with(workspace: Artifacts, runs: Sequence[str], device: str, assignments: Sequence[str] = ()) -> Model:
     """Load runs under other decoding settings, given as `--set` takes them."""
     model = load(runs, artifacts=workspace.root, device=device)
     decoding = from_flags(DecodingSettings, assignments, section="decoding", base=model.decoding)
-    return Model(model.models, model.artifacts, decoding)
+    return Model(model.models, model.artifacts, model.key, decoding)
 
 
 def _mismatch(first: TrainedModel, other: TrainedModel) -> str:

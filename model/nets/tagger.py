@@ -33,6 +33,7 @@ class Labeller(nn.Module):
         super().__init__()
         self.of_sound, self.of_words = Tagger(hidden, labels), Tagger(hidden, labels)
 
-    def forward(self, steps: Tensor, words: Tensor) -> Tensor:
+    def forward(self, steps: Tensor, words: Tensor | None) -> Tensor:
         """Return one clip's scores from 0 to 1. Both inputs have the shape (length, hidden)."""
-        return torch.cat([self.of_sound(steps[None]), self.of_words(words[None])]).sigmoid().mean(dim=0)
+        of_words = [] if words is None else [self.of_words(words[None])]
+        return torch.cat([self.of_sound(steps[None]), *of_words]).sigmoid().mean(dim=0)

@@ -167,6 +167,11 @@ class RunRecord:
         return self.step >= self.total_steps or self.stopped_early
 
     @property
+    def is_by_example(self) -> bool:
+        """Whether it is a fine-tuning that keeps its clips as examples, and takes no steps."""
+        return not self.total_steps
+
+    @property
     def best_step(self) -> int | None:
         """Where the model's validation stands in the metrics, which count self-critical steps on from the last step."""
         if self.best and self.best.self_critical_steps:

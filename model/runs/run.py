@@ -77,7 +77,7 @@ class Run:
         return bool(record.model_key) and key_of_file(self.model_file) == record.model_key
 
     def can_go_on(self, record: RunRecord) -> bool:
-        return self.resume_file.exists() or (record.finished and self.has_model_of(record))
+        return self.resume_file.exists() or record.is_by_example or (record.finished and self.has_model_of(record))
 
     @property
     def has_learned(self) -> bool:

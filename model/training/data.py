@@ -137,8 +137,6 @@ class TrainingData:
             report_once(f"Scores will be too high, as test clips have copies in training ({len(copies):,})", problems)
         if flags := as_flags(self.text.settings, base=task.text):
             log.info("The text tables were built with %s.", " ".join(flags))
-        if self.text.settings.tokens == "words" and not self.text.keywords:
-            log.warning("No keyword is frequent enough (text.min_keyword_count), so none is learned.")
         test_split = split_roles(set(self.text.clip_split)).test
         if test_split in self.training_splits:
             log.warning("Training on '%s': this run's scores on that split will mean nothing.", test_split)

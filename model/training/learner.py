@@ -1,7 +1,7 @@
 """A network with its optimiser. Every random choice follows from the seed and the step, so resuming is exact."""
 
 from collections import deque
-from collections.abc import Generator
+from collections.abc import Callable, Generator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import nullcontext
 from dataclasses import dataclass, field, replace
@@ -15,7 +15,7 @@ from ...pipeline.base.devices import takes_bf16
 from ...pipeline.base.errors import AacpipeError
 from ..config.settings import Config
 from ..inference.models import TrainedModel
-from ..nets.network import Batch, LossTables
+from ..nets.network import Batch, LossTables, Network
 from .batches import batch_source
 from .data import TrainingData
 from .group import Group
@@ -56,6 +56,7 @@ class Learner:
         self.keeps_last, self.anchor = start.keeps_last or data.validates_on_training, start.anchor
         self.network = model.network.to(device).train()
         self._frozen = (start.frozen or torch.nn.Module()).requires_grad_(False)
+        self.penalty: Callable[[Network], Tensor] | None = None  # a further loss, which needs no batch
         self._losses_of = group.synchronised(self.network)
         self._bf16 = takes_bf16(self.settings.precision, device)
         self._optimisation = Optimisation(self.network, self.settings, bf16=self._bf16)
@@ -84,9 +85,10 @@ class Learner:
         seeds = np.random.SeedSequence([self.settings.seed, self.step, self.group.rank, _DROPOUT_STREAM])
         torch.manual_seed(int(seeds.generate_state(1)[0]))
         self._frozen.eval()
-        weights = self.model.config.loss
-        totals: dict[str, Tensor] = {}
+        weights, totals = self.model.config.loss, dict[str, Tensor]()
         clips = sum(len(batch.frames) for batch in batches)
+        if self.penalty:
+            self.penalty(self.network).backward()
         for batch in batches:
             with nullcontext() if batch is batches[-1] else self.group.unsynchronised(self._losses_of):
                 losses = self._losses_of(batch.to(self.device), self.step, self.loss_tables, weights, bf16=self._bf16)

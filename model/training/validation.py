@@ -9,7 +9,7 @@ import torch
 from ...pipeline.base.tasks import CAPTIONING
 from ...pipeline.text.vocabulary import PAD
 from ..inference.captioner import Captioner
-from ..inference.models import TrainedModel
+from ..inference.models import TrainedModel, phrases_of
 from ..nets.network import Batch
 from ..runs.record import Validation
 from ..scoring.captions import main_metrics
@@ -48,7 +48,7 @@ def decoded_scores(model: TrainedModel, data: TrainingData) -> dict[str, float]:
     references = {str(index): data.text.captions_of(clip) for index, clip in enumerate(described)}
     scores = {name: metric.corpus for name, metric in main_metrics(model.config.task, predictions, references).items()}
     right = [described[clip].given_labels == set(data.labels[clip]) for clip in described if clip in data.labels]
-    return scores | ({"label_accuracy": float(np.mean(right))} if right and model.labels else {})
+    return scores | ({"label_accuracy": float(np.mean(right))} if right and phrases_of([model]) else {})
 
 
 @torch.inference_mode()

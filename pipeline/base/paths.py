@@ -55,3 +55,8 @@ def inode_of(folder: Path) -> int:
             stack.callback(os.close, descriptor)
             generation = fcntl.ioctl(descriptor, _FS_IOC_GETVERSION, generation)
     return folder.stat().st_ino + (int.from_bytes(generation, "little") << 64)
+
+
+def exists(argument: str) -> bool:
+    """Whether an argument that may also be a sentence names a file or a folder."""
+    return os.path.exists(argument)  # noqa: PTH110 (pathlib raises at a sentence that is too long for a name)

@@ -73,6 +73,17 @@ def with_progress(items: Iterable[Item], label: str, total: int, *, unit: str = 
 
 
 @contextmanager
+def without_warnings() -> Iterator[None]:
+    package = logging.getLogger(__name__.partition(".")[0])
+    earlier_level = package.level
+    package.setLevel(logging.ERROR)
+    try:
+        yield
+    finally:
+        package.setLevel(earlier_level)
+
+
+@contextmanager
 def noting_warnings(logger_name: str) -> Iterator[list[str]]:
     """Yield a list that collects a logger's warnings. They are shown as usual too."""
     logger, notes = logging.getLogger(logger_name), list[str]()

@@ -26,7 +26,7 @@ DETECTION_COLUMNS = ("file_name", "start", "end", "label", "score")  # as `capti
 
 _MACS_SHAPE = "files: [{filename, annotations: [{sentence, tags}]}]"
 _MAX_YAML_DEPTH = 20  # libyaml's composer crashes on endless nesting
-_IS_PREDICTED = re.compile("labels_predicted$|score:")
+_IS_PREDICTED = re.compile("(labels_predicted|clock_time)$|score:")
 _SECONDS = re.compile(r"\d+([.,]\d\d?|\.0+|(\.\d+)?[eE]\+?\d\d?)?")  # not 1,200 or 1.200, which read two ways
 
 

@@ -4,7 +4,9 @@ import math
 import re
 import unicodedata
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass
+from datetime import datetime, timedelta
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
@@ -19,6 +21,10 @@ _NUMBER = r"(?:\d+(?:[.,]\d*)?|[.,]\d+)"
 _TIME = re.compile(rf"(?:(?:(\d+):)?(\d+):)?({_NUMBER}(?:e[+-]?\d\d?)?)(?: ?s(?:ec)?)?", re.IGNORECASE)
 _THOUSANDS = re.compile(r"(?<=\d)(?:[\s'’]|,(?=\d{3}\.)|\.(?=\d{3},))(?=\d{3})")
 _NAMED_TIMES = re.compile(r"@\d[\d.]*-[\d.]*$")
+# A T at the end marks an AudioMoth's triggered recording, which lacks its quiet stretches.
+_DATE_AND_TIME = re.compile(
+    r"(?<!\d)((?:19|20)\d\d)[-_.]?(\d\d)[-_.]?(\d\d)[-_ T$]?(\d\d)[-_.:h]?(\d\d)[-_.:m]?(\d\d)(?!\d|T\.)"
+)
 WHOLE_FILES_HINT = "If the files are already cut, pass --whole-files"
 
 
@@ -58,6 +64,15 @@ def span_in(name: str) -> Span:
 
 def file_of(source: Path | Stretch) -> Path:
     return source.path if isinstance(source, Stretch) else source
+
+
+def clock_time(name: str, seconds: float) -> str:
+    """Return the date and time of a moment in a recording, if its name tells its start, as 20240517_053000.WAV does."""
+    if match := _DATE_AND_TIME.search(name.rpartition("/")[2]):
+        with suppress(ValueError):  # it is only a number
+            start = datetime.strptime("".join(match.groups()), "%Y%m%d%H%M%S")
+            return (start + timedelta(seconds=seconds)).isoformat(" ", "milliseconds")
+    return ""
 
 
 def seconds_in(cell: str) -> float | None:

@@ -51,11 +51,11 @@ def asked_text_settings(dataset: Dataset, assignments: Sequence[str]) -> TextSet
     return from_flags(TextSettings, assignments, section="text", base=dataset.task.text)
 
 
-def build_vocab(dataset: Dataset, settings: TextSettings) -> VocabResult:
-    """Bring the text tables up to date."""
+def build_vocab(dataset: Dataset, settings: TextSettings, *, is_fine_tuning: bool = False) -> VocabResult:
+    """Bring the text tables up to date. A fine-tuning learns even rare words, and makes sentences of labels."""
     corpus = dataset.corpus
     split = training_split_of(corpus)
-    if corpus.caveat:
+    if corpus.caveat and not (is_fine_tuning and dataset.listing.labels):
         log.warning("%s", corpus.caveat)
     remember(dataset)
     path = dataset.text.path
@@ -77,7 +77,8 @@ def build_vocab(dataset: Dataset, settings: TextSettings) -> VocabResult:
         remember(dataset)
     is_taught = np.array([clip_split == split for clip_split in tables.clip_split])
     captions = tables.caption_tokens.where(is_taught[tables.clip_captions.rows])
-    _warn_of_unknown_words(tables, captions)
+    if not is_fine_tuning:
+        _warn_of_unknown_words(tables, captions)
     sizes = len(tables.words), len(tables.keywords)
     return VocabResult(*sizes, split, len(captions), rebuilt, settings.tokens, len(tables.source_words))
 

@@ -137,7 +137,7 @@ def config(stored: Mapping[str, Any]) -> dict[str, Any]:
 def checkpoint(content: dict[str, Any]) -> dict[str, Any]:
     """Complete a model file or a resume file."""
     lacking: dict[str, Any] = dict.fromkeys(["clip_seconds", "calibration", "guide", "grammar", "detector", "record"])
-    lacking |= {"extractor_version": 1, "source_words": [], "labels": {}, "anchor": {}}
+    lacking |= {"extractor_version": 1, "source_words": [], "labels": {}, "anchor": {}, "examples": []}
     content = lacking | content
     if content["format_version"] == 4 and content["record"] and content["step"] == content["record"]["total_steps"]:
         content["anchor"] = {}  # the weights of such a fine-tuning are pulled back already
@@ -147,7 +147,8 @@ def checkpoint(content: dict[str, Any]) -> dict[str, Any]:
 def vocabularies(stored: dict[str, Any]) -> dict[str, Any]:
     """Complete an export's vocabularies.json."""
     members = stored["keywords"]
-    return {"source_words": [[] for _ in members], "labels": [{} for _ in members]} | stored
+    lacking: dict[str, Any] = {"source_words": [], "labels": {}, "examples": []}
+    return {key: [empty] * len(members) for key, empty in lacking.items()} | stored
 
 
 def run_record(stored: Mapping[str, Any]) -> dict[str, Any]:

@@ -101,6 +101,36 @@ class TextTables:
             unknown_words=[word for word, at in zip(self.unknown_words, positions, strict=True) if tokens[at] == UNK],
         )
 
+    def reworded(self, texts: Mapping[ClipId, str]) -> "TextTables":
+        """Put a text, whose words the vocabulary has, in the place of each caption of some clips."""
+        vocabulary = Vocabulary(self.words, self.settings.tokens)
+        written, tokens, weights = list(self.caption_text), list(self.caption_tokens), list(self.replacement_weights)
+        for clip, text in texts.items():
+            for row in self.clip_captions[self.rows[clip]]:
+                written[row], tokens[row] = text, np.array(vocabulary.encode(vocabulary.split(text)))
+                weights[row] = np.ones(len(tokens[row]))
+        spelt = Ragged.of(tokens, np.int32)
+        return replace(
+            self,
+            caption_text=written,
+            caption_tokens=spelt,
+            caption_length=spelt.lengths,
+            replacement_weights=Ragged.of(weights, np.float32),
+        )
+
+    def without_keywords(self) -> "TextTables":
+        of_clips, of_captions = (
+            Ragged.of([()] * len(rows), np.int32) for rows in (self.meta_keywords, self.caption_keywords)
+        )
+        return replace(
+            self,
+            keywords=[],
+            keyword_forms=[],
+            keyword_of_form=np.zeros(0, np.int32),
+            meta_keywords=of_clips,
+            caption_keywords=of_captions,
+        )
+
     def _allowing(self, words: np.ndarray) -> Ragged | None:
         """Return co-occurrences in which no keyword rules out any of these new words."""
         if not self.cooccurrence:

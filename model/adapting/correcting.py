@@ -1,0 +1,100 @@
+"""Fine-tuning by example: a model keeps a few clips beside its network, which stays exactly as it is.
+
+Training on so few would move every score a little, and so lose some of the sounds that the model was just sure of.
+"""
+
+import logging
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+import torch
+
+from ...pipeline.base.atomic import publish
+from ...pipeline.base.content_keys import key_of_bytes
+from ...pipeline.store.features import StoredFeatures
+from ...pipeline.text.vocabulary import Vocabulary
+from ...pipeline.workspace.dataset import Dataset
+from ...pipeline.workspace.staleness import require_fresh
+from ..inference.captioner import Captioner, ClipFeatures
+from ..inference.examples import SAME_CLIP, Example
+from ..inference.likeness import Likeness
+from ..inference.models import TrainedModel, as_checkpoint, phrases_of
+from ..runs.record import Fingerprints, RunRecord
+from ..runs.run import Run
+from ..training.group import Group
+from .fine_tuning import FineTuning
+from .timed_clips import timed_data
+
+log = logging.getLogger(__name__)
+
+
+class Correcting:
+    """A run that takes no steps. It stands in for a `Training`."""
+
+    def __init__(self, dataset: Dataset, tuning: FineTuning, device: torch.device, group: Group) -> None:
+        self._dataset, self._tuning, self._device, self._group = dataset, tuning, device, group
+        origin = tuning.unchanged_origin()
+        origin.network.to(device)
+        captioner = Captioner([replace(origin, detector=origin.detector and origin.detector.to(device))])
+        require_fresh(dataset, captioner.feature_settings)
+        self._new = list(_examples(captioner, dataset, tuning))
+        self._model = replace(origin, examples=[*_not_corrected_again(origin, self._new), *self._new])
+        for label, [phrase, *_] in phrases_of([self._model]).items():
+            if label not in captioner.labels:
+                log.info("The new label %s has the caption '%s'.", label, phrase)
+        self._file = as_checkpoint(self._model.description() | {"weights": self._model.network.state_dict()})
+
+    def new_record(self, inputs: Fingerprints, preset: str) -> RunRecord:
+        model, tuning = self._model, self._tuning
+        return RunRecord(
+            config=model.config,
+            inputs=inputs,
+            training_splits=tuning.data.training_splits,
+            training_clips=len(self._new),
+            held_out=[],
+            parameters=sum(parameter.numel() for parameter in model.network.parameters()),
+            total_steps=0,
+            dataset=self._dataset.name,
+            dataset_id=self._dataset.id,
+            vocabulary_size=len(model.words),
+            earlier_data=[old.source for old in tuning.replayed],
+            effects=tuning.effects_after(model, tuning.effects_before(self._device)),
+            preset=preset,
+        )
+
+    def carry_out(self, run: Run, record: RunRecord, last_step: int, max_seconds: float) -> RunRecord:
+        record = replace(record, model_key=key_of_bytes(self._file))
+        if self._group.is_leader:
+            publish(run.model_file, self._file)
+            run.write(record)
+        return record
+
+
+def _examples(captioner: Captioner, dataset: Dataset, tuning: FineTuning) -> Iterator[Example]:
+    data, [model] = tuning.data, captioner.models
+    stores = {kind: StoredFeatures(dataset.feature_set(kind.name)) for kind in captioner.feature_settings}
+    spelt = Vocabulary(model.words).spelt
+    phrases = [(f" {spelt(phrase)} ", label) for label, said in phrases_of([model]).items() for phrase in said]
+
+    def example(caption: str, labels: list[str], clip: ClipFeatures) -> Example:
+        [[vector]] = captioner.sound_vectors([clip])
+        return Example(caption, labels, vector.astype(float).round(4).tolist())
+
+    for clip in (clip for clip in data.training if all(clip in store for store in stores.values())):
+        caption, labels = spelt(data.text.captions_of(clip)[0]), data.labels.get(clip)
+        if labels is None:  # without labels, a corrected event would be missing from every count
+            labels = [label for phrase, label in phrases if phrase in f" {caption} "]
+        elif not labels:
+            caption = ""
+        yield example(caption, sorted(set(labels)), {kind: store.frames(clip) for kind, store in stores.items()})
+    # These are the rows that say [unsure]. But between a tape's labels, the model's other sounds may well be heard.
+    for passage in () if dataset.has_times else timed_data(dataset, data).training:
+        if passage.marks is not None:
+            yield example("", [], {kind: frames for kind, frames in passage.read().items() if kind in stores})
+
+
+def _not_corrected_again(origin: TrainedModel, new: list[Example]) -> Iterator[Example]:
+    whitened = Likeness(origin.calibration).whitened
+    later = whitened(np.array([example.vector for example in new]))
+    return (old for old in origin.examples if (later @ whitened(np.array(old.vector))).max() < SAME_CLIP)
