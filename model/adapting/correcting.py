@@ -4,7 +4,7 @@ Training on so few would move every score a little, and so lose some of the soun
 """
 
 import logging
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 
 import numpy as np
@@ -12,11 +12,14 @@ import torch
 
 from ...pipeline.base.atomic import publish
 from ...pipeline.base.content_keys import key_of_bytes
+from ...pipeline.corpora.passages import MINUTE
+from ...pipeline.corpora.times import span_in
 from ...pipeline.store.features import StoredFeatures
 from ...pipeline.text.vocabulary import Vocabulary
 from ...pipeline.workspace.dataset import Dataset
 from ...pipeline.workspace.staleness import require_fresh
 from ..inference.captioner import Captioner, ClipFeatures
+from ..inference.descriptions import USUAL
 from ..inference.examples import SAME_CLIP, Example
 from ..inference.likeness import Likeness
 from ..inference.models import TrainedModel, as_checkpoint, phrases_of
@@ -24,7 +27,6 @@ from ..runs.record import Fingerprints, RunRecord
 from ..runs.run import Run
 from ..training.group import Group
 from .fine_tuning import FineTuning
-from .timed_clips import timed_data
 
 log = logging.getLogger(__name__)
 
@@ -88,10 +90,29 @@ def _examples(captioner: Captioner, dataset: Dataset, tuning: FineTuning) -> Ite
         elif not labels:
             caption = ""
         yield example(caption, sorted(set(labels)), {kind: store.frames(clip) for kind, store in stores.items()})
-    # These are the rows that say [unsure]. But between a tape's labels, the model's other sounds may well be heard.
-    for passage in () if dataset.has_times else timed_data(dataset, data).training:
-        if passage.marks is not None:
-            yield example("", [], {kind: frames for kind, frames in passage.read().items() if kind in stores})
+    for frames in _without_known_sounds(captioner, dataset, data.training_splits):
+        yield example("", [], frames)
+
+
+def _without_known_sounds(captioner: Captioner, dataset: Dataset, splits: Collection[str]) -> Iterator[ClipFeatures]:
+    """Yield what the user has marked [unsure]."""
+    sets = {kind: dataset.feature_set(kind.name) for kind in captioner.feature_settings}
+    for passage in dataset.passages(captioner.feature_settings[0]):
+        places = {kind: place for kind in sets if (place := (sets[kind].index.passages or {}).get(passage.key))}
+        start, end = span_in(passage.name)
+        is_stretch = end - start < MINUTE  # and not a minute of a whole file
+        # Between a tape's labels, the model's other sounds may well be heard.
+        if (
+            passage.marks
+            or passage.split not in splits
+            or len(places) < len(sets)
+            or (dataset.has_times and not is_stretch)
+        ):
+            continue
+        clip = {kind: sets[kind].read(passage.key, place) for kind, place in places.items()}
+        # The model's own [unsure] corrects nothing, and may be of a faint known sound, whose like would then be lost.
+        if is_stretch or not next(captioner.describe_features([clip], USUAL)).is_unsure:
+            yield clip
 
 
 def _not_corrected_again(origin: TrainedModel, new: list[Example]) -> Iterator[Example]:

@@ -7,7 +7,7 @@ from ...pipeline.base.tasks import CAPTIONING
 from ...pipeline.compose.english import clause_of
 from ...pipeline.corpora.label_sets import distinct, spelt_as
 from ...pipeline.corpora.labels import caption_of, words_of
-from ...pipeline.text.vocabulary import Vocabulary
+from ...pipeline.text.vocabulary import SPECIAL_WORDS, Vocabulary, caption_words
 from ..inference.models import TrainedModel, phrases_of
 from ..training.data import TrainingData
 
@@ -34,13 +34,16 @@ def in_phrases_of(origin: TrainedModel, data: TrainingData) -> TrainingData:
     text, labels = data.text, spelt_as(known, data.labels)
     clips = dict.fromkeys([*data.training, *data.validation])
     bare = [clip for clip in clips if clip in labels and tuple(text.captions_of(clip)) == caption_of(data.labels[clip])]
-    says_labels = origin.labels and all(list(said) == [words_of(label)] for label, said in origin.labels.items())
-    phrases: dict[str, Sequence[str]] = {
-        label: [words_of(label) if says_labels else clause_of(label)] for label in distinct(labels.values())
-    }
-    phrases |= {**known, **data.phrases}
+    # A model that learned from class folders alone says only their names.
+    says_labels = {"and", *SPECIAL_WORDS, *caption_words(" ".join(map(words_of, known)))}.issuperset(origin.words)
+    phrases = {**known, **data.phrases}
 
-    texts = {clip: " and ".join(phrases[label][0] for label in labels[clip]) for clip in bare}
+    def phrase_of(label: str) -> str:
+        phrase = phrases.get(label, [words_of(label)])[0]
+        return clause_of(label) if phrase == words_of(label) and not says_labels else phrase
+
+    phrases = {label: [phrase_of(label)] for label in distinct(labels.values())} | phrases
+    texts = {clip: " and ".join(map(phrase_of, labels[clip])) for clip in bare}
     vocabulary = Vocabulary(origin.words, text.settings.tokens)
     spelt = vocabulary.spelt
     meant = {spelt(phrase): label for label in known for phrase in known[label]}

@@ -91,10 +91,10 @@ class Rehearsal:
         (words, *labels), (wanted_words, *wanted_labels) = _logits(network, *inputs), _logits(self._teacher, *inputs)
         divergences = kl_div(words.log_softmax(-1), wanted_words.softmax(-1), reduction="none").sum(-1)
         is_word = inputs[-1] != PAD
-        loss = (divergences * is_word).sum() / is_word.sum()
+        loss = self._weight * (divergences * is_word).sum() / is_word.sum()
         for logits, wanted in zip(labels, wanted_labels, strict=True):
             loss = loss + binary_cross_entropy_with_logits(logits, wanted.sigmoid(), reduction="sum") / _BATCH
-        return self._weight * loss
+        return loss
 
 
 def _logits(network: AttentionCaptioner, steps: Tensor, is_sound: Tensor, captions: Tensor) -> list[Tensor]:

@@ -29,7 +29,7 @@ def selection_table(segments: Iterable[tuple[str, Description]], recordings: Map
         assert isinstance(segment, Segment)
         path, times = recordings[name].path, (f"{offsets[name] + at:.3f}" for at in (segment.start, segment.end))
         where = "Spectrogram 1", "1", *times, *_BAND, str(path.absolute()), path.name, f"{segment.start:.3f}"
-        # Whoever names an unsure sound would leave its low confidence, which reads as "not there".
+        # That of an unsure sound is of a guess which is not shown, and would stay beside the user's own label.
         confidence = "" if segment.is_unsure else f"{segment.confidence or 0:.4f}"
         labels = [segment.label] if isinstance(segment, LabelledEvent) else sorted(segment.given_labels)
         for label in labels or [segment.caption]:

@@ -108,6 +108,10 @@ def train(plan: Plan, *, renew: bool = False) -> TrainResult:
             data.warn_of_pitfalls()
         if config.text.tokens == "words" and not (data.text.keywords or config.training.init):
             log.warning("No keyword is frequent enough (text.min_keyword_count), so none is learned.")
+        lengths, most = data.text.caption_length, config.network.max_words
+        if not record.is_by_example and (too_long := int((lengths > most).sum())):
+            texts = counted(too_long, config.task.label)
+            log.warning("Training cuts %s off after %d tokens. network.max_words allows more.", texts, most)
         is_full_schedule = (config.training.epochs, config.training.steps) == (TrainingSettings.epochs, 0)
         if request.is_default and not resumes and device.type == "cpu" and is_full_schedule:
             log.warning(_SLOW_DEFAULT)

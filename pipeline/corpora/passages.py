@@ -20,7 +20,7 @@ from .times import WHOLE_FILE, Span, Stretch, span_in, without_span
 
 MOST_PASSAGES = 600  # of a dataset
 
-_MINUTE = 60
+MINUTE = 60
 _MOST_MINUTES = 10  # of one long mark, or of one stretch without any
 _FEWEST_VIDEOS = 20
 
@@ -141,15 +141,15 @@ def _candidates(tape: Tape) -> Iterator[_Candidate]:
     """Yield the minutes that hold a mark, one from each gap between those, and what is said to hold no sound."""
     minutes: dict[int, set[str]] = {}
     for (start, end), item in tape.clips if tape.is_complete else ():
-        first = int(start // _MINUTE)
-        for minute in range(first, math.ceil(min(end / _MINUTE, first + _MOST_MINUTES))):
+        first = int(start // MINUTE)
+        for minute in range(first, math.ceil(min(end / MINUTE, first + _MOST_MINUTES))):
             minutes.setdefault(minute, set()).update(item.labels)
     between = [(before + after) // 2 for before, after in pairwise([-1, *sorted(minutes)]) if after - before > 1]
     for minute, labels in (minutes | {minute: {"[unmarked]"} for minute in between}).items():
-        yield _Candidate(tape, Span(minute * _MINUTE, (minute + 1) * _MINUTE), labels or {"[unmarked]"})
+        yield _Candidate(tape, Span(minute * MINUTE, (minute + 1) * MINUTE), labels or {"[unmarked]"})
     for start, end in tape.negatives + [WHOLE_FILE] * (tape.is_complete and not tape.clips):
-        for minute in range(math.ceil(min((end - start) / _MINUTE, _MOST_MINUTES))):
-            span = Span(start + minute * _MINUTE, min(start + (minute + 1) * _MINUTE, end))
+        for minute in range(math.ceil(min((end - start) / MINUTE, _MOST_MINUTES))):
+            span = Span(start + minute * MINUTE, min(start + (minute + 1) * MINUTE, end))
             # The later minutes of a whole file may not exist, so they must not crowd out the first.
             yield _Candidate(tape, span, {"[later]" if minute else "[none]"})
 

@@ -1,7 +1,8 @@
 """An artifacts folder with its datasets. A command opens one, and hands it down."""
 
+import logging
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from dataclasses import astuple, replace
 from functools import cache, cached_property, partial
 from pathlib import Path
 
@@ -17,6 +18,8 @@ from ..store.upgrade import home_of
 from .dataset import Dataset, joined_listing
 from .recognition import Match, ancestors_among, continued, is_displaced, with_passages_of, with_unlisted
 from .scanning import Scan, scan
+
+log = logging.getLogger(__name__)
 
 
 class Workspace(Artifacts):
@@ -91,6 +94,10 @@ class Workspace(Artifacts):
         if known := [record.id for record in readings if not options or options == record.options]:
             return self.open(min(known, key=lambda dataset_id: dataset_id not in preferred))
         options = options or TableOptions()
+        if readings and any(
+            earlier and not now for earlier, now in zip(*map(astuple, (readings[0].options, options)), strict=True)
+        ):
+            log.warning("%s is read with just these options. To keep those that it had before, give them again.", path)
         free_id = next(dataset_id for dataset_id in ids_for(path, options) if dataset_id not in self.records())
         return self._keep(self._recognised(DatasetRecord(free_id, path, options)))
 

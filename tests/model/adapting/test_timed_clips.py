@@ -140,7 +140,7 @@ def test_replay_leaves_out_the_passages_that_were_corrected(tapes, here):
     prepare(write_rows(here / "new.csv", [["file", "start", "end", "label"], ["tapes/val/b.wav", 3, 4, "frog"]]))
     workspace = Workspace()
     old, new = workspace.dataset([tapes]), workspace.dataset([here / "new.csv"])
-    [replayed], _ = _read(workspace, [EarlierData(old.id, CONFIG.data)], new, CONFIG)
+    [replayed] = _read(workspace, [EarlierData(old.id, CONFIG.data)], new, CONFIG)
     assert sides(replayed.dataset, replayed.data) == (SIDES[0], [])
 
 

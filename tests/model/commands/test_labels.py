@@ -157,11 +157,13 @@ def test_a_single_new_class_is_not_given_to_everything(listener):
     cli("export", "--run=plain", "-o", "shared")
     for seed in range(12):
         write(Path("more/siren", f"{seed}.wav"), sound("siren", seed))
-    cli("run", "more", "--init=plain", "--set=steps=100", "--set=learning_rate=0.01", "-j1")
-    described = aacpipe.load("plain-tuned").describe([(sound(kind, 100), RATE) for kind in ("siren", "dog", "rain")])
-    assert [each.labels["siren"] > 0.5 for each in described] == [True, False, False]
-    cli("run", "more", "--init=shared", "--set=steps=2")
-    assert not aacpipe.load("shared-tuned").labels
+    for origin in ("plain", "shared"):
+        cli("run", "more", f"--init={origin}", "--set=steps=100", "--set=learning_rate=0.01", "-j1")
+        tuned = aacpipe.load(f"{origin}-tuned")
+        described = tuned.describe([(sound(kind, 100), RATE) for kind in ("siren", "dog", "rain")])
+        assert [each.labels["siren"] > 0.5 for each in described] == [True, False, False]
+    cli("run", "more", "--init=shared", "--name=alone", "--set=steps=2", "--set=replay=0")
+    assert not aacpipe.load("alone").labels
 
 
 def test_a_correction_in_new_words_keeps_its_label(listener):
@@ -195,7 +197,7 @@ def test_a_fine_tuning_keeps_the_labels_and_shows_that_it_learned_a_new_one(list
     assert {effect["metric"] for effect in effects.values()} == {"label_accuracy"}
     assert effects["new, training"]["before"] < 0.1
     assert effects["new, training"]["after"] > 0.9
-    assert aacpipe.load("tuned").phrases == listener.phrases | {"siren": ["siren"]}
+    assert aacpipe.load("tuned").phrases == listener.phrases | {"siren": ["a siren sounds"]}
     if origin == "listener":
         assert effects["old, validation"]["after"] > 0.9
 

@@ -142,3 +142,10 @@ def test_a_dataset_that_cannot_be_read_is_out_of_reach(trained):
 def test_naming_the_audio_folder_by_mistake_changes_nothing(trained):
     assert "has no captions" in cli("run", "data/development", code=1).stderr
     assert states() == FRESH
+
+
+def test_options_and_words_that_would_be_dropped_get_a_warning(trained):
+    assert "just these options" not in cli("extract", "data", "--partial").stderr
+    assert "just these options" in cli("extract", "data", "--whole-files").stderr
+    assert "cuts" not in cli("run", "data", "--name=whole", "--max-steps=1", *TINY).stderr
+    assert "off after 2 tokens" in cli("train", "--name=cut", "--max-steps=1", *TINY, "--set=max_words=2").stderr

@@ -135,7 +135,7 @@ def test_a_label_track_is_guarded_and_read_back(here):
     write_sound(here / "tapes/dawn.wav")
     request = CaptionRequest.of(Output(here / "tapes/dawn.txt", "captions"), "audacity", True, None, 0)
     segment = Segment([Alternative("=dog barks", 1)], {}, start=0, end=1)
-    Captions({"dawn.wav": [segment]}, {}, request).write(request.output)
+    request.output.write(Captions({"dawn.wav": [segment]}, {}, request).as_bytes(request.output.path))
     assert request.output.path.read_text() == "0.000000\t1.000000\t'=dog barks\n"
     assert read_corpus(here / "tapes").items[0].labels == ("=dog barks",)
 

@@ -193,6 +193,19 @@ def test_corrected_captions_teach_a_new_sound_and_the_others_stay(model, origin)
     assert spans([siren], within) == [("a siren wails", (40, 42))]
 
 
+def test_examples_name_events_and_lasting_sounds_that_the_detector_never_learned(model):
+    for seed in range(5):
+        write(Path(f"more/siren/{seed}.wav"), sound("siren", seed))
+    cli("run", "more", "--init=detector", "-j1")
+    tuned, night = aacpipe.load("detector-tuned"), (tape(70, bell=5, siren=40), RATE)
+    bell, siren = tuned.labelled_events(night)
+    assert (spans([bell]), siren.label) == ([("a bell rings", (5, 7))], "siren")
+    assert spans([siren], 0.75) == [("a siren sounds", (40, 42))]
+    assert [event.label for event in tuned.labelled_events(night, thresholds={"siren": 1})] == ["bell"]
+    [lasting] = tuned.events((sound("siren", 77, seconds=60), RATE))
+    assert spans([lasting]) == [("a siren sounds", (0, 60))]
+
+
 def test_times_are_learned_from_label_tracks_even_after_an_interrupt(here, monkeypatch):
     for number in range(4):
         bell, dog = 3 + 4 * number, 30 - 2 * number

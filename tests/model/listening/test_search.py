@@ -1,3 +1,4 @@
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -5,6 +6,7 @@ from factories import cli, cli_json
 from listener import sound, tape, write
 
 from aacpipe.model.inference.captioner import Captioner
+from aacpipe.model.listening.model import Model
 from aacpipe.pipeline.features.hpss import LogMelExtractor
 from aacpipe.pipeline.text.keywords import query_words
 
@@ -110,3 +112,55 @@ def test_a_broken_file_fails_alone(library):
     Path("library/broken.wav").write_text("")
     result = search("dog", code=1)
     assert (len(result["hits"]), result["failed"]) == (6, {"broken.wav": "the file is empty"})
+
+
+def test_an_example_finds_a_sound_without_a_word_from_the_same_cache(library, monkeypatch):
+    for seed in range(3):
+        write(Path(f"library/siren{seed}.wav"), sound("siren", seed))
+    search("dog")
+    monkeypatch.setattr(Captioner, "word_chances", None)
+    hits = cli_json("search", "--like=library/siren0.wav", "library", "--run=listener")["hits"]
+    assert ({hit["name"] for hit in hits[:2]}, len(hits)) == ({"siren1.wav", "siren2.wav"}, 8)
+    assert 1 >= hits[1]["score"] > hits[2]["score"] >= hits[-1]["score"] >= 0
+    both = search("not a bell", "--like=library/bell98.wav", "--like=library/dog98.wav")["hits"]
+    assert both[0]["name"] == "dog99.wav"
+
+
+def test_a_stretch_finds_the_other_moments_of_its_tape(listener):
+    write(Path("night@1-2.wav"), tape(40, bell=5, dog=20) + tape(40, bell=30))
+    [hit] = listener.search(None, "night@1-2.wav", like="night@1-2.wav@5-7", top=1)
+    assert hit.start == pytest.approx(30, abs=0.25)
+
+
+@pytest.mark.parametrize(
+    ("like", "message"),
+    [
+        ("gone.wav", "There is no file"),
+        ("long.wav", "at most 120 s"),
+        ("long.wav@5-3", "must end after"),
+        ("long.wav@200-202", "200"),
+        ("long.wav@1-2", "silent"),
+    ],
+)
+def test_a_bad_example_is_refused(library, like, message):
+    write(Path("long.wav"), 0 * tape(121))
+    assert message in search("dog", f"--like={like}", code=1)["error"]
+
+
+@pytest.mark.parametrize(
+    ("label", "query"),
+    [
+        ("gun_shot", "gunshots"),
+        ("gunshot", "a Gun Shot"),
+        ("sp-12", "sp-12"),
+        ("C#", "c#"),
+        ("no", "no"),
+        ("x_ray", "ray"),
+    ],
+)
+def test_a_label_can_always_be_searched(listener, library, label, query):
+    [model] = listener.models
+    labels = {label if name == "dog" else name: phrases for name, phrases in model.labels.items()}
+    renamed = Model([replace(model, labels=labels)], listener.artifacts, "")
+    assert {hit.name for hit in renamed.search(query, "library", top=2)} == {"dog98.wav", "dog99.wav"}
+    assert {hit.name[:4] for hit in renamed.search("rain but no bell", "library", top=2)} == {"rain"}
