@@ -5,12 +5,14 @@ is, clips that are made up of those steps can stand in for its data (Li and Hoie
 """
 
 from dataclasses import replace
+from itertools import chain
 
 import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, kl_div
 
 from ...pipeline.text.vocabulary import BOS, EOS, PAD
+from ..inference.architectures import WholeClips
 from ..inference.confidence import Calibration, directions
 from ..inference.models import TrainedModel
 from ..inference.odds import NEVER
@@ -43,20 +45,31 @@ def rehearsing(start: Start, origin: TrainedModel) -> Start:
 
 @torch.inference_mode()
 def with_new_sounds(model: TrainedModel, learner: Learner) -> Calibration:
-    """Return the model's calibration, to which the learner's clips are familiar too."""
+    """Return the model's calibration, to which the learner's clips are familiar too.
+
+    The tagger has no keywords for new words, so each of those counts as naming what the tagger hears in its clips.
+    """
     calibration, network = model.calibration, model.network
     assert calibration
     assert isinstance(network, AttentionCaptioner)
-    steps: list[Tensor] = []
-    for step in range(_NEW_BATCHES):
-        for batch in learner.batches.training_batch(step, Group()):
-            values, mask = (part.cpu() for part in network.hear(*batch.to(network.device)[:2]))
-            steps += (
-                directions(clip[is_sound], calibration.centre) for clip, is_sound in zip(values, mask, strict=True)
-            )
+    steps, heard, uses = (
+        list[Tensor](),
+        torch.zeros(len(model.words), len(model.keywords)),
+        torch.zeros(len(model.words), 1),
+    )
+    for batch in chain.from_iterable(learner.batches.training_batch(step, Group()) for step in range(_NEW_BATCHES)):
+        member = WholeClips(network, [clip[:frames].numpy() for clip, frames in zip(*batch[:2], strict=True)])
+        steps += (directions(of_clip, calibration.centre) for of_clip in member.steps())
+        for tokens, keywords in zip(batch.targets, member.keyword_probabilities().cpu(), strict=True):
+            heard[tokens.unique()] += keywords
+            uses[tokens.unique()] += 1
+    is_new = learner.anchor["output.bias"].cpu()[:, None] == NEVER
     sample = torch.cat(steps)
     sample = sample[torch.randperm(len(sample), generator=torch.Generator().manual_seed(0))[:_NEW_STEPS]]
-    return calibration._replace(familiar=torch.cat([calibration.familiar, sample.half()]))
+    return calibration._replace(
+        familiar=torch.cat([calibration.familiar, sample.half()]),
+        naming=torch.cat([calibration.naming, (is_new & (heard > uses / 2)).nonzero()]),
+    )
 
 
 def teacher_of(model: TrainedModel, origin: TrainedModel) -> dict[str, Tensor]:
