@@ -5,14 +5,13 @@ is, clips that are made up of those steps can stand in for its data (Li and Hoie
 """
 
 from dataclasses import replace
-from itertools import chain
 
 import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits, kl_div
 
 from ...pipeline.text.vocabulary import BOS, EOS, PAD
-from ..inference.architectures import WholeClips
+from ..decoding.guidance import NO_KEYWORD
 from ..inference.confidence import Calibration, directions
 from ..inference.models import TrainedModel
 from ..inference.odds import NEVER
@@ -35,9 +34,10 @@ def rehearsing(start: Start, origin: TrainedModel) -> Start:
     model, network = start.model, start.model.network
     assert origin.calibration
     assert isinstance(network, AttentionCaptioner)
-    tokens = torch.tensor([model.words.index(word) for word in origin.words])
-    words, keywords = origin.calibration.naming.T
-    calibration = origin.calibration._replace(naming=torch.stack([tokens[words], keywords], dim=1))
+    tokens = {word: token for token, word in enumerate(model.words)}
+    pairs = [(tokens[origin.words[word]], keyword) for word, keyword in origin.calibration.naming.tolist()]
+    pairs += sorted((tokens[word], NO_KEYWORD) for word in tokens.keys() - origin.words)
+    calibration = origin.calibration._replace(naming=torch.tensor(pairs, dtype=torch.int64).view(-1, 2))
     frozen = torch.nn.ModuleList(filter(None, [network.front, network.encoder, network.tagger]))
     model = replace(model, calibration=calibration, examples=origin.examples)
     return replace(start, model=model, anchor=teacher_of(model, origin), frozen=frozen)
@@ -45,31 +45,20 @@ def rehearsing(start: Start, origin: TrainedModel) -> Start:
 
 @torch.inference_mode()
 def with_new_sounds(model: TrainedModel, learner: Learner) -> Calibration:
-    """Return the model's calibration, to which the learner's clips are familiar too.
-
-    The tagger has no keywords for new words, so each of those counts as naming what the tagger hears in its clips.
-    """
+    """Return the model's calibration, to which the learner's clips are familiar too."""
     calibration, network = model.calibration, model.network
     assert calibration
     assert isinstance(network, AttentionCaptioner)
-    steps, heard, uses = (
-        list[Tensor](),
-        torch.zeros(len(model.words), len(model.keywords)),
-        torch.zeros(len(model.words), 1),
-    )
-    for batch in chain.from_iterable(learner.batches.training_batch(step, Group()) for step in range(_NEW_BATCHES)):
-        member = WholeClips(network, [clip[:frames].numpy() for clip, frames in zip(*batch[:2], strict=True)])
-        steps += (directions(of_clip, calibration.centre) for of_clip in member.steps())
-        for tokens, keywords in zip(batch.targets, member.keyword_probabilities().cpu(), strict=True):
-            heard[tokens.unique()] += keywords
-            uses[tokens.unique()] += 1
-    is_new = learner.anchor["output.bias"].cpu()[:, None] == NEVER
+    steps: list[Tensor] = []
+    for step in range(_NEW_BATCHES):
+        for batch in learner.batches.training_batch(step, Group()):
+            values, mask = (part.cpu() for part in network.hear(*batch.to(network.device)[:2]))
+            steps += (
+                directions(clip[is_sound], calibration.centre) for clip, is_sound in zip(values, mask, strict=True)
+            )
     sample = torch.cat(steps)
     sample = sample[torch.randperm(len(sample), generator=torch.Generator().manual_seed(0))[:_NEW_STEPS]]
-    return calibration._replace(
-        familiar=torch.cat([calibration.familiar, sample.half()]),
-        naming=torch.cat([calibration.naming, (is_new & (heard > uses / 2)).nonzero()]),
-    )
+    return calibration._replace(familiar=torch.cat([calibration.familiar, sample.half()]))
 
 
 def teacher_of(model: TrainedModel, origin: TrainedModel) -> dict[str, Tensor]:

@@ -20,7 +20,7 @@ _STRANGE_SCORE, _UNLIKELY = -3.0, 0.3  # without a detector, a caption is withhe
 class Calibration(NamedTuple):
     centre: Tensor  # (hidden,) the mean encoded step of the training clips
     familiar: Tensor  # (steps, hidden) float16: a sample of their `directions`
-    naming: Tensor  # (pairs, 2) a word, and a keyword that it names
+    naming: Tensor  # (pairs, 2) a word, and a keyword that it names, or NO_KEYWORD for a word that the tagger never met
     mean: Tensor  # of the `evidence` on validation
     deviation: Tensor
     logistic: Tensor  # the slope and the offset that turn a `score` into the log-odds of being right
@@ -40,11 +40,13 @@ class Calibration(NamedTuple):
 
     def evidence(self, steps: Sequence[Tensor], keywords: Tensor, captions: Sequence[Hypothesis]) -> Tensor:
         """Return (clips, 3): nearness to training, agreement with the keywords, and likelihood. More is better."""
-        named = torch.zeros_like(keywords)
+        named = pad(torch.zeros_like(keywords), (0, 1))  # the last column is that of NO_KEYWORD
         for row, caption in zip(named, captions, strict=True):
             is_used = torch.isin(self.naming[:, 0], torch.tensor(caption.tokens, dtype=torch.int64))
             row[self.naming[is_used, 1]] = 1
-        agreement = -(binary_cross_entropy(keywords, named, reduction="none").sum(1) + 1e-3).log()
+        agreement = -(binary_cross_entropy(keywords, named[:, :-1], reduction="none").sum(1) + 1e-3).log()
+        if (is_new := named[:, -1] > 0).any():
+            agreement[is_new] = self.mean[1]
         likelihood = torch.tensor([max(caption.log_probability, -100) for caption in captions])
         return torch.stack([self._nearness(steps), agreement, likelihood], dim=1)
 
