@@ -148,7 +148,9 @@ def _as_output(kind: str, folders: bool, context: click.Context, _: click.Parame
     path = Path(name)
     if path.suffix.lower() in (".xls", ".xlsx"):
         raise click.BadParameter("the output is no workbook, so give it another ending, such as .csv.")
-    is_folder = folders and (name.endswith(("/", os.sep)) or path.is_dir())
+    is_folder = name.endswith(("/", os.sep)) or path.is_dir()
+    if is_folder and not folders:
+        raise click.BadParameter(f"{name} is a folder. Name a file.")
     output = Output(path, kind, force=context.meta["force"], is_folder=is_folder)
     if output.objection:
         raise click.BadParameter(output.objection)

@@ -12,6 +12,7 @@ import torch
 
 from ...pipeline.base.atomic import publish
 from ...pipeline.base.content_keys import key_of_bytes
+from ...pipeline.corpora.corpus import ClipId
 from ...pipeline.corpora.passages import MINUTE
 from ...pipeline.corpora.times import span_in
 from ...pipeline.store.features import StoredFeatures
@@ -25,6 +26,7 @@ from ..inference.likeness import Likeness
 from ..inference.models import TrainedModel, as_checkpoint, phrases_of
 from ..runs.record import Fingerprints, RunRecord
 from ..runs.run import Run
+from ..training.data import TrainingData
 from ..training.group import Group
 from .fine_tuning import FineTuning
 
@@ -41,7 +43,8 @@ class Correcting:
         captioner = Captioner([replace(origin, detector=origin.detector and origin.detector.to(device))])
         require_fresh(dataset, captioner.feature_settings)
         self._new = list(_examples(captioner, dataset, tuning))
-        self._model = replace(origin, examples=[*_not_corrected_again(origin, self._new), *self._new])
+        kept = _unlike(origin, [np.array(example.vector) for example in self._new])
+        self._model = replace(origin, examples=[*kept, *self._new])
         for label, [phrase, *_] in phrases_of([self._model]).items():
             if label not in captioner.labels:
                 log.info("The new label %s has the caption '%s'.", label, phrase)
@@ -75,7 +78,6 @@ class Correcting:
 
 def _examples(captioner: Captioner, dataset: Dataset, tuning: FineTuning) -> Iterator[Example]:
     data, [model] = tuning.data, captioner.models
-    stores = {kind: StoredFeatures(dataset.feature_set(kind.name)) for kind in captioner.feature_settings}
     spelt = Vocabulary(model.words).spelt
     phrases = [(f" {spelt(phrase)} ", label) for label, said in phrases_of([model]).items() for phrase in said]
 
@@ -83,13 +85,13 @@ def _examples(captioner: Captioner, dataset: Dataset, tuning: FineTuning) -> Ite
         [[vector]] = captioner.sound_vectors([clip])
         return Example(caption, labels, vector.astype(float).round(4).tolist())
 
-    for clip in (clip for clip in data.training if all(clip in store for store in stores.values())):
+    for clip, frames in _training_clips(captioner, dataset, data):
         caption, labels = spelt(data.text.captions_of(clip)[0]), data.labels.get(clip)
         if labels is None:  # without labels, a corrected event would be missing from every count
             labels = [label for phrase, label in phrases if phrase in f" {caption} "]
         elif not labels:
             caption = ""
-        yield example(caption, sorted(set(labels)), {kind: store.frames(clip) for kind, store in stores.items()})
+        yield example(caption, sorted(set(labels)), frames)
     for frames in _without_known_sounds(captioner, dataset, data.training_splits):
         yield example("", [], frames)
 
@@ -115,7 +117,26 @@ def _without_known_sounds(captioner: Captioner, dataset: Dataset, splits: Collec
             yield clip
 
 
-def _not_corrected_again(origin: TrainedModel, new: list[Example]) -> Iterator[Example]:
-    whitened = Likeness(origin.calibration).whitened
-    later = whitened(np.array([example.vector for example in new]))
-    return (old for old in origin.examples if (later @ whitened(np.array(old.vector))).max() < SAME_CLIP)
+def without_examples_among(model: TrainedModel, dataset: Dataset, data: TrainingData) -> TrainedModel:
+    """Drop the examples of clips that a model has been trained on since, which would override their new captions."""
+    if not model.examples:
+        return model
+    captioner = Captioner([model])
+    vectors = captioner.sound_vectors(frames for _, frames in _training_clips(captioner, dataset, data))
+    return replace(model, examples=_unlike(model, [vector for [vector] in vectors]))
+
+
+def _training_clips(
+    captioner: Captioner, dataset: Dataset, data: TrainingData
+) -> Iterator[tuple[ClipId, ClipFeatures]]:
+    stores = {kind: StoredFeatures(dataset.feature_set(kind.name)) for kind in captioner.feature_settings}
+    for clip in data.training:
+        if all(clip in store for store in stores.values()):
+            yield clip, {kind: store.frames(clip) for kind, store in stores.items()}
+
+
+def _unlike(model: TrainedModel, vectors: list[np.ndarray]) -> list[Example]:
+    """Return the model's examples that are of none of the clips with these vectors."""
+    whitened = Likeness(model.calibration).whitened
+    later = whitened(np.array(vectors))
+    return [old for old in model.examples if (later @ whitened(np.array(old.vector))).max() < SAME_CLIP]

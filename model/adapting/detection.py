@@ -2,7 +2,7 @@
 
 import copy
 import threading
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 import torch
@@ -10,7 +10,7 @@ from torch.nn.functional import binary_cross_entropy_with_logits, max_pool1d
 
 from ...pipeline.base.devices import takes_bf16
 from ...pipeline.base.progress import with_progress
-from ...pipeline.corpora.label_sets import distinct, spellings
+from ...pipeline.corpora.label_sets import distinct, meanings
 from ...pipeline.features.kinds import Features
 from ..config.settings import TrainingSettings
 from ..inference.detector import Detector
@@ -36,7 +36,7 @@ def trained_detector(
     model: TrainedModel, own: Sequence[TimedClip], replayed: Sequence[TimedClip], steps: int, stop: threading.Event
 ) -> Detector | None:
     """Train the model's detector further, or a new one if the run's own data tells when its labels are heard."""
-    features, labels, earlier = model.config.features, list(model.labels), model.detector
+    features, labels, earlier = model.config.features, model.labels, model.detector
     if not (steps and own and (earlier or (labels and any(clip.marks for clip in own)))):
         return copy.deepcopy(earlier)
     random = np.random.default_rng([model.config.training.seed, _STREAM])
@@ -80,11 +80,11 @@ def _examples(
     return examples, np.array([share / len(part) for part, share in zip(parts, shares, strict=True) for _ in part])
 
 
-def outputs_of(clips: Sequence[TimedClip], labels: Collection[str]) -> dict[str, int]:
+def outputs_of(clips: Sequence[TimedClip], labels: Mapping[str, Sequence[str]]) -> dict[str, int]:
     """Return the detector's output for each label that the clips have. One that the model lacks is unknown."""
     written = distinct([*(clip.labels or ()), *(mark.label for mark in clip.marks or ())] for clip in clips)
     places = {label: place for place, label in enumerate(labels, FIRST_LABEL)}
-    return {label: places.get(spelt, UNKNOWN) for label, spelt in spellings(labels, written).items()}
+    return {label: places.get(spelt, UNKNOWN) for label, spelt in meanings(labels, written).items()}
 
 
 def spans_of(clip: TimedClip, frames: Mapping[Features, np.ndarray], outputs: Mapping[str, int]) -> Spans:

@@ -3,7 +3,7 @@
 import logging
 from collections.abc import Sequence
 from dataclasses import replace
-from itertools import chain
+from typing import Literal
 
 import numpy as np
 import torch
@@ -37,6 +37,9 @@ _MOST_CAPTIONS_OF_EXAMPLES = 100  # different ones
 _MOST_SCORED, _MOST_FOR_PULLING_BACK = 200, 96  # clips
 _GIVEN_UP = 0.05  # of each score, for pulling back
 
+# How the origin's sounds are kept. Pulling back also replays whatever data is at hand.
+Method = Literal["plain", "replay", "examples", "rehearsal", "pulling back"]
+
 
 class FineTuning:
     def __init__(
@@ -54,24 +57,30 @@ class FineTuning:
         self.data = in_phrases_of(origin, data)
         self.replayed = [old._replace(data=in_phrases_of(origin, old.data)) for old in replayed]
         self._is_few = len(data.training) < _FEWEST_TO_HEAR_ANEW
-        # An earlier fine-tuning of an export has data, but not that of the export.
-        texts = [self.data.text, *(old.data.text for old in self.replayed)]
-        self._has_old_data = bool(replayed) and {*chain(*(text.words for text in texts))}.issuperset(origin.words)
-        # Even beside replay, a few clips that are drawn again and again claim whatever was recorded like them.
-        is_mixed = any(old.data.training for old in replayed)
-        self._may_forget = bool(config.data.replay) and (not self._has_old_data or (self._is_few and is_mixed))
-        self.is_by_example = config.training.by_example and not is_resumed and self._suits_examples()
-        if self.is_by_example:
+        self.method = self._method()
+        if self.method == "examples":
             self.data = self.data.holding_out([], dataset, config)
 
-    def _suits_examples(self) -> bool:
-        """Whether the data is a few clips of a few sounds. Times and whole styles of captions take training."""
-        data, origin = self.data, self._origin
-        captions = {caption for clip in data.training for caption in data.text.captions_of(clip)}
-        is_small = self._is_few and len(captions) <= _MOST_CAPTIONS_OF_EXAMPLES
-        is_better_trained = self._has_old_data and (self._dataset.has_times or not origin.calibration)
-        is_comparable = origin.config.network.architecture == "attention"
-        return self._may_forget and is_small and is_comparable and not is_better_trained
+    @property
+    def _has_old_data(self) -> bool:
+        """Whether all began with data that is at hand. An earlier fine-tuning of an export has data, but not that."""
+        return any(old.source.is_first for old in self.replayed)
+
+    def _method(self) -> Method:
+        config, origin, data = self._config, self._origin, self.data
+        if not config.data.replay:
+            return "plain"
+        # Even beside replay, a few clips that are drawn again and again claim whatever was recorded like them.
+        if self._has_old_data and not (self._is_few and any(old.data.training for old in self.replayed)):
+            return "replay"
+        if config.training.by_example and self._is_few and not self._is_resumed:
+            # Whole styles of captions take training, and so do times.
+            captions = {caption for clip in data.training for caption in data.text.captions_of(clip)}
+            is_better_trained = self._has_old_data and (self._dataset.has_times or not origin.calibration)
+            is_comparable = origin.config.network.architecture == "attention"
+            if len(captions) <= _MOST_CAPTIONS_OF_EXAMPLES and is_comparable and not is_better_trained:
+                return "examples"
+        return "rehearsal" if can_rehearse(origin) and not self._has_old_data else "pulling back"
 
     def unchanged_origin(self) -> TrainedModel:
         """Return the origin under this run's settings, in which an encoder may lie elsewhere."""
@@ -82,7 +91,7 @@ class FineTuning:
     def start(self) -> Start:
         """Start from the origin, with its words, keywords and labels besides those of the data."""
         config, origin, new = self._config, self._origin, self.data
-        rehearses = self._may_forget and not self._has_old_data and can_rehearse(origin)
+        rehearses = self.method == "rehearsal"
         of_examples = (word for example in origin.examples for word in caption_words(example.caption))
         text = new.text.with_more_words([*origin.words, *of_examples], new.training_splits)
         text = replace(text.without_keywords() if rehearses else text, source_words=list(origin.source_words))
@@ -95,7 +104,7 @@ class FineTuning:
         start = Start(model, data, new.feature_statistics()[0], keeps_last=len(new.validation) < FEWEST_TO_CHOOSE_BY)
         if rehearses:
             return rehearsing(start, origin)
-        if not self._may_forget:
+        if self.method != "pulling back":
             return start
         learned = origin.network.state_dict()  # a head that the origin lacks has nothing to go back to
         anchor = {name: weights.clone() for name, weights in model.network.state_dict().items() if name in learned}
@@ -107,17 +116,19 @@ class FineTuning:
         new_labels = len(start.model.labels) - len(self._origin.labels)
         new_words += f" and {counted(new_labels, 'new label')}" if new_labels else ""
         log.info("Starting from '%s', with %s.", config.training.init, new_words)
-        if start.model.calibration:
+        if self.method == "rehearsal":
             log.info("Against forgetting, the encoder stays as it is, and the model rehearses what it remembers.")
         elif config.data.replay and (names := " and ".join(old.name for old in self.replayed if old.data.training)):
             log.info("Against forgetting, %.0f%% of the clips are drawn from %s.", 100 * config.data.replay, names)
-        if config.data.replay and not (self._has_old_data or start.model.calibration):
+        if self.method == "pulling back" and not self._has_old_data:
             log.warning(
                 "These artifacts lack data that '%s' learned from, so the model may forget what %s doesn't show. "
                 "If you have that data, name it as a further DATASET, with --set replay=0.",
                 config.training.init,
                 self._dataset.name,
             )
+        if self._origin.examples and not start.model.examples:
+            log.info("Its examples are dropped, since training changes how it hears them.")
         if start.keeps_last:
             clips = counted(len(self.data.validation), config.task.item)
             log.info("A validation of %s is too small to choose a model by, so the last step's is kept.", clips)

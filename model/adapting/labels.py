@@ -5,7 +5,7 @@ from dataclasses import replace
 
 from ...pipeline.base.tasks import CAPTIONING
 from ...pipeline.compose.english import clause_of
-from ...pipeline.corpora.label_sets import distinct, spelt_as
+from ...pipeline.corpora.label_sets import distinct, meanings, spelt_as
 from ...pipeline.corpora.labels import caption_of, words_of
 from ...pipeline.text.vocabulary import SPECIAL_WORDS, Vocabulary, caption_words
 from ..inference.models import TrainedModel, phrases_of
@@ -31,7 +31,8 @@ def in_phrases_of(origin: TrainedModel, data: TrainingData) -> TrainingData:
     if origin.config.task is not CAPTIONING:
         return data
     known = phrases_of([origin])
-    text, labels = data.text, spelt_as(known, data.labels)
+    text, meant = data.text, meanings(known, distinct(data.labels.values()))
+    labels = {clip: list(dict.fromkeys(meant[label] for label in names)) for clip, names in data.labels.items()}
     clips = dict.fromkeys([*data.training, *data.validation])
     bare = [clip for clip in clips if clip in labels and tuple(text.captions_of(clip)) == caption_of(data.labels[clip])]
     # A model that learned from class folders alone says only their names.
@@ -45,11 +46,9 @@ def in_phrases_of(origin: TrainedModel, data: TrainingData) -> TrainingData:
     phrases = {label: [phrase_of(label)] for label in distinct(labels.values())} | phrases
     texts = {clip: " and ".join(map(phrase_of, labels[clip])) for clip in bare}
     vocabulary = Vocabulary(origin.words, text.settings.tokens)
-    spelt = vocabulary.spelt
-    meant = {spelt(phrase): label for label in known for phrase in known[label]}
     for clip in clips.keys() - labels.keys():
-        if None not in (named := {meant.get(spelt(caption)) for caption in text.captions_of(clip)}):
-            labels[clip] = sorted(filter(None, named))
+        if (named := set(meanings(known, text.captions_of(clip)).values())) <= known.keys():
+            labels[clip] = sorted(named)
     words = [word for said in texts.values() for word in vocabulary.split(said)]
     text = text.with_more_words([*origin.words, *words], data.training_splits).reworded(texts)
     return replace(data, text=text, labels=labels, phrases=phrases)

@@ -24,7 +24,7 @@ from ..training.group import Group
 from ..training.learner import Learner, Start
 from ..training.loop import Monitor, deferred_interrupts, fit
 from .calibration import calibrate
-from .correcting import Correcting
+from .correcting import Correcting, without_examples_among
 from .detection import trained_detector
 from .fine_tuning import FineTuning, pull_back
 from .grammar import grammar_of
@@ -65,7 +65,7 @@ def prepare(
         replayed = find_replayed(workspace, dataset, config)
     require_same_shapes(origin.config, config)
     tuning = FineTuning(config, origin, dataset, data, replayed, is_resumed=bool(saved))
-    if tuning.is_by_example:
+    if tuning.method == "examples":
         return Correcting(dataset, tuning, device, group)
     return Training(dataset, config, tuning.data, saved, tuning, device, group)
 
@@ -84,6 +84,7 @@ class Training:
         group: Group,
     ) -> None:
         self._dataset, self._data, self._saved, self._tuning = dataset, data, saved, tuning
+        self._rehearses = bool(tuning and tuning.method == "rehearsal")
         if self._tuning:
             self._start = self._tuning.start()
         else:
@@ -120,7 +121,7 @@ class Training:
         if self._saved:
             learner.restore(self._saved)
             log.info("Resuming from step %d.", learner.step)
-        if learner.model.calibration:  # which only a fit that rehearses begins with
+        if self._rehearses:
             learner.penalty = Rehearsal(learner.model, learner.anchor)
         monitor = Monitor(learner, run, record, self._saved, last_step, max_seconds) if group.is_leader else None
         with deferred_interrupts() as stop:
@@ -137,10 +138,11 @@ class Training:
         """Calibrate the model and train its detector. All is saved at once, so no finished run lacks either."""
         learner, config = self._learner, self._learner.model.config
         is_anchored = bool(learner.anchor) and learner.step == learner.total_steps
-        if is_anchored and not learner.penalty:
+        if is_anchored and not self._rehearses:
             pull_back(learner)
         model, validation = monitor.chosen_model(takes_last=is_anchored)
-        if learner.penalty:
+        if self._rehearses:
+            model = without_examples_among(model, self._dataset, self._data)
             model = self._with_detector(replace(model, calibration=with_new_sounds(model, learner)), (), stop)
         elif config.task is CAPTIONING:
             replayed = self._tuning.replayed if self._tuning and config.data.replay else ()
@@ -159,7 +161,7 @@ class Training:
             model, own.training, [clip for old in earlier for clip in old.training], steps, stop
         )
         model = replace(model, detector=detector)
-        if self._dataset.has_times or not self._learner.penalty:
+        if self._dataset.has_times or not self._rehearses:
             fit_thresholds(model, [clip for data in (own, *earlier) for clip in data.validation])
         return model
 

@@ -32,6 +32,7 @@ def find_replayed(workspace: Workspace, dataset: Dataset, config: Config) -> lis
     if path.name == MODEL_FILE and (record := Run(path.parent).read()):
         origin_dataset = record.own_dataset(workspace, needs_no_files=True)
         own = EarlierData(origin_dataset.id if origin_dataset else "", record.config.data, held_out=record.held_out)
+        own = replace(own, is_first=not (record.config.training.init and record.config.data.replay))
         sources = [own, *record.earlier_data]
     return _read(workspace, sources, dataset, config)
 
@@ -91,7 +92,8 @@ def _read(workspace: Workspace, sources: Sequence[EarlierData], new: Dataset, co
     taken, replayed = set(new.inputs(config.features).keys.values()), []
     later = taken | {passage.key for passage in new.listing.passages}
     for dataset_id in dict.fromkeys(source.dataset_id for source in sources):
-        source = next(source for source in sources if source.dataset_id == dataset_id)
+        uses = [source for source in sources if source.dataset_id == dataset_id]
+        source = replace(uses[0], is_first=any(use.is_first for use in uses))
         held_out = _hold_out_of(source, workspace)
         if not (data := _stored_data(workspace, source, held_out, config)):
             continue

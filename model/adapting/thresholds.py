@@ -28,7 +28,10 @@ def fit_thresholds(model: TrainedModel, clips: Sequence[TimedClip]) -> None:
     captioner = Captioner([model])
     assert captioner.judge
     clips = [clip for clip in clips if clip.marks is not None]
-    clips, outputs = clips[:: -(-len(clips) // _MOST_CLIPS) or 1], outputs_of(clips, captioner.labels)
+    clips, outputs = (
+        clips[:: -(-len(clips) // _MOST_CLIPS) or 1],
+        outputs_of(clips, dict(sorted(captioner.phrases.items()))),
+    )
     events, captions = [], []  # a label, a logit and whether it is right; and evidence and whether it is right
     drafts = captioner.drafts((clip.read() for clip in clips), BEST_GUESS, is_rated=True)
     for clip, (frames, draft, evidence) in zip(clips, drafts, strict=True):

@@ -23,8 +23,9 @@ from ..inference.captioner import Captioner, ClipFeatures
 from ..inference.descriptions import NOTHING, Description, Segment
 from ..listening.inputs import name_files, with_pipes_copied
 from ..listening.model import Model
+from .caption_file import CaptionFile
+from .caption_folder import CaptionFolder, records_of
 from .caption_formats import OF_ONE_RECORDING, CaptionRequest, Captions
-from .caption_outputs import CaptionFile, CaptionFolder, records_of
 from .raven import Recording
 
 log = logging.getLogger(__name__)
@@ -53,36 +54,40 @@ def caption_files(model: Model, inputs: Sequence[Path], request: CaptionRequest,
     blank = Captions({}, {}, request, is_calibrated=model.is_calibrated, labels=model.labels)
     if output and output.is_folder:
         with sole_writer(records_of(output.path), wait=False):
-            result = _into_folder(model, names, blank, CaptionFolder(output, model, request, names), jobs)
-    else:
-        if request.format in OF_ONE_RECORDING and len(names) > 1:
-            what = "A label track is" if request.format == "audacity" else "Subtitles are"
-            raise AacpipeError(f"{what} for one recording, not {len(names):,}. -o FOLDER/ writes a file for each.")
-        file = CaptionFile(output, blank, names) if output else None
-        result = _delivered(_all_together(model, names, blank, jobs), model, file)
-    if failures := result["failed"]:
-        problems = [Problem("", name, cause) for name, cause in sorted(failures.items())]
-        report_once(model.task.unusable(len(problems), "file"), problems)
+            return _into_folder(model, CaptionFolder(output, model, request, names), blank, jobs)
+    if request.format in OF_ONE_RECORDING and len(names) > 1:
+        what = "A label track is" if request.format == "audacity" else "Subtitles are"
+        raise AacpipeError(f"{what} for one recording, not {len(names):,}. -o FOLDER/ writes a file for each.")
+    file = CaptionFile(output, blank, names) if output else None
+    captions = _all_together(model, file.names if file else names, blank, jobs)
+    result = _delivered(captions, model, file)
+    _report(model.task.unusable(len(captions.failures), "file"), captions.failures)
     return result
 
 
-def _into_folder(
-    model: Model, names: Mapping[Path, str], blank: Captions, folder: CaptionFolder, jobs: int | None
-) -> Result:
+def _into_folder(model: Model, folder: CaptionFolder, blank: Captions, jobs: int | None) -> Result:
     """Write each recording's file as soon as it is described, unless that is up to date."""
-    stale = {path: name for path, name in names.items() if not folder.is_current(name)}
-    failures = {name: cause for name in stale.values() if (cause := folder.objection(name))}
-    written = []
-    for outcome in _outcomes(model, [path for path in stale if stale[path] not in failures], blank.request, jobs):
-        name = names[outcome.path]
+    names, is_forced = folder.names, blank.request.output and blank.request.output.force
+    stale = [path for path in names if not folder.is_current(path)]
+    refusals = {names[path]: cause for path in stale if not is_forced and (cause := folder.objection(path))}
+    _report(f"Only --force replaces the results of {counted(len(refusals), 'recording')}", refusals)
+    written, failures = [], {}
+    for outcome in _outcomes(model, [path for path in stale if names[path] not in refusals], blank.request, jobs):
+        path, name = outcome.path, names[outcome.path]
         if outcome.failure:
             failures[name] = outcome.failure
         elif outcome.is_whole:
-            written.append(str(folder.write(name, _captions_of({name: outcome}, {name: outcome.path}, blank))))
-    summary = {"written": sorted(written), "unchanged": len(names) - len(stale), "failed": failures}
+            written.append(str(folder.write(path, _captions_of({name: outcome}, {name: path}, blank))))
+    _report(model.task.unusable(len(failures), "file"), failures)
+    summary = {"written": sorted(written), "unchanged": len(names) - len(stale), "failed": refusals | failures}
     return Result(
         summary, f"{folder.path}: {counted(len(written), 'file')} written, {summary['unchanged']:,} unchanged."
     )
+
+
+def _report(heading: str, causes: Mapping[str, str]) -> None:
+    if causes:
+        report_once(heading, [Problem("", name, cause) for name, cause in sorted(causes.items())])
 
 
 def _all_together(model: Model, names: Mapping[Path, str], blank: Captions, jobs: int | None) -> Captions:

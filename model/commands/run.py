@@ -49,12 +49,12 @@ def run_stages(
         summaries.append(summary | {"train": trained.as_json(), "evaluate": evaluation.summary})
         trainings.append(trained.describe())
     content, scores = summaries[0], evaluation.describe()
-    if is_untested:
-        command = workspace.command("evaluate", "DATASET", "--run", member.run.name)
-        scores = f"To test it, label some other recordings of these sounds, and run {command}."
     if seeds:
         table = results(workspace, (), [summary["train"]["run"] for summary in summaries], scoring)
         content, scores = {"runs": summaries, "results": table.as_json()}, table.describe()
+    if is_untested:
+        command = workspace.command("evaluate", "DATASET", "--run", member.run.name)
+        scores = f"To test it, label some other recordings of these sounds, and run {command}."
     paragraphs = ["\n".join(trainings), scores, "\n".join(_bad_clips(dataset, member.config.features))]
     return Result(content, "\n\n".join(filter(None, paragraphs)))
 

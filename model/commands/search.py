@@ -26,7 +26,9 @@ def search_files(
     if not paths:
         raise AacpipeError('Give a query and the recordings to search, as in `search "a dog barks" library/`.')
     if absent := next((path for path in paths if not exists(path)), None):
-        raise AacpipeError(f"There is no file or folder '{absent}'. A query of several words needs quotes.")
+        raise AacpipeError(
+            f"There is no file or folder '{absent}'. Give one query, in quotes, and then the recordings."
+        )
     found = search(model, model.artifacts, query, list(map(Path, paths)), top=top, like=like, jobs=jobs)
     if not output or (found.failed and not found.hits):  # which must not replace an earlier result
         lines = ((hit.name, clock(hit.start, "."), clock(hit.end, "."), f"{hit.score:.3f}") for hit in found.hits)

@@ -63,7 +63,7 @@ class Lexicon:
         places = [table[lemma] for table in (self._words, self._keywords) if lemma in table]
         sums = [(heard.chances * np.isin(heard.terms, terms)).sum(axis=1) for terms in places]
         other = (heard.chances * np.isin(heard.terms, self._others.get(lemma, []))).max(axis=1)
-        return np.maximum(np.mean(sums or 0, axis=0 if sums else None), other).clip(max=1 - _LEAST_CHANCE)
+        return np.maximum(np.mean(sums, axis=0) if sums else 0, other).clip(max=1 - _LEAST_CHANCE)
 
     def _with_labels_as_words(self, query: str) -> tuple[str, dict[str, str]]:
         """Put a made-up word for each label that known words don't spell, as in "gunshot" for gun_shot.

@@ -10,9 +10,10 @@ from pathlib import Path
 import numpy as np
 
 from ...pipeline.base.errors import AacpipeError, InputError
+from ...pipeline.base.paths import exists
 from ...pipeline.base.tasks import CAPTIONING
 from ...pipeline.base.wording import SHOWN
-from ...pipeline.corpora.times import WHOLE_FILE, Stretch, span_in, without_span
+from ...pipeline.corpora.times import WHOLE_FILE, WHOLE_FILES_HINT, Span, Stretch, seconds_in
 from ...pipeline.features.kind import Inaudible
 from ...pipeline.store.artifacts import Artifacts
 from ...pipeline.tables.problems import Problem, report_once
@@ -68,7 +69,7 @@ def search(
         raise AacpipeError(f"Ask for at least one hit, not {top}.")
     lexicon = Lexicon(captioner) if query or not like else None
     wanted, excluded, unknown = _words_of(query, lexicon, captioner) if lexicon else ([], [], [])
-    examples = list(map(_stretch_named, like))
+    examples = [example for name in like for example in _examples_named(name, captioner)]
     vectors = captioner.sound_vectors(_features_of(captioner, example) for example in examples)
     group = np.array([joint_vector(captioner, of_models) for of_models in vectors])
 
@@ -113,15 +114,17 @@ def _with_guess(word: str, known: Collection[str]) -> str:
     return f"'{word}'" + (f" (did you mean '{close[0]}'?)" if close else "")
 
 
-def _stretch_named(name: str) -> Stretch:
-    if Path(name).is_file():
-        return Stretch(Path(name), WHOLE_FILE)
-    path, span = Path(without_span(name)), span_in(name)
-    if not path.is_file():
+def _examples_named(name: str, captioner: Captioner) -> list[Stretch]:
+    """Return a file, those of a folder, or a stretch with its times in seconds or as hits show them."""
+    if exists(name):
+        return [Stretch(path, WHOLE_FILE) for path in name_files([Path(name)], captioner.feature_settings[0])]
+    file, _, times = name.rpartition("@")
+    start, end = map(seconds_in, times.partition("-")[::2])
+    if start is None or end is None or not Path(file).is_file():
         raise AacpipeError(f"There is no file {name}. An example is a recording, or seconds of one, as in a.wav@75-80.")
-    if not (0 < span.end - span.start <= _LONGEST_EXAMPLE_SECONDS):
+    if not 0 < end - start <= _LONGEST_EXAMPLE_SECONDS:
         raise AacpipeError(f"{name} must end after its start, and at most {_LONGEST_EXAMPLE_SECONDS} s after it.")
-    return Stretch(path, span)
+    return [Stretch(Path(file), Span(start, end))]
 
 
 def _features_of(captioner: Captioner, example: Stretch) -> ClipFeatures:
@@ -136,8 +139,11 @@ def _features_of(captioner: Captioner, example: Stretch) -> ClipFeatures:
                 f"An example lasts at most {_LONGEST_EXAMPLE_SECONDS} s. Name some seconds of it, as in {path}@75-80."
             )
     else:
-        with open_audio(path) as audio:
-            [samples] = cut_out(audio, [span])
+        try:
+            with open_audio(path) as audio:
+                [samples] = cut_out(audio, [span])
+        except InputError as error:
+            raise InputError(example, error.cause.removesuffix(f". {WHOLE_FILES_HINT}")) from error
         features = extractors.from_samples(samples, audio.sample_rate, origin=str(example))
     if isinstance(features, Inaudible):
         raise InputError(path, "the example is silent")

@@ -109,6 +109,7 @@ class EarlierData:
     settings: DataSettings
     fingerprint: str = ""  # of the clips that are taken from it
     held_out: Sequence[tuple[str, str]] | None = None  # by the origin, if that is known
+    is_first: bool = True  # the run that learned from it had nothing earlier to keep
 
     @classmethod
     def of(cls, stored: Mapping[str, Any], origin: Path) -> "EarlierData":

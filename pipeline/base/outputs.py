@@ -82,9 +82,9 @@ class Output:
         return []
 
 
-def keep_a_copy(path: Path, *, unless: bytes) -> None:
+def keep_a_copy(path: Path, *, unless: bytes, because: str = "", named_after: Path | None = None) -> None:
     """Copy a file to NAME.old-N before it is replaced, unless it holds just those bytes."""
     if path.is_file() and (content := path.read_bytes()) != unless:
-        copy = next(filterfalse(Path.exists, (path.with_name(f"{path.name}.old-{number}") for number in count(1))))
+        copy = next(filterfalse(Path.exists, (Path(f"{named_after or path}.old-{number}") for number in count(1))))
         publish(copy, content)
-        log.warning("%s may have been edited, so the earlier file is kept as %s.", path, copy)
+        log.warning("%s, so the earlier file is kept as %s.", because or f"{path} may have been edited", copy)

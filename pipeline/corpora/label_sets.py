@@ -18,6 +18,13 @@ def spellings(known: Collection[str], labels: Iterable[str]) -> dict[str, str]:
     return spelt
 
 
+def meanings(phrases: Mapping[str, Sequence[str]], labels: Iterable[str]) -> dict[str, str]:
+    """Return `spellings` in which a known label's phrase stands for that label, as in a track that `caption` wrote."""
+    meant = {_key(phrase): label for label in phrases for phrase in phrases[label]}
+    spelt = spellings(phrases, labels)
+    return {label: name if name in phrases else meant.get(_key(label), name) for label, name in spelt.items()}
+
+
 def spelt_as(known: Collection[str], labels: ClipLabels) -> dict[ClipId, list[str]]:
     """Return the clips' labels in the `known` spellings, so that "Dog bark" becomes dog_bark."""
     spelt = spellings(known, distinct(labels.values()))

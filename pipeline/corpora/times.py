@@ -71,7 +71,7 @@ def clock_time(name: str, seconds: float) -> str:
     if match := _DATE_AND_TIME.search(name.rpartition("/")[2]):
         with suppress(ValueError):  # it is only a number
             start = datetime.strptime("".join(match.groups()), "%Y%m%d%H%M%S")
-            return (start + timedelta(seconds=seconds)).isoformat(" ", "milliseconds")
+            return (start + timedelta(seconds=round(seconds, 3))).isoformat(" ", "milliseconds")
     return ""
 
 

@@ -6,6 +6,7 @@ from pathlib import Path
 from ...base.errors import AacpipeError
 from ...base.tasks import CAPTIONING
 from ..audio_files import find_audio
+from ..caption_tables import Rank
 from ..corpus import Corpus, Finding, Item
 from ..discovery import Location, unread_texts
 from ..labels import class_folder_items, labels_caveat
@@ -17,6 +18,12 @@ _NO_ANNOTATIONS = ("pkf", "sfk", "xmp", "json", "npy", "png", "jpg")  # editors'
 
 def recognise(location: Location) -> list[Path]:
     """Return the audio files. No layout comes after this one, so it is an error if there are none."""
+    if location.path.is_dir() and not location.audio.resolve().is_relative_to(location.path.resolve()):
+        for table in (table for table in location.tables[0] if table.rank in (Rank.PREDICTIONS, Rank.DETECTIONS)):
+            raise AacpipeError(
+                f"A model wrote the tables in {location.path}, and they may not have been corrected. "
+                f"Name those that you have corrected in the folder's place, such as {table.path}."
+            )
     if files := find_audio(location.audio, location.folders):
         return files
     raise AacpipeError(

@@ -113,12 +113,25 @@ def test_an_unsure_that_the_model_wrote_itself_is_no_example_unless_it_is_of_an_
     assert said == ["a fox is heard", "[unsure]", "rain falls"]
 
 
-def test_later_corrections_add_to_earlier_ones_and_replace_those_of_the_same_clips(listener):
-    cli("run", corrections(dog="a terrier yaps", siren="an alarm wails"), "--init=listener", "--name=first", "-j1")
+@pytest.mark.parametrize("origin", ["listener", "out"])
+def test_later_corrections_add_to_earlier_ones_and_replace_those_of_the_same_clips(listener, origin):
+    cli("export", "--run=listener", "-o", "out")
+    cli("run", corrections(dog="a terrier yaps", siren="an alarm wails"), f"--init={origin}", "--name=first", "-j1")
     cli("run", corrections("later.csv", dog="a poodle yaps"), "--init=first", "--name=second", "-j1")
     second = aacpipe.load("second")
     assert second.caption(unheard("dog", "siren")) == ["a poodle yaps"] * 2 + ["an alarm wails"] * 2
     assert len(second.models[0].examples) == 10
+    cli("run", corrections("all.csv", dog="a pug yaps", siren="a horn"), "--init=second", "--name=third", "-j1")
+    assert aacpipe.load("third").caption(unheard("dog", "bell"))[::2] == ["a pug yaps", "a bell rings"]
+
+
+def test_training_a_corrected_export_keeps_its_other_examples(listener):
+    cli("export", "--run=listener", "-o", "out")
+    cli("run", corrections(dog="a terrier yaps", siren="an alarm wails"), "--init=out", "--name=first", "-j1")
+    cli("run", corrections("later.csv", siren="a horn"), "--init=first", "--name=second", "--set=steps=2", "-j1")
+    second = aacpipe.load("second")
+    assert second.is_calibrated
+    assert [example.caption for example in second.models[0].examples] == ["a terrier yaps"] * 5
 
 
 def test_a_known_label_keeps_its_spelling(listener):

@@ -8,7 +8,7 @@ import pytest
 from factories import cli, cli_json, read_rows, replace_text
 from listener import sound, tape, write
 
-from aacpipe.model.commands import caption_outputs
+from aacpipe.model.commands import caption_folder
 from aacpipe.model.listening import events
 from aacpipe.pipeline.corpora.columns import TableOptions
 from aacpipe.pipeline.corpora.reading import read_corpus
@@ -40,6 +40,7 @@ def test_only_what_has_changed_is_done_again(night):
     shutil.rmtree("night/later")
     write(Path("night", MONDAY), tape(16, bell=8))
     assert written() == both[:1]
+    assert "a dog barks" in Path(f"out/.aacpipe/replaced/{both[0]}.old-1").read_text()
     Path("out", both[1]).unlink()
     assert written() == both[1:]
     assert written("--min-duration=1") == written("--min-duration=1", "--set=beam=1") == both
@@ -57,7 +58,7 @@ def test_a_file_of_the_folder_is_what_one_recording_gives(night, format):
     assert "dog" in Path("alone").read_text()
 
 
-@pytest.mark.parametrize(("module", "name"), [(events, "find_events"), (caption_outputs, "publish")])
+@pytest.mark.parametrize(("module", "name"), [(events, "find_events"), (caption_folder, "publish")])
 def test_an_interruption_costs_only_the_recording_in_hand(night, monkeypatch, module, name):
     written("--min-duration=9")
     real, calls = getattr(module, name), []
@@ -85,6 +86,8 @@ def test_no_file_that_was_edited_or_is_of_something_else_is_replaced(night):
     assert "another recording" in caption("pond", "--events", "-o", "out/", code=1)["failed"][TUESDAY]
     assert ("fox" in edited.read_text(), Path("out/notes.csv").read_text()) == (True, "mine")
     assert written("--force") == [edited.name, "notes.csv"]
+    Path("out/notes.csv").write_text("mine")  # as from a backup
+    assert (written(), Path("out/notes.csv").read_text()) == ([], "mine")
 
 
 def test_each_recording_gets_its_own_file_within_the_folder(listener, here):
@@ -93,6 +96,11 @@ def test_each_recording_gets_its_own_file_within_the_folder(listener, here):
     assert caption("a", "-o", "one/")["written"] == ["one/x.flac.csv", "one/x.wav.csv"]
     files = caption(here / "a/x.wav", f"../{here.name}/b/x.wav", "-o", "two/")["written"]
     assert len({file for file in files if Path(file).resolve().is_relative_to(here / "two")}) == 2
+    write(here / "b/x.flac", sound("dog"))
+    assert caption("b/x.wav", "-o", "three/")["written"] == ["three/x.csv"]
+    assert caption("b", "-o", "three/")["written"] == ["three/x.flac.csv"]
+    assert caption(".", "-o", "four/")["failed"] == {}
+    assert caption("b", "-o", "four/")["unchanged"] == 2
     assert "A pipe" in caption("-", "-o", "two/", code=1)["error"]
 
 
@@ -113,9 +121,19 @@ def test_a_table_that_is_added_to_is_the_table_of_all(night, options):
 def test_a_recording_under_another_name_is_not_listed_twice(night):
     caption("night", "-o", "all.csv")
     write(Path("night/new/a.wav"), sound("dog"))
-    for place in ("night/new", "night"):
+    for place in ("night/new", "night", "night/new"):
         caption(place, "-o", "all.csv")
     assert [row[0] for row in read_rows(Path("all.csv"))[1:]] == [MONDAY, TUESDAY, "new/a.wav"]
+    write(Path("night/new/a.wav"), sound("rain"))
+    caption("night", "-o", "all.csv")
+    assert [read_rows(Path(name))[-1][1] for name in ("all.csv.old-1", "all.csv")] == ["a dog barks", "rain falls"]
+
+
+def test_a_folder_of_results_is_no_dataset_of_its_audios_folders(listener):
+    for place in ("pond", "wood"):
+        write(Path("night", place, "a.wav"), sound("dog"))
+    caption("night", "-o", "out/")
+    assert "such as" in cli_json("run", "out", "--audio-dir=night", "--init=listener", code=1)["error"]
 
 
 @pytest.mark.parametrize(

@@ -206,6 +206,27 @@ def test_examples_name_events_and_lasting_sounds_that_the_detector_never_learned
     assert spans([lasting]) == [("a siren sounds", (0, 60))]
 
 
+@pytest.mark.parametrize("origin", ["detector", "shared"])
+def test_the_phrases_in_a_corrected_label_track_stand_for_their_labels(model, origin):
+    cli("export", "--run=detector", "-o", "shared")
+    cli(
+        "caption",
+        write(Path("night/a.wav"), tape(30, bell=5, dog=20)),
+        "--run=detector",
+        "--events",
+        "--format=audacity",
+        "-o",
+        "night/",
+    )
+    assert "a dog barks" in Path("night/a.txt").read_text()
+    cli("run", "night", f"--init={origin}", "--name=tuned", "-j1", *["--set=steps=5"] * (origin == "detector"))
+    tuned = aacpipe.load("tuned")
+    assert (tuned.labels, [event.label for event in tuned.labelled_events("night/a.wav")]) == (
+        model.labels,
+        ["bell", "dog"],
+    )
+
+
 def test_times_are_learned_from_label_tracks_even_after_an_interrupt(here, monkeypatch):
     for number in range(4):
         bell, dog = 3 + 4 * number, 30 - 2 * number

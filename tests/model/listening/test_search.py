@@ -128,7 +128,7 @@ def test_an_example_finds_a_sound_without_a_word_from_the_same_cache(library, mo
 
 def test_a_stretch_finds_the_other_moments_of_its_tape(listener):
     write(Path("night@1-2.wav"), tape(40, bell=5, dog=20) + tape(40, bell=30))
-    [hit] = listener.search(None, "night@1-2.wav", like="night@1-2.wav@5-7", top=1)
+    [hit] = listener.search(None, "night@1-2.wav", like="night@1-2.wav@0:05-00:00:07.000", top=1)
     assert hit.start == pytest.approx(30, abs=0.25)
 
 
