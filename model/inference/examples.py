@@ -16,7 +16,7 @@ SAME_CLIP = 0.98  # a likeness
 _LEAST_LIKENESS = 0.3  # after the two reductions below
 _FOR_CROWDING, _FOR_SURENESS = 0.5, 0.08  # shares of the crowding, and of the network's own confidence
 _FOR_ONE_EXAMPLE = 0.2  # what the likeness to a lone member of a varied group is reduced by
-_SLOPE = 10  # turns a margin into log-odds
+_SLOPE = 5  # turns a margin into log-odds
 
 
 class Example(NamedTuple):
