@@ -20,7 +20,7 @@ from ...pipeline.text.vocabulary import Vocabulary
 from ...pipeline.workspace.dataset import Dataset
 from ...pipeline.workspace.staleness import require_fresh
 from ..inference.captioner import Captioner, ClipFeatures
-from ..inference.descriptions import USUAL
+from ..inference.descriptions import BEST_GUESS, USUAL
 from ..inference.examples import SAME_CLIP, Example
 from ..inference.likeness import Likeness
 from ..inference.models import TrainedModel, as_checkpoint, phrases_of
@@ -83,7 +83,10 @@ def _examples(captioner: Captioner, dataset: Dataset, tuning: FineTuning) -> Ite
 
     def example(caption: str, labels: list[str], clip: ClipFeatures) -> Example:
         [[vector]] = captioner.sound_vectors([clip])
-        return Example(caption, labels, vector.astype(float).round(4).tolist())
+        # What adds nothing new is mostly like its surroundings, and would claim the other sounds of that place.
+        is_new = caption and not any(phrase == f" {caption} " and label in model.labels for phrase, label in phrases)
+        taken_for = [] if is_new else _likeliest_labels(captioner, clip)
+        return Example(caption, labels, vector.astype(float).round(4).tolist(), taken_for)
 
     for clip, frames in _training_clips(captioner, dataset, data):
         caption, labels = spelt(data.text.captions_of(clip)[0]), data.labels.get(clip)
@@ -94,6 +97,13 @@ def _examples(captioner: Captioner, dataset: Dataset, tuning: FineTuning) -> Ite
         yield example(caption, sorted(set(labels)), frames)
     for frames in _without_known_sounds(captioner, dataset, data.training_splits):
         yield example("", [], frames)
+
+
+def _likeliest_labels(captioner: Captioner, clip: ClipFeatures) -> list[str]:
+    """Return the two labels that the networks come nearest to giving, whatever any examples say."""
+    [(_, draft, evidence)] = captioner.drafts([clip], BEST_GUESS)
+    description = captioner.judge.checked(clip, draft, evidence, trims=False)[0] if captioner.judge else draft
+    return [label for label in description.labels if label in captioner.models[0].labels][:2]
 
 
 def _without_known_sounds(captioner: Captioner, dataset: Dataset, splits: Collection[str]) -> Iterator[ClipFeatures]:

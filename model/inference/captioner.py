@@ -142,7 +142,10 @@ class Captioner:
         least, confidence = self.min_confidence, description.confidence or 0
         is_sure = confidence >= least and not description.is_unsure and description.guess not in NOTHING_KNOWN
         [vectors] = self.sound_vectors([clip])
-        matches = (own.best_match(vectors[place], confidence * is_sure) for place, own in self.examples.items())
+        matches = (
+            own.best_match(vectors[place], confidence * is_sure, next(iter(description.labels), ""))
+            for place, own in self.examples.items()
+        )
         log_odds, example = max(matches, key=lambda match: match.log_odds)
         if log_odds <= 0:
             return None

@@ -1,7 +1,8 @@
 """The clips that a model was corrected with. A sound that is much like some of them gets their caption."""
 
+import math
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -23,6 +24,7 @@ class Example(NamedTuple):
     caption: str  # empty for a clip that holds none of the model's sounds
     labels: list[str]
     vector: list[float]  # its `sound_vector`, which is all that is kept of its audio
+    taken_for: list[str]  # if not empty, it corrects only the sounds whose likeliest label is among these
 
 
 class Match(NamedTuple):
@@ -34,28 +36,34 @@ class Examples:
     """One model's examples, in groups that have the same caption and labels."""
 
     def __init__(self, examples: Sequence[Example], likeness: Likeness) -> None:
-        self._likeness, groups = likeness, defaultdict(list)
+        groups = defaultdict(list)
         for example in examples:
             groups[example.caption, *example.labels].append(example)
-        self.firsts = [group[0] for group in groups.values()]
-        self._groups = [self._likeness.whitened(np.array([one.vector for one in group])) for group in groups.values()]
+        self.groups, self._likeness = list(groups.values()), likeness
+        self._vectors = [likeness.whitened(np.array([example.vector for example in group])) for group in self.groups]
 
-    def best_match(self, vector: np.ndarray, sureness: float) -> Match:
-        """Find the likeliest group. The network's `sureness` of its own caption counts against each."""
-        log_odds = self._log_odds(vector, sureness)
-        return Match(float(log_odds.max()), self.firsts[log_odds.argmax()])
+    def best_match(self, vector: np.ndarray, sureness: float, likeliest: str) -> Match:
+        """Match a sound, given the networks' `likeliest` label for it. Their `sureness` counts against any match."""
+        matches = [
+            Match(log_odds - _SLOPE * _FOR_SURENESS * sureness, example)
+            for log_odds, example in self._matches(vector)
+            if not example.taken_for or likeliest in example.taken_for
+        ]
+        return max(matches, key=lambda match: match.log_odds, default=Match(-math.inf, self.groups[0][0]))
 
     def chances(self, vector: np.ndarray) -> np.ndarray:
         """Rate each group from 0 to 1."""
-        return expit(self._log_odds(vector, 0))
+        return expit(np.array([match.log_odds for match in self._matches(vector)]))
 
-    def _log_odds(self, vector: np.ndarray, sureness: float) -> np.ndarray:
+    def _matches(self, vector: np.ndarray) -> Iterator[Match]:
+        """Yield each group's log-odds, with its nearest example."""
         whitened = self._likeness.whitened(vector)
-        nearest = np.array([(group @ whitened).max() for group in self._groups])
-        likeness = np.maximum([to_group(whitened, group) for group in self._groups], nearest - _FOR_ONE_EXAMPLE)
-        likeness = np.where(nearest >= SAME_CLIP, nearest + _FOR_ONE_EXAMPLE, likeness)
-        least = _LEAST_LIKENESS + _FOR_CROWDING * self._likeness.crowding(whitened) + _FOR_SURENESS * sureness
-        return _SLOPE * (likeness - least)
+        least = _LEAST_LIKENESS + _FOR_CROWDING * self._likeness.crowding(whitened)
+        for group, vectors in zip(self.groups, self._vectors, strict=True):
+            to_each = vectors @ whitened
+            likeness = max(float(to_group(whitened, vectors)), to_each.max() - _FOR_ONE_EXAMPLE)
+            likeness = to_each.max() + _FOR_ONE_EXAMPLE if to_each.max() >= SAME_CLIP else likeness
+            yield Match(float(_SLOPE * (likeness - least)), group[to_each.argmax()])
 
 
 def phrases_in(examples: Sequence[Example]) -> dict[str, list[str]]:

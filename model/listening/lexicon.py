@@ -33,8 +33,8 @@ class Lexicon:
         for place, label in enumerate(self._labels, start=len(words) + len(keywords)):
             for term in {label, *_lemmas(label)} - self.known:
                 self._others[term].append(place)
-        examples = (example for own in captioner.examples.values() for example in own.firsts)
-        for place, (caption, labels, _) in enumerate(examples, start=len(words) + len(keywords) + len(self._labels)):
+        examples = (group[0] for own in captioner.examples.values() for group in own.groups)
+        for place, (caption, labels, *_) in enumerate(examples, start=len(words) + len(keywords) + len(self._labels)):
             for term in {*labels, *_lemmas(" ".join([caption, *labels]))}:
                 self._others[term].append(place)
         self.known |= self._others.keys()

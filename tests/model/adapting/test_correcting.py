@@ -12,6 +12,7 @@ from listener import CAPTIONS, sound, tape, write
 
 import aacpipe
 from aacpipe.model.inference.models import as_checkpoint
+from aacpipe.model.listening.model import Model
 
 pytestmark = pytest.mark.slow
 
@@ -99,6 +100,15 @@ def test_a_caption_keeps_the_labels_whose_phrases_it_has_and_unsure_withholds(li
     [siren, _, bell, _] = tuned.describe(unheard("siren", "bell"))
     assert (siren.given_labels, bell.caption, bell.given_labels) == ({"dog", "rain"}, "[unsure]", set())
     assert tuned.caption(unheard("bell")[0], min_confidence=0) == "a bell rings"
+
+
+def test_an_unsure_corrects_only_the_labels_that_its_clip_was_taken_for(listener):
+    cli("run", corrections(bell="[unsure]", siren="an alarm wails"), "--init=listener", "-j1")
+    [model] = aacpipe.load("listener-tuned").models
+    unsure = [example for example in model.examples if not example.caption]
+    assert {example.taken_for[0] for example in unsure} == {"bell"}
+    others = replace(model, examples=[example._replace(taken_for=["dog"]) for example in unsure])
+    assert Model([others], listener.artifacts, "").caption(unheard("bell")[0]) == "a bell rings"
 
 
 def test_an_unsure_that_the_model_wrote_itself_is_no_example_unless_it_is_of_an_event(listener):
