@@ -15,12 +15,12 @@ _ASSUMED_CROWDING = 0.9  # where a model remembers no sounds
 
 def sound_vector(steps: Tensor, clip: Mapping[Features, np.ndarray], calibration: Calibration | None) -> np.ndarray:
     """Average a clip's encoded steps into a unit vector. Loud steps count for more, so that pauses don't decide."""
-    directions = _unit((steps - calibration.centre if calibration else steps).numpy())
+    directions = unit((steps - calibration.centre if calibration else steps).numpy())
     weights = np.ones(len(directions))
     for frames in (frames for kind, frames in clip.items() if kind.has_hpss):
         loudness = (10 ** (frames[:, 0].astype(float) / 10)).sum(axis=1) ** 0.25
         weights = np.add.reduceat(loudness, np.arange(len(weights)) * len(loudness) // len(weights))
-    return _unit(weights @ directions).astype(np.float32)
+    return unit(weights @ directions).astype(np.float32)
 
 
 class Likeness:
@@ -37,7 +37,7 @@ class Likeness:
 
     def whitened(self, vectors: np.ndarray) -> np.ndarray:
         """Return unit vectors whose products tell how alike the sounds are."""
-        return _unit(vectors if self._whitening is None else vectors @ self._whitening)
+        return unit(vectors if self._whitening is None else vectors @ self._whitening)
 
     def crowding(self, whitened: np.ndarray) -> float:
         """Return a vector's likeness to the nearest training sounds. Where those crowd, a likeness means less."""
@@ -48,8 +48,8 @@ class Likeness:
 
 def to_group(whitened: np.ndarray, group: np.ndarray) -> np.ndarray:
     """Return each vector's likeness to some examples of one sound: the mean of that to their centre and the nearest."""
-    return (whitened @ _unit(group.mean(axis=0)) + (whitened @ group.T).max(axis=-1)) / 2
+    return (whitened @ unit(group.mean(axis=0)) + (whitened @ group.T).max(axis=-1)) / 2
 
 
-def _unit(vectors: np.ndarray) -> np.ndarray:
+def unit(vectors: np.ndarray) -> np.ndarray:
     return vectors / np.maximum(np.linalg.norm(vectors, axis=-1, keepdims=True), 1e-12)

@@ -18,7 +18,7 @@ from ...pipeline.features.kind import Inaudible
 from ...pipeline.store.artifacts import Artifacts
 from ...pipeline.tables.problems import Problem, report_once
 from ..inference.captioner import Captioner, ClipFeatures
-from ..inference.likeness import to_group
+from ..inference.likeness import to_group, unit
 from .encoding import Encoding, encodings_of, joint_vector
 from .inputs import name_files
 from .lexicon import Lexicon
@@ -26,6 +26,7 @@ from .lexicon import Lexicon
 log = logging.getLogger(__name__)
 
 _LONGEST_EXAMPLE_SECONDS = 120
+_JOINING = 3
 
 
 @dataclass(frozen=True)
@@ -83,16 +84,26 @@ def search(
     if usable:
         heard = Encoding.joined(usable.values())
         paths = [path for path, encoding in usable.items() for _ in encoding.spans]
-        scores = to_group(heard.vectors.astype(np.float32), group) if like else np.ones(len(paths))
+        own = {path: [span for file, span in examples if file.samefile(path)] for path in usable}
+        is_example = [
+            any(span.start < end and start < span.end for span in own[path])
+            for path, (start, end) in zip(paths, heard.spans.tolist(), strict=True)
+        ]
+        rows = np.flatnonzero(np.logical_not(is_example))
+        scores = _likenesses(heard.vectors[rows].astype(np.float32), group) if like else np.ones(len(rows))
         if lexicon:
-            scores = scores.clip(min=0) * lexicon.scores(wanted, excluded, heard)
-        for row in np.argsort(-scores, kind="stable"):
-            path, (start, end) = paths[row], heard.spans[row].round(3).tolist()
-            if not any(span.start < end and start < span.end and file.samefile(path) for file, span in examples):
-                hits.append(Hit(names[path], start, end, float(f"{scores[row].clip(0, 1):.6g}"), str(path)))
-            if len(hits) == top:
-                break
+            scores = scores.clip(min=0) * lexicon.scores(wanted, excluded, heard)[rows]
+        for place in np.argsort(-scores, kind="stable")[:top]:
+            path, (start, end) = paths[rows[place]], heard.spans[rows[place]].round(3).tolist()
+            hits.append(Hit(names[path], start, end, float(f"{scores[place].clip(0, 1):.6g}"), str(path)))
     return Found(hits, wanted, excluded, unknown, failed)
+
+
+def _likenesses(vectors: np.ndarray, examples: np.ndarray) -> np.ndarray:
+    """Compare vectors with the examples, which the best few hits join (query expansion; Radenović et al., 2018)."""
+    first = to_group(vectors, examples)
+    best = np.argsort(-first, kind="stable")[:_JOINING]
+    return to_group(vectors, unit(examples + first[best].clip(min=0) ** 3 @ vectors[best] / len(examples)))
 
 
 def _words_of(query: str, lexicon: Lexicon, captioner: Captioner) -> tuple[list[str], list[str], list[str]]:
