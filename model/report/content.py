@@ -73,7 +73,10 @@ def page_content(
         "caveats": [*_split_caveats(clips, runs), *map(before_any_path, left_out)],
         "soundNotes": sound.notes,
         "metrics": _metric_entries(sorted({key for entry in run_entries for key in entry["scores"]}), metric),
-        "curves": list(map(_curve_entry, dict.fromkeys(name for entry in run_entries for name in entry["curves"]))),
+        "curves": [
+            _curve_entry(name, run_entries)
+            for name in dict.fromkeys(name for entry in run_entries for name in entry["curves"])
+        ],
         "runs": run_entries,
         "baselines": _baselines(runs),
         "clips": clip_entries,
@@ -212,10 +215,11 @@ def read_curves(path: Path) -> dict[str, list[tuple[int, float]]]:
     return dict(series)
 
 
-def _curve_entry(name: str) -> dict[str, Any]:
+def _curve_entry(name: str, runs: list[dict[str, Any]]) -> dict[str, Any]:
     words = "training loss" if name == "loss" else name.replace("cider_d", "CIDEr-D").replace("_", " ")
     words = words.replace("validation accuracy", "validation token accuracy")  # beside that of labels
-    is_main = name == "loss" or name.startswith("validation_")
+    is_line = any(len(run["curves"].get(name, ())) > 1 for run in runs)  # some are measured only at the end
+    is_main = name == "loss" or (name.startswith("validation_") and is_line)
     return {"key": name, "title": words[:1].upper() + words[1:], "main": is_main}
 
 
