@@ -1,7 +1,7 @@
 """Rehearsal: a fine-tuning keeps saying what its origin said of the sounds that the origin remembers.
 
 A calibrated captioner holds a shuffled sample of its training clips' encoded steps. As long as its encoder stays as it
-is, clips that are made up of those steps can stand in for its data (Li and Hoiem, 2017), even in an export.
+is, clips that are made up of those steps can stand in for its data, even in an export.
 """
 
 from dataclasses import replace

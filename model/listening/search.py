@@ -100,7 +100,7 @@ def search(
 
 
 def _likenesses(vectors: np.ndarray, examples: np.ndarray) -> np.ndarray:
-    """Compare vectors with the examples, which the best few hits join (query expansion; Radenović et al., 2018)."""
+    """Compare vectors with the examples, which the best few hits join (query expansion)."""
     first = to_group(vectors, examples)
     best = np.argsort(-first, kind="stable")[:_JOINING]
     return to_group(vectors, unit(examples + first[best].clip(min=0) ** 3 @ vectors[best] / len(examples)))
