@@ -73,12 +73,11 @@ class FineTuning:
         # Even beside replay, a few clips that are drawn again and again claim whatever was recorded like them.
         if self._has_old_data and not (self._is_few and any(old.data.training for old in self.replayed)):
             return "replay"
-        if config.training.by_example and self._is_few and not self._is_resumed:
-            # Whole styles of captions take training, and so do times.
+        if config.training.by_example and config.task is CAPTIONING and self._is_few and not self._is_resumed:
+            # Whole styles of captions take training. So do times, and a coarse likeness, unless training would forget.
             captions = {caption for clip in data.training for caption in data.text.captions_of(clip)}
-            is_better_trained = self._has_old_data and (self._dataset.has_times or not origin.calibration)
-            is_comparable = origin.config.network.architecture == "attention"
-            if len(captions) <= _MOST_CAPTIONS_OF_EXAMPLES and is_comparable and not is_better_trained:
+            is_better_trained = self._has_old_data and (self._dataset.has_times or not can_rehearse(origin))
+            if len(captions) <= _MOST_CAPTIONS_OF_EXAMPLES and not is_better_trained:
                 return "examples"
         return "rehearsal" if can_rehearse(origin) and not self._has_old_data else "pulling back"
 

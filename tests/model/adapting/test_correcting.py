@@ -94,6 +94,14 @@ def test_a_model_without_a_calibration_takes_examples_too(listener):
     assert said == ["a terrier yaps"] * 2 + ["a bell rings"] * 2
 
 
+def test_an_export_of_the_papers_network_takes_examples_but_its_run_is_trained(trained):
+    cli("export", "--run=tiny", "-o", "out")
+    rows = corrections(siren="an alarm wails")
+    assert cli_json("run", rows, "--init=out", "-j1")["train"]["total_steps"] == 0
+    assert aacpipe.load("out-tuned").caption("new/siren50.wav") == "an alarm wails"
+    assert cli_json("train", "--init=tiny", "--set=by_example=true", "--set=steps=1")["total_steps"] == 1
+
+
 def test_a_caption_keeps_the_labels_whose_phrases_it_has_and_unsure_withholds(listener):
     cli("run", corrections(siren="Far off, a dog barks while rain falls", bell="[unsure]"), "--init=listener", "-j1")
     tuned = aacpipe.load("listener-tuned")
