@@ -116,7 +116,7 @@ def probability_column(columns: Columns, *, is_row_a_label: bool = True) -> int 
     return next((column for column in candidates if holds_probabilities(columns.table, column)), None)
 
 
-def without_unlikely(sources: Sequence[Source], *, are_selections: bool = False) -> tuple[list[Source], list[Finding]]:
+def without_unlikely(sources: Sequence[Source]) -> tuple[list[Source], list[Finding]]:
     """Mark the labels with a probability under 0.5 as absent, if the tables also list sounds that are not there.
 
     A detector lists only what it has found, however unsure it is, so its rows are all kept.
@@ -131,8 +131,7 @@ def without_unlikely(sources: Sequence[Source], *, are_selections: bool = False)
     }
     if not (unlikely := [row for row, probability in probabilities.items() if probability < _LIKELY]):
         return list(sources), []
-    least = min(probabilities.values())  # Raven's selections are of something, unless a cell says no outright
-    lists_absent = (least == 0 if are_selections else least < _NEVER_DETECTED) or _is_grid(sources[unlikely[0][0]])
+    lists_absent = min(probabilities.values()) < _NEVER_DETECTED or _is_grid(sources[unlikely[0][0]])
     if not lists_absent or len(unlikely) == len(probabilities):
         why = (
             f"they seem to be a detector's, so {counted(len(unlikely), 'label')} with one under {_LIKELY} will be used"

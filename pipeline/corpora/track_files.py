@@ -177,7 +177,9 @@ def _read_headed(path: Path, options: TableOptions, stems: _Stems) -> Track | No
         raise NoLabelsError(
             f"{path} has times, but no column of labels. Head it 'label', or name it with --label-column."
         )
-    extra = label, probability_column(columns)
+    # In a table like `caption`'s, a low confidence may stand beside a label that someone has corrected.
+    is_detected = is_raven(table) and table.columns("Label") and table.columns("Confidence")
+    extra = label, None if is_detected else probability_column(columns)
     rows = [(number, [*cells, *("" if at is None else cells[at] for at in extra)]) for number, cells in table.rows]
     if is_raven(table) or not times:
         return _from_raven(replace(table, rows=rows))

@@ -17,7 +17,7 @@ from ..labels import class_folder_items, labels_caveat
 from ..names import is_audio_name, name_key
 from ..splits import DEFAULT_SPLIT, split_of_folder
 from ..times import are_lengths, seconds_in
-from ..track_files import AUDACITY, RAVEN, Track, recording_of
+from ..track_files import AUDACITY, Track, recording_of
 from .audio_folder import class_items
 
 log = logging.getLogger(__name__)
@@ -41,7 +41,7 @@ def recognise(location: Location) -> list[Track]:
 
 
 def read(location: Location, tracks: list[Track]) -> Corpus:
-    tracks, findings = without_unlikely(_with_lengths(tracks), are_selections=tracks[0].layout == RAVEN)
+    tracks, findings = without_unlikely(_with_lengths(tracks))
     clips, recordings = ClipList(findings=findings), _recordings(location, [one for one in tracks if one.may_run_on])
     files = {(item.split, item.name): item.source for item in recordings.items if isinstance(item.source, Path)}
     for track in tracks:
