@@ -22,7 +22,6 @@ from ...pipeline.workspace.staleness import require_fresh
 from ..inference.captioner import Captioner, ClipFeatures
 from ..inference.descriptions import BEST_GUESS, USUAL
 from ..inference.examples import SAME_CLIP, Example
-from ..inference.likeness import Likeness
 from ..inference.models import TrainedModel, as_checkpoint, phrases_of
 from ..runs.record import Fingerprints, RunRecord
 from ..runs.run import Run
@@ -43,7 +42,7 @@ class Correcting:
         captioner = Captioner([replace(origin, detector=origin.detector and origin.detector.to(device))])
         require_fresh(dataset, captioner.feature_settings)
         self._new = list(_examples(captioner, dataset, tuning))
-        kept = _unlike(origin, [np.array(example.vector) for example in self._new])
+        kept = _unlike(captioner, [np.array(example.vector) for example in self._new])
         self._model = replace(origin, examples=[*kept, *self._new])
         for label, [phrase, *_] in phrases_of([self._model]).items():
             if label not in captioner.labels:
@@ -133,7 +132,7 @@ def without_examples_among(model: TrainedModel, dataset: Dataset, data: Training
         return model
     captioner = Captioner([model])
     vectors = captioner.sound_vectors(frames for _, frames in _training_clips(captioner, dataset, data))
-    return replace(model, examples=_unlike(model, [vector for [vector] in vectors]))
+    return replace(model, examples=_unlike(captioner, [vector for [vector] in vectors]))
 
 
 def _training_clips(
@@ -145,8 +144,8 @@ def _training_clips(
             yield clip, {kind: store.frames(clip) for kind, store in stores.items()}
 
 
-def _unlike(model: TrainedModel, vectors: list[np.ndarray]) -> list[Example]:
+def _unlike(captioner: Captioner, vectors: list[np.ndarray]) -> list[Example]:
     """Return the model's examples that are of none of the clips with these vectors."""
-    whitened = Likeness(model.calibration).whitened
+    [model], whitened = captioner.models, captioner.likenesses[0].whitened
     later = whitened(np.array(vectors))
     return [old for old in model.examples if (later @ whitened(np.array(old.vector))).max() < SAME_CLIP]

@@ -12,7 +12,6 @@ from torch import Tensor
 from ...pipeline.base.settings import fingerprint
 from ...pipeline.base.tasks import CAPTIONING
 from ...pipeline.base.wording import counted
-from ...pipeline.corpora.label_sets import spelt_as
 from ...pipeline.text.vocabulary import SPECIAL_WORDS, caption_words
 from ...pipeline.workspace.dataset import Dataset
 from ..config.settings import Config
@@ -167,11 +166,7 @@ class FineTuning:
             samples[self._dataset.label, "new, validation"] = self.data
         samples |= {(old.name, "old, validation"): old.data for old in self.replayed if old.data.validation}
         return {
-            key: replace(
-                data,
-                validation=sorted(data.validation, key=fingerprint)[:_MOST_SCORED],
-                labels=spelt_as(self._origin.labels, data.labels),
-            )
+            key: replace(data, validation=sorted(data.validation, key=fingerprint)[:_MOST_SCORED])
             for key, data in samples.items()
         }
 

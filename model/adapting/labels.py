@@ -7,7 +7,7 @@ from ...pipeline.base.tasks import CAPTIONING
 from ...pipeline.compose.english import clause_of
 from ...pipeline.corpora.label_sets import distinct, meanings, spelt_as
 from ...pipeline.corpora.labels import caption_of, words_of
-from ...pipeline.text.vocabulary import SPECIAL_WORDS, Vocabulary, caption_words
+from ...pipeline.text.vocabulary import SPECIAL_WORDS, caption_words
 from ..inference.models import TrainedModel, phrases_of
 from ..training.data import TrainingData
 
@@ -45,12 +45,14 @@ def in_phrases_of(origin: TrainedModel, data: TrainingData) -> TrainingData:
 
     phrases = {label: [phrase_of(label)] for label in distinct(labels.values())} | phrases
     texts = {clip: " and ".join(map(phrase_of, labels[clip])) for clip in bare}
-    vocabulary = Vocabulary(origin.words, text.settings.tokens)
-    for clip in clips.keys() - labels.keys():
-        if (named := set(meanings(known, text.captions_of(clip)).values())) <= known.keys():
-            labels[clip] = sorted(named)
-    words = [word for said in texts.values() for word in vocabulary.split(said)]
-    text = text.with_more_words([*origin.words, *words], data.training_splits).reworded(texts)
+    captions = {clip: text.captions_of(clip) for clip in clips if known and clip not in labels}
+    named = meanings(known, distinct(captions.values()))
+    for clip, said in captions.items():
+        if all(named[caption] in known for caption in said):
+            labels[clip] = sorted({named[caption] for caption in said})
+    words = [word for said in texts.values() for word in caption_words(said)]
+    text = text.with_more_words([*origin.words, *words], data.training_splits)
+    text = text.reworded(texts) if texts else text
     return replace(data, text=text, labels=labels, phrases=phrases)
 
 

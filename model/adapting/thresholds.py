@@ -28,10 +28,8 @@ def fit_thresholds(model: TrainedModel, clips: Sequence[TimedClip]) -> None:
     captioner = Captioner([model])
     assert captioner.judge
     clips = [clip for clip in clips if clip.marks is not None]
-    clips, outputs = (
-        clips[:: -(-len(clips) // _MOST_CLIPS) or 1],
-        outputs_of(clips, dict(sorted(captioner.phrases.items()))),
-    )
+    outputs = outputs_of(clips, dict(sorted(captioner.phrases.items())))
+    clips = clips[:: -(-len(clips) // _MOST_CLIPS) or 1]
     events, captions = [], []  # a label, a logit and whether it is right; and evidence and whether it is right
     drafts = captioner.drafts((clip.read() for clip in clips), BEST_GUESS, is_rated=True)
     for clip, (frames, draft, evidence) in zip(clips, drafts, strict=True):

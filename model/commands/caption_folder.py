@@ -77,11 +77,8 @@ class CaptionFolder:
 
     def write(self, path: Path, captions: Captions) -> Path:
         name, source, file = self.names[path], self._sources[path], self.path / self._files[path]
-        content, earlier, is_ours = (
-            captions.as_bytes(file),
-            self._records.get(self._files[path]),
-            not self.objection(path),
-        )
+        content, earlier = captions.as_bytes(file), self._records.get(self._files[path])
+        is_ours = not self.objection(path)
         if not (is_ours or self._force):  # it was edited during the work
             keep_a_copy(file, unless=content)
         elif earlier and earlier.source.key != source.key and not self._force:  # perhaps another recorder's card

@@ -101,22 +101,26 @@ def train(plan: Plan, *, renew: bool = False) -> TrainResult:
                 if run.has_learned and not resumes:
                     log.warning("Starting '%s' anew. The earlier run is kept as '%s'.", run.name, run.set_aside().name)
                 run.write(record)
-        where = device if group.size == 1 else f"{group.size} × {device.type}"
-        size, steps = counted(record.parameters, "parameter"), counted(record.total_steps, "step")
         if not record.is_by_example:
-            log.info("Training '%s' on %s: %s, %s, %s.", run.name, where, size, data.describe(), steps)
-            data.warn_of_pitfalls()
-        if config.text.tokens == "words" and not (data.text.keywords or config.training.init):
-            log.warning("No keyword is frequent enough (text.min_keyword_count), so none is learned.")
-        lengths, most = data.text.caption_length, config.network.max_words
-        if not record.is_by_example and (too_long := int((lengths > most).sum())):
-            texts = counted(too_long, config.task.label)
-            log.warning("Training cuts %s off after %d tokens. network.max_words allows more.", texts, most)
+            _announce(plan, record, data, str(device) if group.size == 1 else f"{group.size} × {device.type}")
         is_full_schedule = (config.training.epochs, config.training.steps) == (TrainingSettings.epochs, 0)
         if request.is_default and not resumes and device.type == "cpu" and is_full_schedule:
             log.warning(_SLOW_DEFAULT)
         record = training.carry_out(run, record, min(max_steps, record.total_steps), request.max_seconds)
         return TrainResult(run, record, already_done=False)
+
+
+def _announce(plan: Plan, record: RunRecord, data: TrainingData, where: str) -> None:
+    """Say what is about to be trained, and what of the data it won't learn."""
+    config, size, steps = plan.config, counted(record.parameters, "parameter"), counted(record.total_steps, "step")
+    log.info("Training '%s' on %s: %s, %s, %s.", plan.run.name, where, size, data.describe(), steps)
+    data.warn_of_pitfalls()
+    if config.text.tokens == "words" and not (data.text.keywords or config.training.init):
+        log.warning("No keyword is frequent enough (text.min_keyword_count), so none is learned.")
+    most = config.network.max_words
+    if too_long := int((data.text.caption_length > most).sum()):
+        texts = counted(too_long, config.task.label)
+        log.warning("Training cuts %s off after %d tokens. network.max_words allows more.", texts, most)
 
 
 def _warn_of_split_groups(run: Run, data: TrainingData, groups: Mapping[ClipId, str]) -> None:

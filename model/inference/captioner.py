@@ -31,13 +31,12 @@ from ..decoding.guidance import CtcPrefixes, Guided
 from ..nets.encoder_decoder import EncoderDecoder
 from .architectures import CropAverage, WholeClips
 from .confidence import uncalibrated
-from .descriptions import BEST_GUESS, LABEL_THRESHOLD, SILENCE, Alternative, Description, Detail
+from .descriptions import BEST_GUESS, SILENCE, Alternative, Description, Detail
 from .detector import Detectors
 from .examples import Examples
 from .judge import Judge
 from .likeness import Likeness, sound_vector
 from .models import TrainedModel, input_reader, phrases_of
-from .odds import expit, logit
 
 if TYPE_CHECKING:
     from ...pipeline.features.extractors import Extractors
@@ -146,20 +145,8 @@ class Captioner:
             own.best_match(vectors[place], confidence * is_sure, next(iter(description.labels), ""))
             for place, own in self.examples.items()
         )
-        log_odds, example = max(matches, key=lambda match: match.log_odds)
-        if log_odds <= 0:
-            return None
-        confidence = float(expit(log_odds + logit(max(least, LABEL_THRESHOLD))))  # so that it is not withheld
-        scores = [
-            confidence if label in example.labels else (1 - confidence) * description.labels.get(label, 0)
-            for label in self.labels
-        ]
-        description = replace(description.with_scores(self.labels, scores), trimmed="", is_unsure=False)
-        if not example.caption:
-            return replace(description, confidence=1 - confidence, is_unsure=detail.min_confidence != 0)
-        others = [other for other in description.alternatives if other.caption != example.caption]
-        alternatives = [Alternative(example.caption, confidence), *others][: len(description.alternatives)]
-        return replace(description, alternatives=alternatives, confidence=confidence)
+        match = max(matches, key=lambda match: match.log_odds)
+        return match.applied_to(description, self.labels, least, detail) if match.log_odds > 0 else None
 
     def drafts(
         self, clips: Iterable[ClipFeatures], detail: Detail, *, is_rated: bool = False

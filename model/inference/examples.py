@@ -3,13 +3,15 @@
 import math
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
 
 from ...pipeline.corpora.labels import words_of
+from .descriptions import LABEL_THRESHOLD, Alternative, Description, Detail
 from .likeness import Likeness, to_group
-from .odds import expit
+from .odds import expit, logit
 
 SAME_CLIP = 0.98  # a likeness
 
@@ -30,6 +32,20 @@ class Example(NamedTuple):
 class Match(NamedTuple):
     log_odds: float  # above 0, the example has the say
     example: Example
+
+    def applied_to(self, description: Description, labels: Sequence[str], least: float, detail: Detail) -> Description:
+        """Give a description the example's caption and labels, with more than the model's `least` confidence."""
+        example, confidence = self.example, float(expit(self.log_odds + logit(max(least, LABEL_THRESHOLD))))
+        scores = [
+            confidence if label in example.labels else (1 - confidence) * description.labels.get(label, 0)
+            for label in labels
+        ]
+        description = replace(description.with_scores(labels, scores), trimmed="", is_unsure=False)
+        if not example.caption:
+            return replace(description, confidence=1 - confidence, is_unsure=detail.min_confidence != 0)
+        others = [other for other in description.alternatives if other.caption != example.caption]
+        alternatives = [Alternative(example.caption, confidence), *others][: len(description.alternatives)]
+        return replace(description, alternatives=alternatives, confidence=confidence)
 
 
 class Examples:

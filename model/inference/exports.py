@@ -88,13 +88,14 @@ def require_replaceable(folder: Path) -> None:
 
 def _fill(folder: Path, models: Sequence[TrainedModel], manifest: Manifest, name: str) -> None:
     tensors: dict[str, torch.Tensor] = {}
-    for index, model in enumerate(models):
+    descriptions = [model.description() for model in models]
+    for index, (model, description) in enumerate(zip(models, descriptions, strict=True)):
         tensors |= {f"{index}.{key}": tensor for key, tensor in model.network.state_dict().items()}
         for table in _TABLES:
-            tensors |= {f"{table}.{index}.{key}": tensor for key, tensor in (model.description()[table] or {}).items()}
+            tensors |= {f"{table}.{index}.{key}": tensor for key, tensor in (description[table] or {}).items()}
     tensors = {key: tensor.cpu().contiguous().clone() for key, tensor in tensors.items()}
     publish(folder / EXPORT_WEIGHTS, safetensors.torch.save(tensors, {"format_version": str(FORMAT_VERSION)}))
-    vocabularies = {key: [model.description()[key] for model in models] for key in _MEMBER_VOCABULARIES}
+    vocabularies = {key: [description[key] for description in descriptions] for key in _MEMBER_VOCABULARIES}
     write_record(folder / _VOCABULARIES, vocabularies | {"words": models[0].words})
     publish(folder / "README.md", model_card(name, manifest, models).encode(errors="replace"))
     for features in {model.config.features for model in models}:
